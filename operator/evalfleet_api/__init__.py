@@ -1,0 +1,7 @@
+"""What the controllers and the tasks both know: resources, messages and stored formats."""
+
+__version__ = "0.1.0"
+
+GROUP = "evalfleet.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"

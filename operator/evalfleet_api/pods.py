@@ -1,0 +1,65 @@
+"""The listed part of a pod that a run may set."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from evalfleet_api.schema import Line, Native, Settings
+
+# Lists whose items have an identity: an item replaces the one beneath it with the same value.
+_ITEM_KEYS = {"env": "name", "volumes": "name", "volumeMounts": "mountPath", "imagePullSecrets": "name"}
+
+
+class PodSettings(Settings):
+    """Settings of task pods, in Kubernetes' own shapes. Other runners ignore them."""
+
+    image: Line | None = Field(None, description="The task image. Default: the one the chart names.")
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = Field(
+        None, description="When to pull the image."
+    )
+    image_pull_secrets: list[Native] | None = Field(None, max_length=16, description="As in a pod.")
+    resources: Native | None = Field(
+        None, description="Requests and limits of the container. GPUs come from the model's `gpus`."
+    )
+    env: list[Native] | None = Field(None, max_length=128, description="As in a container.")
+    env_from: list[Native] | None = Field(None, max_length=32, description="As in a container.")
+    node_selector: dict[str, str] | None = Field(None, max_length=64, description="As in a pod.")
+    affinity: Native | None = Field(None, description="As in a pod.")
+    tolerations: list[Native] | None = Field(None, max_length=64, description="As in a pod.")
+    priority_class_name: Line | None = Field(None, description="As in a pod.")
+    runtime_class_name: Line | None = Field(None, description="As in a pod.")
+    service_account_name: Line | None = Field(
+        None, description="For a cloud's workload identity. Its API token is not mounted."
+    )
+    security_context: Native | None = Field(
+        None, description="Laid over the pod's security context, for instance to set runAsUser or fsGroup."
+    )
+    volumes: list[Native] | None = Field(None, max_length=32, description="More volumes, as in a pod.")
+    volume_mounts: list[Native] | None = Field(None, max_length=32, description="As in a container.")
+    labels: dict[str, str] | None = Field(None, max_length=64, description="Labels of the Job and its pod.")
+    annotations: dict[str, str] | None = Field(None, max_length=64, description="Annotations of the pod.")
+
+
+def layer_pods(*layers: PodSettings | None) -> PodSettings:
+    """Lay each over the ones before it: maps merge, lists add up, and anything else is replaced."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for field, value in (layer.dump() if layer else {}).items():
+            if isinstance(value, list):
+                merged[field] = _layer_items(merged.get(field, []), value, _ITEM_KEYS.get(field))
+            else:
+                merged[field] = layer_maps(merged.get(field), value)
+    return PodSettings.model_validate(merged)
+
+
+def layer_maps(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: layer_maps(under.get(key), value) for key, value in over.items()}
+
+
+def _layer_items(under: list[Any], over: list[Any], key: str | None) -> list[Any]:
+    if key is None:
+        return under + [item for item in over if item not in under]
+    replaced = [item.get(key) for item in over]
+    return [item for item in under if item.get(key) not in replaced] + over

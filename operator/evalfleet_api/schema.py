@@ -1,0 +1,60 @@
+"""The base classes and field types of every resource and message."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonDict
+
+MAX_NAME_BYTES = 200
+MAX_TEMPLATE_LENGTH = 100_000
+
+
+class Record(BaseModel):
+    """Written by evalfleet. Unknown fields are skipped, so that a newer writer can add some."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        frozen=True,
+        defer_build=True,
+    )
+
+    def dump(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Settings(Record):
+    """Written by a user. A misspelt field or a wrong type is refused, as the API server would."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+def rules(*pairs: tuple[str, str]) -> JsonDict:
+    """CEL rules with their messages. Python validators never reach the CRD, so each has a twin."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
+
+
+def _fits_a_file_name(name: str) -> str:
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"a name takes at most {MAX_NAME_BYTES} bytes of UTF-8; shorten it")
+    return name
+
+
+def require_distinct(names: Iterable[str], kind: str) -> None:
+    """Names become folders, and some file systems ignore case."""
+    seen: set[str] = set()
+    for name in names:
+        if name.casefold() in seen:
+            raise ValueError(f"two {kind}s are named {name!r}; give each a name of its own")
+        seen.add(name.casefold())
+
+
+NAME_PATTERN = r"^[\p{L}\p{N}][\p{L}\p{N}._+-]*$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=100), AfterValidator(_fits_a_file_name)]
+Line = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00\r\n]*$")]
+Template = Annotated[str, Field(max_length=MAX_TEMPLATE_LENGTH)]
+# A value in Kubernetes' own schema. The API server checks it when the Job is created.
+Native = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-preserve-unknown-fields": True})]

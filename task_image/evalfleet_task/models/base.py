@@ -1,0 +1,49 @@
+"""The two faces of a model: what planning needs of it, and what inference does."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from pydantic import Field, JsonValue
+
+from evalfleet_api.schema import Record
+from evalfleet_task.requests import Message, Prompt, Reply, Request
+
+Deliver = Callable[[Sequence[Reply]], None]
+
+
+class Pin(Record):
+    """A model as it was when the run was planned. Inference loads exactly this."""
+
+    identity: dict[str, JsonValue] = Field(
+        description="All that decides an answer, and nothing else: it is hashed into every key."
+    )
+    source: dict[str, JsonValue] = Field({}, description="What else is needed to load the model.")
+    shareable: bool = Field(True, description="Whether answers may be reused outside their experiment.")
+
+
+class Prompter(Protocol):
+    """Renders and measures prompts for a model, without its weights."""
+
+    @property
+    def pin(self) -> Pin: ...
+
+    @property
+    def chats(self) -> bool:
+        """Whether prompts are conversations rather than plain text."""
+
+    @property
+    def window(self) -> int | None:
+        """The most tokens in a prompt and its answer together, if known."""
+
+    def render_chat(self, messages: list[Message]) -> Prompt:
+        """The prompt for the next assistant turn. Raises InvalidInputError if the model refuses its form."""
+
+    def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
+        """Exact where `window` is known, and an estimate elsewhere."""
+
+
+class Engine(Protocol):
+    """A loaded model."""
+
+    def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        """Deliver exactly one reply for each request, in any order, each as soon as it is known."""

@@ -1,0 +1,66 @@
+"""What is asked of a model, and what comes back."""
+
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+# Text that is ready for the tokenizer, or a conversation that an endpoint will render.
+Prompt = str | list[Message]
+
+
+@dataclass(frozen=True, slots=True)
+class GenerationRequest:
+    key: str
+    prompt: Prompt
+    max_tokens: int
+    temperature: float = 0.0
+    top_p: float | None = None
+    top_k: int | None = None
+    stop: tuple[str, ...] = ()
+    # Set when sampling. It derives from the key, so no shard or batch can change it.
+    seed: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LikelihoodRequest:
+    key: str
+    context: str
+    continuation: str
+
+
+@dataclass(frozen=True, slots=True)
+class Generated:
+    key: str
+    text: str
+    finish_reason: Literal["stop", "length"]
+    prompt_tokens: int | None
+    output_tokens: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Likelihood:
+    key: str
+    log_likelihood: float
+    greedy: bool
+    prompt_tokens: int
+    # The number of tokens that were scored.
+    output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """No answer. `rejected` is for good (too long, filtered); an `error` may pass next time."""
+
+    key: str
+    kind: Literal["error", "rejected"]
+    message: str
+
+
+Request = GenerationRequest | LikelihoodRequest
+Answer = Generated | Likelihood
+Reply = Answer | Failure
