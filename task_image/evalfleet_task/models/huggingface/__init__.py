@@ -1,0 +1,40 @@
+"""Causal language models on torch and transformers. Both are imported only when a model is opened."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.models import Model
+from evalfleet_task.models.base import Engine, Pin, Prompter
+from evalfleet_task.storage import Storage
+
+__all__ = ["open_engine", "open_prompter"]
+
+
+def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
+    """Pin a model without loading or downloading its weights. `memo` keeps the hashes of a folder's files."""
+    _prepare_libraries()
+    from evalfleet_task.models.huggingface.pinning import pin_model
+
+    return pin_model(model, root, memo)
+
+
+def open_engine(model: Model, pin: Pin, root: Path) -> Engine:
+    """Load exactly the model that was pinned."""
+    _prepare_libraries()
+    from evalfleet_task.models.huggingface.loading import load_engine
+
+    return load_engine(model, pin, root)
+
+
+def _prepare_libraries() -> None:
+    if missing := [name for name in ("torch", "transformers", "accelerate") if find_spec(name) is None]:
+        raise PermanentError(
+            f"a huggingFace model needs {', '.join(missing)}, which the `task` extra installs: "
+            'pip install ".[task]"'
+        )
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_default_handler()
+    logging.enable_propagation()

@@ -1,0 +1,58 @@
+"""How each architecture may be batched.
+
+A model that ignores a mask or a position gives wrong numbers and no error. So it gets nothing but
+unpadded rows until it is listed here, and the tests compare every listed one with a plain forward pass.
+"""
+
+from enum import Enum
+
+from transformers import PreTrainedConfig
+
+# Place comes from `position_ids` alone, and what a token sees from the mask alone.
+SHARING = frozenset(
+    {
+        "gemma",
+        "gpt2",
+        "gpt_neox",
+        "granite",
+        "llama",
+        "mistral",
+        "mixtral",
+        "olmo",
+        "olmo2",
+        "phi",
+        "phi3",
+        "qwen2",
+        "qwen2_moe",
+        "qwen3",
+        "qwen3_moe",
+        "smollm3",
+        "starcoder2",
+    }
+)
+# These honour a padding mask, but measure a window or a bias along the cache.
+PADDING = frozenset({"bloom", "cohere2", "gemma2", "gemma3", "gemma3_text", "gpt_oss", "olmo3"})
+
+
+class Batching(Enum):
+    SHARED = "shared prefixes run once"
+    PADDED = "prefixes are not shared, and batches are padded"
+    EQUAL = "prefixes are not shared, and a batch holds only prompts of one length"
+
+
+def batching(config: PreTrainedConfig) -> Batching:
+    if config.model_type not in SHARING | PADDING or rope_switch(config) is not None:
+        return Batching.EQUAL
+    slides = getattr(config, "sliding_window", None) or any(
+        layer != "full_attention" for layer in getattr(config, "layer_types", None) or ()
+    )
+    takes_any_mask = config._attn_implementation in ("sdpa", "eager")
+    if config.model_type in SHARING and takes_any_mask and not slides:
+        return Batching.SHARED
+    return Batching.PADDED
+
+
+def rope_switch(config: PreTrainedConfig) -> int | None:
+    """The length above which LongRoPE encodes every position anew, going by the longest row of the batch."""
+    rope = getattr(config.get_text_config(decoder=True), "rope_parameters", None) or {}
+    return rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None

@@ -1,0 +1,140 @@
+"""The loop that answers requests, one forward step at a time."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+
+from evalfleet_task.models.base import Deliver
+from evalfleet_task.models.huggingface import architectures
+from evalfleet_task.models.huggingface.architectures import Batching
+from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch
+from evalfleet_task.models.huggingface.jobs import Bounds, Job, NotFiniteError, make_jobs
+from evalfleet_task.models.huggingface.scheduling import ALONE, Budget
+from evalfleet_task.models.huggingface.tokens import Tokenizer
+from evalfleet_task.requests import Failure, LikelihoodRequest, Reply, Request
+
+logger = logging.getLogger(__name__)
+
+# Tokenising a whole shard first would take gigabytes, and hold back the first answer for minutes.
+REQUESTS_AT_ONCE = 4096
+_NOT_FINITE = "the model's output is NaN or infinite; try another dtype, such as float32 or bfloat16"
+_OUT_OF_MEMORY = "out of memory with this request alone; shorten it, or give the model more memory or GPUs"
+
+
+@dataclass
+class _Outcome:
+    """Of one step."""
+
+    replies: list[Reply] = field(default_factory=list)
+    not_finite: list[Job] = field(default_factory=list)
+    out_of_memory: bool = False
+
+
+class HuggingFaceEngine:
+    def __init__(
+        self, network: PreTrainedModel, tokenizer: Tokenizer, bounds: Bounds, budget: Budget
+    ) -> None:
+        self.network = network
+        self.batching = architectures.batching(network.config)
+        # Each call of `answer` starts from this, as one dataset's long prompts say nothing of the next.
+        self.budget = budget
+        # Padding included.
+        self.tokens_fed = 0
+        self._tokenizer = tokenizer
+        self._bounds = bounds
+
+    def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        for replies in self._replies(requests):
+            if replies:
+                deliver(replies)
+
+    def _replies(self, requests: Sequence[Request]) -> Iterator[Sequence[Reply]]:
+        unread = deque(sorted(requests, key=_text))
+        waiting: deque[Job] = deque()
+        budget = self.budget
+        batch = self._new_batch(budget)
+        while unread or waiting or batch.running:
+            if unread and not waiting:
+                some = [unread.popleft() for _ in range(min(len(unread), REQUESTS_AT_ONCE))]
+                jobs, rejections = make_jobs(some, self._tokenizer, self._bounds)
+                waiting.extend(batch.order(jobs))
+                yield rejections
+                continue
+            outcome = _step(batch, waiting)
+            yield outcome.replies
+            if not (outcome.not_finite or outcome.out_of_memory):
+                continue
+
+            # A NaN spreads through the cache to other rows, and a pass that broke off leaves it half written.
+            suspects, others = outcome.not_finite, batch.running
+            if outcome.out_of_memory:
+                if len(others) == 1 or budget.halved() == budget:
+                    suspects, others = others, []
+                budget = budget.halved()
+                logger.warning("Out of memory; going on with %s", budget)
+            batch = self._new_batch(budget)
+            for job in reversed(others):
+                job.restart()
+                waiting.appendleft(job)
+            for job in suspects:
+                yield self._run_alone(job)
+
+    def _run_alone(self, job: Job) -> Sequence[Reply]:
+        """Only a job that fails by itself is reported as failed."""
+        job.restart()
+        batch, waiting = self._new_batch(ALONE), deque([job])
+        while True:
+            outcome = _step(batch, waiting)
+            if outcome.replies:
+                return outcome.replies
+            if outcome.not_finite or outcome.out_of_memory:
+                message = _OUT_OF_MEMORY if outcome.out_of_memory else _NOT_FINITE
+                return [Failure(key, "error", message) for key in job.keys]
+
+    def _new_batch(self, budget: Budget) -> Batch:
+        if self.batching is Batching.SHARED:
+            return SharedBatch(self.network, self._forward, budget)
+        return PlainBatch(self.network, self._forward, budget, pads=self.batching is Batching.PADDED)
+
+    def _forward(self, tokens: torch.Tensor, **options: Any) -> Any:
+        self.tokens_fed += tokens.numel()
+        return self.network(input_ids=tokens, return_dict=True, **options)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # The CPU's allocator raises a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
+
+
+@torch.inference_mode()
+def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
+    """Jobs that end or fail leave the batch. When memory runs out, all stay and none is answered."""
+    outcome = _Outcome()
+    finished: set[Job] = set()
+    try:
+        logits = batch.step(waiting)
+        for job, own in zip(batch.running, logits, strict=True):
+            try:
+                answers = job.advance(own)
+            except NotFiniteError:
+                outcome.not_finite.append(job)
+                continue
+            if answers:
+                outcome.replies += answers
+                finished.add(job)
+        batch.release(finished.union(outcome.not_finite))
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        return _Outcome(out_of_memory=True)
+    return outcome
+
+
+def _text(request: Request) -> str:
+    """Sorting by it keeps the requests that share a prefix together."""
+    return request.context if isinstance(request, LikelihoodRequest) else str(request.prompt)

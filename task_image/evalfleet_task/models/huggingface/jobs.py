@@ -1,0 +1,177 @@
+"""Requests as sequences of tokens: what each needs of the model, and what it makes of the logits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from evalfleet_task.models.huggingface.sampling import Sampler
+from evalfleet_task.models.huggingface.tokens import Tokenizer
+from evalfleet_task.requests import (
+    Answer,
+    Failure,
+    Generated,
+    GenerationRequest,
+    Likelihood,
+    LikelihoodRequest,
+    Request,
+)
+
+_UNDECODABLE = "\ufffd"
+
+
+class NotFiniteError(ArithmeticError):
+    """The model's output is NaN or infinite."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    window: int | None
+    vocabulary: int
+    end_tokens: set[int]
+
+    def objection(self, tokens: list[int], prompt: int, answer: int, what: str) -> str | None:
+        """Why a request of `prompt` tokens and `answer` more cannot be asked, if it cannot."""
+        if not prompt:
+            return "the prompt is empty, and the tokenizer has no BOS or EOS token to stand for it"
+        if answer < 1:
+            return f"{what} holds no token"
+        if self.window is not None and prompt + answer > self.window:
+            return (
+                f"the prompt ({prompt} tokens) and {what} ({answer}) come to {prompt + answer} tokens, "
+                f"and the model's window is {self.window}; shorten one of them"
+            )
+        # On CUDA this would end the process.
+        if max(tokens) >= self.vocabulary:
+            return f"the tokenizer gives token {max(tokens)}, and the model knows only {self.vocabulary}"
+        return None
+
+
+class Scoring:
+    """The continuations that one input serves: choices of a single token all have the same input."""
+
+    growth = 0
+
+    def __init__(self, tokens: list[int]) -> None:
+        self.tokens = tokens
+        self.reads = 0
+        self.keys: list[str] = []
+        self._continuations: list[list[int]] = []
+
+    def add(self, key: str, continuation: list[int]) -> None:
+        self.keys.append(key)
+        self._continuations.append(continuation)
+        self.reads = max(self.reads, len(continuation))
+
+    def restart(self) -> None:
+        pass
+
+    def advance(self, logits: torch.Tensor) -> list[Answer]:
+        log_probabilities = logits.float().log_softmax(-1)
+        likeliest = logits.argmax(-1).tolist()
+        answers: list[Answer] = []
+        for key, wanted in zip(self.keys, self._continuations, strict=True):
+            size = len(wanted)
+            total = sum(log_probabilities[list(range(-size, 0)), wanted].tolist())
+            if not math.isfinite(total):
+                raise NotFiniteError
+            answers.append(
+                Likelihood(key, total, likeliest[-size:] == wanted, len(self.tokens) + 1 - size, size)
+            )
+        return answers
+
+
+class Writing:
+    """One generation."""
+
+    reads = 1
+
+    def __init__(
+        self, request: GenerationRequest, prompt: list[int], tokenizer: Tokenizer, ends: set[int]
+    ) -> None:
+        self.tokens = prompt
+        self.keys = [request.key]
+        self._request = request
+        self._prompt_length = len(prompt)
+        self._tokenizer = tokenizer
+        self._ends = ends
+        self._sampler = Sampler(request)
+        # A token holds a byte or more, so a stop string that has just ended lies within this many.
+        self._reach = max((len(stop.encode()) for stop in request.stop), default=0)
+
+    @property
+    def growth(self) -> int:
+        return self._prompt_length + self._request.max_tokens - 1 - len(self.tokens)
+
+    def restart(self) -> None:
+        del self.tokens[self._prompt_length :]
+        self._sampler = Sampler(self._request)
+
+    def advance(self, logits: torch.Tensor) -> list[Answer]:
+        """Take one more token. There is no answer until the last."""
+        if not math.isfinite(logits.max()):
+            raise NotFiniteError
+        token = self._sampler.choose(logits[0])
+        ended = token in self._ends
+        if not ended:
+            self.tokens.append(token)
+        output = self.tokens[self._prompt_length :]
+        if not (ended or len(output) == self._request.max_tokens or self._meets_stop(output)):
+            return []
+        text = self._tokenizer.decode(output)
+        stop = self._first_stop(text)
+        return [
+            Generated(
+                self._request.key,
+                text[:stop],
+                "stop" if ended or stop is not None else "length",
+                self._prompt_length,
+                len(output) + ended,
+            )
+        ]
+
+    def _meets_stop(self, output: list[int]) -> bool:
+        if not self._reach:
+            return False
+        # Decoding it all at every step would take quadratic time.
+        tail = self._tokenizer.decode(output[-self._reach :])
+        if _UNDECODABLE not in tail and self._first_stop(tail) is None:
+            return False
+        # The last character may still lack some of its bytes.
+        return self._first_stop(self._tokenizer.decode(output).rstrip(_UNDECODABLE)) is not None
+
+    def _first_stop(self, text: str) -> int | None:
+        return min((text.index(stop) for stop in self._request.stop if stop in text), default=None)
+
+
+Job = Scoring | Writing
+
+
+def make_jobs(
+    requests: Sequence[Request], tokenizer: Tokenizer, bounds: Bounds
+) -> tuple[list[Job], list[Failure]]:
+    """The jobs for the requests that the model can take, and a rejection for each of the rest."""
+    rejections: list[Failure] = []
+
+    writings: list[Writing] = []
+    generations = [request for request in requests if isinstance(request, GenerationRequest)]
+    prompts = tokenizer.encode_prompts([request.prompt for request in generations])
+    for generation, prompt in zip(generations, prompts, strict=True):
+        if objection := bounds.objection(prompt, len(prompt), generation.max_tokens, "maxTokens"):
+            rejections.append(Failure(generation.key, "rejected", objection))
+        else:
+            writings.append(Writing(generation, prompt, tokenizer, bounds.end_tokens))
+
+    scorings: dict[tuple[int, ...], Scoring] = {}
+    likelihoods = [request for request in requests if isinstance(request, LikelihoodRequest)]
+    pairs = tokenizer.encode_pairs([(request.context, request.continuation) for request in likelihoods])
+    for likelihood, (tokens, seam) in zip(likelihoods, pairs, strict=True):
+        # An empty continuation would score 0, and beat every real choice.
+        if objection := bounds.objection(tokens, seam, len(tokens) - seam, "the continuation"):
+            rejections.append(Failure(likelihood.key, "rejected", objection))
+        else:
+            fed = tokens[:-1]
+            scorings.setdefault(tuple(fed), Scoring(fed)).add(likelihood.key, tokens[seam:])
+
+    return [*writings, *scorings.values()], rejections

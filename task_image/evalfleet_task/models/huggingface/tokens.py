@@ -1,0 +1,138 @@
+"""Text to tokens and back. Planning and inference share this, so that they count alike."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoTokenizer, PreTrainedConfig
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.models import Mode
+from evalfleet_task.models.huggingface import checkpoints
+from evalfleet_task.models.huggingface.scheduling import common_prefix
+from evalfleet_task.requests import Message, Prompt
+
+# What a template takes for today. The text is part of an answer's key, so it must not move.
+TEMPLATE_DATE = datetime(2025, 1, 1, tzinfo=UTC)
+# The tokenizer returns offsets and more with each token, which is too much to hold for a whole shard.
+_TEXTS_AT_ONCE = 256
+_SAMPLE = "a"
+
+
+class Tokenizer:
+    def __init__(self, folder: Path, config: PreTrainedConfig, add_bos: Mode) -> None:
+        self._backend = _load(folder, config)
+        self._sample: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=False)
+        if not self._sample:
+            raise InvalidInputError("its tokenizer has no vocabulary; save it again, with save_pretrained")
+        self._sample_text = self._decode(self._sample)
+        self.eos: int | None = self._backend.eos_token_id
+
+        asked = self._asked_opening()
+        bos = self._backend.bos_token_id
+        # A list, since a few tokenizers open every text with more than one token.
+        self._bos: list[int] = asked or ([] if bos is None else [bos])
+        if add_bos == "Always" and not self._bos:
+            raise InvalidInputError("addBOS is Always, but its tokenizer has no BOS token; set it to Auto")
+        # transformers lets tokenizer.json overrule this flag, though the model was trained with it.
+        flagged = checkpoints.read_json(folder / "tokenizer_config.json").get("add_bos_token") is True
+        wanted = add_bos == "Always" or (add_bos == "Auto" and (bool(asked) or flagged))
+        self.adds_bos = wanted and bool(self._bos)
+
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(self._backend.chat_template)
+
+    def render_chat(self, messages: list[Message]) -> str:
+        try:
+            text: str = self._backend.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, strftime_now=TEMPLATE_DATE.strftime
+            )
+        except Exception as error:  # A template is a program, and can fail in any way.
+            roles = ", ".join(message["role"] for message in messages)
+            raise InvalidInputError(
+                f"the model's chat template refuses a conversation of {roles or 'no messages'}: {error}. "
+                "Change the dataset's messages, or set chatTemplate to Never"
+            ) from error
+        return text
+
+    def encode_prompts(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
+        """What the model is fed for each. Empty only if there is neither text, BOS nor EOS."""
+        texts = [prompt if isinstance(prompt, str) else self.render_chat(prompt) for prompt in prompts]
+        return (tokens or self._stand_in for tokens in self._encode(texts))
+
+    def encode_pairs(self, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[list[int], int]]:
+        """The tokens of each context and continuation together, and the index of the first to score."""
+        distinct = list(dict.fromkeys(context for context, _ in pairs))
+        contexts = dict(zip(distinct, self._encode(distinct), strict=True))
+        wholes = self._encode([context + continuation for context, continuation in pairs])
+        for (context, _), whole in zip(pairs, wholes, strict=True):
+            if seam := common_prefix(contexts[context], whole):
+                yield whole, seam
+            else:
+                yield _opened(whole, self._stand_in), len(self._stand_in)
+
+    def decode(self, tokens: list[int]) -> str:
+        """The text that these tokens add to a prompt, special tokens included."""
+        # At the start of a text, SentencePiece would drop the first token's leading space.
+        return self._decode(self._sample + tokens).removeprefix(self._sample_text)
+
+    @property
+    def _stand_in(self) -> list[int]:
+        """What the first token is conditioned on when there is no context."""
+        return list(self._bos) or ([] if self.eos is None else [self.eos])
+
+    def _asked_opening(self) -> list[int]:
+        dressed: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=True)
+        return dressed[: dressed.index(self._sample[0])]
+
+    def _encode(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            some = [_valid(text) for text in texts[start : start + _TEXTS_AT_ONCE]]
+            encoded = self._backend(
+                some, add_special_tokens=False, truncation=False, return_attention_mask=False, verbose=False
+            )
+            for tokens in encoded["input_ids"]:
+                has_bos = tokens[: len(self._bos)] == self._bos
+                yield _opened(tokens, self._bos) if self.adds_bos or has_bos else tokens
+
+    def _decode(self, tokens: list[int]) -> str:
+        text: str = self._backend.decode(
+            tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False
+        )
+        return text
+
+
+def _opened(tokens: list[int], opening: list[int]) -> list[int]:
+    """The tokens, beginning with `opening` exactly once."""
+    while opening and tokens[: len(opening)] == opening:
+        tokens = tokens[len(opening) :]
+    return opening + tokens
+
+
+def _valid(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        near = text[max(0, error.start - 30) : error.end]
+        raise InvalidInputError(
+            f"a prompt holds half a surrogate pair, at {near!a}; repair its row"
+        ) from error
+    return text
+
+
+def _load(folder: Path, config: PreTrainedConfig) -> Any:
+    try:
+        return AutoTokenizer.from_pretrained(
+            folder, config=config, trust_remote_code=False, local_files_only=True
+        )
+    except Exception as error:  # The tokenizers library raises plain Exception.
+        if checkpoints.is_transient(error):
+            raise
+        if "trust_remote_code" in str(error):
+            raise InvalidInputError(
+                "its tokenizer needs code of its own, which evalfleet never runs; "
+                "serve the model, and name the server under openAI"
+            ) from error
+        raise InvalidInputError(f"its tokenizer cannot be loaded; copy or save it again: {error}") from error
