@@ -1,0 +1,110 @@
+"""Which choice a row's `answer` names.
+
+"2" may be an index or a choice's text, and "A" a letter or a text. One row cannot tell, but a file
+names all its answers in one way, so the form is decided over the rows together.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from evalfleet_task.datasets.rows import listing, quote, refusal
+from evalfleet_task.scorers.letters import LETTERS, index_of
+
+Form = Literal["Index", "Letter", "Text"]
+FORMS: tuple[Form, ...] = ("Index", "Letter", "Text")
+
+# How unlikely "no answer is 0" must be before an index from 0 is doubted: 33 rows of four choices.
+_TOO_UNLIKELY = 1e-4
+_COUNT_FROM_0 = 'write answer: "{{ name | int - 1 }}" with the name of the column'
+# Data frames write whole numbers as 2.0 once a column has had a gap.
+_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0)?")
+_LETTER = re.compile(r"\(?([A-Z]{1,2}|[a-z])[.)]?")
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    origin: str
+    text: str
+    choices: tuple[str, ...]
+    # A JSON integer beside choices that are JSON strings: its type says that it is not one of them.
+    is_typed_index: bool
+
+    @property
+    def number(self) -> int | None:
+        found = _NUMBER.fullmatch(self.text)
+        return int(found[1]) if found else None
+
+    def read_as(self, form: Form) -> list[int]:
+        """The choices that the label names in this form. Only a text can name several."""
+        if form == "Index":
+            number = self.number
+            return [number] if number is not None and number < len(self.choices) else []
+        if form == "Letter":
+            found = _LETTER.fullmatch(self.text)
+            index = index_of(found[1].upper(), len(self.choices)) if found else None
+            return [] if index is None else [index]
+        same = [i for i, choice in enumerate(self.choices) if choice.strip() == self.text]
+        folded = self.text.casefold()
+        return same or [i for i, choice in enumerate(self.choices) if choice.strip().casefold() == folded]
+
+
+def fitting_forms(labels: Sequence[Label]) -> tuple[Form, ...]:
+    return tuple(form for form in FORMS if all(label.read_as(form) for label in labels))
+
+
+def is_settled(labels: Sequence[Label]) -> bool:
+    """Whether further rows could not change how these are read."""
+    forms = fitting_forms(labels)
+    return len(forms) == 1 and (forms != ("Index",) or any(label.number == 0 for label in labels))
+
+
+def decide_forms(labels: Sequence[Label]) -> tuple[Form, ...]:
+    """The forms to read the labels in. Where that is more than one, they must agree on each row."""
+    forms = fitting_forms(labels)
+    if "Index" in forms and all(label.is_typed_index for label in labels):
+        forms = ("Index",)
+    if forms in ((), ("Index",)):
+        _refuse_counting_from_1([label for label in labels if label.number is not None])
+    return forms or FORMS
+
+
+def right_choice(label: Label, forms: Sequence[Form]) -> int:
+    readings = [(form, index) for form in forms for index in label.read_as(form)]
+    if len({index for _, index in readings}) == 1:
+        return readings[0][1]
+    count = len(label.choices)
+    if not readings:
+        ways = {
+            "Index": f"an index from 0 to {count - 1}",
+            "Letter": f"a letter from A to {LETTERS[count - 1]}",
+            "Text": f"the text of one ({listing(label.choices)})",
+        }
+        problem = f"names none of the {count} choices; give {' or '.join(ways[form] for form in forms)}"
+        if "Index" in forms and label.number == count:
+            problem += f". If the labels count from 1, {_COUNT_FROM_0}"
+    elif {form for form, _ in readings} == {"Text"}:
+        problem = "is the text of more than one choice; make them differ, or give an index or a letter"
+    else:
+        meanings = ", or ".join(f"choice {LETTERS[index]} as {form}" for form, index in readings)
+        problem = f"could mean {meanings}; set answerIs to say which"
+    raise refusal(label.origin, "answer", f"{quote(label.text)} {problem}")
+
+
+def _refuse_counting_from_1(numbered: Sequence[Label]) -> None:
+    numbers = {label.number for label in numbered}
+    indexes = [label for label in numbered if label.read_as("Index")]
+    if 0 in numbers or not indexes:
+        return
+    for label in numbered:
+        if label.number == len(label.choices):
+            problem = (
+                f"the labels seem to count from 1: none is 0, and this is {label.text} of as many choices"
+            )
+            raise refusal(label.origin, "answer", f"{problem}; an index counts from 0, so {_COUNT_FROM_0}")
+    # One label on every row is a layout (the right choice always second), which chance says nothing about.
+    if len(numbers) > 1 and math.prod(1 - 1 / len(label.choices) for label in indexes) < _TOO_UNLIKELY:
+        problem = f"none of {len(indexes)} labels is 0, so they may count from 1; if so, {_COUNT_FROM_0}"
+        raise refusal(indexes[0].origin, "answer", f"{problem}, and if not, set answerIs: Index")

@@ -1,0 +1,156 @@
+"""A row of a file, and the cells in it."""
+
+import json
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, Self
+
+from evalfleet_api.errors import InvalidInputError
+
+# About four million tokens of English.
+MAX_ROW_LENGTH = 16_000_000
+
+
+class CellError(Exception):
+    """A value cannot be used. Whoever knows the row and the field turns this into a full message."""
+
+
+def refusal(origin: str, field: str, problem: object) -> InvalidInputError:
+    # A message must be printable even where the text that it quotes is not.
+    return InvalidInputError(f"{origin}: {field}: {problem}".encode(errors="backslashreplace").decode())
+
+
+def quote(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(names: Iterable[str]) -> str:
+    quoted = [quote(name) for name in names]
+    return ", ".join(quoted[:30]) + (f" and {len(quoted) - 30} more" if len(quoted) > 30 else "") or "none"
+
+
+def fold(name: str) -> str:
+    """A column's name without what people vary: padding, letter case, and how accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+_fold_column = lru_cache(maxsize=4096)(fold)
+
+
+class Row(dict[str, Any]):
+    __slots__ = ("origin",)
+
+    def __init__(self, cells: Iterable[tuple[str, Any]], origin: str) -> None:
+        super().__init__(cells)
+        self.origin = origin
+
+    def column(self, name: str) -> str | None:
+        """The column that a template means by this name."""
+        if name in self:
+            return name
+        folded = _fold_column(name)
+        alike = [column for column in self if _fold_column(column) == folded]
+        if len(alike) > 1:
+            raise CellError(
+                f"{quote(name)} could be any of the columns {listing(alike)}; spell it as one of them"
+            )
+        return alike[0] if alike else None
+
+
+class TypedFloat(float):
+    """A JSON number that prints as it was typed: 1.50, not 1.5."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+class TypedList(list[Any]):
+    """A cell whose text is a JSON list. It is looped over as the list, and prints as it was typed."""
+
+    def __init__(self, items: Iterable[Any], text: str) -> None:
+        super().__init__(items)
+        self.text = text
+
+
+def as_text(value: object) -> str:
+    """What a template prints. Python's own spellings (None, True, ['a']) never reach a prompt."""
+    match value:
+        case str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case TypedFloat() | TypedList():
+            return value.text
+        case int() | float():
+            return str(value)
+        case None:
+            raise CellError('a null cell is printed; fill it in, or write {{ name | default("") }}')
+        case list() | tuple():
+            raise CellError('a list is printed; pick an item with [0], or add | join(", ") or | tojson')
+        case dict():
+            raise CellError(
+                f"an object is printed; pick one of its keys ({listing(map(str, value))}), or add | tojson"
+            )
+        case _:
+            raise CellError("a function is printed; call it with (), or name a column")
+
+
+def to_json(value: object, indent: int | None = None, _depth: int = 0) -> str:
+    """Unlike Jinja's own filter, this keeps the order of keys, typed numbers, and signs such as < and é."""
+    if isinstance(value, dict):
+        brackets = "{}"
+        parts = [
+            f"{to_json(as_text(key))}: {to_json(item, indent, _depth + 1)}" for key, item in value.items()
+        ]
+    elif isinstance(value, list | tuple):
+        brackets, parts = "[]", [to_json(item, indent, _depth + 1) for item in value]
+    else:
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, str | None) else as_text(value)
+    if indent is None or not parts:
+        return brackets[0] + ", ".join(parts) + brackets[1]
+    if not 0 <= indent * (_depth + 1) <= 200:
+        raise CellError("tojson indents by at most 200 columns; use a smaller indent")
+    outer = "\n" + " " * indent * _depth
+    inner = outer + " " * indent
+    return brackets[0] + inner + f",{inner}".join(parts) + outer + brackets[1]
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        reason = error.msg.removesuffix(" at")
+        raise CellError(f"not valid JSON ({reason} at character {error.pos + 1})") from None
+    except RecursionError:
+        raise CellError("the JSON is nested too deeply") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise CellError(f"the key {quote(first_repeated(key for key, _ in pairs) or '')} appears twice")
+    return members
+
+
+def first_repeated(names: Iterable[str]) -> str | None:
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            return name
+        seen.add(name)
+    return None
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object,
+    parse_float=TypedFloat,
+    # Python has no integer -0, and refuses to convert very long ones.
+    parse_int=lambda text: TypedFloat(text) if text == "-0" or len(text) > 4000 else int(text),
+    # NaN is how Python programs write a missing cell.
+    parse_constant=lambda text: None if text == "NaN" else TypedFloat(text),
+)

@@ -1,0 +1,205 @@
+"""Which of a reply's numbers is its answer: the last one that is marked as such, or else the last one."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from evalfleet_task.scorers import numerals, replies
+from evalfleet_task.scorers.numerals import CURRENCIES, Number
+
+# How far from a marker its answer may lie. It keeps a reply full of markers linear.
+_REACH = 300
+
+_MARKER = re.compile(
+    r"(?P<box>\\(?:boxed|fbox) ?\{|<answer>)"
+    r"|(?P<hashes>(?<!#)####(?!#))"
+    r"|(?P<phrase>\banswer(?: to (?:the|this|your) (?:question|problem))? (?:is\b|=)"
+    r"|\bfinal answer\b(?! is\b| to\b)|答案[是为為])"
+    r"|(?P<label>(?:\banswer|^(?-i:A)|答案?)[*\"]{0,2}+ ?[:：])",
+    re.IGNORECASE | re.MULTILINE,
+)
+# What may stand between a marker and its number.
+_LEAD = re.compile(
+    rf"(?:[\s:：*_`\"'(\[{{\\=≈~+\-–−负约{CURRENCIES}]|\b[a-z] ?="
+    r"|(?:about|approximately|around|exactly|equal to|therefore|thus|negative|minus|USD|EUR|Rs\.?))*+",
+    re.IGNORECASE,
+)
+_NO_NUMERAL = re.compile(
+    r"[\s:*]{0,9}+(?:not|unknown|undefined|impossible|none|zero|one|two|three|four|five|six|seven|eight"
+    r"|nine|ten|eleven|twelve|[a-z]{3,5}(?:teen|ty))\b",
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"\n|[.!?;,](?:\s|\Z)|[。；，]")
+_NUMBERED_HEADING = re.compile(r"[.):]\**+ +\S")
+_CLOSED = re.compile(r"[*$]{0,2}+(?: [A-Za-z]{1,20}+)?(?: ?[(\n。，]|[.,;!](?!\d)|\s{0,9}+\Z)")
+_OPERATOR = re.compile(rf"(?: [A-Za-z]{{1,20}}+)? ?(?:[+*×÷/=]|[-–−x](?= ?[\d({CURRENCIES}]))(?<!\*\*)(?!\*)")
+_ARITHMETIC = re.compile(rf"[ ()]*+[-–−+*×÷x][ ({CURRENCIES}]*+")
+_ALTERNATIVE = re.compile(rf"[ *$]*+,? ?(?:or|或者?)[ *\-−{CURRENCIES}]*+", re.IGNORECASE)
+_LIST_OR_RANGE = re.compile(rf" ?(?:[-–—~,;，、]|to|and)[ \-−{CURRENCIES}]*+")
+_DENIED = re.compile(rf"(?:\bnot|n't|不是)[ *\-−{CURRENCIES}]{{0,4}}\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class _Marked:
+    """A marker does give the answer, even if that is no number."""
+
+    number: Number | None
+
+
+def read_number(output: str) -> Number | None:
+    reply = _Reply(replies.own_part(output, _has_marked_answer))
+    marked = reply.marked()
+    return marked.number if marked else reply.last()
+
+
+def read_gold(answer: str) -> Number | None:
+    """As for a reply, but a list or a range is no right answer: its last number would pass for one."""
+    reply = _Reply(answer)
+    marked = reply.marked()
+    if marked:
+        return marked.number
+    last = len(reply.numerals) - 1
+    return (
+        None
+        if reply.joined(last - 1, _LIST_OR_RANGE) or reply.joined(last - 1, _ARITHMETIC)
+        else reply.last()
+    )
+
+
+def _has_marked_answer(text: str) -> bool:
+    return _Reply(text).marked() is not None
+
+
+class _Reply:
+    def __init__(self, text: str) -> None:
+        self.text = numerals.simplify(text)
+        self.numerals = numerals.find(self.text)
+        self._starts = [numeral.start() for numeral in self.numerals]
+
+    def marked(self) -> _Marked | None:
+        markers = list(_MARKER.finditer(self.text))
+        # "#### 18" closes a solution, so whatever follows the first one is about something else.
+        for marker in markers:
+            if marker["hashes"] and (found := self._after_hashes(marker.end())):
+                return found
+        for marker in reversed(markers):
+            if marker["box"] and (found := self._in_box(marker.end())):
+                return found
+            if (marker["phrase"] or marker["label"]) and (found := self._after_words(marker)):
+                return found
+        denied = any(m["phrase"] and _NO_NUMERAL.match(self.text, m.end()) for m in markers[-1:])
+        return _Marked(None) if denied and not self._within(self._sentence_end(markers[-1].end())) else None
+
+    def last(self) -> Number | None:
+        last = len(self.numerals) - 1
+        if last < 0 or self.joined(last - 1, _ALTERNATIVE):
+            return None
+        return self._value(last)
+
+    def joined(self, first: int, joint: re.Pattern[str]) -> bool:
+        """Whether just that joint lies between a numeral and the next."""
+        if not 0 <= first < len(self.numerals) - 1:
+            return False
+        start, end = self.numerals[first].end(), self._starts[first + 1]
+        return end - start < 20 and joint.fullmatch(self.text, start, end) is not None
+
+    def _after_hashes(self, start: int) -> _Marked | None:
+        first = self._leading(start)
+        # Markdown has the same sign: "#### 2. Add the tax".
+        if first is None or _NUMBERED_HEADING.match(self.text, self.numerals[first].end()):
+            return None
+        return self._stated(first)
+
+    def _in_box(self, start: int) -> _Marked | None:
+        end = self._box_end(start)
+        if end is None:
+            return _Marked(None)
+        if not self.text[start:end].strip():
+            return None  # The instruction, repeated: "put the answer in \boxed{}".
+        start = max(start, self.text.rfind("=", start, end) + 1)
+        inside = self._within(start, end)
+        if len(inside) != 1:
+            return _Marked(None)
+        after = self.text[self.numerals[inside[0]].end() : end]
+        is_formula = re.search(r"[+\\]|^[a-z]\b(?<![gmhs])|^!", after) or self._leading(start) is None
+        return _Marked(None if is_formula else self._value(inside[0]))
+
+    def _box_end(self, start: int) -> int | None:
+        if self.text[start - 1] == ">":
+            end = self.text.find("</answer>", start, start + _REACH)
+            return end if end >= 0 else None
+        depth = 1
+        for offset, character in enumerate(self.text[start : start + _REACH]):
+            depth += (character == "{") - (character == "}")
+            if depth == 0:
+                return start + offset
+        return None
+
+    def _after_words(self, marker: re.Match[str]) -> _Marked | None:
+        first = self._leading(marker.end())
+        if first is None:
+            # "Answer: she makes $18 a day" is an answer. With more numbers, it is the start of the working.
+            end = self._position("\n\n", marker.end() + 5)
+            inside = self._within(marker.end(), end)
+            if len(inside) != 1 or self._starts[inside[0]] > self._sentence_end(marker.end() + 5):
+                return None
+            return _Marked(self._value(inside[0]))
+        if _NUMBERED_HEADING.match(self.text, self.numerals[first].end()) and self._starts_a_list(first):
+            return None
+        opens_the_working = marker["label"] and first == 0 and len(self.numerals) > 1
+        if opens_the_working and not _CLOSED.match(self.text, self.numerals[first].end()):
+            return None
+        return self._stated(first)
+
+    def _starts_a_list(self, first: int) -> bool:
+        numeral = self.numerals[first]
+        return numeral[0] == "1" and self.text[: numeral.start()][-9:].rstrip(" *").endswith("\n")
+
+    def _stated(self, first: int) -> _Marked:
+        """The answer that begins with this numeral: itself, or the result if it begins an equation."""
+        end = self.numerals[first].end()
+        sentence_end = self._sentence_end(end)
+        equals = self.text.rfind("=", end, sentence_end)
+        if equals >= 0 and _OPERATOR.match(self.text, end):
+            result = self._leading(equals)
+            if result is None:
+                return _Marked(None)
+            first = result
+        if self.joined(first, _ALTERNATIVE):
+            one, other = self._value(first), self._value(first + 1)
+            return _Marked(one if one and other and one.equals(other) else None)
+        is_open = self.joined(first, _ARITHMETIC) or self._is_range(first)
+        return _Marked(None if is_open else self._value(first))
+
+    def _is_range(self, first: int) -> bool:
+        if not self.joined(first, _LIST_OR_RANGE):
+            return False
+        # "The answer is 18, 2 more than before" goes on; "the answer is 3, 4" is a list.
+        return _SENTENCE_END.match(self.text + "\n", self.numerals[first + 1].end()) is not None or (
+            self.text[self.numerals[first].end()] not in ",;，"
+        )
+
+    def _leading(self, start: int) -> int | None:
+        """The numeral that comes straight after a position, if one does."""
+        following = self._within(start, start + 40)
+        if following and _LEAD.fullmatch(self.text, start, self._starts[following[0]]):
+            return following[0]
+        return None
+
+    def _value(self, index: int) -> Number | None:
+        start = self._starts[index]
+        if _DENIED.search(self.text, max(start - 9, 0), start):
+            return None
+        return numerals.value_of(self.numerals[index])
+
+    def _within(self, start: int, end: int | None = None) -> range:
+        stop = len(self._starts) if end is None else bisect_left(self._starts, end)
+        return range(bisect_left(self._starts, start), stop)
+
+    def _position(self, needle: str, start: int) -> int:
+        found = self.text.find(needle, start, start + _REACH)
+        return found if found >= 0 else start + _REACH
+
+    def _sentence_end(self, start: int) -> int:
+        found = _SENTENCE_END.search(self.text, start, start + _REACH)
+        return found.start() if found else start + _REACH
