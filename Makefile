@@ -1,0 +1,36 @@
+PYTHON ?= python3
+# Installed first and exactly, so that the wide range in pyproject.toml does not choose another build.
+TORCH ?= torch==2.13.0
+# More arguments for pytest: make test ARGS="-x -k chart"
+ARGS ?=
+
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test test-fast lint generate install
+
+demo: $(INSTALLED)
+	$(BIN)/evalfleet run examples/demo.yaml
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+test-fast: $(INSTALLED)
+	$(BIN)/pytest -m "not slow and not model and not cluster" $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(INSTALLED)
+	$(BIN)/python -m evalfleet.generate
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet -e ".[task,dev]"
+	touch $@
