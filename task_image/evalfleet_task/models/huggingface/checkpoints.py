@@ -1,5 +1,6 @@
 """Which files of a checkpoint can affect an answer. Only these are hashed or downloaded."""
 
+import errno
 import json
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
@@ -86,7 +87,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def is_transient(error: Exception) -> bool:
     """Whether a failure to load is the machine's. transformers raises OSError for bad files too."""
-    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno is not None)
+    if isinstance(error, OSError):
+        # EINVAL is how torch reports a truncated archive.
+        return error.errno not in (None, errno.EINVAL)
+    return isinstance(error, MemoryError)
 
 
 def _matching(names: Iterable[str], patterns: Collection[str]) -> list[str]:

@@ -90,7 +90,7 @@ def _load_network(folder: Path, dtype: str, *, cuda: bool) -> PreTrainedModel:
     if absent := sorted({*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}):
         raise PermanentError(
             f"{len(absent)} of the weights that config.json calls for are missing or of another shape, "
-            f"such as {', '.join(absent[:3])}. They would be random; save the whole model again, with its head"
+            f"such as {', '.join(absent[:3])}. They would be random; save the whole model again"
         )
     if cuda and any(weight.device.type != "cuda" for weight in network.parameters()):
         logger.warning("The model does not fit its GPUs, so part of it is paged from the CPU: raise `gpus`")

@@ -1,11 +1,12 @@
 """Text to tokens and back. Planning and inference share this, so that they count alike."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from transformers import AutoTokenizer, PreTrainedConfig
+from transformers.utils import chat_template_utils
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Mode
@@ -13,11 +14,20 @@ from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.models.huggingface.scheduling import common_prefix
 from evalfleet_task.requests import Message, Prompt
 
-# What a template takes for today. The text is part of an answer's key, so it must not move.
-TEMPLATE_DATE = datetime(2025, 1, 1, tzinfo=UTC)
 # The tokenizer returns offsets and more with each token, which is too much to hold for a whole shard.
 _TEXTS_AT_ONCE = 256
 _SAMPLE = "a"
+
+
+class _StoppedClock(datetime):
+    @classmethod
+    def now(cls, tz: tzinfo | None = None) -> Self:
+        return cls(2025, 1, 1, tzinfo=tz)
+
+
+# Templates call `strftime_now`, and their text is part of an answer's key. The clock is replaced because
+# `apply_chat_template` passes a template nothing but plain data, so that function cannot be overridden.
+vars(chat_template_utils)["datetime"] = _StoppedClock
 
 
 class Tokenizer:
@@ -47,7 +57,7 @@ class Tokenizer:
     def render_chat(self, messages: list[Message]) -> str:
         try:
             text: str = self._backend.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, strftime_now=TEMPLATE_DATE.strftime
+                messages, tokenize=False, add_generation_prompt=True
             )
         except Exception as error:  # A template is a program, and can fail in any way.
             roles = ", ".join(message["role"] for message in messages)

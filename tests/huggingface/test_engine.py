@@ -1,0 +1,158 @@
+"""How much is fed, when replies are delivered, and what happens when a step goes wrong."""
+
+from dataclasses import replace
+
+import pytest
+
+from evalfleet_task.models.huggingface.scheduling import Budget
+from evalfleet_task.requests import Failure, GenerationRequest, LikelihoodRequest
+from huggingface.harness import (
+    GENERATIONS,
+    LIKELIHOODS,
+    PROMPTS,
+    Oracle,
+    ask,
+    edit_weights,
+    engine_for,
+    shuffled,
+    watch_inputs,
+)
+from support.tiny_models import tiny_model, tiny_tokenizer
+
+pytestmark = pytest.mark.slow
+
+SAMPLED = [replace(request, key=f"s{request.key}", temperature=1.0, seed=7) for request in GENERATIONS]
+
+
+def distinct_prefixes(sequences):
+    return len({tuple(tokens[: end + 1]) for tokens in sequences for end in range(len(tokens))})
+
+
+def assert_same(replies, expected):
+    for reply, wanted in zip(replies, expected, strict=True):
+        if hasattr(wanted, "log_likelihood"):
+            wanted = replace(wanted, log_likelihood=pytest.approx(wanted.log_likelihood, abs=1e-4))
+        assert reply == wanted
+
+
+def run_out_of_memory(engine, when):
+    """Fail the passes that `when` picks by their tokens, at the head, when the cache is already written."""
+    import torch
+
+    inputs, failures = watch_inputs(engine), []
+
+    def fail(*_):
+        if when([token for row in inputs[-1] for token in row], len(inputs)):
+            failures.append(inputs[-1])
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    engine.network.get_output_embeddings().register_forward_pre_hook(fail)
+    return failures
+
+
+def test_shots_and_questions_are_fed_once_for_all_their_choices(llama):
+    engine = engine_for(llama)
+    inputs = watch_inputs(engine)
+    ask(engine, shuffled(LIKELIHOODS))
+    encode = tiny_tokenizer().encode
+    least = distinct_prefixes(encode(request.context + request.continuation)[:-1] for request in LIKELIHOODS)
+    assert engine.tokens_fed == sum(len(tokens) for [tokens] in inputs) == least
+
+
+def test_repeats_share_their_prompt(llama):
+    engine = engine_for(llama)
+    requests = [GenerationRequest(f"{p}{n}", p, 5, 1.0, seed=n) for p in PROMPTS for n in range(3)]
+    generated = sum(reply.output_tokens - 1 for reply in ask(engine, requests))
+    assert engine.tokens_fed == distinct_prefixes(map(tiny_tokenizer().encode, PROMPTS)) + generated
+
+
+def test_choices_of_one_token_are_read_from_one_row_of_logits(each_batching):
+    engine, shapes = engine_for(each_batching, batchSize=1), []
+    engine.network.register_forward_hook(lambda _, args, output: shapes.append(output.logits.shape[:2]))
+    ask(engine, [LikelihoodRequest(letter, "Answer:", f" {letter}") for letter in "ABCD"])
+    assert shapes == [(1, 1)]
+    assert engine.tokens_fed == len("Answer:") + 1
+
+
+def test_batch_size_bounds_each_delivery_and_each_comes_before_the_next_pass(each_batching):
+    engine = engine_for(each_batching, batchSize=4)
+    inputs, deliveries = watch_inputs(engine), []
+    requests = [LikelihoodRequest(str(row), f"Row {row}", " A") for row in range(10)]
+    engine.answer(requests, lambda replies: deliveries.append((len(inputs), len(replies))))
+    assert deliveries == [(1, 4), (2, 4), (3, 2)]
+
+
+@pytest.mark.parametrize("budget", [Budget(64, 7, 4096), Budget(64, 512, 60), Budget(3, 20, 100)])
+def test_answers_do_not_depend_on_the_token_budget(each_batching, budget, monkeypatch):
+    engine, requests = engine_for(each_batching), LIKELIHOODS + GENERATIONS + SAMPLED
+    expected = ask(engine, requests)
+    engine.budget = budget
+    monkeypatch.setattr("evalfleet_task.models.huggingface.engine.REQUESTS_AT_ONCE", 13)
+    assert_same(ask(engine, requests), expected)
+
+
+def test_no_requests_need_no_delivery(llama):
+    engine_for(llama).answer([], pytest.fail)
+
+
+@pytest.mark.parametrize(
+    "when",
+    [lambda tokens, _: len(tokens) > 100, lambda _, passes: passes == 3],
+    ids=["large passes", "midway"],
+)
+def test_running_out_of_memory_changes_no_answer(each_batching, when):
+    engine, requests = engine_for(each_batching), GENERATIONS + SAMPLED + LIKELIHOODS
+    expected = ask(engine, requests)
+    failures = run_out_of_memory(engine, when)
+    assert_same(ask(engine, requests), expected)
+    assert failures
+
+
+def test_a_request_that_never_fits_in_memory_fails_alone(each_batching):
+    engine = engine_for(each_batching)
+    expected = ask(engine, GENERATIONS)
+    [marker] = tiny_tokenizer(adds=[]).encode("~")
+    run_out_of_memory(engine, lambda tokens, _: tokens.count(marker) > 5)
+    failed, *others = ask(engine, [GenerationRequest("huge", "~" * 50, 3), *GENERATIONS])
+    assert (failed.kind, others) == ("error", expected)
+    assert "out of memory" in failed.message
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+@pytest.mark.parametrize("value", ["nan", "inf"])
+def test_a_row_that_is_not_finite_is_an_error_and_spoils_no_other(tmp_path, architecture, value):
+    folder = tiny_model(tmp_path, architecture=architecture)
+    expected = ask(engine_for(folder), LIKELIHOODS + GENERATIONS)
+    [marker] = tiny_tokenizer(adds=[]).encode("\x07")
+    edit_weights(folder, lambda weights: weights["model.embed_tokens.weight"][marker].fill_(float(value)))
+    bad = [LikelihoodRequest("l", f"{PROMPTS[2]}\x07", " A"), GenerationRequest("g", f"{PROMPTS[0]}\x07", 4)]
+
+    replies = ask(engine_for(folder), bad + LIKELIHOODS + GENERATIONS)
+    for reply in replies[:2]:
+        assert (type(reply), reply.kind) == (Failure, "error")
+        assert "another dtype" in reply.message
+    assert_same(replies[2:], expected)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("can't allocate memory"), SystemExit(143)])
+def test_an_exception_from_deliver_passes_through_and_leaves_the_engine_usable(llama, error):
+    def deliver(_):
+        raise error
+
+    engine = engine_for(llama)
+    with pytest.raises(type(error)) as raised:
+        engine.answer(GENERATIONS, deliver)
+    assert raised.value is error
+    assert [reply.text for reply in ask(engine, GENERATIONS)] == list(map(Oracle(llama).text, GENERATIONS))
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), RuntimeError("device lost")])
+def test_a_signal_or_a_fault_in_the_forward_pass_passes_through(llama, error):
+    def interrupt(*_):
+        raise error
+
+    engine = engine_for(llama)
+    engine.network.register_forward_hook(interrupt)
+    with pytest.raises(type(error)) as raised:
+        engine.answer(GENERATIONS, pytest.fail)
+    assert raised.value is error

@@ -1,0 +1,164 @@
+"""Pinning a hub model, through the real client and a small hub on loopback."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_task.models.huggingface import open_engine, open_prompter
+from huggingface.harness import GENERATIONS, ask, engine_for, model_at
+from support.tiny_models import tiny_model
+
+pytestmark = pytest.mark.slow
+
+REPO = "lab/tiny"
+OLD, NEW = "a" * 40, "b" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server
+        path = urlsplit(self.path).path
+        if hub.trouble == "silent":
+            hub.closing.wait()
+        if isinstance(hub.trouble, int):
+            self.reply(hub.trouble)
+        elif hub.trouble is None and REPO not in path:
+            self.reply(401, **{"X-Error-Code": "RepoNotFound"})
+        elif hub.trouble is None:
+            self.serve(*path.partition(f"{REPO}/")[2].split("/", 2))
+
+    do_HEAD = do_GET
+
+    def serve(self, action, revision="main", name=None):
+        hub = self.server
+        commit = hub.main if revision == "main" else revision
+        if commit not in hub.commits:
+            return self.reply(404, **{"X-Error-Code": "RevisionNotFound"})
+        files = {path.name: path.read_bytes() for path in hub.commits[commit].iterdir()}
+        oids = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
+        if action == "tree":
+            tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": oids[n]} for n in files]
+            return self.reply(200, json.dumps(tree).encode())
+        if action != "resolve":
+            info = {"id": REPO, "sha": commit, "siblings": [{"rfilename": name} for name in files]}
+            return self.reply(200, json.dumps(info).encode())
+        if hub.gated:
+            return self.reply(401, **{"X-Error-Code": "GatedRepo"})
+        hub.fetched.add(name)
+        return self.reply(200, files[name], ETag=oids[name], **{"X-Repo-Commit": commit})
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": str(len(body))}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(llama, tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.commits, server.main, server.fetched = {OLD: llama}, OLD, set()
+    server.trouble, server.gated, server.closing = None, False, threading.Event()
+    address = f"http://127.0.0.1:{server.server_port}"
+    for name, value in {
+        "ENDPOINT": address,
+        "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "cache"),
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        "HF_HUB_DISABLE_TELEMETRY": True,
+    }.items():
+        monkeypatch.setattr(constants, name, value)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.closing.set()
+    server.shutdown()
+    server.server_close()
+
+
+def pin(root, path=REPO, **settings):
+    return open_prompter(model_at(path, **settings), root, None).pin
+
+
+def test_planning_pins_the_commit_and_fetches_no_weights(hub, tmp_path):
+    assert pin(tmp_path).identity == {
+        "commit": OLD,
+        "dtype": "float32",
+        "chatTemplate": False,
+        "addBOS": True,
+    }
+    assert hub.fetched == {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"}
+
+
+def test_inference_on_another_machine_loads_the_pinned_commit_after_the_branch_moved(
+    hub, llama, tmp_path, monkeypatch
+):
+    pinned = pin(tmp_path)
+    hub.commits[NEW], hub.main = tiny_model(tmp_path / "new", seed=1), NEW
+    assert pin(tmp_path).identity["commit"] == NEW
+    assert pin(tmp_path, revision=OLD) == pinned
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
+    # A folder of the same name on that machine is not the model that was pinned.
+    tiny_model(tmp_path / REPO, seed=2)
+    assert ask(open_engine(model_at(REPO), pinned, tmp_path), GENERATIONS) == ask(
+        engine_for(llama), GENERATIONS
+    )
+
+
+@pytest.mark.parametrize("trouble", [503, 429, "hangs up", "silent", "offline"])
+def test_without_the_hub_the_cache_serves_and_what_it_lacks_is_worth_a_retry(
+    hub, tmp_path, monkeypatch, trouble
+):
+    def cut_off(patch):
+        patch.setattr(hub, "trouble", trouble)
+        patch.setattr("evalfleet_task.models.huggingface.hub.PATIENCE_SECONDS", 0.2)
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", trouble == "offline")
+
+    pinned = pin(tmp_path)
+    with monkeypatch.context() as patch:
+        cut_off(patch)
+        assert pin(tmp_path) == pinned
+        with pytest.raises(ConnectionError, match="Hub cannot be reached"):
+            pin(tmp_path, "lab/other")
+        with pytest.raises(ConnectionError, match="Hub cannot be reached"):
+            open_engine(model_at(REPO), pinned, tmp_path)
+
+    expected = ask(open_engine(model_at(REPO), pinned, tmp_path), GENERATIONS)
+    cut_off(monkeypatch)
+    assert ask(open_engine(model_at(REPO), pinned, tmp_path), GENERATIONS) == expected
+
+
+def test_a_cache_that_lacks_a_file_of_the_commit_does_not_pass_for_it(hub, tmp_path):
+    pin(tmp_path)
+    [file] = (tmp_path / "cache").rglob("generation_config.json")
+    file.unlink()
+    hub.trouble = 503
+    with pytest.raises(ConnectionError, match="nor whole in the local cache"):
+        pin(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "gated", "words"),
+    [
+        ({"path": "lab/absent"}, False, "no such model"),
+        ({"revision": "v9"}, False, "no revision 'v9'"),
+        ({}, True, "gated.*HF_TOKEN"),
+    ],
+)
+def test_what_the_hub_refuses_is_invalid_input(hub, tmp_path, settings, gated, words):
+    hub.gated = gated
+    with pytest.raises(InvalidInputError, match=words):
+        pin(tmp_path, **settings)
