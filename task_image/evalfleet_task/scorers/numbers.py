@@ -18,6 +18,9 @@ _MARKER = re.compile(
     r"|(?P<label>(?:\banswer|^(?-i:A)|答案?)[*\"]{0,2}+ ?[:：])",
     re.IGNORECASE | re.MULTILINE,
 )
+_ONLY_TALKED_OF = re.compile(
+    r"\b(?:if|whether|check(?:ing)?|verify(?:ing)?) (?:the|our|my|your|this) \Z", re.IGNORECASE
+)
 # What may stand between a marker and its number.
 _LEAD = re.compile(
     rf"(?:[\s:：*_`\"'(\[{{\\=≈~+\-–−负约{CURRENCIES}]|\b[a-z] ?="
@@ -25,7 +28,7 @@ _LEAD = re.compile(
     re.IGNORECASE,
 )
 _NO_NUMERAL = re.compile(
-    r"[\s:*]{0,9}+(?:not|unknown|undefined|impossible|none|zero|one|two|three|four|five|six|seven|eight"
+    r"[\s:*]{0,9}+(?:not|between|unknown|undefined|impossible|none|zero|one|two|three|four|five|six|seven|eight"
     r"|nine|ten|eleven|twelve|[a-z]{3,5}(?:teen|ty))\b",
     re.IGNORECASE,
 )
@@ -36,6 +39,11 @@ _OPERATOR = re.compile(rf"(?: [A-Za-z]{{1,20}}+)? ?(?:[+*×÷/=]|[-–−x](?= ?
 _ARITHMETIC = re.compile(rf"[ ()]*+[-–−+*×÷x][ ({CURRENCIES}]*+")
 _ALTERNATIVE = re.compile(rf"[ *$]*+,? ?(?:or|或者?)[ *\-−{CURRENCIES}]*+", re.IGNORECASE)
 _LIST_OR_RANGE = re.compile(rf" ?(?:[-–—~,;，、]|to|and)[ \-−{CURRENCIES}]*+")
+# A spreadsheet may mean minus twelve by (12) or 12-.
+_LEDGER_NEGATIVE = re.compile(rf"\([{CURRENCIES}]?[\d.,]++\)|[\d.,]++-")
+# One letter straight after a number is a variable, unless it is a common unit.
+_FORMULA_GOES_ON = re.compile(r"[+\\]|^[A-Za-z]\b(?<![gmhsL])|^!")
+_UNKNOWN_IN_SUM = re.compile(r"\d[A-Za-z]\b|\b[A-Za-z] ?[-+^]|[-+] ?[A-Za-z]\b")
 _DENIED = re.compile(rf"(?:\bnot|n't|不是)[ *\-−{CURRENCIES}]{{0,4}}\Z")
 
 
@@ -54,6 +62,8 @@ def read_number(output: str) -> Number | None:
 
 def read_gold(answer: str) -> Number | None:
     """As for a reply, but a list or a range is no right answer: its last number would pass for one."""
+    if _LEDGER_NEGATIVE.fullmatch(answer.strip()):
+        return None
     reply = _Reply(answer)
     marked = reply.marked()
     if marked:
@@ -77,7 +87,11 @@ class _Reply:
         self._starts = [numeral.start() for numeral in self.numerals]
 
     def marked(self) -> _Marked | None:
-        markers = list(_MARKER.finditer(self.text))
+        markers = [
+            marker
+            for marker in _MARKER.finditer(self.text)
+            if not _ONLY_TALKED_OF.search(self.text, max(marker.start() - 25, 0), marker.start())
+        ]
         # "#### 18" closes a solution, so whatever follows the first one is about something else.
         for marker in markers:
             if marker["hashes"] and (found := self._after_hashes(marker.end())):
@@ -87,8 +101,8 @@ class _Reply:
                 return found
             if (marker["phrase"] or marker["label"]) and (found := self._after_words(marker)):
                 return found
-        denied = any(m["phrase"] and _NO_NUMERAL.match(self.text, m.end()) for m in markers[-1:])
-        return _Marked(None) if denied and not self._within(self._sentence_end(markers[-1].end())) else None
+        worded = [marker for marker in markers if marker["phrase"] or marker["label"]]
+        return self._in_sentence(worded[-1]) if worded else None
 
     def last(self) -> Number | None:
         last = len(self.numerals) - 1
@@ -116,12 +130,15 @@ class _Reply:
             return _Marked(None)
         if not self.text[start:end].strip():
             return None  # The instruction, repeated: "put the answer in \boxed{}".
-        start = max(start, self.text.rfind("=", start, end) + 1)
+        equals = self.text.rfind("=", start, end)
+        if equals >= 0 and _UNKNOWN_IN_SUM.search(self.text, start, equals):
+            return _Marked(None)
+        start = max(start, equals + 1)
         inside = self._within(start, end)
         if len(inside) != 1:
             return _Marked(None)
         after = self.text[self.numerals[inside[0]].end() : end]
-        is_formula = re.search(r"[+\\]|^[a-z]\b(?<![gmhs])|^!", after) or self._leading(start) is None
+        is_formula = _FORMULA_GOES_ON.search(after) or self._leading(start) is None
         return _Marked(None if is_formula else self._value(inside[0]))
 
     def _box_end(self, start: int) -> int | None:
@@ -138,22 +155,35 @@ class _Reply:
     def _after_words(self, marker: re.Match[str]) -> _Marked | None:
         first = self._leading(marker.end())
         if first is None:
-            # "Answer: she makes $18 a day" is an answer. With more numbers, it is the start of the working.
-            end = self._position("\n\n", marker.end() + 5)
-            inside = self._within(marker.end(), end)
-            if len(inside) != 1 or self._starts[inside[0]] > self._sentence_end(marker.end() + 5):
-                return None
-            return _Marked(self._value(inside[0]))
+            return None
         if _NUMBERED_HEADING.match(self.text, self.numerals[first].end()) and self._starts_a_list(first):
             return None
-        opens_the_working = marker["label"] and first == 0 and len(self.numerals) > 1
-        if opens_the_working and not _CLOSED.match(self.text, self.numerals[first].end()):
+        if self._opens(marker, first) and not _CLOSED.match(self.text, self.numerals[first].end()):
             return None
         return self._stated(first)
 
+    def _in_sentence(self, marker: re.Match[str]) -> _Marked | None:
+        """A marker with words between it and any number."""
+        start = marker.end()
+        # A line break straight after the marker ends nothing.
+        sentence_end, paragraph_end = self._sentence_end(start + 5), self._position("\n\n", start + 5)
+        if marker["phrase"] and _NO_NUMERAL.match(self.text, start) and not self._within(sentence_end):
+            return _Marked(None)
+        # "Answer: she makes $18 a day" is an answer. With more numbers, it is the start of the working.
+        inside = self._within(start, paragraph_end)
+        if len(inside) == 1 and self._starts[inside[0]] < sentence_end:
+            is_cut_short = paragraph_end == start + 5 + _REACH and inside[0] + 1 < len(self.numerals)
+            return None if is_cut_short or self._opens(marker, inside[0]) else _Marked(self._value(inside[0]))
+        return None
+
+    def _opens(self, marker: re.Match[str], first: int) -> bool:
+        """Whether this may be the prompt's own "Answer:", repeated before the working."""
+        return bool(marker["label"]) and first == 0 and len(self.numerals) > 1
+
     def _starts_a_list(self, first: int) -> bool:
         numeral = self.numerals[first]
-        return numeral[0] == "1" and self.text[: numeral.start()][-9:].rstrip(" *").endswith("\n")
+        before = self.text[max(numeral.start() - 9, 0) : numeral.start()]
+        return numeral[0] == "1" and before.rstrip(" *").endswith("\n")
 
     def _stated(self, first: int) -> _Marked:
         """The answer that begins with this numeral: itself, or the result if it begins an equation."""

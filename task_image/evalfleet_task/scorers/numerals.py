@@ -63,7 +63,7 @@ _MINUS_BEFORE = re.compile(
 )
 _INDEX_BEFORE = re.compile(r"(?:(?:\^|[A-Za-z]_)[{(]?[-−]?|[A-Za-z](?<![\d ]x)(?<!Rs)(?<!USD)(?<!EUR))\Z")
 _FORMULA_BEFORE = re.compile(
-    r"(?:\\sqrt ?[{\[]?|√\(?|sqrt\(|\\frac\{|\}\{|[\d)] ?\^[{(]?-?|\d[万亿千百]|[a-zπ]/)\Z"
+    r"(?:\\sqrt ?[{\[]?|√\(?|sqrt\(|\\frac\{|\}\{|[\d)] ?\^[{(]?-?|\d[万亿千百]|[A-Za-zπ]/)\Z"
 )
 _FORMULA_AFTER = re.compile(r" ?(?:\^|[²³√π]|\\sqrt|\\pi\b|pi\b)")
 

@@ -13,6 +13,8 @@ from evalfleet_task.scorers import replies
 from evalfleet_task.scorers.letters import LETTERS, index_of
 
 _CONTEXT = 60
+# Each is compared with every choice, and a reply stuck in a loop has thousands.
+_MAX_STATEMENTS = 200
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("’"): ord("'")}
 _WRAPPING = " \t\r\n*_`$\"'“”.。!"
 _LATEX_STYLE = re.compile(r"\\(?:text(?:bf|rm)?|math(?:bf|rm))\{([^{}]{0,200}+)\}")
@@ -25,12 +27,12 @@ _OPEN = r"[\s*_`$\"'“(\[{【「\\]{0,12}+"
 _CLOSE = r"[ *_`$\"'”)\]}】」\\]{0,8}+"
 _NOUN = r"(?:option|choice|letter|选项|選項)"
 _STATEMENT = (
-    r"(?:(?<!wrong )(?<!incorrect )"
+    r"(?:(?<!wrong )(?<!incorrect )(?<!if the )(?<!whether the )"
     r"(?:\banswer|\b(?:correct|right|best|final|my) (?:option|choice|letter|one|statement|response))"
     r"(?: to (?:the|this|your) question| here)?[*\"]{0,2}+"
     r"(?: (?:is|would be|should be|must be|will be)"
     r"(?: therefore| clearly| probably| most likely)?[ *]{0,3}+:?| ?[:=\-])"
-    r"|\bfinal answer\b[*:]{0,3}+|\\boxed ?\{|<answer>|^####(?= ?\w\s{0,3}+$)"
+    r"|\A(?-i:A):|\bfinal answer\b[*:]{0,3}+|\\boxed ?\{|<answer>|^####(?= ?\w\s{0,3}+$)"
     r"|\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with)"
     r"|(?<!错误)(?:答案|正确的?选项|正确的)(?:应该|应当|应|就)?(?:[是为為选]:?|[】*]{0,2}+ ?:|】)|答:"
     r"|(?<![不别勿能可若果])(?<!不应)(?<!不应该)[选選](?:择|擇)?(?![项項择擇]):?)"
@@ -59,7 +61,7 @@ _ANOTHER_AFTER = re.compile(
     rf"{_CLOSE}(?:,? ?(?:or maybe|or|and|&|/|、|或者?|和|与)|,){_OPEN}(?:{_NOUN}{_OPEN})?"
     r"(?P<letter>[A-Z])(?![A-Za-z'])(?! (?:is|are|was|think|believe|am)\b)"
 )
-_ENDS = re.compile(rf"{_CLOSE}(?:[.,:;!。\r\n<]|\Z)|[)\]}}】*]| [-–—(]")
+_ENDS = re.compile(rf"{_CLOSE}(?:[.,:;!。、\r\n<]|\Z)|[)\]}}】*]| (?:[-–—(]|because\b|since\b)")
 _WORD_AFTER = re.compile(r" (?!(?:is|because|since|as|and|or|but)\b)[\w\"]")
 
 
@@ -139,7 +141,7 @@ class _Reader:
 
     def _from_context(self, text: str) -> str | None:
         mentions = self._mentions(text)
-        for statement in reversed(list(_STATES.finditer(text))):
+        for statement in reversed(list(_STATES.finditer(text))[-_MAX_STATEMENTS:]):
             lead = _TO_LETTER.match(text, statement.end())
             mention = mentions.get(lead.end()) if lead else None
             if mention and not _WRONG_AFTER.match(mention.after):
@@ -163,13 +165,14 @@ class _Reader:
         if last.concludes:
             return last.letter
         others = [m for m in candidates if m.letter != first.letter]
-        if first.opens_a_line and "\n" not in first.before and not first.is_one_of_several:
+        is_a_label = first.opens_a_line or (first.start == 0 and self._has_its_text(first))
+        if is_a_label and "\n" not in first.before and not first.is_one_of_several:
             # A reply that only lists the choices picks none of them.
             is_a_list = any(m.opens_a_line or re.match(r"[.)] ", m.after) for m in others)
             return self._unless_contradicted(first, text) if first.fills_a_line or not is_a_list else None
         if others or any(m.is_one_of_several for m in candidates):
             return None
-        is_meant = any(m.is_pointed_at or m.opens_a_line for m in candidates)
+        is_meant = any(m.is_pointed_at or m.opens_a_line or self._has_its_text(m) for m in candidates)
         return self._unless_contradicted(last, text) if is_meant else None
 
     def _unless_contradicted(self, mention: _Mention, text: str) -> str | None:
@@ -206,9 +209,11 @@ class _Reader:
             return index is not None
         if written in "AI" and (mention.after.startswith("'") or _WORD_AFTER.match(mention.after)):
             # The article and the pronoun, unless called a choice or followed by that choice's own text.
-            own_text = index is not None and self._by_text(_line_at(mention.after, 0)) == written
-            return own_text or bool(_NOUN_BEFORE.search(mention.before))
+            return self._has_its_text(mention) or bool(_NOUN_BEFORE.search(mention.before))
         return True
+
+    def _has_its_text(self, mention: _Mention) -> bool:
+        return self._by_text(_line_at(mention.after.removeprefix(".").removeprefix(")"), 0)) == mention.letter
 
 
 def _core(text: str) -> str:
