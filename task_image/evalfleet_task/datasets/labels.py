@@ -37,6 +37,11 @@ class Label:
         found = _NUMBER.fullmatch(self.text)
         return int(found[1]) if found else None
 
+    @property
+    def may_name_a_choice(self) -> bool:
+        """In any form, counting from 1 included."""
+        return self.number == len(self.choices) or any(map(self.read_as, FORMS))
+
     def read_as(self, form: Form) -> list[int]:
         """The choices that the label names in this form. Only a text can name several."""
         if form == "Index":

@@ -1,7 +1,7 @@
 """A dataset of the manifest, read and checked from its first row to its last."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -61,7 +61,7 @@ def _forms_of(questions: Sequence[Filled], later_rows: Iterator[Filled]) -> tupl
         # A fault in a row that is not evaluated is no reason to refuse the run.
         with suppress(InvalidInputError):
             for row in islice(later_rows, _LOOK_AHEAD):
-                if row.label and (row.label.number is not None or labels.fitting_forms([row.label])):
+                if row.label and row.label.may_name_a_choice:
                     evidence.append(row.label)
     return labels.decide_forms(evidence) if evidence else labels.FORMS
 
@@ -89,7 +89,15 @@ def _shots_for(
         Source(few_shot.path, root, "fewShot.path") if few_shot.path else Source(dataset.path, root, "path")
     )
     keys = [shots.question_key(question.prompt) for question in questions]
-    pool = _to_shots(_read_pool(source, dataset, few_shot, set(keys)), dataset, forms)
+    if few_shot.path is None and few_shot.answer is None and dataset.limit is None:
+        # The questions are the whole file, filled in as the examples would be.
+        rows = _pool_of(zip(keys, questions, strict=True), few_shot, set(keys))
+    else:
+        filler = Filler(dataset, as_shots=True)
+        with closing(read_rows(source, filler.names)) as file:
+            keyed = ((shots.question_key(row.prompt), row) for row in map(filler.fill, file))
+            rows = _pool_of(keyed, few_shot, set(keys))
+    pool = _to_shots(rows, dataset, forms)
 
     for question, key in zip(questions, keys, strict=True):
         if (available := len(pool) - (key in pool)) < few_shot.count:
@@ -106,17 +114,17 @@ def _shots_for(
     return list(map(shots.first_shots(pool, few_shot.count), keys))
 
 
-def _read_pool(source: Source, dataset: Dataset, few_shot: FewShot, asked: set[bytes]) -> dict[bytes, Filled]:
+def _pool_of(
+    rows: Iterable[tuple[bytes, Filled]], few_shot: FewShot, asked: set[bytes]
+) -> dict[bytes, Filled]:
     """The rows that may serve as examples, one for each question."""
-    filler = Filler(dataset, as_shots=True)
     pool: dict[bytes, Filled] = {}
-    with closing(read_rows(source, filler.names)) as rows:
-        for row in map(filler.fill, rows):
-            pool.setdefault(shots.question_key(row.prompt), row)
-            # One more is needed only to stand in for a question that is itself among the first.
-            is_enough = len(pool) > few_shot.count or (len(pool) == few_shot.count and asked.isdisjoint(pool))
-            if is_enough and few_shot.pick != "Random":
-                break
+    for key, row in rows:
+        pool.setdefault(key, row)
+        # One more is needed only to stand in for a question that is itself among the first.
+        is_enough = len(pool) > few_shot.count or (len(pool) == few_shot.count and asked.isdisjoint(pool))
+        if is_enough and few_shot.pick != "Random":
+            break
     return pool
 
 

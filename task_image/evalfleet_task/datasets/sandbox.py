@@ -122,10 +122,8 @@ class Sandbox(SandboxedEnvironment):
 
     def charge(self, value: Any) -> Any:
         """Pay for a value with all that it holds, so that [a, a] costs twice a."""
-        self._spend(STEP)
-        if isinstance(value, str):
-            self._spend(len(value))
-        elif isinstance(value, list | tuple):
+        self._spend(STEP + len(value) if isinstance(value, str) else STEP)
+        if isinstance(value, (list, tuple)):
             for item in value:
                 self.charge(defined(item))
         elif isinstance(value, dict):

@@ -77,7 +77,9 @@ class Source:
     def check(self, line: str, number: int) -> None:
         if len(line) > MAX_ROW_LENGTH:
             raise self.refusal(f"{TOO_LONG}; shorten it, and put each row on a line of its own", number)
-        if "\0" in line or not is_unicode(line):
+        if "\0" in line:
+            raise self.refusal(f"the line holds a NUL character; remove it, or {_SAVE_AS_UTF8}", number)
+        if not is_unicode(line):
             raise self.refusal(f"the text is not valid UTF-8 or UTF-16; {_SAVE_AS_UTF8}", number)
 
     def _unreadable(self, error: OSError) -> InvalidInputError:

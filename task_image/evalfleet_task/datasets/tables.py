@@ -7,7 +7,7 @@ that the templates name. Counting commas instead would be misled by titles and b
 import csv
 from collections.abc import Generator, Iterable, Iterator, Sequence, Set
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, Row, first_repeated, fold, quote
@@ -23,6 +23,8 @@ _QUOTING = 'put quotes around a cell that holds a separator, a line break or a q
 class _Layout:
     separator: str
     lines_above_header: int
+    # "a, b, c", as people type it: the spaces are then no part of the cells.
+    is_spaced: bool = False
 
 
 def read_table(source: Source, wanted: Set[str]) -> Generator[Row, None, None]:
@@ -34,17 +36,13 @@ def read_table(source: Source, wanted: Set[str]) -> Generator[Row, None, None]:
         records = _records(source, chain(head, lines), layout)
         header_line, header = next(records, (0, []))
         names = _column_names(source, header, header_line)
-        width = None
         for line, cells in records:
-            # Some programs end every row with a separator, or the header alone. The first row shows which.
-            width = width or max(len(cells), len(names))
-            if len(cells) != width or any(cell.strip() for cell in cells[len(names) :]):
-                expected = f"the header on line {header_line} has {len(names)}"
-                if len(cells) == len(names):
-                    expected = f"the rows above have {width}"
-                problem = (
-                    f"the row has {len(cells)} cells, but {expected}; give each column one cell, {_QUOTING}"
+            # Even an empty cell too many is refused: an unquoted comma pushes an empty last cell out.
+            if not len(names) <= len(cells) <= len(header) or any(map(str.strip, cells[len(names) :])):
+                found = (
+                    f"the row has {len(cells)} cells, but the header on line {header_line} has {len(names)}"
                 )
+                problem = f"{found}; give each column one cell, {_QUOTING}"
                 raise source.refusal(problem, line)
             if len(names) > 1 and cells[0].lstrip("\ufeff") == header[0] and cells[1:] == header[1:]:
                 raise source.refusal("the header appears again; remove this line", line)
@@ -78,7 +76,16 @@ def _find_layout(head: Sequence[str], wanted: Set[str]) -> _Layout:
                 if rank > best_rank:
                     best, best_rank = _Layout(separator, above), rank
             above, widest_above = reader.line_num, max(widest_above, len(filled))
-    return best
+    return replace(best, is_spaced=_is_spaced(head[best.lines_above_header :], best.separator))
+
+
+def _is_spaced(lines: Sequence[str], separator: str) -> bool:
+    """Whether a space follows every separator of the header, and any of the first row."""
+    records = csv.reader((line[:_HEADER_SEARCH_LENGTH] for line in lines), delimiter=separator)
+    filled = [cells for cells in records if len(cells) > 1 and any(map(str.strip, cells))]
+    if len(filled) < 2 or not all(name.startswith(" ") and not name.endswith(" ") for name in filled[0][1:]):
+        return False
+    return any(cell.startswith(" ") for cell in filled[1][1:])
 
 
 def _records(source: Source, lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str]]]:
@@ -95,7 +102,7 @@ def _records(source: Source, lines: Iterable[str], layout: _Layout) -> Iterator[
                 raise source.refusal(f"{TOO_LONG}; shorten it, or close the quote that it opens", start)
             yield last_line
 
-    reader = csv.reader(checked(), delimiter=layout.separator, strict=True)
+    reader = csv.reader(checked(), delimiter=layout.separator, skipinitialspace=layout.is_spaced, strict=True)
     line_end = ""
     try:
         for cells in reader:

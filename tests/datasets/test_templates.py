@@ -1,0 +1,167 @@
+import pytest
+
+ROW = (
+    '{"q": "x", "a": "y", "zip": "007", "price": 1.50, "big": 1e3, "zero": -0, "yes": true, "gap": null,'
+    ' "nan": NaN, "n": 1, "digit": "1", "list": ["p", "q"], "mixed": [1.50, false], "holes": ["p", null],'
+    ' "any name": "z", "code": "{{ q }}", "object": {"items": "i", "é": 2.0}, "packed": "[1, 2]"}'
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "text"),
+    [
+        ("{{ zip }} {{ price }} {{ big }} {{ zero }} {{ yes }}", "007 1.50 1e3 -0 true"),
+        ("{{ price }}", "1.50"),
+        ("{{ price ~ yes }} {{ mixed | join('/') }} {{ yes | string }}", "1.50true 1.50/false true"),
+        ("{{ code }}", "{{ q }}"),
+        ("{{ row['any name'] }}{{ row.q }}{{ row['Any Name'] }}{{ Q }}", "zxzx"),
+        ("{{ list[n] }}{{ list[digit] }}{{ letters[n] }}{{ 'ABC'[n + 1] }}", "qqBC"),
+        ("{{ object.items }}{{ object.keys() | length }}{{ object.get('no', '-') }}", "i2-"),
+        ("{{ object | tojson }}", '{"items": "i", "é": 2.0}'),
+        ("{{ mixed | tojson(indent=1) }}", "[\n 1.50,\n false\n]"),
+        ("{{ (packed | fromjson)[1] }}", "2"),
+        ("{{ gap | default('-') }}{{ nan or '-' }}{{ hint | default('-') }}{{ 'no' if gap }}", "---"),
+        ("{% if hint is defined or gap is not none %}hint{% else %}none{% endif %}", "none"),
+        ("{% for c in list %}{{ letters[loop.index0] }}. {{ c.upper() }}\n{% endfor %}", "A. P\nB. Q\n"),
+        ("{% for c in 'AB' %}{{ c }}{% endfor %}{% for i in range(2) %}{{ i }}{% endfor %}", "AB01"),
+        ("{% for k, v in object | items if v is string %}{{ k }}={{ v }}{% endfor %}", "items=i"),
+        ("{% for row in [object] %}{{ row['items'] }}{% endfor %}", "i"),
+        ("{% set both = q ~ a %}{{ both[::-1] }}{{ list[1:][0] }}", "yxq"),
+        ("{{ list | map('upper') | reverse | join }}{{ ', '.join(list) }}", "QPp, q"),
+        ("{{ digit | int - 1 }} {{ price * 2 }} {{ 7 % 4 }} {{ '-' * 3 }} {{ 2 ** 3 }}", "0 3.0 3 --- 8"),
+        ("{{ ' a b ' | trim | replace(' ', '\n') | indent(2) }}", "a\n  b"),
+        ("<{{ q }}> & \\n", "<x> & \\n"),
+        ("  {{ q }} \n\n", "  x \n\n"),
+        ("{{ q }}\r\n{{\r\na }}\r{{ '\r\n' }}", "x\r\ny\r\r\n"),
+        ("{% if q %}\n {{ q }}\n{% endif %}\n", "\n x\n\n"),
+        ("{{ q -}}\r\n!{% raw %}{{ q }}{% endraw %}", "x!{{ q }}"),
+    ],
+)
+def test_cells_and_white_space_stay_as_typed(load, template, text):
+    assert load(ROW, prompt=template)[0].prompt == text
+
+
+@pytest.mark.parametrize(
+    "name", ["items", "values", "keys", "get", "range", "row", "self", "letters", "loop"]
+)
+def test_a_column_wins_over_a_method_or_a_helper(load, name):
+    template = f"{{{{ {name} }}}} {{{{ row['{name}'] }}}} {{{{ row['q'] }}}} {{{{ range(3) | length }}}}"
+    assert load([{name: "cell", "q": "x", "a": "y"}], prompt=template)[0].prompt == "cell cell x 3"
+    if name != "row":
+        assert load(None, prompt=f"{{{{ row.{name} }}}}!")[0].prompt == "cell!"
+
+
+def test_columns_that_differ_in_case_are_told_apart_or_refused(load, refusal):
+    rows = [{"Text": "upper", "text": "lower", "a": "y"}]
+    assert load(rows, prompt="{{ Text }} {{ text }}")[0].prompt == "upper lower"
+    assert "could be any of the columns 'Text', 'text'" in refusal(rows, prompt="{{ TEXT }}")
+
+
+def test_the_system_message_is_a_template_and_may_be_empty(load):
+    rows = [{"q": "x", "a": "y", "topic": "maps"}, {"q": "x", "a": "y", "topic": ""}]
+    assert [example.system for example in load(rows, system="{{ topic }}")] == ["maps", None]
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ question }}", "there is no column 'question'; use one of 'q', 'a', 'zip'"),
+        ("{{ row['no such'] }}", "there is no column 'no such'"),
+        ("x{% if hint %}{% endif %}", "there is no column 'hint'"),
+        ("x{% if hint is none %}{% endif %}", "there is no column 'hint'"),
+        ("{{ [hint] | length }}", "there is no column 'hint'"),
+        ("{{ hint | items | length }}", "there is no column 'hint'"),
+        ("{{ object.text }}", "there is no key 'text'; use one of 'items', 'é'"),
+        ("{{ list[2] }}", "a list of 2 has no item 2"),
+        ("{{ [] | first }}", "sequence was empty"),
+        ("{{ gap }}", "a null cell is printed"),
+        ("Q: {{ nan }}", "a null cell is printed"),
+        ("{{ q ~ gap }}", "a null cell is printed"),
+        ("{{ gap | upper }}", "a null cell is printed"),
+        ("{{ gap | trim }}", "a null cell is printed"),
+        ("{{ holes | join }}", "a null cell is printed"),
+        ("{{ holes | map('string') | join }}", "a null cell is printed"),
+        ("{{ q | replace('x', gap) }}", "a null cell is printed"),
+        ("{{ list }}", "a list is printed"),
+        ("{{ object }}", "an object is printed"),
+        ("{{ q.strip }}", "a function is printed"),
+        ("{{ q | int }}", "'x' is not a whole number"),
+        ("{{ digit - 1 }}", "until | int"),
+        ("{{ 1 / 0 }}", "division by zero"),
+        ("{% for c in packed %}{{ c }}{% endfor %}", "is text, not a list"),
+        ("{{ packed | join(', ') }}", "is text, not a list"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_row_and_field(refusal, template, expected):
+    message = refusal(ROW, prompt=template)
+    assert message.startswith("quiz.jsonl, line 1: prompt: ")
+    assert expected in message
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"prompt": "\n{{ q"}, "prompt"),
+        ({"system": "\n{% if q %}"}, "system"),
+        ({"answer": "\n{{ a | nothing }}"}, "answer"),
+        ({"choices": ["x", "\n{{ }}"]}, "choices[1]"),
+        ({"choicesFrom": "\nlist list"}, "choicesFrom"),
+        ({"fewShot": {"count": 1, "answer": "\n{{ ) }}"}}, "fewShot.answer"),
+    ],
+)
+def test_a_syntax_error_names_the_field_and_its_line(refusal, fields, field):
+    assert refusal(ROW, **fields).startswith(f"quiz.jsonl: {field}: line 2 of the template: ")
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ list | random }}",
+        "{{ [list] | map('random') | join }}",
+        "{{ lipsum() }}",
+        "{{ q.__class__.__name__ }}",
+        "{{ q['__class__'] }}",
+        "{{ q | attr('__class__') }}",
+        "{{ q.strip.func }}",
+        "{{ '{0.__class__}'.format(q) }}",
+        "{{ '%r' % q.strip }}",
+        "{{ self }}",
+        "{{ list.pop() }}",
+        "{% set row.q = 1 %}x",
+        "{% for c in list %}{{ loop }}{% endfor %}",
+        "{% include 'quiz.jsonl' %}",
+    ],
+)
+def test_a_template_reaches_neither_python_nor_chance(refusal, template):
+    assert ": prompt: " in refusal(ROW, prompt=template)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ q * 10 ** 12 }}",
+        "{{ 'x' * 1000000000000 }}",
+        "{{ ([q] * 10 ** 12) | length }}",
+        "{{ 9 ** (9 ** 9) }}",
+        "{{ range(10 ** 12) | length }}",
+        "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}",
+        "{% for i in range(99999) %}" + "x" * 1000 + "{% endfor %}",
+        "{% set s = q %}" + "{% set s = s ~ s %}" * 60,
+        "{% set s = 9 %}" + "{% set s = s * s %}" * 60,
+        "{% set s = q * 999 %}" + "{% set s = [s, s] %}" * 60 + "{{ s | tojson }}",
+        "{% set s = q * 10 ** 6 %}{{ s | replace('x', s) }}",
+        "{% set s = q * 10 ** 6 %}{{ s.replace('', s) }}",
+        "{% set s = q * 10 ** 6 %}{{ s.join(range(99999)) }}",
+        "{{ q | indent(10 ** 12, true) }}",
+        "{{ list | tojson(10 ** 12) }}",
+        "{{ q.ljust(10 ** 12) }}",
+        "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
+        "{% for c in list recursive %}{{ loop(list) }}{% endfor %}",
+        "{{ " + "(" * 5000 + "q" + ")" * 5000 + " }}",
+    ],
+    ids=lambda template: template[:70],
+)
+def test_a_template_cannot_run_or_grow_without_bound(refusal, template):
+    message = refusal(ROW, prompt=template)
+    assert ": prompt: " in message
+    assert "the prompt is empty" not in message
