@@ -1,0 +1,1 @@
+"""The controllers, partitioners and runners, the operator and the command line."""

@@ -5,8 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
-from pydantic.json_schema import JsonDict
+from pydantic.config import JsonDict
 
+MAX_MODELS = 128
+MAX_DATASETS = 256
+MAX_PAIRS = 4096
+# The spec reaches the Plan pod in an annotation, and those hold 256 KiB together.
+MAX_SPEC_BYTES = 200_000
 MAX_NAME_BYTES = 200
 MAX_TEMPLATE_LENGTH = 100_000
 

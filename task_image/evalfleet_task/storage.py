@@ -54,6 +54,9 @@ class Storage(Protocol):
     def appender(self, path: str) -> Appender:
         """Raises FileExistsError: a growing file has one writer, ever."""
 
+    def delete(self, path: str) -> None:
+        """An absent file is no error."""
+
 
 def read_bytes(storage: Storage, path: str) -> bytes | None:
     try:
@@ -121,6 +124,9 @@ class FileStorage:
         target = self._root / path
         target.parent.mkdir(parents=True, exist_ok=True)
         return _FileAppender(target)
+
+    def delete(self, path: str) -> None:
+        (self._root / path).unlink(missing_ok=True)
 
     @contextmanager
     def _draft(self, path: str) -> Iterator[tuple[BinaryIO, Path]]:

@@ -1,0 +1,1258 @@
+# Generated from operator/evalfleet_api by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: evalruns.evalfleet.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: evalfleet.dev
+  scope: Namespaced
+  names:
+    kind: EvalRun
+    plural: evalruns
+    singular: evalrun
+    categories:
+    - evalfleet
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+    - name: Running
+      type: integer
+      jsonPath: .status.tasks.running
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Directory
+      type: string
+      jsonPath: .status.directory
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Evaluates models on datasets. Deleting it removes its tasks and pods, and keeps its files.
+        required:
+        - spec
+        properties:
+          spec:
+            description: Every model is evaluated on every dataset.
+            properties:
+              models:
+                description: The models to evaluate.
+                items:
+                  description: A model to evaluate.
+                  properties:
+                    name:
+                      description: The model's name in tables and paths. No part of an answer's key.
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                    huggingFace:
+                      description: A causal language model that tasks load with transformers.
+                      properties:
+                        path:
+                          description: A folder, or an id on the Hugging Face Hub.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        revision:
+                          default: main
+                          description: A branch, tag or commit on the Hub. Planning pins it.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        dtype:
+                          default: auto
+                          description: auto is float32 for a model with no `gpus`, and the checkpoint's own otherwise.
+                          enum:
+                          - auto
+                          - float32
+                          - float16
+                          - bfloat16
+                          type: string
+                        chatTemplate:
+                          default: Auto
+                          description: 'Whether to apply the tokenizer''s chat template. Auto: if it has one.'
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                        addBOS:
+                          default: Auto
+                          description: 'Whether a prompt that lacks a BOS token gets one. Auto: if the tokenizer
+                            asks for it.'
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                        batchSize:
+                          maximum: 65536
+                          minimum: 1
+                          type: integer
+                          description: 'The most sequences in one batch. Default: as many as fit. No part of an
+                            answer''s key.'
+                      required:
+                      - path
+                      type: object
+                    openAI:
+                      description: A model behind an OpenAI-compatible endpoint.
+                      properties:
+                        baseURL:
+                          description: The address before /chat/completions.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        model:
+                          description: The name that the endpoint knows the model by.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        revision:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Your label for the weights behind the name. Change it when they change. Without
+                            one, answers are reused only inside their experiment.
+                        api:
+                          default: Chat
+                          description: Which of the endpoint's APIs to call.
+                          type: string
+                          enum:
+                          - Chat
+                        apiKeyEnv:
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                          description: The name of the environment variable that holds the key, never the key itself.
+                        concurrency:
+                          default: 16
+                          description: The most requests in flight, for the whole run.
+                          maximum: 4096
+                          minimum: 1
+                          type: integer
+                        timeoutSeconds:
+                          default: 600
+                          description: How long one request may take.
+                          exclusiveMinimum: true
+                          maximum: 86400
+                          type: number
+                          minimum: 0
+                        retries:
+                          default: 5
+                          description: How often a failed request is sent again.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                      required:
+                      - baseURL
+                      - model
+                      type: object
+                    gpus:
+                      default: 0
+                      description: GPUs for each of the model's inference tasks.
+                      maximum: 64
+                      minimum: 0
+                      type: integer
+                    generation:
+                      description: How text is generated. A dataset's settings are laid over the model's, field
+                        by field.
+                      properties:
+                        maxTokens:
+                          maximum: 10000000
+                          minimum: 1
+                          type: integer
+                          description: 'The most tokens in one answer. Default: 512, or half the model''s window
+                            if less.'
+                        temperature:
+                          maximum: 100
+                          minimum: 0
+                          type: number
+                          description: 0, the default, is greedy.
+                        topP:
+                          exclusiveMinimum: true
+                          maximum: 1
+                          type: number
+                          description: Sample from the likeliest tokens that hold this much probability.
+                          minimum: 0
+                        topK:
+                          minimum: 1
+                          type: integer
+                          description: Sample from this many of the likeliest tokens.
+                        stop:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: The answer is cut before the first of these strings.
+                      type: object
+                    pod:
+                      description: Laid over the runner's pod settings, for this model's inference tasks.
+                      properties:
+                        image:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'The task image. Default: the one the chart names.'
+                        imagePullPolicy:
+                          enum:
+                          - Always
+                          - IfNotPresent
+                          - Never
+                          type: string
+                          description: When to pull the image.
+                        imagePullSecrets:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 16
+                          type: array
+                          description: As in a pod.
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                        env:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 128
+                          type: array
+                          description: As in a container.
+                        envFrom:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                          description: As in a container.
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                          type: object
+                          description: As in a pod.
+                        affinity:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: As in a pod.
+                        tolerations:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                          description: As in a pod.
+                        priorityClassName:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: As in a pod.
+                        runtimeClassName:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: As in a pod.
+                        serviceAccountName:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: For a cloud's workload identity. Its API token is not mounted.
+                        securityContext:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Laid over the pod's security context, for instance to set runAsUser or fsGroup.
+                        volumes:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                          description: More volumes, as in a pod.
+                        volumeMounts:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                          description: As in a container.
+                        labels:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                          type: object
+                          description: Labels of the Job and its pod.
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                          type: object
+                          description: Annotations of the pod.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of huggingFace and openAI
+                    rule: has(self.huggingFace) != has(self.openAI)
+                maxItems: 128
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              datasets:
+                description: What to ask them.
+                items:
+                  description: Rows, how to ask them and how to grade the answers. Templates are sandboxed Jinja
+                    over a row.
+                  properties:
+                    name:
+                      description: The dataset's name in tables and paths. No part of an answer's key.
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                    path:
+                      description: A JSON Lines or CSV file.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[^\x00\r\n]*$
+                      type: string
+                    limit:
+                      minimum: 1
+                      type: integer
+                      description: Use only the first rows.
+                    system:
+                      maxLength: 100000
+                      type: string
+                      description: A template for the system message. Without a chat template, it heads the prompt.
+                    prompt:
+                      description: A template for the question.
+                      maxLength: 100000
+                      type: string
+                    answer:
+                      description: 'A template for the right answer. With choices: the index from 0, letter or text
+                        of one.'
+                      maxLength: 100000
+                      type: string
+                    answerIs:
+                      enum:
+                      - Index
+                      - Letter
+                      - Text
+                      type: string
+                      description: How `answer` names a choice. Needed only where the rows leave that open.
+                    method:
+                      enum:
+                      - Generate
+                      - LogLikelihood
+                      type: string
+                      description: Generate (default) asks for text. LogLikelihood picks the likeliest choice.
+                    choices:
+                      items:
+                        maxLength: 100000
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      description: A template for each choice.
+                    choicesFrom:
+                      maxLength: 100000
+                      type: string
+                      description: An expression over the row that gives the list of choices, such as choices.text.
+                    delimiter:
+                      maxLength: 256
+                      type: string
+                      description: 'Between a prompt and its answer. Default: a space, or nothing after a chat header.'
+                    fewShot:
+                      description: Solved examples that are put before each question.
+                      properties:
+                        count:
+                          description: How many examples.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                        path:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'The file of examples. Default: the dataset''s own; no row is its own example.'
+                        pick:
+                          enum:
+                          - First
+                          - Random
+                          type: string
+                          description: First (default) takes the first rows. Random draws for each row, from `seed`.
+                        answer:
+                          maxLength: 100000
+                          type: string
+                          description: 'A template for an example''s answer. Default: the row''s right answer.'
+                        separator:
+                          maxLength: 256
+                          type: string
+                          description: 'Between examples, where there is no chat template. Default: an empty line.'
+                      required:
+                      - count
+                      type: object
+                    generation:
+                      description: How text is generated. A dataset's settings are laid over the model's, field
+                        by field.
+                      properties:
+                        maxTokens:
+                          maximum: 10000000
+                          minimum: 1
+                          type: integer
+                          description: 'The most tokens in one answer. Default: 512, or half the model''s window
+                            if less.'
+                        temperature:
+                          maximum: 100
+                          minimum: 0
+                          type: number
+                          description: 0, the default, is greedy.
+                        topP:
+                          exclusiveMinimum: true
+                          maximum: 1
+                          type: number
+                          description: Sample from the likeliest tokens that hold this much probability.
+                          minimum: 0
+                        topK:
+                          minimum: 1
+                          type: integer
+                          description: Sample from this many of the likeliest tokens.
+                        stop:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: The answer is cut before the first of these strings.
+                      type: object
+                    scorer:
+                      description: 'How an answer is graded. Default: Option if there are choices, else Exact.'
+                      properties:
+                        type:
+                          description: Exact compares the text, Number the final number, and Option the letter of
+                            a choice.
+                          enum:
+                          - Exact
+                          - Number
+                          - Option
+                          type: string
+                        ignoreCase:
+                          type: boolean
+                          description: 'For Exact: whether letter case is ignored.'
+                      required:
+                      - type
+                      type: object
+                    maxRejected:
+                      minimum: 0
+                      type: integer
+                      description: 'How many rows may be refused for good (too long, filtered) and score zero, before
+                        the score is withheld. Default: 0.'
+                  required:
+                  - name
+                  - path
+                  - prompt
+                  - answer
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set choices or choicesFrom, not both
+                    rule: '!(has(self.choices) && has(self.choicesFrom))'
+                  - message: method LogLikelihood needs choices or choicesFrom
+                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || (has(self.choices) || has(self.choicesFrom))'
+                  - message: method LogLikelihood generates nothing; remove generation
+                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || !has(self.generation)'
+                  - message: method LogLikelihood picks the likeliest choice; remove scorer
+                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || !has(self.scorer) || self.scorer.type
+                      == ''Option'''
+                  - message: the Option scorer takes its letters from choices or choicesFrom; set one
+                    rule: '!has(self.scorer) || self.scorer.type != ''Option'' || (has(self.choices) || has(self.choicesFrom))'
+                maxItems: 256
+                minItems: 1
+                type: array
+              runner:
+                description: Where tasks run, and how many at once.
+                properties:
+                  type:
+                    enum:
+                    - Kubernetes
+                    - Local
+                    type: string
+                    description: 'Default: Kubernetes under the operator, and Local under `evalfleet run`.'
+                  maxNumWorkers:
+                    maximum: 5000
+                    minimum: 1
+                    type: integer
+                    description: 'The most tasks at once. Default: 16.'
+                  maxGPUs:
+                    minimum: 0
+                    type: integer
+                    description: The most GPUs that the run asks for at once.
+                  retry:
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    description: 'How often a failed task is started again. Default: 2. An eviction does not count,
+                      and a permanent error is not retried.'
+                  pod:
+                    description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
+                    properties:
+                      image:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'The task image. Default: the one the chart names.'
+                      imagePullPolicy:
+                        enum:
+                        - Always
+                        - IfNotPresent
+                        - Never
+                        type: string
+                        description: When to pull the image.
+                      imagePullSecrets:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 16
+                        type: array
+                        description: As in a pod.
+                      resources:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                      env:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 128
+                        type: array
+                        description: As in a container.
+                      envFrom:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: As in a container.
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: As in a pod.
+                      affinity:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: As in a pod.
+                      tolerations:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                        description: As in a pod.
+                      priorityClassName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As in a pod.
+                      runtimeClassName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As in a pod.
+                      serviceAccountName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: For a cloud's workload identity. Its API token is not mounted.
+                      securityContext:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Laid over the pod's security context, for instance to set runAsUser or fsGroup.
+                      volumes:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: More volumes, as in a pod.
+                      volumeMounts:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: As in a container.
+                      labels:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: Labels of the Job and its pod.
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: Annotations of the pod.
+                    type: object
+                type: object
+              infer:
+                description: The stage that asks the models.
+                properties:
+                  partitioner:
+                    description: 'Default: as many tasks for a model as there are workers to gain from.'
+                    properties:
+                      type:
+                        description: Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks.
+                        enum:
+                        - Naive
+                        - NumWorker
+                        type: string
+                      "n":
+                        minimum: 1
+                        type: integer
+                        description: 'Naive: datasets in one task. Default: 1.'
+                      'false':
+                        minimum: 1
+                        type: integer
+                        description: The same as n. kubectl reads an unquoted key n as false, and sends it under
+                          this name.
+                      numWorker:
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        description: 'NumWorker: tasks for each model. Default: 8.'
+                      numSplit:
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        description: 'NumWorker: shards of each dataset. Default: numWorker.'
+                      minTaskSize:
+                        minimum: 1
+                        type: integer
+                        description: 'NumWorker: the fewest rows in a shard, but for the last. Default: 16.'
+                      strategy:
+                        enum:
+                        - heuristic
+                        - split
+                        type: string
+                        description: heuristic (default) combines shards into tasks. split makes a task of each.
+                    required:
+                    - type
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the Naive partitioner takes only n
+                      rule: self.type != 'Naive' || !(has(self.minTaskSize) || has(self.numSplit) || has(self.numWorker)
+                        || has(self.strategy))
+                    - message: the NumWorker partitioner takes only numWorker, numSplit, minTaskSize, strategy
+                      rule: self.type != 'NumWorker' || !(has(self.n))
+                  runner:
+                    description: Laid over spec.runner.
+                    properties:
+                      type:
+                        enum:
+                        - Kubernetes
+                        - Local
+                        type: string
+                        description: 'Default: Kubernetes under the operator, and Local under `evalfleet run`.'
+                      maxNumWorkers:
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        description: 'The most tasks at once. Default: 16.'
+                      maxGPUs:
+                        minimum: 0
+                        type: integer
+                        description: The most GPUs that the run asks for at once.
+                      retry:
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                        description: 'How often a failed task is started again. Default: 2. An eviction does not
+                          count, and a permanent error is not retried.'
+                      pod:
+                        description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
+                        properties:
+                          image:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'The task image. Default: the one the chart names.'
+                          imagePullPolicy:
+                            enum:
+                            - Always
+                            - IfNotPresent
+                            - Never
+                            type: string
+                            description: When to pull the image.
+                          imagePullSecrets:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 16
+                            type: array
+                            description: As in a pod.
+                          resources:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                          env:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 128
+                            type: array
+                            description: As in a container.
+                          envFrom:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
+                            type: array
+                            description: As in a container.
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            description: As in a pod.
+                          affinity:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: As in a pod.
+                          tolerations:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                            description: As in a pod.
+                          priorityClassName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As in a pod.
+                          runtimeClassName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As in a pod.
+                          serviceAccountName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: For a cloud's workload identity. Its API token is not mounted.
+                          securityContext:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Laid over the pod's security context, for instance to set runAsUser or
+                              fsGroup.
+                          volumes:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
+                            type: array
+                            description: More volumes, as in a pod.
+                          volumeMounts:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
+                            type: array
+                            description: As in a container.
+                          labels:
+                            additionalProperties:
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            description: Labels of the Job and its pod.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            description: Annotations of the pod.
+                        type: object
+                    type: object
+                  task:
+                    type: string
+                    description: The kind of task.
+                    enum:
+                    - Infer
+                type: object
+              eval:
+                description: The stage that grades the answers. Planning and summarising use its runner too.
+                properties:
+                  partitioner:
+                    description: 'Default: a task for each model and dataset.'
+                    properties:
+                      type:
+                        description: Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks.
+                        enum:
+                        - Naive
+                        - NumWorker
+                        type: string
+                      "n":
+                        minimum: 1
+                        type: integer
+                        description: 'Naive: datasets in one task. Default: 1.'
+                      'false':
+                        minimum: 1
+                        type: integer
+                        description: The same as n. kubectl reads an unquoted key n as false, and sends it under
+                          this name.
+                      numWorker:
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        description: 'NumWorker: tasks for each model. Default: 8.'
+                      numSplit:
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        description: 'NumWorker: shards of each dataset. Default: numWorker.'
+                      minTaskSize:
+                        minimum: 1
+                        type: integer
+                        description: 'NumWorker: the fewest rows in a shard, but for the last. Default: 16.'
+                      strategy:
+                        enum:
+                        - heuristic
+                        - split
+                        type: string
+                        description: heuristic (default) combines shards into tasks. split makes a task of each.
+                    required:
+                    - type
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the Naive partitioner takes only n
+                      rule: self.type != 'Naive' || !(has(self.minTaskSize) || has(self.numSplit) || has(self.numWorker)
+                        || has(self.strategy))
+                    - message: the NumWorker partitioner takes only numWorker, numSplit, minTaskSize, strategy
+                      rule: self.type != 'NumWorker' || !(has(self.n))
+                  runner:
+                    description: Laid over spec.runner.
+                    properties:
+                      type:
+                        enum:
+                        - Kubernetes
+                        - Local
+                        type: string
+                        description: 'Default: Kubernetes under the operator, and Local under `evalfleet run`.'
+                      maxNumWorkers:
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        description: 'The most tasks at once. Default: 16.'
+                      maxGPUs:
+                        minimum: 0
+                        type: integer
+                        description: The most GPUs that the run asks for at once.
+                      retry:
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                        description: 'How often a failed task is started again. Default: 2. An eviction does not
+                          count, and a permanent error is not retried.'
+                      pod:
+                        description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
+                        properties:
+                          image:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'The task image. Default: the one the chart names.'
+                          imagePullPolicy:
+                            enum:
+                            - Always
+                            - IfNotPresent
+                            - Never
+                            type: string
+                            description: When to pull the image.
+                          imagePullSecrets:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 16
+                            type: array
+                            description: As in a pod.
+                          resources:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                          env:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 128
+                            type: array
+                            description: As in a container.
+                          envFrom:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
+                            type: array
+                            description: As in a container.
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            description: As in a pod.
+                          affinity:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: As in a pod.
+                          tolerations:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                            description: As in a pod.
+                          priorityClassName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As in a pod.
+                          runtimeClassName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As in a pod.
+                          serviceAccountName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: For a cloud's workload identity. Its API token is not mounted.
+                          securityContext:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Laid over the pod's security context, for instance to set runAsUser or
+                              fsGroup.
+                          volumes:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
+                            type: array
+                            description: More volumes, as in a pod.
+                          volumeMounts:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 32
+                            type: array
+                            description: As in a container.
+                          labels:
+                            additionalProperties:
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            description: Labels of the Job and its pod.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            maxProperties: 64
+                            type: object
+                            description: Annotations of the pod.
+                        type: object
+                    type: object
+                  task:
+                    type: string
+                    description: The kind of task.
+                    enum:
+                    - Eval
+                type: object
+                x-kubernetes-validations:
+                - message: a score is taken over a whole dataset, so eval cannot split one; use the Naive partitioner
+                  rule: '!has(self.partitioner) || self.partitioner.type == ''Naive'''
+              storage:
+                description: Where the run reads and writes. It cannot be changed afterwards.
+                properties:
+                  claimName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: A PersistentVolumeClaim in the run's namespace. Relative paths start at its root.
+                      `evalfleet run` ignores it, and starts them at the manifest.
+                  workDir:
+                    maxLength: 1024
+                    minLength: 1
+                    pattern: ^[^\x00\r\n]*$
+                    type: string
+                    description: 'The folder of experiments. Default: outputs/<run name>.'
+                type: object
+                x-kubernetes-validations:
+                - message: storage cannot be changed; make a new run
+                  rule: self == oldSelf
+              experiment:
+                x-kubernetes-int-or-string: true
+                description: 'A directory under workDir to create or continue, or `latest`. Default: a new timestamp.'
+              seed:
+                default: 0
+                description: Sampling and random examples derive from it.
+                exclusiveMaximum: true
+                minimum: 0
+                type: integer
+                maximum: 9007199254740992
+            required:
+            - models
+            - datasets
+            type: object
+            x-kubernetes-validations:
+            - message: on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files
+              rule: has(self.storage) && has(self.storage.claimName)
+          status:
+            description: How far the run has come.
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this describes.
+                type: integer
+              conditions:
+                description: Wait for Finished, then read Succeeded.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    type:
+                      description: Succeeded; or Finished, which is True on any ending.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Succeeded is Unknown until the end.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    message:
+                      description: The cause, in words.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                enum:
+                - Planning
+                - Inferring
+                - Evaluating
+                - Summarizing
+                - Succeeded
+                - Failed
+                type: string
+                description: For display. Programs should read the conditions.
+              reason:
+                type: string
+                description: What is happening or what went wrong, as one word.
+              message:
+                type: string
+                description: The same in words.
+              launch:
+                description: One planning of the run. Editing the spec begins another.
+                properties:
+                  number:
+                    description: Counted from 1.
+                    type: integer
+                  plan:
+                    description: The plan's id, and its folder under configs/.
+                    type: string
+                  specDigest:
+                    description: A hash of what was asked for.
+                    type: string
+                  requestedExperiment:
+                    type: string
+                    description: spec.experiment at the time.
+                required:
+                - number
+                - plan
+                - specDigest
+                type: object
+              experiment:
+                type: string
+                description: The experiment that the run owns.
+              directory:
+                type: string
+                description: The experiment's directory, from the volume's root.
+              progress:
+                type: string
+                description: Requests answered, of all requests.
+              requests:
+                description: A request is one generation, or one choice to score.
+                properties:
+                  total:
+                    description: Requests that the run's scores need.
+                    type: integer
+                  reused:
+                    description: Those that were answered before this launch.
+                    type: integer
+                  done:
+                    description: Those that are answered, the reused included.
+                    type: integer
+                required:
+                - total
+                - reused
+                - done
+                type: object
+              tasks:
+                description: The tasks of the current plan, with those that are yet to be created.
+                properties:
+                  total:
+                    description: All tasks.
+                    type: integer
+                  running:
+                    description: Tasks with a running process.
+                    type: integer
+                  succeeded:
+                    description: Tasks that ended well.
+                    type: integer
+                  failed:
+                    description: Tasks that failed for good.
+                    type: integer
+                required:
+                - total
+                - running
+                - succeeded
+                - failed
+                type: object
+              scores:
+                description: The first 1000 scores. The summary file has them all.
+                items:
+                  description: One metric of one model on one dataset.
+                  properties:
+                    model:
+                      description: The model's name.
+                      type: string
+                    dataset:
+                      description: The dataset's name.
+                      type: string
+                    subset:
+                      type: string
+                      description: Absent for the whole dataset.
+                    version:
+                      description: A hash of the dataset's prompts, right answers and settings.
+                      type: string
+                    metric:
+                      description: A dataset's primary metric comes first.
+                      type: string
+                    mode:
+                      description: Generation, or log-likelihood.
+                      enum:
+                      - gen
+                      - ll
+                      type: string
+                    value:
+                      type: number
+                      description: From 0 to 100. Withheld while any row lacks an answer.
+                    valueBounds:
+                      items:
+                        type: number
+                      type: array
+                      description: 'For a withheld value: the least and the most that it can become.'
+                    stderr:
+                      type: number
+                      description: The standard error of the value, over rows.
+                    rows:
+                      description: The number of rows.
+                      type: integer
+                    repeats:
+                      default: 1
+                      description: How often each row was asked.
+                      type: integer
+                    outcomes:
+                      additionalProperties:
+                        type: integer
+                      description: How the rows ended. They add up to rows times repeats.
+                      type: object
+                  required:
+                  - model
+                  - dataset
+                  - version
+                  - metric
+                  - mode
+                  - rows
+                  - outcomes
+                  type: object
+                type: array
+              summary:
+                type: string
+                description: The summary file, from the experiment's directory.
+              warnings:
+                description: What makes a score doubtful.
+                items:
+                  type: string
+                type: array
+              startTime:
+                format: date-time
+                type: string
+                description: When the current launch began.
+              completionTime:
+                format: date-time
+                type: string
+                description: When it ended.
+            type: object
+            default:
+              observedGeneration: -1

@@ -1,0 +1,533 @@
+# Generated from operator/evalfleet_api by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: evaltasks.evalfleet.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: evalfleet.dev
+  scope: Namespaced
+  names:
+    kind: EvalTask
+    plural: evaltasks
+    singular: evaltask
+    categories:
+    - evalfleet
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Stage
+      type: string
+      jsonPath: .spec.stage
+    - name: Model
+      type: string
+      jsonPath: .spec.model
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+    - name: GPUs
+      type: integer
+      jsonPath: .spec.gpus
+    - name: Attempt
+      type: integer
+      jsonPath: .status.attempt
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Process
+      type: string
+      jsonPath: .status.process
+      priority: 1
+    - name: Log
+      type: string
+      jsonPath: .status.state.log
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One piece of an EvalRun's work. The operator makes these; a deleted one is made again.
+        required:
+        - spec
+        properties:
+          spec:
+            description: A plan id and ranges, and where to run them. The run controller writes it.
+            properties:
+              stage:
+                description: What the task does.
+                enum:
+                - Plan
+                - Infer
+                - Eval
+                - Summarize
+                type: string
+              run:
+                description: The run's name.
+                maxLength: 1024
+                minLength: 1
+                pattern: ^[^\x00\r\n]*$
+                type: string
+              plan:
+                description: The plan's id.
+                maxLength: 100
+                pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                type: string
+              workDir:
+                description: The folder of experiments.
+                maxLength: 1024
+                minLength: 1
+                pattern: ^[^\x00\r\n]*$
+                type: string
+              experiment:
+                description: The experiment's directory. For Plan it may be `latest`.
+                maxLength: 100
+                pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                type: string
+              manifest:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: 'Plan: the run''s spec.'
+              newExperimentFor:
+                maxLength: 1024
+                minLength: 1
+                pattern: ^[^\x00\r\n]*$
+                type: string
+                description: 'Plan: the uid of a run that wants a directory of its own. If another has made `experiment`,
+                  the name gets a suffix.'
+              model:
+                maxLength: 100
+                pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                type: string
+                description: 'Infer and Eval: the model.'
+              shards:
+                description: 'Infer and Eval: the rows.'
+                items:
+                  description: Part of a dataset. For Infer, a range in the plan's list of unanswered rows.
+                  properties:
+                    dataset:
+                      description: The dataset's name.
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                    start:
+                      default: 0
+                      description: The first position.
+                      minimum: 0
+                      type: integer
+                    end:
+                      minimum: 0
+                      type: integer
+                      description: 'The position after the last. Default: the list''s end.'
+                  required:
+                  - dataset
+                  type: object
+                maxItems: 1000
+                type: array
+              peers:
+                default: 1
+                description: 'Infer: how many tasks at once share the model''s concurrency.'
+                minimum: 1
+                type: integer
+              position:
+                default: 0
+                description: Among a stage's tasks, the lowest starts first.
+                type: integer
+              gpus:
+                default: 0
+                description: The GPUs that an attempt asks for.
+                minimum: 0
+                type: integer
+              computes:
+                default: false
+                description: Whether the task runs a model itself, and so keeps CPUs busy.
+                type: boolean
+              runner:
+                description: The run's runner settings, resolved for this task.
+                properties:
+                  type:
+                    description: What runs the attempts.
+                    enum:
+                    - Kubernetes
+                    - Local
+                    type: string
+                  retry:
+                    description: How many failed attempts are followed by another.
+                    minimum: 0
+                    type: integer
+                  workerPools:
+                    additionalProperties:
+                      type: integer
+                    description: The pools of workers that the task needs a place in, with the size of each.
+                    type: object
+                  maxGPUs:
+                    type: integer
+                    description: The most GPUs of the run at once.
+                  claimName:
+                    type: string
+                    description: The claim that holds the run's files.
+                  pod:
+                    description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
+                    properties:
+                      image:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'The task image. Default: the one the chart names.'
+                      imagePullPolicy:
+                        enum:
+                        - Always
+                        - IfNotPresent
+                        - Never
+                        type: string
+                        description: When to pull the image.
+                      imagePullSecrets:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 16
+                        type: array
+                        description: As in a pod.
+                      resources:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                      env:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 128
+                        type: array
+                        description: As in a container.
+                      envFrom:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: As in a container.
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: As in a pod.
+                      affinity:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: As in a pod.
+                      tolerations:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                        description: As in a pod.
+                      priorityClassName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As in a pod.
+                      runtimeClassName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As in a pod.
+                      serviceAccountName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: For a cloud's workload identity. Its API token is not mounted.
+                      securityContext:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Laid over the pod's security context, for instance to set runAsUser or fsGroup.
+                      volumes:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: More volumes, as in a pod.
+                      volumeMounts:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: As in a container.
+                      labels:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: Labels of the Job and its pod.
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: Annotations of the pod.
+                    type: object
+                required:
+                - type
+                - retry
+                - workerPools
+                type: object
+            required:
+            - stage
+            - run
+            - plan
+            - workDir
+            - experiment
+            - runner
+            type: object
+            x-kubernetes-validations:
+            - rule: self == oldSelf
+              message: edit the EvalRun instead
+          status:
+            description: How far the task has come.
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this describes.
+                type: integer
+              conditions:
+                description: Wait for Finished, then read Succeeded.
+                items:
+                  description: One aspect of the resource's state.
+                  properties:
+                    type:
+                      description: Succeeded; or Finished, which is True on any ending.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Succeeded is Unknown until the end.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    message:
+                      description: The cause, in words.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                default: Waiting
+                description: Waiting for its turn, Queued by the scheduler, and on.
+                enum:
+                - Waiting
+                - Queued
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+              reason:
+                type: string
+                description: What is happening or what went wrong, as one word.
+              message:
+                type: string
+                description: The same in words.
+              attempt:
+                default: 1
+                description: The number of the current attempt, or of the next while waiting.
+                type: integer
+              failures:
+                default: 0
+                description: Attempts that failed. Evictions are not among them.
+                type: integer
+              lastError:
+                type: string
+                description: How the attempt before this one ended.
+              notBefore:
+                format: date-time
+                type: string
+                description: The next attempt waits until then.
+              process:
+                type: string
+                description: The attempt's pod or process id.
+              progress:
+                type: string
+                description: Requests answered or rows graded, of the task's total.
+              state:
+                description: What a task last said of itself.
+                properties:
+                  formatVersion:
+                    default: 1
+                    description: The version of this record.
+                    type: integer
+                    enum:
+                    - 1
+                  name:
+                    description: The attempt.
+                    maxLength: 1024
+                    type: string
+                  pid:
+                    description: The task's process id, where it runs.
+                    exclusiveMaximum: true
+                    minimum: 0
+                    type: integer
+                    maximum: 9007199254740992
+                  phase:
+                    description: What the task is doing.
+                    enum:
+                    - not start
+                    - planning
+                    - loading model
+                    - inferencing
+                    - evaluating
+                    - summarizing
+                    - finish
+                    - failed
+                    - interrupted
+                    type: string
+                  elapsedSeconds:
+                    default: 0
+                    description: Time since the attempt began.
+                    exclusiveMaximum: true
+                    minimum: 0
+                    type: number
+                    maximum: 1000000000000000.0
+                  log:
+                    maxLength: 1024
+                    type: string
+                    description: The log in use, from the experiment's directory.
+                  datasets:
+                    description: Progress by dataset.
+                    items:
+                      description: A task's progress on one dataset.
+                      properties:
+                        name:
+                          description: The dataset.
+                          maxLength: 1024
+                          type: string
+                        phase:
+                          default: not start
+                          description: What the task is doing with it.
+                          enum:
+                          - not start
+                          - planning
+                          - loading model
+                          - inferencing
+                          - evaluating
+                          - summarizing
+                          - finish
+                          - failed
+                          - interrupted
+                          type: string
+                        done:
+                          default: 0
+                          description: Requests answered, or rows graded.
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          maximum: 9007199254740992
+                        total:
+                          default: 0
+                          description: The task's share of the dataset's requests or rows.
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          maximum: 9007199254740992
+                        rate:
+                          default: 0
+                          description: Done per second, in this attempt.
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: number
+                          maximum: 1000000000000000.0
+                        elapsedSeconds:
+                          default: 0
+                          description: Time spent on it, in this attempt.
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: number
+                          maximum: 1000000000000000.0
+                        log:
+                          maxLength: 1024
+                          type: string
+                          description: Its log, from the experiment's directory.
+                        extra:
+                          description: Further counts, such as POST, RECV, FINISH and FAIL.
+                          maxProperties: 16
+                          type: object
+                          additionalProperties:
+                            exclusiveMaximum: true
+                            minimum: 0
+                            type: integer
+                            maximum: 9007199254740992
+                      required:
+                      - name
+                      type: object
+                    maxItems: 256
+                    type: array
+                  error:
+                    maxLength: 4000
+                    type: string
+                    description: Why the task failed.
+                  report:
+                    description: From Plan and Summarize, in their last record.
+                    properties:
+                      sha256:
+                        description: The checksum of the JSON.
+                        maxLength: 64
+                        type: string
+                      data:
+                        description: JSON, compressed by zlib, in base64.
+                        maxLength: 700000
+                        type: string
+                    required:
+                    - sha256
+                    - data
+                    type: object
+                required:
+                - name
+                - pid
+                - phase
+                type: object
+              startTime:
+                format: date-time
+                type: string
+                description: When the current attempt began to run.
+              completionTime:
+                format: date-time
+                type: string
+                description: When the task ended.
+            type: object
+            default:
+              observedGeneration: -1

@@ -1,0 +1,74 @@
+"""The `evalfleet` command. A subcommand's code is imported only when it is chosen."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from enum import IntEnum
+from importlib import import_module
+from pathlib import Path
+
+from evalfleet_api import __version__
+from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.text import printable
+
+
+class Exit(IntEnum):
+    COMPLETE = 0
+    FAILED = 1
+    INVALID = 2
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="evalfleet", description="Evaluate language models on Kubernetes or a laptop, from one manifest."
+    )
+    parser.add_argument("--version", action="version", version=f"evalfleet {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    run = commands.add_parser(
+        "run",
+        help="run a manifest on this machine, with no cluster",
+        description="Run a manifest on this machine, with no cluster.",
+        epilog="Exit codes: 0 complete, 1 failed or incomplete, 2 invalid input.",
+    )
+    run.add_argument("file", type=Path, metavar="FILE", help="a manifest that holds one EvalRun")
+    run.add_argument(
+        "-w", "--work-dir", metavar="DIR", help="the folder of experiments, in place of storage.workDir"
+    )
+    run.add_argument(
+        "-o",
+        "--output",
+        choices=("table", "json"),
+        default="table",
+        help="with json, standard output holds the summary and nothing else",
+    )
+
+    operator = commands.add_parser(
+        "operator", help="run EvalRuns on a cluster", description="Run the EvalRuns of a cluster as Jobs."
+    )
+    operator.add_argument("--task-image", required=True, metavar="IMAGE", help="the image of task pods")
+    operator.add_argument(
+        "--task-image-pull-policy",
+        choices=("Always", "IfNotPresent", "Never"),
+        help="when to pull that image",
+    )
+    operator.add_argument(
+        "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or the pod's own account"
+    )
+    operator.add_argument("--context", metavar="NAME", help="the kubeconfig's context to use")
+    operator.add_argument("--health-port", type=int, metavar="PORT", help="serve /healthz and /readyz here")
+    operator.add_argument(
+        "--log-level", choices=("debug", "info", "warning", "error"), default="info", help="default: info"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        return int(import_module(f"evalfleet.cli.{arguments.command}").main(arguments))
+    except (PermanentError, OSError) as error:
+        print(f"evalfleet: {printable(str(error))}", file=sys.stderr)
+        return Exit.INVALID if isinstance(error, InvalidInputError) else Exit.FAILED
+    except KeyboardInterrupt:
+        return Exit.FAILED

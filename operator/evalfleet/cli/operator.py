@@ -1,0 +1,22 @@
+"""`evalfleet operator`."""
+
+import argparse
+import asyncio
+import logging
+
+from evalfleet.cli import Exit
+from evalfleet.cluster.operator import Options, run_operator
+from evalfleet.runners.jobs import TaskImage
+
+
+def main(arguments: argparse.Namespace) -> Exit:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("evalfleet").setLevel(arguments.log_level.upper())
+    options = Options(
+        image=TaskImage(arguments.task_image, arguments.task_image_pull_policy),
+        kubeconfig=arguments.kubeconfig,
+        context=arguments.context,
+        health_port=arguments.health_port,
+    )
+    asyncio.run(run_operator(options))
+    return Exit.COMPLETE

@@ -1,0 +1,1 @@
+"""The Kubernetes side: its API, caches of its objects, and the operator that watches them."""

@@ -1,0 +1,158 @@
+"""The few calls that evalfleet makes to the API server, with plain JSON for bodies.
+
+The official client supplies credentials and connections. Its typed classes are passed by: they take
+seconds to import, and several times the CPU for each call.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import ApiClient, Configuration
+
+from evalfleet_api import GROUP, VERSION
+from evalfleet_api.errors import InvalidInputError
+
+Body = Mapping[str, Any]
+
+_TIMEOUT_SECONDS = 30
+_LOG_TIMEOUT_SECONDS = 10
+_IN_FLIGHT = 16
+_PAGE_SIZE = 500
+
+
+class Kind(NamedTuple):
+    group: str
+    version: str
+    plural: str
+
+    def path(self, namespace: str | None, *rest: str) -> str:
+        root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
+        parts = [*(["namespaces", namespace] if namespace else []), self.plural, *rest]
+        return "/".join([root, *(quote(part, safe="") for part in parts)])
+
+
+RUNS = Kind(GROUP, VERSION, "evalruns")
+TASKS = Kind(GROUP, VERSION, "evaltasks")
+JOBS = Kind("batch", "v1", "jobs")
+PODS = Kind("", "v1", "pods")
+
+
+class ApiError(OSError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: list[Body]
+    resource_version: str
+
+
+async def load_configuration(kubeconfig: str | None = None, context: str | None = None) -> Configuration:
+    """From the named file, else KUBECONFIG, else the pod's service account, else ~/.kube/config."""
+    configuration = Configuration()
+    kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
+    try:
+        if kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=configuration)
+        else:
+            await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
+    except config.ConfigException as error:
+        raise InvalidInputError(f"no cluster is configured ({error}); pass --kubeconfig") from None
+    return configuration
+
+
+class Api:
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self._client = ApiClient(configuration)
+        self._slots = asyncio.Semaphore(_IN_FLIGHT)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Body | None:
+        try:
+            return await self._json("GET", kind.path(namespace, name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> Listing:
+        items: list[Body] = []
+        query: dict[str, Any] = {"limit": _PAGE_SIZE, **selectors}
+        while True:
+            page = await self._json("GET", kind.path(namespace), query)
+            items += page["items"]
+            if not page["metadata"].get("continue"):
+                return Listing(items, page["metadata"]["resourceVersion"])
+            query["continue"] = page["metadata"]["continue"]
+
+    async def create(self, kind: Kind, namespace: str, body: Body) -> Body:
+        # Strict, or a misspelt pod setting and a field that an outdated CRD lacks would be dropped unsaid.
+        return await self._json("POST", kind.path(namespace), {"fieldValidation": "Strict"}, body)
+
+    async def replace_status(self, kind: Kind, body: Body) -> Body:
+        """Fails with 409 unless the body's resourceVersion is still the object's."""
+        path = kind.path(body["metadata"]["namespace"], body["metadata"]["name"], "status")
+        return await self._json("PUT", path, {"fieldValidation": "Strict"}, body)
+
+    async def delete(self, kind: Kind, metadata: Body) -> Body | None:
+        """The object stays until its dependents are gone. Returns it as it then is, if it is there."""
+        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": metadata["uid"]}}
+        try:
+            body = await self._json(
+                "DELETE", kind.path(metadata["namespace"], metadata["name"]), body=options
+            )
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            return None
+        return None if body.get("kind") == "Status" else body
+
+    async def log(self, namespace: str, pod: str, container: str, lines: int, max_bytes: int) -> str:
+        query = {"container": container, "tailLines": lines, "limitBytes": max_bytes}
+        data = await self._call("GET", PODS.path(namespace, pod, "log"), query, None, _LOG_TIMEOUT_SECONDS)
+        return data.decode(errors="replace")
+
+    async def _json(
+        self, method: str, path: str, query: Body | None = None, body: Body | None = None
+    ) -> Body:
+        document: Body = json.loads(await self._call(method, path, query, body, _TIMEOUT_SECONDS))
+        return document
+
+    async def _call(
+        self, method: str, path: str, query: Body | None, body: Body | None, timeout: float
+    ) -> bytes:
+        url = f"{self._configuration.host}{path}" + (f"?{urlencode(query)}" if query else "")
+        async with self._slots:
+            # Asked for on every call, because a service account's token is replaced every hour.
+            token = await self._configuration.get_api_key_with_prefix("BearerToken")
+            headers = {"User-Agent": "evalfleet"} | ({"Authorization": token} if token else {})
+            try:
+                response = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
+                data: bytes = await response.read()
+            except (aiohttp.ClientError, TimeoutError) as error:
+                raise ConnectionError(f"{method} {path}: {str(error) or 'no answer in time'}") from error
+        if response.status >= 300:
+            raise ApiError(response.status, _message(data) or f"{method} {path}: HTTP {response.status}")
+        return data
+
+
+def _message(data: bytes) -> str:
+    try:
+        return str(json.loads(data)["message"])
+    except (ValueError, KeyError, TypeError):
+        return data[:300].decode(errors="replace")

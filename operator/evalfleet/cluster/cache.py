@@ -1,0 +1,83 @@
+"""The objects of one kind, as the watch, the periodic listing and our own writes last showed them."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from evalfleet.cluster.api import Body, Listing
+
+_REMEMBERED_DELETIONS = 10_000
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry(Generic[Item]):
+    item: Item
+    group: Hashable
+    version: int
+
+
+class Cache(Generic[Item]):
+    """Three sources race to fill it, so an older version never replaces a newer, or undoes a deletion."""
+
+    def __init__(
+        self,
+        read: Callable[[Body], Item | None],
+        group_of: Callable[[Item], Hashable],
+        on_change: Callable[[Item], None],
+    ) -> None:
+        """`read` gives what is kept of an object, or None for one that is of no use."""
+        self._read = read
+        self._group_of = group_of
+        self._on_change = on_change
+        self._entries: dict[str, _Entry[Item]] = {}
+        self._groups: defaultdict[Hashable, dict[str, Item]] = defaultdict(dict)
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+
+    def by_uid(self, uid: str) -> Item | None:
+        entry = self._entries.get(uid)
+        return entry.item if entry else None
+
+    def group(self, group: Hashable) -> list[Item]:
+        return list(self._groups[group].values()) if group in self._groups else []
+
+    def all(self) -> list[Item]:
+        return [entry.item for entry in self._entries.values()]
+
+    def put(self, body: Body) -> None:
+        uid, version = body["metadata"]["uid"], int(body["metadata"]["resourceVersion"])
+        known = self._entries.get(uid)
+        if uid in self._deleted or (known and known.version >= version):
+            return
+        self._drop(uid)
+        item = self._read(body)
+        if item is not None:
+            entry = self._entries[uid] = _Entry(item, self._group_of(item), version)
+            self._groups[entry.group][uid] = item
+            self._on_change(item)
+
+    def remove(self, uid: str) -> None:
+        self._deleted[uid] = None
+        if len(self._deleted) > _REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+        self._drop(uid)
+
+    def replace(self, listing: Listing) -> None:
+        """Also drops what was deleted while the watch was down, for which no event ever comes."""
+        listed = {body["metadata"]["uid"] for body in listing.items}
+        as_of = int(listing.resource_version)
+        for uid in [
+            uid for uid, entry in self._entries.items() if uid not in listed and entry.version <= as_of
+        ]:
+            self._drop(uid)
+        for body in listing.items:
+            self.put(body)
+
+    def _drop(self, uid: str) -> None:
+        if entry := self._entries.pop(uid, None):
+            del self._groups[entry.group][uid]
+            if not self._groups[entry.group]:
+                del self._groups[entry.group]
+            self._on_change(entry.item)

@@ -1,0 +1,114 @@
+"""EvalRuns and EvalTasks, kept in Kubernetes."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalfleet.cluster.api import RUNS, TASKS, Api, ApiError, Body, Kind
+from evalfleet.cluster.cache import Cache
+from evalfleet.controllers.resources import RunKey, StaleError, run_key_of
+from evalfleet_api import API_VERSION
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRun, EvalRunSpec, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+from evalfleet_api.meta import Metadata
+from evalfleet_api.validation import parse
+
+log = logging.getLogger(__name__)
+
+
+def read_run(body: Body) -> EvalRun:
+    """Any stored run can be read: one whose spec is invalid carries the problem instead."""
+    metadata = _read_metadata(body)
+    try:
+        status = EvalRunStatus.model_validate(body.get("status") or {})
+    except ValidationError:
+        status = EvalRunStatus()
+    try:
+        return EvalRun(metadata=metadata, spec=parse(EvalRunSpec, body.get("spec"), at="spec"), status=status)
+    except InvalidInputError as error:
+        return EvalRun(metadata=metadata, spec=None, problem=str(error), status=status)
+
+
+def read_task(body: Body) -> EvalTask | None:
+    try:
+        return EvalTask(metadata=_read_metadata(body), spec=body["spec"], status=body.get("status") or {})
+    except (ValidationError, KeyError) as error:
+        log.warning("EvalTask %(namespace)s/%(name)s is malformed, and is ignored", body["metadata"])
+        log.debug("%s", error)
+        return None
+
+
+def _read_metadata(body: Body) -> Metadata:
+    # kubectl keeps a second copy of the spec in an annotation.
+    annotations = body["metadata"].get("annotations") or {}
+    ours = {name: value for name, value in annotations.items() if not name.startswith("kubectl.")}
+    return Metadata.model_validate({**body["metadata"], "annotations": ours})
+
+
+def _key(run: EvalRun) -> RunKey:
+    return RunKey(run.metadata.namespace, run.metadata.name)
+
+
+class ClusterResources:
+    def __init__(self, api: Api, on_change: Callable[[RunKey], None]) -> None:
+        self._api = api
+        self.run_cache = Cache[EvalRun](read_run, _key, lambda run: on_change(_key(run)))
+        self.task_cache = Cache[EvalTask](read_task, run_key_of, lambda task: on_change(run_key_of(task)))
+
+    def run(self, key: RunKey) -> EvalRun | None:
+        # Two of one name: the older was deleted while the watch was down.
+        return max(
+            self.run_cache.group(key), key=lambda run: int(run.metadata.resource_version or 0), default=None
+        )
+
+    def runs(self, namespace: str) -> Iterator[EvalRun]:
+        yield from (run for run in self.run_cache.all() if run.metadata.namespace == namespace)
+
+    def tasks(self, key: RunKey) -> list[EvalTask]:
+        return self.task_cache.group(key)
+
+    async def create_task(self, task: EvalTask) -> None:
+        metadata = task.metadata.model_dump(include={"name", "labels", "owner_references"})
+        body = {"apiVersion": API_VERSION, "kind": task.kind, "metadata": metadata, "spec": task.spec.dump()}
+        try:
+            self.task_cache.put(await self._api.create(TASKS, task.metadata.namespace, body))
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            if existing := await self._api.get(TASKS, task.metadata.namespace, task.metadata.name):
+                self.task_cache.put(existing)
+            raise StaleError(str(error)) from error
+
+    async def delete_task(self, task: EvalTask) -> None:
+        body = await self._api.delete(TASKS, task.metadata.dump())
+        if body is None:
+            self.task_cache.remove(task.metadata.uid)
+        else:
+            self.task_cache.put(body)
+
+    async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
+        await self._set_status(RUNS, self.run_cache, run, status.dump())
+
+    async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        await self._set_status(TASKS, self.task_cache, task, status.dump())
+
+    async def _set_status(
+        self, kind: Kind, cache: Cache[Any], resource: EvalRun | EvalTask, status: Body
+    ) -> None:
+        metadata = resource.metadata
+        identity = metadata.model_dump(include={"name", "namespace", "resource_version"})
+        body = {"apiVersion": API_VERSION, "kind": resource.kind, "metadata": identity, "status": status}
+        try:
+            cache.put(await self._api.replace_status(kind, body))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            current = await self._api.get(kind, metadata.namespace, metadata.name)
+            if current is None or current["metadata"]["uid"] != metadata.uid:
+                cache.remove(metadata.uid)
+            if current is not None:
+                cache.put(current)
+            raise StaleError(str(error)) from error

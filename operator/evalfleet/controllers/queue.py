@@ -1,0 +1,76 @@
+"""The work queue: each run is reconciled by one worker at a time, however many events asked for it."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+
+from evalfleet.controllers.resources import RunKey, StaleError
+
+# Returns the seconds after which it wants another pass, if no event asks for one sooner.
+Reconcile = Callable[[RunKey], Awaitable[float | None]]
+
+_LONGEST_BACKOFF_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._ready: asyncio.Queue[RunKey] = asyncio.Queue()
+        self._wanted: set[RunKey] = set()
+        self._busy: set[RunKey] = set()
+        self._timers: dict[RunKey, asyncio.TimerHandle] = {}
+        self._failures: Counter[RunKey] = Counter()
+
+    def add(self, key: RunKey) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._busy:
+                self._ready.put_nowait(key)
+
+    async def serve(self, reconcile: Reconcile, workers: int) -> None:
+        """Runs until it is cancelled."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(workers):
+                    group.create_task(self._work(reconcile))
+        finally:
+            for timer in self._timers.values():
+                timer.cancel()
+
+    async def _work(self, reconcile: Reconcile) -> None:
+        while True:
+            key = await self._ready.get()
+            self._wanted.discard(key)
+            self._busy.add(key)
+            delay = await self._attempt(reconcile, key)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            if delay is not None:
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+            # A pass that never waits for I/O would otherwise keep the event loop to itself.
+            await asyncio.sleep(0)
+            self._busy.discard(key)
+            if key in self._wanted:
+                self._ready.put_nowait(key)
+
+    async def _attempt(self, reconcile: Reconcile, key: RunKey) -> float | None:
+        try:
+            delay = await reconcile(key)
+        except Exception as error:
+            self._failures[key] += 1
+            if isinstance(error, StaleError):
+                log.debug("%s: %s", key, error)
+            else:
+                log.warning("%s: %s", key, error, exc_info=not isinstance(error, OSError))
+            return min(0.1 * 2.0 ** min(self._failures[key], 16), _LONGEST_BACKOFF_SECONDS)
+        self._failures.pop(key, None)
+        return delay
+
+
+async def all_of(steps: Iterable[Awaitable[object]]) -> None:
+    """Lets every step end before one's error is raised, so that none runs on into the next pass."""
+    for outcome in await asyncio.gather(*steps, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

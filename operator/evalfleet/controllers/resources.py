@@ -1,0 +1,44 @@
+"""What the controllers need of a place that keeps resources: Kubernetes, or this process."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+
+
+class RunKey(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class StaleError(Exception):
+    """A write was decided on a resource that has changed since. The next pass decides again."""
+
+
+class Resources(Protocol):
+    """Reads come from memory, and include every write that was made through this object."""
+
+    def run(self, key: RunKey) -> EvalRun | None: ...
+
+    def runs(self, namespace: str) -> Iterable[EvalRun]: ...
+
+    def tasks(self, key: RunKey) -> Sequence[EvalTask]:
+        """The tasks whose owner has this name. An earlier run of the same name may own some."""
+
+    async def create_task(self, task: EvalTask) -> None: ...
+
+    async def delete_task(self, task: EvalTask) -> None:
+        """The task stays, marked as deleting, until its attempts have stopped."""
+
+    async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None: ...
+
+    async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None: ...
+
+
+def run_key_of(task: EvalTask) -> RunKey:
+    owner = task.metadata.controller
+    return RunKey(task.metadata.namespace, owner.name if owner else task.metadata.name)

@@ -1,0 +1,222 @@
+"""What a run needs next, given its tasks as they are."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from evalfleet.controllers import run_status
+from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import NEEDS_A_CLAIM, EvalRun, EvalRunSpec, EvalRunStatus, Launch
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.hashing import digest
+from evalfleet_api.reports import PlanReport, Report, SummaryReport, unpack
+from evalfleet_api.text import count
+
+# A pod on a node that has gone silent never ends, and must not hold up the next plan for ever.
+_CANCEL_PATIENCE = timedelta(minutes=2)
+
+# Gives the schedule of a launch from its Plan task. Callers may cache it: it depends on nothing else.
+ScheduleOf = Callable[[Scheduler, EvalTask], Schedule]
+
+
+@dataclass(frozen=True)
+class RunStep:
+    status: EvalRunStatus
+    create: Sequence[EvalTask] = ()
+    delete: Sequence[EvalTask] = ()
+    recheck_seconds: float | None = None
+
+
+def schedule_from_report(scheduler: Scheduler, plan_task: EvalTask) -> Schedule:
+    report = _report_of(plan_task, PlanReport)
+    expected = [
+        (model.name, item.name) for model in scheduler.spec.models for item in scheduler.spec.datasets
+    ]
+    if [(pair.model, pair.dataset) for pair in report.pairs] != expected:
+        raise InvalidInputError("the Plan task reported other models or datasets than the run has")
+    return scheduler.schedule(report)
+
+
+def decide_run(
+    run: EvalRun,
+    tasks: Sequence[EvalTask],
+    neighbours: Iterable[EvalRun],
+    site: Site,
+    now: datetime,
+    schedule_of: ScheduleOf = schedule_from_report,
+) -> RunStep:
+    """`neighbours` are the runs that could be using the same storage."""
+    launch = run.status.launch
+    if launch is None or launch.spec_digest != _spec_digest(run):
+        return RunStep(_next_launch(run, now))
+
+    own = [
+        task
+        for task in tasks
+        if task.metadata.controller and task.metadata.controller.uid == run.metadata.uid
+    ]
+    current = {task.metadata.name: task for task in own if task.spec.plan == launch.plan}
+    outdated = [task for task in own if task.spec.plan != launch.plan]
+    delete = [task for task in outdated if not task.metadata.deleting]
+    if run.status.finished:
+        return RunStep(run_status.settle(run, now), delete=delete)
+    if problem := run.problem or (run.spec and refusal(run.spec, run.metadata.name, site)):
+        return RunStep(run_status.failed(run, "InvalidInput", problem, now), delete=delete)
+    # The old tasks save their last answers as they stop, and the new plan should find those.
+    if stopping := [task for task in outdated if _may_still_run(task, now)]:
+        message = f"waiting for {count(len(stopping), 'task')} of the previous plan to stop"
+        status = run_status.settle(run, now, reason="Cancelling", message=message)
+        return RunStep(status, delete=delete, recheck_seconds=10)
+
+    assert run.spec is not None
+    try:
+        step = _advance(Scheduler(run, run.spec, launch, site), current, neighbours, now, schedule_of)
+    except InvalidInputError as error:
+        unfinished = [task for task in current.values() if not task.status.finished]
+        return RunStep(run_status.failed(run, "InvalidInput", str(error), now), delete=delete + unfinished)
+    return RunStep(step.status, step.create, [*delete, *step.delete])
+
+
+def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
+    """Why a valid spec cannot run on a cluster."""
+    if site.runner != "Kubernetes":
+        return None
+    if "Local" in (spec.infer_runner.type, spec.eval_runner.type):
+        return "runner.type is Local, but the operator runs tasks as pods; remove it, or use `evalfleet run`"
+    if spec.storage is None or spec.storage.claim_name is None:
+        return NEEDS_A_CLAIM
+    work_dir = posixpath.normpath(spec.work_dir(name))
+    if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
+        return f"storage.workDir {work_dir} is outside the claim, and would go with the pod; make it relative"
+    return None
+
+
+def _advance(
+    scheduler: Scheduler,
+    tasks: Mapping[str, EvalTask],
+    neighbours: Iterable[EvalRun],
+    now: datetime,
+    schedule_of: ScheduleOf,
+) -> RunStep:
+    run = scheduler.run
+    plan = next((task for task in tasks.values() if task.spec.stage == "Plan"), None)
+    if plan is None or not plan.status.finished:
+        status = run_status.waiting_for(run, "Planning", plan, now)
+        return RunStep(status, create=[] if plan else [scheduler.plan_task()])
+    if plan.status.phase == "Failed":
+        unfinished = [task for task in tasks.values() if not task.status.finished]
+        return RunStep(run_status.failed_by(run, plan, now), delete=unfinished)
+
+    schedule = schedule_of(scheduler, plan)
+    if run.status.requests is None:
+        return RunStep(_take_experiment(scheduler, schedule, neighbours, now))
+
+    last = tasks.get(schedule.summarize.metadata.name)
+    counts = run_status.counts(schedule, tasks)
+    if last is None or not last.status.finished:
+        return RunStep(run_status.working(run, schedule, tasks, now, counts), create=_ready(schedule, tasks))
+    if last.status.phase == "Failed":
+        return RunStep(run_status.failed_by(run, last, now, **counts))
+    report = _report_of(last, SummaryReport)
+    return RunStep(run_status.summarized(run, schedule, tasks, report, now, counts))
+
+
+def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
+    """The tasks that do not exist, and whose inputs do."""
+
+    def ended(wanted: EvalTask) -> bool:
+        task = tasks.get(wanted.metadata.name)
+        return task is not None and task.status.finished
+
+    open_pairs = {
+        (wanted.spec.model, dataset)
+        for wanted in schedule.infer
+        if not ended(wanted)
+        for dataset in _open_datasets(wanted, tasks.get(wanted.metadata.name))
+    }
+    whole = [
+        wanted
+        for wanted in schedule.eval
+        if not any((wanted.spec.model, shard.dataset) in open_pairs for shard in wanted.spec.shards)
+    ]
+    last = [schedule.summarize] if all(map(ended, schedule.infer + schedule.eval)) else []
+    return [wanted for wanted in (*schedule.infer, *whole, *last) if wanted.metadata.name not in tasks]
+
+
+def _open_datasets(wanted: EvalTask, task: EvalTask | None) -> set[str]:
+    """A dataset that a running task has answered in full can be graded while it does the next."""
+    states = task.status.state.datasets if task and task.status.state else []
+    answered = {state.name for state in states if state.phase == "finish" and state.done == state.total}
+    return set(wanted.spec.datasets) - answered
+
+
+def _take_experiment(
+    scheduler: Scheduler, schedule: Schedule, neighbours: Iterable[EvalRun], now: datetime
+) -> EvalRunStatus:
+    """Pins the directory in the status before any task may write answers there."""
+    run, experiment = scheduler.run, schedule.report.experiment
+    directory = posixpath.normpath(posixpath.join(scheduler.spec.work_dir(run.metadata.name), experiment))
+    for other in neighbours:
+        live = not (
+            other.status.finished or other.metadata.deleting or other.metadata.uid == run.metadata.uid
+        )
+        if live and other.status.directory == directory and _claim_of(other) == _claim_of(run):
+            message = (
+                f"run {other.metadata.name} is using {directory}; wait for it, or name another experiment"
+            )
+            return run_status.failed(run, "ExperimentInUse", message, now)
+    counts = run_status.counts(schedule, {})
+    return run_status.settle(run, now, experiment=experiment, directory=directory, **counts)
+
+
+def _claim_of(run: EvalRun) -> str | None:
+    return run.spec.storage.claim_name if run.spec and run.spec.storage else None
+
+
+def _spec_digest(run: EvalRun) -> str:
+    # Without defaults, so that a release that adds a field does not plan every run again.
+    asked: Any = run.spec.model_dump(mode="json", exclude_defaults=True) if run.spec else run.problem
+    return digest(asked)[:16]
+
+
+def _next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
+    """A fresh status, in the same experiment unless the spec now names another."""
+    before = run.status.launch
+    number = before.number + 1 if before else 1
+    requested = run.spec.experiment if run.spec else before and before.requested_experiment
+    stays = before is not None and requested in (before.requested_experiment, None)
+    launch = Launch(
+        number=number,
+        plan=f"{now:%Y%m%d_%H%M%S}-{digest([run.metadata.uid, number])[:8]}",
+        spec_digest=_spec_digest(run),
+        requested_experiment=requested or None,
+    )
+    fresh = EvalRunStatus(
+        conditions=run.status.conditions,
+        launch=launch,
+        experiment=run.status.experiment if stays else None,
+        directory=run.status.directory if stays else None,
+        start_time=now.replace(microsecond=0),
+    )
+    return run_status.waiting_for(run.model_copy(update={"status": fresh}), "Planning", None, now)
+
+
+def _may_still_run(task: EvalTask, now: datetime) -> bool:
+    deleted = task.metadata.deletion_timestamp
+    return not task.status.finished and (deleted is None or now - deleted < _CANCEL_PATIENCE)
+
+
+def _report_of(task: EvalTask, kind: type[Report]) -> Report:
+    state = task.status.state
+    try:
+        if state is None or state.report is None:
+            raise ValueError("there is none")
+        return unpack(state.report, kind)
+    except ValueError as error:
+        raise InvalidInputError(
+            f"the report of task {task.metadata.name} cannot be read; check that the task image and the "
+            f"operator are of the same release ({error})"
+        ) from None

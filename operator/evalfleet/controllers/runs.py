@@ -1,0 +1,56 @@
+"""The run controller: carries out what `run_decisions` decides."""
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+
+from evalfleet.controllers.queue import all_of
+from evalfleet.controllers.resources import Resources, RunKey
+from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
+from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet_api.evalrun import EvalRun
+from evalfleet_api.evaltask import EvalTask
+
+# Creating thousands in one pass would keep the first from starting until the last exists.
+_CREATIONS_PER_PASS = 64
+
+log = logging.getLogger(__name__)
+
+
+class RunController:
+    def __init__(self, resources: Resources, site: Site) -> None:
+        self._resources = resources
+        self._site = site
+        self._schedules: dict[RunKey, tuple[str, Schedule]] = {}
+        self._choosing_directory = asyncio.Lock()
+
+    async def reconcile(self, key: RunKey) -> float | None:
+        run = self._resources.run(key)
+        if run is None or run.metadata.deleting:
+            self._schedules.pop(key, None)
+            return None
+        if run.status.requests is None and not run.status.finished:
+            # Two runs that want one experiment must not both see it free.
+            async with self._choosing_directory:
+                step = await self._decide(key, run)
+        else:
+            step = await self._decide(key, run)
+        if step.status.finished:
+            self._schedules.pop(key, None)
+        await all_of(map(self._resources.delete_task, step.delete))
+        await all_of(map(self._resources.create_task, step.create[:_CREATIONS_PER_PASS]))
+        return step.recheck_seconds
+
+    async def _decide(self, key: RunKey, run: EvalRun) -> RunStep:
+        def schedule_of(scheduler: Scheduler, plan: EvalTask) -> Schedule:
+            if key not in self._schedules or self._schedules[key][0] != plan.metadata.uid:
+                self._schedules[key] = (plan.metadata.uid, schedule_from_report(scheduler, plan))
+            return self._schedules[key][1]
+
+        tasks, neighbours = self._resources.tasks(key), self._resources.runs(key.namespace)
+        step = decide_run(run, tasks, neighbours, self._site, datetime.now(UTC), schedule_of)
+        if step.status != run.status:
+            await self._resources.set_run_status(run, step.status)
+            if step.status.phase != run.status.phase:
+                log.info("%s: %s: %s", key, step.status.phase, step.status.message)
+        return step

@@ -1,0 +1,170 @@
+"""From a run's spec and its plan's report to the tasks that it needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalfleet import names, partitioners
+from evalfleet_api import API_VERSION
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
+from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
+from evalfleet_api.meta import Metadata, OwnerReference
+from evalfleet_api.models import Model
+from evalfleet_api.pods import layer_pods
+from evalfleet_api.reports import PairReport, PlanReport
+from evalfleet_api.stages import DEFAULT_RETRY, DEFAULT_WORKERS, MAX_TASKS, RunnerType
+from evalfleet_api.work import Shard, Stage
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the controllers run."""
+
+    runner: RunnerType
+    # The GPUs of this machine, for the Local runner. A cluster's free GPUs are not known.
+    gpus: int | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    report: PlanReport
+    infer: list[EvalTask]
+    eval: list[EvalTask]
+    summarize: EvalTask
+
+    @property
+    def tasks(self) -> list[EvalTask]:
+        return [*self.infer, *self.eval, self.summarize]
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """Makes the tasks of one launch. The same arguments always give the same tasks."""
+
+    run: EvalRun
+    spec: EvalRunSpec
+    launch: Launch
+    site: Site
+
+    def plan_task(self) -> EvalTask:
+        metadata = self.run.metadata
+        chosen = self.run.status.experiment or self.spec.experiment
+        return self._task(
+            "Plan",
+            experiment=chosen or f"{metadata.creation_timestamp:%Y%m%d_%H%M%S}",
+            new_experiment_for=None if chosen else metadata.uid,
+            manifest=self.spec.dump(),
+        )
+
+    def schedule(self, report: PlanReport) -> Schedule:
+        pairs: defaultdict[str, list[PairReport]] = defaultdict(list)
+        for pair in report.pairs:
+            pairs[pair.model].append(pair)
+        busy = [model for model in self.spec.models if any(pair.pending_rows for pair in pairs[model.name])]
+        infer: list[EvalTask] = []
+        evals: list[EvalTask] = []
+        for model in self.spec.models:
+            if model in busy:
+                infer += self._infer_tasks(model, pairs[model.name], busy, report.experiment, len(infer))
+            evals += self._eval_tasks(model, pairs[model.name], report.experiment, len(evals))
+            if len(infer) + len(evals) > MAX_TASKS:
+                raise InvalidInputError(
+                    f"a run takes at most {MAX_TASKS:,} tasks; have the partitioners cut fewer"
+                )
+        return Schedule(report, infer, evals, self._task("Summarize", experiment=report.experiment))
+
+    def _infer_tasks(
+        self, model: Model, pairs: Sequence[PairReport], busy: Sequence[Model], experiment: str, first: int
+    ) -> list[EvalTask]:
+        chosen = self.spec.infer.partitioner if self.spec.infer else None
+        cuts = partitioners.partition(
+            chosen or partitioners.spread(self._workers_for(model, busy), pairs), pairs
+        )
+        peers = 1
+        if model.open_ai:
+            workers = self.spec.infer_runner.max_num_workers or DEFAULT_WORKERS
+            peers = min(len(cuts), workers, model.open_ai.concurrency)
+        runner = self._runner("Infer", model, peers)
+        fields = {"experiment": experiment, "model": model.name, "gpus": model.gpus, "peers": peers}
+        fields["computes"] = model.hugging_face is not None
+        return [
+            self._task("Infer", runner=runner, shards=shards, position=position, **fields)
+            for position, shards in enumerate(cuts, first)
+        ]
+
+    def _eval_tasks(
+        self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int
+    ) -> list[EvalTask]:
+        whole = [Shard(dataset=pair.dataset) for pair in pairs if not pair.scored]
+        cuts = partitioners.group(whole, self.spec.eval.partitioner if self.spec.eval else None)
+        runner = self._runner("Eval")
+        return [
+            self._task(
+                "Eval",
+                runner=runner,
+                experiment=experiment,
+                model=model.name,
+                shards=shards,
+                position=position,
+            )
+            for position, shards in enumerate(cuts, first)
+        ]
+
+    def _workers_for(self, model: Model, busy: Sequence[Model]) -> int:
+        """How many copies of a model can run beside the others, each on hardware of its own."""
+        runner, local = self.spec.infer_runner, self.site.runner == "Local"
+        if model.open_ai or (local and not (model.gpus and self.site.gpus)):
+            return 1
+        limits = [runner.max_num_workers // len(busy)] if runner.max_num_workers else []
+        if model.gpus:
+            one_of_each = sum(other.gpus for other in busy)
+            limits += [gpus // one_of_each for gpus in (runner.max_gpus, self.site.gpus) if gpus]
+        # With no limit stated, nothing says that a second copy would find a GPU before the first ends.
+        return max(1, min(min(limits, default=1), runner.max_num_workers or DEFAULT_WORKERS))
+
+    def _runner(self, stage: Stage, model: Model | None = None, peers: int = 1) -> TaskRunner:
+        pool, own = ("infer", self.spec.infer) if stage == "Infer" else ("eval", self.spec.eval)
+        runner = self.spec.infer_runner if stage == "Infer" else self.spec.eval_runner
+        has_own_workers = (
+            own is not None and own.runner is not None and own.runner.max_num_workers is not None
+        )
+        pools = {pool if has_own_workers else "run": runner.max_num_workers or DEFAULT_WORKERS}
+        if model and model.open_ai:
+            pools[f"model {model.name}"] = peers
+        on_cluster = self.site.runner == "Kubernetes"
+        return TaskRunner(
+            type=self.site.runner,
+            retry=DEFAULT_RETRY if runner.retry is None else runner.retry,
+            worker_pools=pools,
+            max_gpus=runner.max_gpus,
+            claim_name=self.spec.storage.claim_name if self.spec.storage and on_cluster else None,
+            pod=layer_pods(runner.pod, model.pod if model else None) if on_cluster else None,
+        )
+
+    def _task(self, stage: Stage, *, runner: TaskRunner | None = None, **fields: Any) -> EvalTask:
+        run = self.run.metadata
+        spec = EvalTaskSpec(
+            stage=stage,
+            run=run.name,
+            plan=self.launch.plan,
+            work_dir=self.spec.work_dir(run.name),
+            runner=runner or self._runner(stage),
+            **fields,
+        )
+        ranges = [[shard.dataset, shard.start, shard.end] for shard in spec.shards]
+        labels = {names.RUN_LABEL: names.label_value(run.name), names.STAGE_LABEL: stage}
+        if spec.model:
+            labels[names.MODEL_LABEL] = names.label_value(spec.model)
+        owner = OwnerReference(
+            api_version=API_VERSION,
+            kind="EvalRun",
+            name=run.name,
+            uid=run.uid,
+            controller=True,
+            block_owner_deletion=True,
+        )
+        name = names.task_name(run.name, stage, spec.model, [run.uid, spec.plan, stage, spec.model, ranges])
+        metadata = Metadata(name=name, namespace=run.namespace, labels=labels, owner_references=[owner])
+        return EvalTask(metadata=metadata, spec=spec)

@@ -1,0 +1,156 @@
+"""The task controller: carries out what `task_decisions` decides, for one run's tasks at a time."""
+
+import logging
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from evalfleet.controllers import task_decisions
+from evalfleet.controllers.queue import all_of
+from evalfleet.controllers.resources import Resources, RunKey
+from evalfleet.controllers.task_decisions import Capacity, Wait
+from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Queued, Runner, Running
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+
+_VANISHED = Ended(exit_code=None, cause="its job was deleted", disrupted=True)
+_RECHECK_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class TaskController:
+    def __init__(self, resources: Resources, runner: Runner) -> None:
+        self._resources = resources
+        self._runner = runner
+        # When each running attempt's state was last read.
+        self._reads: dict[RunKey, dict[str, float]] = {}
+
+    async def reconcile(self, key: RunKey) -> float | None:
+        attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
+        seen = await self._runner.poll(attempts)
+        now = time.monotonic()
+        reads = self._reads.pop(key, {})
+        running = [name for name, observation in seen.items() if isinstance(observation, Running)]
+        if running:
+            # The first read comes early, so that a short task shows more than its start and end.
+            first = now - self._runner.read_interval(1) / 2
+            self._reads[key] = {name: reads.get(name, first) for name in running}
+        # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
+        out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
+        await all_of(self._follow(key, attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        delays = await self._start_waiting(key, seen={attempt.name for attempt in attempts})
+        if key in self._reads:
+            delays.append(
+                max(0.05, min(self._reads[key].values()) + self._read_interval() - time.monotonic())
+            )
+        if any(task.status.phase == "Queued" for task in self._open_tasks(key)):
+            delays.append(_RECHECK_SECONDS)
+        return min(delays, default=None)
+
+    def _open_tasks(self, key: RunKey) -> list[EvalTask]:
+        tasks = self._resources.tasks(key)
+        return [
+            task for task in tasks if task.spec.runner.type == self._runner.type and not task.status.finished
+        ]
+
+    def _read_interval(self) -> float:
+        return self._runner.read_interval(sum(map(len, self._reads.values())))
+
+    async def _follow(self, key: RunKey, attempt: Attempt, seen: Observation) -> None:
+        output: Output | None = None
+        if isinstance(seen, Ended):
+            output = await self._runner.read(attempt, ended=True)
+        elif (
+            isinstance(seen, Running)
+            and time.monotonic() >= self._reads[key][attempt.name] + self._read_interval()
+        ):
+            self._reads[key][attempt.name] = time.monotonic()
+            output = await self._runner.read(attempt, ended=False)
+        await self._record(
+            attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
+        )
+
+    async def _start_waiting(self, key: RunKey, seen: set[str]) -> list[float]:
+        """Starts the tasks that have room. Returns the delays after which others may have."""
+        now = datetime.now(UTC)
+        tasks = self._open_tasks(key)
+        capacity = Capacity(task for task in tasks if task.status.active)
+        waiting = sorted(self._startable(key, tasks), key=task_decisions.start_order)
+        starting: list[Attempt] = []
+        held, delays = [], []
+        for task in waiting:
+            attempt = Attempt.current(task)
+            if pause := task_decisions.backoff_left(task, now):
+                delays.append(pause)
+            elif wait := capacity.obstacle(task) or self._no_room(attempt, starting, capacity):
+                held.append((task, wait))
+            elif attempt.name not in seen:
+                # It was not looked up in this pass. Its place is kept, so that no later task overtakes it.
+                capacity.take(task)
+                delays.append(0)
+            else:
+                capacity.take(task)
+                starting.append(attempt)
+
+        company = _company(tasks)
+        await all_of(self._start(attempt, company, delays) for attempt in starting)
+        await all_of(self._record(task, task_decisions.hold(task, wait, now)) for task, wait in held)
+        return delays
+
+    def _startable(self, key: RunKey, tasks: Sequence[EvalTask]) -> list[EvalTask]:
+        """Not the tasks of a run that is going, whose turn to be deleted has just not come."""
+        run = self._resources.run(key)
+        if run is None or run.metadata.deleting or run.status.launch is None:
+            return []
+        plan = run.status.launch.plan
+        return [
+            task
+            for task in tasks
+            if task.status.phase == "Waiting" and not task.metadata.deleting and task.spec.plan == plan
+        ]
+
+    def _no_room(self, attempt: Attempt, starting: Sequence[Attempt], capacity: Capacity) -> Wait | None:
+        wanted = attempt.task.spec.gpus
+        free = self._runner.free_gpus() if wanted else None
+        if free is None or free - sum(other.task.spec.gpus for other in starting) >= wanted:
+            return None
+        wait = Wait("WaitingForGPU", "waiting for GPUs: this machine's are in use")
+        capacity.no_gpus(wait)
+        return wait
+
+    async def _start(self, attempt: Attempt, company: int, delays: list[float]) -> None:
+        task = attempt.task
+        try:
+            seen: Queued | Running = await self._runner.submit(attempt, company=company)
+        except PermanentError as error:
+            status = task_decisions.refuse(task, str(error), datetime.now(UTC))
+        except NotNowError as error:
+            status = task_decisions.hold(task, Wait("SubmitRefused", str(error)), datetime.now(UTC))
+            delays.append(_RECHECK_SECONDS)
+        else:
+            status = task_decisions.observe(task, seen, None, datetime.now(UTC))
+        await self._record(task, status)
+
+    async def _record(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        if status is task.status:
+            return
+        await self._resources.set_task_status(task, status)
+        if status.phase != task.status.phase:
+            troubled = status.phase == "Failed" or status.reason == "Retrying"
+            level = logging.INFO if troubled else logging.DEBUG
+            log.log(
+                level,
+                "%s/%s: %s: %s",
+                task.metadata.namespace,
+                task.metadata.name,
+                status.phase,
+                status.message,
+            )
+
+
+def _company(tasks: Sequence[EvalTask]) -> int:
+    """How many inference tasks will compute at once."""
+    computing = [task for task in tasks if task.spec.computes]
+    workers = max((min(task.spec.runner.worker_pools.values()) for task in computing), default=1)
+    return max(1, min(len(computing), workers))

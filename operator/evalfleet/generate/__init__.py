@@ -1,0 +1,14 @@
+"""The files that are generated from the code. `make generate` writes them, and a test compares them."""
+
+from evalfleet.generate.crds import crd_files
+from evalfleet.generate.reference import reference_files
+
+
+def generated_files() -> dict[str, str]:
+    """By path, from the repository's root."""
+    crds = {
+        f"{folder}/{name}": text
+        for name, text in crd_files().items()
+        for folder in ("crds", "charts/evalfleet/files/crds")
+    }
+    return crds | reference_files()

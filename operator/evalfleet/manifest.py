@@ -1,0 +1,144 @@
+"""Reading an EvalRun from a file, as kubectl and the API server would."""
+
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evalfleet_api import API_VERSION
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.validation import parse
+
+MAX_FILE_BYTES = 2**20
+MAX_DEPTH = 64
+MAX_VALUES = 200_000
+
+_RUN_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+_TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
+_NOT_IN_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys, and input that aliases or nesting blow up."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._depth = 0
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise _problem(f"nested more than {MAX_DEPTH} deep", self.get_mark())
+        is_alias = self.check_event(yaml.AliasEvent)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if is_alias and id(node) not in self._sizes:
+            raise _problem("an alias stands inside its own anchor", node.start_mark)
+        if not is_alias:
+            self._sizes[id(node)] = size = 1 + sum(self._sizes[id(child)] for child in _children(node))
+            if size > MAX_VALUES:
+                raise _problem(f"more than {MAX_VALUES:,} values, with aliases expanded", node.start_mark)
+            _refuse_repeated_keys(node)
+        return node
+
+    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        # To kubectl, 2026-12-01 and 12:30 are text, and 1e-3 is a number.
+        if tag in _NOT_IN_KUBERNETES or (kind is yaml.ScalarNode and ":" in value):
+            return self.DEFAULT_SCALAR_TAG
+        if kind is yaml.ScalarNode and implicit[0] and re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+", value):
+            return "tag:yaml.org,2002:float"
+        return tag
+
+
+def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:
+    """The run's name and spec. Other resources in the file, such as a claim, are passed over."""
+    try:
+        return _parse_run(_find_run(_read_documents(path)))
+    except InvalidInputError as error:
+        raise InvalidInputError("\n".join(f"{path}: {line}" for line in str(error).split("\n"))) from None
+
+
+def _read_documents(path: Path) -> list[Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInputError(str(error.strerror).lower()) from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidInputError(f"a manifest takes at most {MAX_FILE_BYTES:,} bytes; is this the right file?")
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        raise InvalidInputError(_describe(error, text)) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InvalidInputError(f"not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
+    mark = error.problem_mark or error.context_mark
+    if mark is None:
+        return f"not valid YAML: {error.problem}"
+    line = "".join(text.split("\n")[mark.line : mark.line + 1])
+    hint = ""
+    if "\t" in line:
+        hint = "; indent with spaces, not tabs"
+    elif re.search(r":\s+[^\"'\s].*\{\{|:\s+\{\{", line):
+        hint = "; put the template in quotes"
+    return f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}{hint}"
+
+
+def _find_run(documents: list[Any]) -> dict[str, Any]:
+    runs = [item for item in documents if isinstance(item, dict) and item.get("kind") == "EvalRun"]
+    if len(runs) != 1:
+        raise InvalidInputError(f"expected one document with `kind: EvalRun`, and found {len(runs)}")
+    return runs[0]
+
+
+def _parse_run(run: dict[str, Any]) -> tuple[str, EvalRunSpec]:
+    if run.get("apiVersion") != API_VERSION:
+        raise InvalidInputError(f"apiVersion: expected {API_VERSION}")
+    for field in run:
+        if field not in _TOP_LEVEL:
+            raise InvalidInputError(f"{field}: unknown field; does it belong under spec?")
+    metadata = run.get("metadata")
+    name = (metadata.get("name") or metadata.get("generateName")) if isinstance(metadata, dict) else None
+    if not isinstance(name, str) or not _RUN_NAME.fullmatch(name.rstrip("-")):
+        raise InvalidInputError("metadata.name: name the run with lower-case letters, digits, - and .")
+    return name.rstrip("-"), parse(EvalRunSpec, _without_nulls(run.get("spec")), at="spec")
+
+
+def _without_nulls(value: Any) -> Any:
+    """The API server drops a field that is left empty."""
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [part for pair in node.value for part in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
+def _refuse_repeated_keys(node: yaml.Node) -> None:
+    seen: set[Hashable] = set()
+    for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                raise _problem(f"{key.value} is set twice; keep one", key.start_mark)
+            seen.add(key.value)
+
+
+def _problem(words: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=words, problem_mark=mark)

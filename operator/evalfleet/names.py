@@ -1,0 +1,41 @@
+"""Names of child resources. They are derived, so that making one twice fails instead of doubling it."""
+
+import re
+
+from evalfleet_api import GROUP
+from evalfleet_api.hashing import digest
+
+RUN_LABEL = f"{GROUP}/run"
+STAGE_LABEL = f"{GROUP}/stage"
+MODEL_LABEL = f"{GROUP}/model"
+TASK_LABEL = f"{GROUP}/task"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "evalfleet"}
+
+_MAX_LABEL = 63
+# Room for an attempt's suffix, and then for a pod's, within the 63 characters of a label value.
+_MAX_TASK_NAME = 48
+_HASH_LENGTH = 8
+
+
+def task_name(run: str, stage: str, model: str | None, identity: object) -> str:
+    """`identity` is whatever tells the task from all others, in any run of any name."""
+    room = _MAX_TASK_NAME - _HASH_LENGTH - 1
+    tail = _slug(f"{stage}-{model or ''}")[:24]
+    head = _slug(run)[: room - len(tail) - 1].rstrip("-") or "run"
+    return f"{head}-{tail.rstrip('-')}-{digest(identity)[:_HASH_LENGTH]}"
+
+
+def attempt_name(task: str, task_uid: str, number: int) -> str:
+    """A task that is deleted and made again starts at 1, and must not meet its forerunner's attempts."""
+    return f"{_slug(task)[:_MAX_TASK_NAME]}-{digest(task_uid)[:4]}-{number}"
+
+
+def label_value(text: str) -> str:
+    """The text itself where a label can hold it."""
+    if len(text) <= _MAX_LABEL and re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
+        return text
+    return f"{_slug(text)[: _MAX_LABEL - _HASH_LENGTH - 1]}-{digest(text)[:_HASH_LENGTH]}".lstrip("-")
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")

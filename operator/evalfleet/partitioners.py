@@ -1,0 +1,69 @@
+"""Cutting one model's unanswered rows into tasks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from math import ceil
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.reports import PairReport
+from evalfleet_api.stages import MAX_TASKS, Partitioner
+from evalfleet_api.work import MAX_SHARDS, Shard
+
+DEFAULT_MIN_TASK_SIZE = 16
+_MAX_SHARDS_OF_A_MODEL = 10 * MAX_TASKS
+
+Tasks = list[list[Shard]]
+
+
+def partition(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
+    """Every pending row is in exactly one task, and no task is empty."""
+    pending = [pair for pair in pairs if pair.pending_rows]
+    match settings.type:
+        case "Naive":
+            tasks = group([Shard(dataset=pair.dataset, end=pair.pending_rows) for pair in pending], settings)
+        case "NumWorker":
+            tasks = _num_worker(settings, pending)
+    if any(len(task) > MAX_SHARDS for task in tasks):
+        raise InvalidInputError(f"a task would get over {MAX_SHARDS:,} shards; make the partitioner's larger")
+    return tasks
+
+
+def group(shards: Sequence[Shard], settings: Partitioner | None) -> Tasks:
+    """The Naive partitioner: whole datasets, `n` to a task."""
+    size = (settings.n if settings else None) or 1
+    return [list(shards[start : start + size]) for start in range(0, len(shards), size)]
+
+
+def spread(workers: int, pairs: Sequence[PairReport]) -> Partitioner:
+    """The default: no more tasks than workers, and none so small that loading the model is all it does."""
+    rows = sum(pair.pending_rows for pair in pairs)
+    tasks = max(1, min(workers, rows // DEFAULT_MIN_TASK_SIZE))
+    # Each task gets the same share of every dataset, so they end together whatever a row costs.
+    splits = min(tasks, max(1, _MAX_SHARDS_OF_A_MODEL // len(pairs)))
+    return Partitioner(type="NumWorker", num_worker=tasks, num_split=splits, min_task_size=1)
+
+
+def _num_worker(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
+    workers = settings.num_worker or 8
+    splits = settings.num_split or workers
+    least = settings.min_task_size or DEFAULT_MIN_TASK_SIZE
+    shards = _bounded(
+        shard for pair in pairs for shard in _cut(pair, max(ceil(pair.pending_rows / splits), least))
+    )
+    if settings.strategy == "split":
+        return [[shard] for shard in shards]
+    return [shards[worker::workers] for worker in range(min(workers, len(shards)))]
+
+
+def _cut(pair: PairReport, step: int) -> Iterator[Shard]:
+    for start in range(0, pair.pending_rows, step):
+        yield Shard(dataset=pair.dataset, start=start, end=min(start + step, pair.pending_rows))
+
+
+def _bounded(shards: Iterator[Shard]) -> list[Shard]:
+    taken = list(islice(shards, _MAX_SHARDS_OF_A_MODEL + 1))
+    if len(taken) > _MAX_SHARDS_OF_A_MODEL:
+        raise InvalidInputError(
+            f"the partitioner cuts over {_MAX_SHARDS_OF_A_MODEL:,} shards for one model; make them larger"
+        )
+    return taken

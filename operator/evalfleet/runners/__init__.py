@@ -1,0 +1,1 @@
+"""Runners: the places where a task's attempts run."""

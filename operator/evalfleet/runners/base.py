@@ -1,0 +1,90 @@
+"""The contract of a runner: submit, poll in a batch, read state records, cancel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol, Self
+
+from evalfleet import names
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.stages import RunnerType
+from evalfleet_api.states import TaskState
+
+KILLED = "it was killed, perhaps for lack of memory"
+
+_attempt_name = lru_cache(maxsize=16384)(names.attempt_name)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    task: EvalTask
+    name: str
+
+    @classmethod
+    def current(cls, task: EvalTask) -> Self:
+        """The attempt that is out, or for a waiting task the next."""
+        return cls(task, _attempt_name(task.metadata.name, task.metadata.uid, task.status.attempt))
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Submitted, and not yet running."""
+
+    reason: str = "Starting"
+    message: str = "starting"
+    process: str | None = None
+
+
+@dataclass(frozen=True)
+class Running:
+    process: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    exit_code: int | None
+    # What the scheduler knows beyond the exit code, such as "it ran out of memory".
+    cause: str | None = None
+    # It was taken away (evicted, preempted, deleted) through no fault of its own.
+    disrupted: bool = False
+    process: str | None = None
+
+
+Observation = Queued | Running | Ended
+
+
+@dataclass(frozen=True)
+class Output:
+    """The end of what an attempt has written. It is untrusted."""
+
+    state: TaskState | None = None
+    last_line: str | None = None
+
+
+class NotNowError(Exception):
+    """The scheduler refused an attempt that it may take later, as when a quota is used up."""
+
+
+class Runner(Protocol):
+    @property
+    def type(self) -> RunnerType: ...
+
+    async def submit(self, attempt: Attempt, *, company: int) -> Queued | Running:
+        """Start an attempt under its name. Raises NotNowError, or PermanentError if it can never start.
+
+        `company` is how many of the run's tasks will compute at once, for a runner that shares out CPUs.
+        """
+
+    async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
+        """By name. Only an attempt that surely does not exist is left out: when in doubt, raise."""
+
+    async def read(self, attempt: Attempt, *, ended: bool) -> Output: ...
+
+    async def cancel(self, attempt: Attempt) -> None:
+        """Ask an attempt to save its answers and stop. One that is absent or over is no error."""
+
+    def read_interval(self, running: int) -> float:
+        """The seconds between two reads of one attempt, while so many run."""
+
+    def free_gpus(self) -> int | None:
+        """None where a scheduler does the queueing."""

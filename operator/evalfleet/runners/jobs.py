@@ -1,0 +1,202 @@
+"""The Job of an attempt, and what its pod says about the attempt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from evalfleet import names
+from evalfleet.runners.base import KILLED, Attempt, Ended, Observation, Queued, Running
+from evalfleet_api import API_VERSION, GROUP
+from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
+from evalfleet_api.text import one_line
+from evalfleet_api.work import TaskFile
+
+Body = Mapping[str, Any]
+
+CONTAINER = "task"
+GPU_RESOURCE = "nvidia.com/gpu"
+VOLUME_ROOT = "/volume"
+
+_TASK_ANNOTATION = f"{GROUP}/task-file"
+_TASK_FOLDER = "/etc/evalfleet"
+_USER = 65532
+# Past its grace period by this much, a pod is on a node that no longer answers.
+_SILENT_NODE = timedelta(seconds=60)
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+@dataclass(frozen=True)
+class TaskImage:
+    name: str
+    pull_policy: str | None = None
+
+
+def build_job(attempt: Attempt, image: TaskImage) -> dict[str, Any]:
+    task = attempt.task
+    pod = layer_pods(_defaults(image, task.spec.runner.claim_name), task.spec.runner.pod)
+    ours = names.MANAGED_BY | task.metadata.labels | {names.TASK_LABEL: names.label_value(task.metadata.name)}
+    labels = (pod.labels or {}) | ours
+    # An annotation reaches the container as it is. In a command or a variable, $(NAME) would be expanded.
+    file = TaskFile.of(task.spec, name=attempt.name, root=VOLUME_ROOT).model_dump_json(exclude_none=True)
+    owner = {
+        "apiVersion": API_VERSION,
+        "kind": "EvalTask",
+        "name": task.metadata.name,
+        "uid": task.metadata.uid,
+    }
+    settings = pod.dump()
+    gpus = {GPU_RESOURCE: str(task.spec.gpus)}
+    container = {
+        "name": CONTAINER,
+        "command": ["evalfleet-task", f"{_TASK_FOLDER}/task.json", "--state-to-log"],
+        "workingDir": VOLUME_ROOT,
+        "resources": layer_maps(
+            pod.resources or {}, {"requests": gpus, "limits": gpus} if task.spec.gpus else {}
+        ),
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+    } | _pick(settings, "image", "imagePullPolicy", "env", "envFrom", "volumeMounts")
+    placement = ("nodeSelector", "affinity", "tolerations", "priorityClassName", "runtimeClassName")
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": attempt.name,
+            "namespace": task.metadata.namespace,
+            "labels": labels,
+            "ownerReferences": [owner | {"controller": True, "blockOwnerDeletion": True}],
+        },
+        "spec": {
+            # One pod for each attempt: retries are decided above the runners, the same for all.
+            "backoffLimit": 0,
+            "template": {
+                "metadata": {
+                    "labels": labels,
+                    "annotations": (pod.annotations or {}) | {_TASK_ANNOTATION: file},
+                },
+                "spec": {
+                    "restartPolicy": "Never",
+                    "automountServiceAccountToken": False,
+                    "enableServiceLinks": False,
+                    "containers": [container],
+                }
+                | _pick(
+                    settings,
+                    *placement,
+                    "serviceAccountName",
+                    "securityContext",
+                    "imagePullSecrets",
+                    "volumes",
+                ),
+            },
+        },
+    }
+
+
+def observe_job(job: Body, pods: Sequence[Body], now: datetime) -> Observation:
+    """The pod knows more than its Job, and knows it sooner. The Job speaks when the pod is gone."""
+    pod = newest(pods)
+    if pod is not None:
+        return _observe_pod(pod, now)
+    if _condition(job, "Complete"):
+        return Ended(0)
+    if _condition(job, "Failed") or _condition(job, "FailureTarget"):
+        return Ended(None, "its pod was deleted", disrupted=True)
+    if job["spec"].get("suspend"):
+        return Queued("Suspended", "its Job is suspended, as by a queue")
+    return Queued()
+
+
+def newest(pods: Sequence[Body]) -> Body | None:
+    return max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+
+
+def _observe_pod(pod: Body, now: datetime) -> Observation:
+    name, status = pod["metadata"]["name"], pod.get("status", {})
+    container: Body = next(
+        (item for item in status.get("containerStatuses", []) if item["name"] == CONTAINER), {}
+    )
+    state = container.get("state", {})
+    deleted = pod["metadata"].get("deletionTimestamp")
+    disruption = _condition(pod, "DisruptionTarget")
+    taken = None
+    if disruption:
+        why = one_line(disruption.get("message") or disruption.get("reason", ""), 300)
+        taken = f"its pod was evicted ({why})"
+    elif deleted:
+        taken = "its pod was deleted"
+
+    # A sidecar that was injected may keep the pod running after the task has ended.
+    if end := state.get("terminated"):
+        code = end.get("exitCode")
+        return Ended(
+            code, taken or _cause(end, status), disrupted=code != 0 and taken is not None, process=name
+        )
+    if status.get("phase") == "Succeeded":
+        return Ended(0, process=name)
+    if status.get("phase") == "Failed":
+        return Ended(None, taken or _cause({}, status), disrupted=taken is not None, process=name)
+    if deleted and now - datetime.fromisoformat(deleted) > _SILENT_NODE:
+        return Ended(None, "its pod was deleted, and its node does not answer", disrupted=True, process=name)
+    if "running" in state:
+        return Running(name)
+    waiting = state.get("waiting", {})
+    if waiting.get("reason", _ORDINARY_WAITS[0]) not in _ORDINARY_WAITS:
+        return Queued(waiting["reason"], one_line(waiting.get("message") or waiting["reason"], 500), name)
+    if unscheduled := _condition(pod, "PodScheduled", "False"):
+        return Queued(
+            unscheduled.get("reason") or "Unschedulable", one_line(unscheduled.get("message", ""), 500), name
+        )
+    return Queued(process=name)
+
+
+def _cause(end: Body, pod_status: Body) -> str | None:
+    if end.get("reason") == "OOMKilled":
+        return "it ran out of memory; raise pod.resources.limits.memory"
+    if words := pod_status.get("message") or end.get("message"):
+        return one_line(words, 500)
+    # Some runtimes report a container that was killed for memory as a plain error.
+    return KILLED if end.get("exitCode") == 137 else pod_status.get("reason")
+
+
+def _condition(resource: Body, kind: str, status: str = "True") -> Body | None:
+    conditions = resource.get("status", {}).get("conditions") or []
+    return next((item for item in conditions if item["type"] == kind and item["status"] == status), None)
+
+
+def _pick(settings: Body, *fields: str) -> dict[str, Any]:
+    return {field: settings[field] for field in fields if field in settings}
+
+
+def _defaults(image: TaskImage, claim: str | None) -> PodSettings:
+    """Enough for Pod Security `restricted`, with a read-only root."""
+    source = {"fieldRef": {"fieldPath": f"metadata.annotations['{_TASK_ANNOTATION}']"}, "path": "task.json"}
+    volumes: dict[str, dict[str, Any]] = {
+        VOLUME_ROOT: {"name": "evalfleet-volume", "persistentVolumeClaim": {"claimName": claim}},
+        _TASK_FOLDER: {"name": "evalfleet-task", "downwardAPI": {"items": [source]}},
+        "/tmp": {"name": "evalfleet-tmp", "emptyDir": {}},
+        "/dev/shm": {"name": "evalfleet-shm", "emptyDir": {"medium": "Memory"}},
+    }
+    return PodSettings.model_validate(
+        {
+            "image": image.name,
+            "imagePullPolicy": image.pull_policy,
+            # torch asks for the user's name, which an arbitrary UID lacks.
+            "env": [{"name": "HOME", "value": "/tmp"}, {"name": "USER", "value": "evalfleet"}],
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _USER,
+                "runAsGroup": _USER,
+                "fsGroup": _USER,
+                # Otherwise every pod would first walk the whole volume, weights and all.
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "volumes": list(volumes.values()),
+            "volumeMounts": [{"name": volume["name"], "mountPath": path} for path, volume in volumes.items()],
+        }
+    )

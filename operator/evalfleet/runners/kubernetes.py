@@ -1,0 +1,153 @@
+"""The Kubernetes runner: each attempt is a Job."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from evalfleet.cluster.api import JOBS, PODS, Api, ApiError, Body, Kind
+from evalfleet.cluster.cache import Cache
+from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Queued
+from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, newest, observe_job
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.stages import RunnerType
+from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_state
+from evalfleet_api.text import one_line
+
+_EVENTS = Kind("", "v1", "events")
+_READS_PER_SECOND = 5
+_SHORTEST_READ_INTERVAL = 2.0
+# The kubelet counts a long line as one for each 16 KiB, so the last record may take sixty.
+_TAIL_LINES = {False: 20, True: 150}
+# A start that takes longer has a cause, which only Events tell: a quota, Pod Security, a missing Secret.
+_SLOW_START_SECONDS = 8
+_EVENT_READS_PER_SECOND = 1
+
+log = logging.getLogger(__name__)
+
+
+class KubernetesRunner:
+    type: RunnerType = "Kubernetes"
+
+    def __init__(self, api: Api, jobs: Cache[Body], pods: Cache[Body], image: TaskImage) -> None:
+        """Jobs are grouped by their task's uid, and pods by their Job's."""
+        self._api = api
+        self._jobs = jobs
+        self._pods = pods
+        self._image = image
+        self._slow_starts: dict[str, tuple[float, Queued | None]] = {}
+
+    async def submit(self, attempt: Attempt, *, company: int) -> Queued:
+        namespace = attempt.task.metadata.namespace
+        try:
+            self._jobs.put(await self._api.create(JOBS, namespace, build_job(attempt, self._image)))
+        except ApiError as error:
+            if error.status in (400, 413, 422):
+                raise PermanentError(
+                    f"Kubernetes refused the task's Job; mend the run's pod settings: {error}"
+                ) from error
+            if error.status == 403:
+                raise NotNowError(f"Kubernetes refused the task's Job: {error}") from error
+            if error.status != 409:
+                raise
+            await self._refresh(attempt)
+            if self._job(attempt) is None:
+                raise NotNowError(f"a Job named {attempt.name} is in the way; delete it") from error
+        return Queued()
+
+    async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
+        now = datetime.now(UTC)
+        seen: dict[str, Observation] = {}
+        for attempt in attempts:
+            observation = self._observe(attempt, now)
+            # Before an attempt is given up for gone, the server is asked: the watches may be behind.
+            if attempt.task.status.active and (observation is None or _ended_without_pod(observation)):
+                await self._refresh(attempt)
+                observation = self._observe(attempt, now)
+            if isinstance(observation, Queued) and observation.reason == "Starting":
+                observation = await self._explain(attempt, observation)
+            else:
+                self._slow_starts.pop(attempt.name, None)
+            if observation is not None:
+                seen[attempt.name] = observation
+        return seen
+
+    async def read(self, attempt: Attempt, *, ended: bool) -> Output:
+        pod = self._pod(attempt)
+        if pod is None:
+            return Output()
+        namespace, name = attempt.task.metadata.namespace, pod["metadata"]["name"]
+        try:
+            text = await self._api.log(namespace, name, CONTAINER, _TAIL_LINES[ended], 4 * MAX_RECORD_BYTES)
+        except (ApiError, ConnectionError) as error:
+            log.debug("The log of %s/%s cannot be read: %s", namespace, name, error)
+            return Output(last_line=one_line(f"the log of pod {name} cannot be read: {error}", 500))
+        return Output(last_state(text, mark=MARK), last_log_line(text))
+
+    async def cancel(self, attempt: Attempt) -> None:
+        if job := self._job(attempt):
+            await self._api.delete(JOBS, job["metadata"])
+
+    def read_interval(self, running: int) -> float:
+        return max(_SHORTEST_READ_INTERVAL, running / _READS_PER_SECOND)
+
+    def free_gpus(self) -> None:
+        return None
+
+    def _job(self, attempt: Attempt) -> Body | None:
+        owned = self._jobs.group(attempt.task.metadata.uid)
+        return next((job for job in owned if job["metadata"]["name"] == attempt.name), None)
+
+    def _pod(self, attempt: Attempt) -> Body | None:
+        job = self._job(attempt)
+        return job and newest(self._pods.group(job["metadata"]["uid"]))
+
+    def _observe(self, attempt: Attempt, now: datetime) -> Observation | None:
+        job = self._job(attempt)
+        return None if job is None else observe_job(job, self._pods.group(job["metadata"]["uid"]), now)
+
+    async def _refresh(self, attempt: Attempt) -> None:
+        namespace = attempt.task.metadata.namespace
+        job = await self._api.get(JOBS, namespace, attempt.name)
+        if job is not None:
+            self._jobs.put(job)
+            selector = f"batch.kubernetes.io/controller-uid={job['metadata']['uid']}"
+            for pod in (await self._api.list(PODS, namespace, labelSelector=selector)).items:
+                self._pods.put(pod)
+
+    async def _explain(self, attempt: Attempt, queued: Queued) -> Queued:
+        now = time.monotonic()
+        checked, cause = self._slow_starts.setdefault(attempt.name, (now, None))
+        if now - checked > max(_SLOW_START_SECONDS, len(self._slow_starts) / _EVENT_READS_PER_SECOND):
+            cause = await self._last_warning(attempt)
+            self._slow_starts[attempt.name] = (now, cause)
+            # Attempts that were deleted while they started are never polled again.
+            self._slow_starts = {
+                name: entry for name, entry in self._slow_starts.items() if now - entry[0] < 7200
+            }
+        return cause if cause and cause.process == queued.process else queued
+
+    async def _last_warning(self, attempt: Attempt) -> Queued | None:
+        pod = self._pod(attempt)
+        subject = pod or self._job(attempt)
+        assert subject is not None
+        selector = f"involvedObject.uid={subject['metadata']['uid']},type=Warning"
+        try:
+            events = (
+                await self._api.list(_EVENTS, attempt.task.metadata.namespace, fieldSelector=selector)
+            ).items
+        except ApiError as error:
+            log.debug("The events of %s cannot be read: %s", attempt.name, error)
+            return None
+        # A pod that is starting has been scheduled, so that complaint is over.
+        events = [event for event in events if event.get("reason") != "FailedScheduling"]
+        event = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
+        if event is None:
+            return None
+        queued = Queued(one_line(event.get("reason", "Warning"), 64), one_line(event.get("message", ""), 700))
+        return replace(queued, process=pod["metadata"]["name"]) if pod else queued
+
+
+def _ended_without_pod(observation: Observation) -> bool:
+    return isinstance(observation, Ended) and observation.process is None

@@ -1,0 +1,1 @@
+"""`evalfleet run`: the same controllers, with the resources in this process and no cluster."""

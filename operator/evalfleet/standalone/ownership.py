@@ -1,0 +1,30 @@
+"""One live run owns an experiment."""
+
+import fcntl
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.text import one_line
+
+
+@contextmanager
+def own(directory: Path) -> Iterator[None]:
+    """The kernel frees the lock when its process dies, so after `kill -9` the next run need not wait."""
+    with (directory / ".lock").open("a+", encoding="utf-8", errors="replace") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            owner = one_line(file.read(200), 200) or "another run"
+            raise PermanentError(f"{directory} is in use by {owner}; wait for it, or stop it") from None
+        except OSError:
+            # Some network file systems have no locks. Two runs would repeat work there, but lose none.
+            pass
+        with suppress(OSError):
+            file.truncate(0)
+            os.write(file.fileno(), f"process {os.getpid()} on {socket.gethostname()}".encode())
+        yield

@@ -1,0 +1,47 @@
+"""One EvalRun and its EvalTasks, kept in memory."""
+
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from evalfleet.controllers.resources import RunKey, StaleError
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+
+
+class MemoryResources:
+    def __init__(self, run: EvalRun, on_change: Callable[[RunKey], None]) -> None:
+        self.key = RunKey(run.metadata.namespace, run.metadata.name)
+        self.current = run
+        self._tasks: dict[str, EvalTask] = {}
+        self._on_change = on_change
+
+    def run(self, key: RunKey) -> EvalRun:
+        return self.current
+
+    def runs(self, namespace: str) -> list[EvalRun]:
+        return [self.current]
+
+    def tasks(self, key: RunKey) -> list[EvalTask]:
+        return list(self._tasks.values())
+
+    async def create_task(self, task: EvalTask) -> None:
+        if task.metadata.name in self._tasks:
+            raise StaleError(f"task {task.metadata.name} exists")
+        stamps = {"uid": str(uuid.uuid4()), "creation_timestamp": datetime.now(UTC)}
+        self._put(task.model_copy(update={"metadata": task.metadata.model_copy(update=stamps)}))
+
+    async def delete_task(self, task: EvalTask) -> None:
+        self._tasks.pop(task.metadata.name, None)
+        self._on_change(self.key)
+
+    async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
+        self.current = run.model_copy(update={"status": status})
+        self._on_change(self.key)
+
+    async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        self._put(task.model_copy(update={"status": status}))
+
+    def _put(self, task: EvalTask) -> None:
+        self._tasks[task.metadata.name] = task
+        self._on_change(self.key)

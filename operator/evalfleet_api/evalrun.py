@@ -1,0 +1,192 @@
+"""The EvalRun resource: what a user asks for, and how far it has come."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.meta import Conditions, Metadata
+from evalfleet_api.models import Model
+from evalfleet_api.schema import (
+    MAX_DATASETS,
+    MAX_MODELS,
+    MAX_PAIRS,
+    MAX_SPEC_BYTES,
+    Line,
+    Name,
+    Record,
+    Settings,
+    require_distinct,
+    rules,
+)
+from evalfleet_api.stages import EvalStage, InferStage, Runner, layer_runners
+from evalfleet_api.summary import Score
+
+LATEST = "latest"
+MAX_STATUS_SCORES = 1000
+
+_BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+NEEDS_A_CLAIM = "on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files"
+
+
+def _experiment_as_typed(value: object) -> object:
+    """Unquoted, 20260903_120000 is a number to YAML, and arrives without its underscore."""
+    if not isinstance(value, int) or isinstance(value, bool):
+        return value
+    digits = str(value)
+    return f"{digits[:8]}_{digits[8:]}" if len(digits) == 14 else digits
+
+
+ExperimentName = Annotated[
+    Name, BeforeValidator(_experiment_as_typed), WithJsonSchema({"x-kubernetes-int-or-string": True})
+]
+
+
+class Storage(Settings):
+    """Where the run reads and writes. It cannot be changed afterwards."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(("self == oldSelf", "storage cannot be changed; make a new run"))
+    )
+
+    claim_name: str | None = Field(
+        None,
+        max_length=253,
+        pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$",
+        description="A PersistentVolumeClaim in the run's namespace. Relative paths start at its root. "
+        "`evalfleet run` ignores it, and starts them at the manifest.",
+    )
+    work_dir: Line | None = Field(None, description="The folder of experiments. Default: outputs/<run name>.")
+
+
+class EvalRunSpec(Settings):
+    """Every model is evaluated on every dataset."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(("has(self.storage) && has(self.storage.claimName)", NEEDS_A_CLAIM))
+    )
+
+    models: list[Model] = Field(
+        min_length=1, max_length=MAX_MODELS, description="The models to evaluate.", json_schema_extra=_BY_NAME
+    )
+    datasets: list[Dataset] = Field(min_length=1, max_length=MAX_DATASETS, description="What to ask them.")
+    runner: Runner | None = None
+    infer: InferStage | None = None
+    eval: EvalStage | None = None
+    storage: Storage | None = None
+    experiment: ExperimentName | None = Field(
+        None,
+        description="A directory under workDir to create or continue, or `latest`. Default: a new timestamp.",
+    )
+    seed: int = Field(0, ge=0, lt=2**53, description="Sampling and random examples derive from it.")
+
+    @property
+    def infer_runner(self) -> Runner:
+        return layer_runners(self.runner, self.infer.runner if self.infer else None)
+
+    @property
+    def eval_runner(self) -> Runner:
+        return layer_runners(self.runner, self.eval.runner if self.eval else None)
+
+    def work_dir(self, run_name: str) -> str:
+        return (self.storage and self.storage.work_dir) or f"outputs/{run_name}"
+
+    def model(self, name: str) -> Model:
+        return next(model for model in self.models if model.name == name)
+
+    def dataset(self, name: str) -> Dataset:
+        return next(dataset for dataset in self.datasets if dataset.name == name)
+
+    @model_validator(mode="after")
+    def _is_within_limits(self) -> Self:
+        require_distinct((model.name for model in self.models), "model")
+        require_distinct((dataset.name for dataset in self.datasets), "dataset")
+        if len(self.models) * len(self.datasets) > MAX_PAIRS:
+            raise ValueError(f"a run takes at most {MAX_PAIRS:,} pairs of model and dataset; split it")
+        if len(self.model_dump_json(exclude_none=True).encode()) > MAX_SPEC_BYTES:
+            raise ValueError(f"a spec takes at most {MAX_SPEC_BYTES:,} bytes; move long text into the data")
+        return self
+
+    @model_validator(mode="after")
+    def _every_model_can_run(self) -> Self:
+        cap = self.infer_runner.max_gpus
+        ranked = next((dataset.name for dataset in self.datasets if dataset.ranks_choices), None)
+        for model in self.models:
+            if cap is not None and model.gpus > cap:
+                raise ValueError(
+                    f"model {model.name} has gpus: {model.gpus}, but maxGPUs is {cap}; raise that"
+                )
+            if ranked and model.open_ai:
+                raise ValueError(
+                    f"dataset {ranked} has method LogLikelihood, which the Chat API of model {model.name} "
+                    "cannot answer; use method Generate with the Option scorer"
+                )
+        return self
+
+
+RunPhase = Literal["Planning", "Inferring", "Evaluating", "Summarizing", "Succeeded", "Failed"]
+
+
+class Launch(Record):
+    """One planning of the run. Editing the spec begins another."""
+
+    number: int = Field(description="Counted from 1.")
+    plan: str = Field(description="The plan's id, and its folder under configs/.")
+    spec_digest: str = Field(description="A hash of what was asked for.")
+    requested_experiment: str | None = Field(None, description="spec.experiment at the time.")
+
+
+class RequestCounts(Record):
+    """A request is one generation, or one choice to score."""
+
+    total: int = Field(description="Requests that the run's scores need.")
+    reused: int = Field(description="Those that were answered before this launch.")
+    done: int = Field(description="Those that are answered, the reused included.")
+
+
+class TaskCounts(Record):
+    """The tasks of the current plan, with those that are yet to be created."""
+
+    total: int = Field(description="All tasks.")
+    running: int = Field(description="Tasks with a running process.")
+    succeeded: int = Field(description="Tasks that ended well.")
+    failed: int = Field(description="Tasks that failed for good.")
+
+
+class EvalRunStatus(Record):
+    """How far the run has come."""
+
+    observed_generation: int = Field(-1, description="The generation of the spec that this describes.")
+    conditions: Conditions = []
+    phase: RunPhase | None = Field(None, description="For display. Programs should read the conditions.")
+    reason: str | None = Field(None, description="What is happening or what went wrong, as one word.")
+    message: str | None = Field(None, description="The same in words.")
+    launch: Launch | None = None
+    experiment: str | None = Field(None, description="The experiment that the run owns.")
+    directory: str | None = Field(None, description="The experiment's directory, from the volume's root.")
+    progress: str | None = Field(None, description="Requests answered, of all requests.")
+    requests: RequestCounts | None = None
+    tasks: TaskCounts | None = None
+    scores: list[Score] = Field(
+        [], description=f"The first {MAX_STATUS_SCORES} scores. The summary file has them all."
+    )
+    summary: str | None = Field(None, description="The summary file, from the experiment's directory.")
+    warnings: list[str] = Field([], description="What makes a score doubtful.")
+    start_time: datetime | None = Field(None, description="When the current launch began.")
+    completion_time: datetime | None = Field(None, description="When it ended.")
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class EvalRun(Record):
+    """Evaluates models on datasets. Deleting it removes its tasks and pods, and keeps its files."""
+
+    kind: Literal["EvalRun"] = "EvalRun"
+    metadata: Metadata
+    # The API server cannot check everything, so a stored run may have a problem in place of a spec.
+    spec: EvalRunSpec | None
+    problem: str | None = None
+    status: EvalRunStatus = EvalRunStatus()

@@ -1,0 +1,75 @@
+"""The EvalTask resource: one piece of a run's work, and its attempts."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from evalfleet_api.meta import Conditions, Metadata
+from evalfleet_api.pods import PodSettings
+from evalfleet_api.schema import Record
+from evalfleet_api.stages import RunnerType
+from evalfleet_api.states import TaskState
+from evalfleet_api.work import Work
+
+
+class TaskRunner(Record):
+    """The run's runner settings, resolved for this task."""
+
+    type: RunnerType = Field(description="What runs the attempts.")
+    retry: int = Field(ge=0, description="How many failed attempts are followed by another.")
+    worker_pools: dict[str, int] = Field(
+        description="The pools of workers that the task needs a place in, with the size of each."
+    )
+    max_gpus: int | None = Field(None, alias="maxGPUs", description="The most GPUs of the run at once.")
+    claim_name: str | None = Field(None, description="The claim that holds the run's files.")
+    pod: PodSettings | None = None
+
+
+class EvalTaskSpec(Work):
+    """A plan id and ranges, and where to run them. The run controller writes it."""
+
+    position: int = Field(0, description="Among a stage's tasks, the lowest starts first.")
+    gpus: int = Field(0, ge=0, description="The GPUs that an attempt asks for.")
+    computes: bool = Field(False, description="Whether the task runs a model itself, and so keeps CPUs busy.")
+    runner: TaskRunner
+
+
+# Waiting: no attempt is out. Queued: one is submitted, and has no process yet.
+TaskPhase = Literal["Waiting", "Queued", "Running", "Succeeded", "Failed"]
+
+
+class EvalTaskStatus(Record):
+    """How far the task has come."""
+
+    observed_generation: int = Field(-1, description="The generation of the spec that this describes.")
+    conditions: Conditions = []
+    phase: TaskPhase = Field("Waiting", description="Waiting for its turn, Queued by the scheduler, and on.")
+    reason: str | None = Field(None, description="What is happening or what went wrong, as one word.")
+    message: str | None = Field(None, description="The same in words.")
+    attempt: int = Field(1, description="The number of the current attempt, or of the next while waiting.")
+    failures: int = Field(0, description="Attempts that failed. Evictions are not among them.")
+    last_error: str | None = Field(None, description="How the attempt before this one ended.")
+    not_before: datetime | None = Field(None, description="The next attempt waits until then.")
+    process: str | None = Field(None, description="The attempt's pod or process id.")
+    progress: str | None = Field(None, description="Requests answered or rows graded, of the task's total.")
+    state: TaskState | None = None
+    start_time: datetime | None = Field(None, description="When the current attempt began to run.")
+    completion_time: datetime | None = Field(None, description="When the task ended.")
+
+    @property
+    def active(self) -> bool:
+        return self.phase in ("Queued", "Running")
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class EvalTask(Record):
+    """One piece of an EvalRun's work. The operator makes these; a deleted one is made again."""
+
+    kind: Literal["EvalTask"] = "EvalTask"
+    metadata: Metadata
+    spec: EvalTaskSpec
+    status: EvalTaskStatus = EvalTaskStatus()

@@ -1,0 +1,92 @@
+"""The parts that every Kubernetes resource has."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from evalfleet_api.schema import Record
+
+MAX_MESSAGE_LENGTH = 4000
+
+Truth = Literal["True", "False", "Unknown"]
+
+
+class OwnerReference(Record):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool | None = None
+    block_owner_deletion: bool | None = None
+
+
+class Metadata(Record):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 1
+    resource_version: str | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[OwnerReference] = []
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+    @property
+    def deleting(self) -> bool:
+        return self.deletion_timestamp is not None
+
+
+class Condition(Record):
+    """One aspect of the resource's state."""
+
+    type: str = Field(max_length=64, description="Succeeded; or Finished, which is True on any ending.")
+    status: Truth = Field(description="Succeeded is Unknown until the end.")
+    reason: str = Field(description="The cause, as one word.")
+    message: str = Field(description="The cause, in words.")
+    last_transition_time: datetime = Field(description="When the status last changed.")
+    observed_generation: int = Field(description="The generation of the spec that this describes.")
+
+
+Conditions = Annotated[
+    list[Condition],
+    Field(
+        max_length=16,
+        description="Wait for Finished, then read Succeeded.",
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    ),
+]
+
+
+def outcome_conditions(
+    previous: Iterable[Condition],
+    *,
+    succeeded: bool | None,
+    reason: str,
+    message: str,
+    generation: int,
+    now: datetime,
+) -> list[Condition]:
+    """Succeeded and Finished. A transition time moves only when its status does."""
+    since = {(condition.type, condition.status): condition.last_transition_time for condition in previous}
+    statuses: dict[str, Truth] = {
+        "Succeeded": "Unknown" if succeeded is None else "True" if succeeded else "False",
+        "Finished": "False" if succeeded is None else "True",
+    }
+    return [
+        Condition(
+            type=kind,
+            status=status,
+            reason=reason,
+            message=message,
+            last_transition_time=since.get((kind, status), now.replace(microsecond=0)),
+            observed_generation=generation,
+        )
+        for kind, status in statuses.items()
+    ]

@@ -1,0 +1,75 @@
+"""What Plan and Summarize tell the run controller, which cannot read the run's storage."""
+
+import base64
+import hashlib
+import zlib
+from typing import Literal, TypeVar
+
+from pydantic import Field
+
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.schema import Name, Record
+from evalfleet_api.summary import Summary
+
+# A report is stored in its EvalTask, and the API server takes 1.5 MiB for a whole resource.
+MAX_PACKED_BYTES = 700_000
+_MAX_UNPACKED_BYTES = 16_000_000
+
+
+class PairReport(Record):
+    """What is left to do for one model on one dataset."""
+
+    model: Name
+    dataset: Name
+    rows: int = Field(ge=0)
+    requests: int = Field(ge=0)
+    pending_rows: int = Field(ge=0)
+    pending_requests: int = Field(ge=0)
+    # Prompt tokens, counting a shared prefix once, plus the most that can be generated.
+    pending_tokens: int = Field(ge=0)
+    # Whether the stored result is complete and belongs to exactly these rows, answers and scorer.
+    scored: bool = False
+
+
+class PlanReport(Record):
+    format_version: Literal[1] = 1
+    experiment: Name
+    pairs: list[PairReport]
+    # Models that cannot run, and why. The others go on without them.
+    problems: list[str] = []
+    warnings: list[str] = []
+
+
+class SummaryReport(Record):
+    format_version: Literal[1] = 1
+    file: str
+    summary: Summary
+
+
+class PackedReport(Record):
+    """A report, compressed for its way through a log."""
+
+    sha256: str = Field(max_length=64, description="The checksum of the JSON.")
+    data: str = Field(max_length=MAX_PACKED_BYTES, description="JSON, compressed by zlib, in base64.")
+
+
+Report = TypeVar("Report", bound=Record)
+
+
+def pack(report: Record) -> PackedReport:
+    raw = report.model_dump_json().encode()
+    data = base64.b64encode(zlib.compress(raw)).decode()
+    if len(raw) > _MAX_UNPACKED_BYTES or len(data) > MAX_PACKED_BYTES:
+        raise PermanentError("the run's report is too large; spread its models over several runs")
+    return PackedReport(sha256=hashlib.sha256(raw).hexdigest(), data=data)
+
+
+def unpack(packed: PackedReport, kind: type[Report]) -> Report:
+    """Raises ValueError for a report that is damaged, oversized or of another kind."""
+    try:
+        raw = zlib.decompressobj().decompress(base64.b64decode(packed.data), _MAX_UNPACKED_BYTES)
+    except zlib.error as error:
+        raise ValueError(str(error)) from error
+    if hashlib.sha256(raw).hexdigest() != packed.sha256:
+        raise ValueError("its checksum does not match")
+    return kind.model_validate_json(raw)

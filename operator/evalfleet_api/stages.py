@@ -1,0 +1,130 @@
+"""How a stage's work is cut into tasks, and where those run."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from evalfleet_api.pods import PodSettings, layer_pods
+from evalfleet_api.schema import Settings, rules
+
+MAX_TASKS = 5000
+DEFAULT_WORKERS = 16
+DEFAULT_RETRY = 2
+
+RunnerType = Literal["Kubernetes", "Local"]
+
+_ARGUMENTS = {
+    "Naive": ("n",),
+    "NumWorker": ("numWorker", "numSplit", "minTaskSize", "strategy"),
+}
+_ALL_ARGUMENTS = sorted({name for names in _ARGUMENTS.values() for name in names})
+_EVAL_IS_WHOLE = "a score is taken over a whole dataset, so eval cannot split one; use the Naive partitioner"
+
+
+def _takes_only(kind: str) -> str:
+    return f"the {kind} partitioner takes only {', '.join(_ARGUMENTS[kind])}"
+
+
+def _argument_rule(kind: str) -> tuple[str, str]:
+    foreign = " || ".join(f"has(self.{name})" for name in _ALL_ARGUMENTS if name not in _ARGUMENTS[kind])
+    return f"self.type != '{kind}' || !({foreign})", _takes_only(kind)
+
+
+class Partitioner(Settings):
+    """How each model's unanswered rows are cut into tasks. It never changes a prompt or a score."""
+
+    model_config = ConfigDict(json_schema_extra=rules(*map(_argument_rule, _ARGUMENTS)))
+
+    type: Literal["Naive", "NumWorker"] = Field(
+        description="Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks."
+    )
+    n: int | None = Field(None, ge=1, description="Naive: datasets in one task. Default: 1.")
+    unquoted_n: int | None = Field(
+        None,
+        alias="false",
+        ge=1,
+        description="The same as n. kubectl reads an unquoted key n as false, and sends it under this name.",
+    )
+    num_worker: int | None = Field(
+        None, ge=1, le=MAX_TASKS, description="NumWorker: tasks for each model. Default: 8."
+    )
+    num_split: int | None = Field(
+        None, ge=1, le=MAX_TASKS, description="NumWorker: shards of each dataset. Default: numWorker."
+    )
+    min_task_size: int | None = Field(
+        None, ge=1, description="NumWorker: the fewest rows in a shard, but for the last. Default: 16."
+    )
+    strategy: Literal["heuristic", "split"] | None = Field(
+        None, description="heuristic (default) combines shards into tasks. split makes a task of each."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_n(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "false" in data:
+            return {"n": data["false"]} | {key: value for key, value in data.items() if key != "false"}
+        return data
+
+    @model_validator(mode="after")
+    def _arguments_suit_the_type(self) -> Self:
+        if set(self.dump()) - {"type", *_ARGUMENTS[self.type]}:
+            raise ValueError(_takes_only(self.type))
+        return self
+
+
+class Runner(Settings):
+    """Where tasks run, and how many at once."""
+
+    type: RunnerType | None = Field(
+        None, description="Default: Kubernetes under the operator, and Local under `evalfleet run`."
+    )
+    max_num_workers: int | None = Field(
+        None, ge=1, le=MAX_TASKS, description=f"The most tasks at once. Default: {DEFAULT_WORKERS}."
+    )
+    max_gpus: int | None = Field(
+        None, alias="maxGPUs", ge=0, description="The most GPUs that the run asks for at once."
+    )
+    retry: int | None = Field(
+        None,
+        ge=0,
+        le=100,
+        description=f"How often a failed task is started again. Default: {DEFAULT_RETRY}. "
+        "An eviction does not count, and a permanent error is not retried.",
+    )
+    pod: PodSettings | None = None
+
+
+def layer_runners(under: Runner | None, over: Runner | None) -> Runner:
+    layers = [runner for runner in (under, over) if runner]
+    fields = {name: value for runner in layers for name, value in runner.dump().items()}
+    return Runner.model_validate(fields | {"pod": layer_pods(*(runner.pod for runner in layers))})
+
+
+class InferStage(Settings):
+    """The stage that asks the models."""
+
+    partitioner: Partitioner | None = Field(
+        None, description="Default: as many tasks for a model as there are workers to gain from."
+    )
+    runner: Runner | None = Field(None, description="Laid over spec.runner.")
+    task: Literal["Infer"] | None = Field(None, description="The kind of task.")
+
+
+class EvalStage(Settings):
+    """The stage that grades the answers. Planning and summarising use its runner too."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("!has(self.partitioner) || self.partitioner.type == 'Naive'", _EVAL_IS_WHOLE)
+        )
+    )
+
+    partitioner: Partitioner | None = Field(None, description="Default: a task for each model and dataset.")
+    runner: Runner | None = Field(None, description="Laid over spec.runner.")
+    task: Literal["Eval"] | None = Field(None, description="The kind of task.")
+
+    @model_validator(mode="after")
+    def _keeps_datasets_whole(self) -> Self:
+        if self.partitioner and self.partitioner.type != "Naive":
+            raise ValueError(_EVAL_IS_WHOLE)
+        return self

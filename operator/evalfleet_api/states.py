@@ -1,0 +1,88 @@
+"""State records: whole snapshots of a task, one to a line, in a file or among a pod's log lines.
+
+They come from a process that may run users' code, so every field is bounded and a bad line is skipped.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from evalfleet_api.meta import MAX_MESSAGE_LENGTH
+from evalfleet_api.reports import MAX_PACKED_BYTES, PackedReport
+from evalfleet_api.schema import MAX_DATASETS, Record
+from evalfleet_api.text import one_line, printable
+
+MARK = "#evalfleet-state "
+MAX_RECORD_BYTES = MAX_PACKED_BYTES + 250_000
+
+Activity = Literal[
+    "not start",
+    "planning",
+    "loading model",
+    "inferencing",
+    "evaluating",
+    "summarizing",
+    "finish",
+    "failed",
+    "interrupted",
+]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Amount = Annotated[float, Field(ge=0, lt=1e15)]
+Text = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: one_line(text, 1024))]
+Extra = Annotated[
+    dict[Annotated[str, Field(pattern=r"^[\w .-]{1,32}$")], Count],
+    Field(max_length=16, description="Further counts, such as POST, RECV, FINISH and FAIL."),
+]
+
+
+class DatasetState(Record):
+    """A task's progress on one dataset."""
+
+    name: Text = Field(description="The dataset.")
+    phase: Activity = Field("not start", description="What the task is doing with it.")
+    done: Count = Field(0, description="Requests answered, or rows graded.")
+    total: Count = Field(0, description="The task's share of the dataset's requests or rows.")
+    rate: Amount = Field(0, description="Done per second, in this attempt.")
+    elapsed_seconds: Amount = Field(0, description="Time spent on it, in this attempt.")
+    log: Text | None = Field(None, description="Its log, from the experiment's directory.")
+    extra: Extra = {}
+
+
+class TaskState(Record):
+    """What a task last said of itself."""
+
+    format_version: Literal[1] = Field(1, description="The version of this record.")
+    name: Text = Field(description="The attempt.")
+    pid: Count = Field(description="The task's process id, where it runs.")
+    phase: Activity = Field(description="What the task is doing.")
+    elapsed_seconds: Amount = Field(0, description="Time since the attempt began.")
+    log: Text | None = Field(None, description="The log in use, from the experiment's directory.")
+    datasets: list[DatasetState] = Field([], max_length=MAX_DATASETS, description="Progress by dataset.")
+    error: Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH), AfterValidator(printable)] | None = Field(
+        None, description="Why the task failed."
+    )
+    report: PackedReport | None = Field(None, description="From Plan and Summarize, in their last record.")
+
+    @property
+    def done(self) -> int:
+        return sum(min(dataset.done, dataset.total) for dataset in self.datasets)
+
+    @property
+    def total(self) -> int:
+        return sum(dataset.total for dataset in self.datasets)
+
+
+def last_state(text: str, *, mark: str = "") -> TaskState | None:
+    """The newest whole record among the lines that start with the mark."""
+    for line in reversed(text.split("\n")):
+        if line.startswith(mark + "{") and len(line) <= MAX_RECORD_BYTES:
+            try:
+                return TaskState.model_validate_json(line[len(mark) :])
+            except ValidationError:
+                continue
+    return None
+
+
+def last_log_line(text: str) -> str | None:
+    lines = (line for line in reversed(text.split("\n")) if line.strip() and not line.startswith(MARK))
+    return next((one_line(line, 500) for line in lines), None)

@@ -1,0 +1,70 @@
+"""What one task is to do, and the file and command that hand it over."""
+
+import sys
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from evalfleet_api.schema import Line, Name, Native, Record
+
+# A task reaches its pod in an annotation, and those hold 256 KiB together.
+MAX_SHARDS = 1000
+
+Stage = Literal["Plan", "Infer", "Eval", "Summarize"]
+
+
+class Shard(Record):
+    """Part of a dataset. For Infer, a range in the plan's list of unanswered rows."""
+
+    dataset: Name = Field(description="The dataset's name.")
+    start: int = Field(0, ge=0, description="The first position.")
+    end: int | None = Field(None, ge=0, description="The position after the last. Default: the list's end.")
+
+
+class Work(Record):
+    """A plan id and ranges. Only Plan is given the spec: the other stages read it from the plan."""
+
+    stage: Stage = Field(description="What the task does.")
+    run: Line = Field(description="The run's name.")
+    plan: Name = Field(description="The plan's id.")
+    work_dir: Line = Field(description="The folder of experiments.")
+    experiment: Name = Field(description="The experiment's directory. For Plan it may be `latest`.")
+    manifest: Native | None = Field(None, description="Plan: the run's spec.")
+    new_experiment_for: Line | None = Field(
+        None,
+        description="Plan: the uid of a run that wants a directory of its own. "
+        "If another has made `experiment`, the name gets a suffix.",
+    )
+    model: Name | None = Field(None, description="Infer and Eval: the model.")
+    shards: list[Shard] = Field([], max_length=MAX_SHARDS, description="Infer and Eval: the rows.")
+    peers: int = Field(1, ge=1, description="Infer: how many tasks at once share the model's concurrency.")
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(shard.dataset for shard in self.shards))
+
+    @model_validator(mode="after")
+    def _has_what_its_stage_needs(self) -> Self:
+        if self.stage == "Plan" and self.manifest is None:
+            raise ValueError("a Plan task needs manifest, the spec of a run")
+        if self.stage in ("Infer", "Eval") and not (self.model and self.shards):
+            raise ValueError(f"an {self.stage} task needs model and shards")
+        return self
+
+
+class TaskFile(Work):
+    """The argument of `evalfleet-task`."""
+
+    format_version: Literal[1] = 1
+    name: Line | None = Field(None, description="The attempt's name in state records.")
+    root: str = Field(".", description="Where relative paths start, itself relative to this file.")
+
+    @classmethod
+    def of(cls, work: Work, *, name: str, root: str) -> Self:
+        return cls(**{field: getattr(work, field) for field in Work.model_fields}, name=name, root=root)
+
+
+def task_command(file: str, *, state_file: str | None = None) -> list[str]:
+    """Runs a task file with this interpreter. -P keeps files in the current folder from being imported."""
+    command = [sys.executable, "-P", "-m", "evalfleet_task", file]
+    return command if state_file is None else [*command, "--state-tmp-file", state_file]

@@ -1,0 +1,3 @@
+from evalfleet_task.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,125 @@
+"""The answer store: segments of JSON Lines, in which the first answer for a key wins.
+
+Each writer appends to a segment of its own. So there are no locks, and a torn line costs one answer.
+"""
+
+import json
+import logging
+import secrets
+from collections.abc import Container, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from evalfleet_api.errors import PermanentError
+from evalfleet_task import jsonl
+from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, Reply
+from evalfleet_task.storage import Appender, Storage
+
+FORMAT_VERSION = 1
+_TAG_LENGTH = 12
+
+log = logging.getLogger(__name__)
+
+
+class SegmentWriter:
+    """Appends to one new segment, which is made when the first reply comes."""
+
+    def __init__(self, storage: Storage, folder: str, identity: str) -> None:
+        self._storage = storage
+        self._folder = folder
+        self._identity = identity
+        self._segment: Appender | None = None
+
+    def write(self, replies: Iterable[Reply]) -> None:
+        data = b"".join(jsonl.encode(_to_record(reply)) for reply in replies)
+        if not data:
+            return
+        if self._segment is None:
+            # The time comes first, so that segments sort by age.
+            name = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}{_suffix(self._identity)}"
+            self._segment = self._storage.appender(f"{self._folder}/{name}")
+        self._segment.append(data)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._segment is not None:
+            self._segment.close()
+
+
+def segments(storage: Storage, folder: str, identity: str | None = None) -> list[str]:
+    """The segments beneath a folder, oldest first. With an identity, only those of that model."""
+    suffix = ".jsonl" if identity is None else _suffix(identity)
+    paths = (path for path in storage.files(folder) if path.endswith(suffix))
+    return sorted(paths, key=lambda path: path.rpartition("/")[2])
+
+
+def read_answers(storage: Storage, paths: Iterable[str]) -> Iterator[Answer]:
+    return (reply for reply in _read(storage, paths) if not isinstance(reply, Failure))
+
+
+def first_answers(storage: Storage, paths: Iterable[str], keys: Container[str]) -> dict[str, Answer]:
+    found: dict[str, Answer] = {}
+    for answer in read_answers(storage, paths):
+        if answer.key in keys:
+            found.setdefault(answer.key, answer)
+    return found
+
+
+def last_failures(storage: Storage, paths: Iterable[str]) -> dict[str, Failure]:
+    return {reply.key: reply for reply in _read(storage, paths) if isinstance(reply, Failure)}
+
+
+def _suffix(identity: str) -> str:
+    return f"-{identity[:_TAG_LENGTH]}.jsonl"
+
+
+def _read(storage: Storage, paths: Iterable[str]) -> Iterator[Reply]:
+    for path in paths:
+        with storage.reader(path) as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield _from_record(json.loads(line), path)
+                except (ValueError, KeyError, TypeError, RecursionError):
+                    log.warning("%s, line %d is damaged, and is skipped", path, number)
+
+
+def _to_record(reply: Reply) -> dict[str, Any]:
+    record: dict[str, Any] = {"formatVersion": FORMAT_VERSION, "key": reply.key}
+    match reply:
+        case Failure():
+            return record | {"failure": reply.kind, "message": reply.message}
+        case Generated():
+            record |= {"output": reply.text, "finishReason": reply.finish_reason}
+        case Likelihood():
+            record |= {"logLikelihood": reply.log_likelihood, "greedy": reply.greedy}
+    return record | {"promptTokens": reply.prompt_tokens, "outputTokens": reply.output_tokens}
+
+
+def _from_record(record: Any, path: str) -> Reply:
+    version, key = _field(record, "formatVersion", int), _field(record, "key", str)
+    if version > FORMAT_VERSION:
+        raise PermanentError(f"{path} was written by a newer evalfleet (format {version}); upgrade this one")
+    if "failure" in record:
+        return Failure(key, _word(record, "failure", "error", "rejected"), _field(record, "message", str))
+    tokens = [_field(record, name, int, type(None)) for name in ("promptTokens", "outputTokens")]
+    if "output" in record:
+        finish_reason = _word(record, "finishReason", "stop", "length")
+        return Generated(key, _field(record, "output", str), finish_reason, *tokens)
+    value = _field(record, "logLikelihood", float, int)
+    if not -1e300 < value < 1e300:
+        raise ValueError("logLikelihood")
+    return Likelihood(key, value, _field(record, "greedy", bool), *tokens)
+
+
+def _field(record: Any, name: str, *types: type) -> Any:
+    if type(record[name]) not in types:
+        raise TypeError(name)
+    return record[name]
+
+
+def _word(record: Any, name: str, *words: str) -> Any:
+    if record[name] not in words:
+        raise ValueError(name)
+    return record[name]

@@ -1,0 +1,64 @@
+"""Stopping a task at once, without losing an answer that has already come."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evalfleet_api.errors import TaskExit
+
+_GRACE_SECONDS = 10
+
+_deferring = False
+_requested = False
+
+
+class Interrupted(SystemExit):
+    """A SystemExit, because asyncio and `except Exception` both let that through."""
+
+
+def stop_on_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _on_signal)
+
+
+def ignore_signals() -> None:
+    """For the last words of a task, whose outcome is settled."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def stop_when_stdin_closes() -> None:
+    """The launcher holds the other end of the pipe, which closes even if it is killed outright."""
+
+    def watch() -> None:
+        while os.read(sys.stdin.fileno(), 4096):
+            pass
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_GRACE_SECONDS)
+        os._exit(TaskExit.INTERRUPTED)
+
+    threading.Thread(target=watch, name="launcher watch", daemon=True).start()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    global _deferring
+    already = _requested
+    _deferring = True
+    try:
+        yield
+    finally:
+        _deferring = False
+    if _requested and not already:
+        raise Interrupted(TaskExit.INTERRUPTED)
+
+
+def _on_signal(*_: object) -> None:
+    global _requested
+    _requested = True
+    if not _deferring:
+        raise Interrupted(TaskExit.INTERRUPTED)

@@ -1,0 +1,42 @@
+"""An answer's key: a hash of everything that decides the answer, and of nothing else."""
+
+from collections import Counter
+from dataclasses import replace
+
+from evalfleet_api.hashing import digest
+from evalfleet_task.models.base import Pin
+from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt
+
+KEY_VERSION = 1
+_KEY_LENGTH = 32
+
+
+def model_identity(pin: Pin, experiment_id: str) -> str:
+    """Weights that nothing vouches for may have changed by the next experiment."""
+    return digest(pin.identity if pin.shareable else [pin.identity, experiment_id])[:_KEY_LENGTH]
+
+
+class RequestMaker:
+    """Makes the keyed requests of one model on one dataset, in row order."""
+
+    def __init__(self, identity: str, seed: int) -> None:
+        self._identity = identity
+        self._seed = seed
+        self._draws: Counter[str] = Counter()
+
+    def likelihood(self, context: str, continuation: str) -> LikelihoodRequest:
+        return LikelihoodRequest(self._key("likelihood", context, continuation), context, continuation)
+
+    def generation(self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0) -> GenerationRequest:
+        """The request for a prompt, with the generation settings of `settings`."""
+        key = self._key("generation", prompt, settings.max_tokens, sorted(set(settings.stop)))
+        if settings.temperature == 0:
+            return replace(settings, key=key, prompt=prompt, top_p=None, top_k=None)
+        draw = self._key(key, settings.temperature, settings.top_p, settings.top_k, self._seed, repeat)
+        # Rows with the same prompt are separate draws, or their errors would be counted as independent.
+        key = self._key(draw, self._draws[draw])
+        self._draws[draw] += 1
+        return replace(settings, key=key, prompt=prompt, seed=int(key[:8], 16) >> 1)
+
+    def _key(self, *parts: object) -> str:
+        return digest([KEY_VERSION, self._identity, *parts])[:_KEY_LENGTH]

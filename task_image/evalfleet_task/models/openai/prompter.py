@@ -1,0 +1,32 @@
+"""What planning knows of an endpoint. It sends nothing."""
+
+from collections.abc import Sequence
+
+from evalfleet_api.models import OpenAI
+from evalfleet_task.models.base import Pin
+from evalfleet_task.prompts import prompt_text
+from evalfleet_task.requests import Message, Prompt
+
+_BYTES_PER_TOKEN = 4
+
+
+class ChatPrompter:
+    chats = True
+    window = None
+
+    def __init__(self, settings: OpenAI) -> None:
+        self.pin = Pin(
+            identity={
+                "kind": "openAI",
+                "api": settings.api,
+                "model": settings.model,
+                "revision": settings.revision,
+            },
+            shareable=settings.revision is not None,
+        )
+
+    def render_chat(self, messages: list[Message]) -> Prompt:
+        return messages
+
+    def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
+        return [len(prompt_text(prompt).encode()) // _BYTES_PER_TOKEN + 1 for prompt in prompts]

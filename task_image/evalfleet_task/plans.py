@@ -1,0 +1,100 @@
+"""A plan as it is stored: the pinned models, every row with its keys, and the rows left to ask.
+
+A plan never changes once `plan.json` exists, so a range in one of its lists means the same for ever.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.reports import PlanReport
+from evalfleet_api.schema import Record
+from evalfleet_api.work import Shard
+from evalfleet_task import jsonl
+from evalfleet_task.experiment import Experiment, Pair, plan_file, read_record
+from evalfleet_task.models.base import Pin
+from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
+from evalfleet_task.storage import Storage
+
+# Why a row cannot be asked: its outcome, and words.
+Refusal = tuple[Literal["error", "rejected"], str]
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedRow:
+    """What grading needs of a row."""
+
+    index: int
+    id: str
+    prompt: Prompt
+    choices: list[str]
+    gold: str
+    gold_choice: int | None
+    # One for each choice when ranking, else one for the generation. None if the row cannot be asked.
+    keys: list[str]
+    refusal: Refusal | None = None
+
+
+class PlannedModel(Record):
+    pin: Pin
+    identity: str
+
+
+class PlannedPair(Record):
+    model: str
+    dataset: str
+    rows: int
+    version: str
+    # A hash of all that the result depends on. A result with another is stale.
+    fingerprint: str
+    rows_file: str
+    pending_file: str
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.model, self.dataset)
+
+
+class Plan(Record):
+    format_version: Literal[1] = 1
+    spec: EvalRunSpec
+    # Without the models that could not be pinned.
+    models: dict[str, PlannedModel]
+    pairs: list[PlannedPair]
+    report: PlanReport
+
+    def pair(self, model: str, dataset: str) -> PlannedPair:
+        for pair in self.pairs:
+            if (pair.model, pair.dataset) == (model, dataset):
+                return pair
+        raise InvalidInputError(f"the plan has no model {model} on a dataset {dataset}")
+
+
+def read_plan(experiment: Experiment, plan: str) -> Plan | None:
+    return read_record(experiment.storage, plan_file(plan), Plan)
+
+
+def encode_row(row: PlannedRow) -> bytes:
+    return jsonl.encode(asdict(row))
+
+
+def read_rows(storage: Storage, pair: PlannedPair) -> Iterator[PlannedRow]:
+    return (PlannedRow(**fields) for fields in jsonl.read_compressed(storage, pair.rows_file))
+
+
+def encode_pending(requests: list[Request]) -> bytes:
+    """One line for a row, so that its choices stay in one task and share their question."""
+    return jsonl.encode({"requests": [asdict(request) for request in requests]})
+
+
+def read_pending(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[Request]:
+    for line in jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end):
+        yield from map(_request, line["requests"])
+
+
+def _request(fields: dict[str, Any]) -> Request:
+    if "continuation" in fields:
+        return LikelihoodRequest(**fields)
+    return GenerationRequest(stop=tuple(fields.pop("stop")), **fields)

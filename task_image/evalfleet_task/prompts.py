@@ -1,0 +1,130 @@
+"""From a row to the requests that one model gets for it."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.models import Generation, Model
+from evalfleet_task.datasets import Example
+from evalfleet_task.models.base import Prompter
+from evalfleet_task.requests import GenerationRequest, Message, Prompt
+
+DEFAULT_MAX_TOKENS = 512
+_BLANK_LINE = "\n\n"
+_TOKENIZER_BATCH = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    example: Example
+    prompt: Prompt
+    # For ranking: each choice with its delimiter.
+    continuations: tuple[str, ...]
+    # The prompt with its longest continuation, or with the most that may be generated.
+    tokens: int
+    dropped_shots: int = 0
+
+
+def generation_settings(model: Model, dataset: Dataset, window: int | None) -> GenerationRequest:
+    """The dataset's settings over the model's, as a request that lacks only its key and prompt."""
+    layers = [layer.dump() for layer in (model.generation, dataset.generation) if layer]
+    merged = Generation.model_validate({name: value for layer in layers for name, value in layer.items()})
+    max_tokens = merged.max_tokens or min(DEFAULT_MAX_TOKENS, window // 2 if window else DEFAULT_MAX_TOKENS)
+    if window is not None and max_tokens >= window:
+        raise InvalidInputError(
+            f"generation.maxTokens is {max_tokens}, which leaves no room for a prompt in the model's "
+            f"window of {window} tokens; lower it"
+        )
+    return GenerationRequest(
+        key="",
+        prompt="",
+        max_tokens=max_tokens,
+        temperature=float(merged.temperature or 0),
+        top_p=merged.top_p,
+        top_k=merged.top_k,
+        stop=tuple(merged.stop or ()),
+    )
+
+
+class Renderer:
+    """Renders a dataset for a model. A prompt that is too long loses whole shots, and is never cut."""
+
+    def __init__(self, dataset: Dataset, prompter: Prompter, output_tokens: int) -> None:
+        self._dataset = dataset
+        self._prompter = prompter
+        self._output_tokens = output_tokens
+        default = "" if prompter.chats else " "
+        self._delimiter = default if dataset.delimiter is None else dataset.delimiter
+        separator = dataset.few_shot.separator if dataset.few_shot else None
+        self._separator = _BLANK_LINE if separator is None else separator
+
+    def render(self, examples: Sequence[Example]) -> Iterator[Rendered]:
+        for start in range(0, len(examples), _TOKENIZER_BATCH):
+            for row in self._measure(examples[start : start + _TOKENIZER_BATCH], dropped=0):
+                while not self.fits(row) and row.dropped_shots < len(row.example.shots):
+                    (row,) = self._measure([row.example], row.dropped_shots + 1)
+                yield row
+
+    def fits(self, row: Rendered) -> bool:
+        window = self._prompter.window
+        # The last token of a choice is only predicted, so it needs no place in the window.
+        return window is None or row.tokens - bool(row.continuations) <= window
+
+    def _measure(self, examples: Sequence[Example], dropped: int) -> list[Rendered]:
+        drafts = [
+            (example, self._prompt(example, dropped), self._continuations(example)) for example in examples
+        ]
+        tokens = self._prompter.count_tokens([_longest(prompt, ends) for _, prompt, ends in drafts])
+        window = self._prompter.window
+        rows = []
+        for (example, prompt, ends), count in zip(drafts, tokens, strict=True):
+            # The choice with the most bytes need not have the most tokens. Near the edge, count them all.
+            if ends and window is not None and count + max(len(end.encode()) for end in ends) > window:
+                count = max(self._prompter.count_tokens([f"{prompt}{end}" for end in ends]))
+            rows.append(Rendered(example, prompt, ends, count + self._output_tokens, dropped))
+        return rows
+
+    def _continuations(self, example: Example) -> tuple[str, ...]:
+        choices = example.choices if self._dataset.ranks_choices else ()
+        return tuple(self._delimiter + choice for choice in choices)
+
+    def _prompt(self, example: Example, dropped: int) -> Prompt:
+        shots = example.shots[: len(example.shots) - dropped]
+        if not self._prompter.chats:
+            parts = [shot.prompt + self._delimiter + shot.answer for shot in shots]
+            head = example.system + _BLANK_LINE if example.system else ""
+            return head + self._separator.join([*parts, example.prompt])
+        messages = [Message(role="system", content=example.system)] if example.system else []
+        for shot in shots:
+            messages.append(Message(role="user", content=shot.prompt))
+            messages.append(Message(role="assistant", content=self._delimiter + shot.answer))
+        return self._prompter.render_chat([*messages, Message(role="user", content=example.prompt)])
+
+
+def prompt_text(prompt: Prompt) -> str:
+    """A prompt for people to read."""
+    if isinstance(prompt, str):
+        return prompt
+    if len(prompt) == 1:
+        return prompt[0]["content"]
+    return _BLANK_LINE.join(f"{message['role']}: {message['content']}" for message in prompt)
+
+
+def estimate_cost(row: Rendered, before: Rendered | None, output_tokens: int) -> int:
+    """The tokens to feed for a row, if what it shares with the row before is fed once."""
+    text = prompt_text(row.prompt)
+    # An endpoint is sent each conversation whole.
+    shared = _shared_length(text, prompt_text(before.prompt)) if before and isinstance(row.prompt, str) else 0
+    measured = len(text) + max(map(len, row.continuations), default=0)
+    fresh = len(text) - shared + sum(map(len, row.continuations))
+    return max(1, round((row.tokens - output_tokens) * fresh / max(measured, 1))) + output_tokens
+
+
+def _shared_length(one: str, other: str) -> int:
+    return bisect_left(range(len(one)), True, key=lambda length: not other.startswith(one[: length + 1]))
+
+
+def _longest(prompt: Prompt, continuations: Sequence[str]) -> Prompt:
+    return f"{prompt}{max(continuations, key=lambda end: len(end.encode()))}" if continuations else prompt

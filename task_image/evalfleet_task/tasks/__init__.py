@@ -1,0 +1,37 @@
+"""The four kinds of task. Each runs from Python with `run()`, or anywhere by its `get_command()`."""
+
+import json
+import os
+from pathlib import Path
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.validation import parse
+from evalfleet_api.work import Stage, TaskFile
+from evalfleet_task.tasks.base import Task, explain
+from evalfleet_task.tasks.evaluate import EvalTask
+from evalfleet_task.tasks.infer import InferTask
+from evalfleet_task.tasks.plan import PlanTask
+from evalfleet_task.tasks.summarize import SummarizeTask
+
+__all__ = ["EvalTask", "InferTask", "PlanTask", "SummarizeTask", "Task", "explain", "load_task"]
+
+_KINDS: dict[Stage, type[Task]] = {
+    "Plan": PlanTask,
+    "Infer": InferTask,
+    "Eval": EvalTask,
+    "Summarize": SummarizeTask,
+}
+
+
+def load_task(path: str | os.PathLike[str]) -> Task:
+    """The task that a task file describes."""
+    path = Path(path).absolute()
+    try:
+        file = parse(TaskFile, json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{path} is not a task file, which is JSON: {error}") from None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+    return _KINDS[file.stage](file, path)

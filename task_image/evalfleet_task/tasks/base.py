@@ -1,0 +1,127 @@
+"""What all tasks share: their experiment, their log and their state."""
+
+import errno
+import logging
+import os
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.schema import Record
+from evalfleet_api.work import TaskFile, task_command
+from evalfleet_task.collector import StateCollector
+from evalfleet_task.experiment import Experiment, find_experiment, open_work_dir
+from evalfleet_task.logs import StoredLog
+from evalfleet_task.plans import Plan, read_plan
+from evalfleet_task.storage import Storage
+
+log = logging.getLogger(__name__)
+
+_STORAGE_REMEDIES = {
+    errno.ENOSPC: "free some space, then continue the experiment",
+    errno.EDQUOT: "free some space, then continue the experiment",
+    errno.EACCES: "make it accessible to the user that tasks run as",
+    errno.EROFS: "the run's storage must be writable",
+}
+
+
+def explain(error: Exception) -> str:
+    """An exception, in words for the run's status."""
+    if isinstance(error, OSError) and error.errno in _STORAGE_REMEDIES:
+        place = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{place}; {_STORAGE_REMEDIES[error.errno]}"
+    if isinstance(error, PermanentError | ConnectionError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+class Task(ABC):
+    """One piece of a run's work. Running it twice does no harm, and repeats no request."""
+
+    def __init__(self, file: TaskFile, path: Path | None = None) -> None:
+        self.file = file
+        self.name = file.name or f"{file.run}-{file.stage.lower()}"
+        self.state_collector = StateCollector(self.name)
+        self._path = path
+        self._root = (path.parent if path else Path.cwd()) / file.root
+        self._log = StoredLog()
+
+    def init_state_collector(self, collector: StateCollector) -> None:
+        self.state_collector = collector
+
+    def get_command(
+        self, cfg_path: str | os.PathLike[str] | None = None, template: str = "{task_cmd}"
+    ) -> str:
+        """The shell command that runs this task, put in a template such as `srun {task_cmd}`.
+
+        The task's file is written to `cfg_path`, unless that is where it was loaded from.
+        """
+        path = self._path if cfg_path is None else Path(cfg_path).absolute()
+        if path is None:
+            raise ValueError("this task was not loaded from a file; give cfg_path")
+        if path != self._path:
+            file = self.file.model_copy(update={"root": str(self._root)})
+            path.write_text(file.model_dump_json(exclude_none=True, indent=2), encoding="utf-8")
+        return template.replace("{task_cmd}", shlex.join(task_command(str(path))))
+
+    def run(self) -> Record | None:
+        """Plan and Summarize return their report. Raises PermanentError where a retry is futile."""
+        with self._logging():
+            try:
+                return self._run()
+            except Exception as error:
+                log.error("%s", explain(error), exc_info=not isinstance(error, PermanentError))
+                raise
+            except BaseException:
+                log.warning("Interrupted. What was answered is saved.")
+                raise
+
+    @abstractmethod
+    def _run(self) -> Record | None: ...
+
+    @cached_property
+    def _work_dir(self) -> Storage:
+        return open_work_dir(self._root, self.file.work_dir)
+
+    @cached_property
+    def _experiment(self) -> Experiment:
+        experiment = find_experiment(self._work_dir, self.file.experiment)
+        if experiment is None:
+            raise self._no_plan()
+        return experiment
+
+    @cached_property
+    def _plan(self) -> Plan:
+        plan = read_plan(self._experiment, self.file.plan)
+        if plan is None:
+            raise self._no_plan()
+        return plan
+
+    def _no_plan(self) -> InvalidInputError:
+        return InvalidInputError(
+            f"{self._work_dir.location}/{self.file.experiment} has no plan {self.file.plan}; "
+            "a Plan task must run first, on storage that every task reaches"
+        )
+
+    def _open_log(self, stem: str) -> str:
+        path = self.state_collector.log = self._log.open(self._experiment.storage, f"logs/{stem}")
+        log.info("%s: %s, plan %s, process %d", self.name, self.file.stage, self.file.plan, os.getpid())
+        return path
+
+    @contextmanager
+    def _logging(self) -> Iterator[None]:
+        # transformers keeps its records from the root logger.
+        loggers = [logging.getLogger(), logging.getLogger("transformers")]
+        logging.getLogger("evalfleet_task").setLevel(logging.INFO)
+        for logger in loggers:
+            logger.addHandler(self._log)
+        try:
+            yield
+        finally:
+            for logger in loggers:
+                logger.removeHandler(self._log)
+            self._log.close()

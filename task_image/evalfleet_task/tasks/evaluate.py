@@ -1,0 +1,50 @@
+"""Eval: grade one model's answers on some datasets."""
+
+import logging
+
+from evalfleet_task import answers, jsonl
+from evalfleet_task.experiment import encode_document, failures_folder, predictions_folder
+from evalfleet_task.plans import PlannedPair, read_rows
+from evalfleet_task.results import Tally, grade_row, result_file, result_rows_file
+from evalfleet_task.storage import write_bytes
+from evalfleet_task.tasks.base import Task
+
+log = logging.getLogger(__name__)
+
+
+class EvalTask(Task):
+    def _run(self) -> None:
+        assert self.file.model is not None
+        self.state_collector.phase = "evaluating"
+        pairs = [self._plan.pair(self.file.model, dataset) for dataset in self.file.datasets]
+        for pair in pairs:
+            self.state_collector.dataset(pair.dataset).total = pair.rows
+        for pair in pairs:
+            self._grade(pair)
+
+    def _grade(self, planned: PlannedPair) -> None:
+        storage, pair = self._experiment.storage, planned.pair
+        dataset = self._plan.spec.dataset(pair.dataset)
+        progress = self.state_collector.dataset(pair.dataset)
+        progress.log = self._open_log(f"eval/{pair}")
+        progress.begin("evaluating")
+
+        keys = {key for row in read_rows(storage, planned) for key in row.keys}
+        found = answers.first_answers(storage, answers.segments(storage, predictions_folder(pair)), keys)
+        failures = answers.last_failures(
+            storage, answers.segments(storage, failures_folder(self.file.plan, pair))
+        )
+        tally = Tally(dataset, planned)
+        with storage.writer(result_rows_file(pair)) as file:
+            for row in read_rows(storage, planned):
+                line = grade_row(dataset, row, found, failures)
+                tally.add(line)
+                file.write(jsonl.encode(line))
+                progress.done += 1
+            # The totals vouch for the rows, so the old ones go before the new rows appear.
+            storage.delete(result_file(pair))
+        result = tally.result()
+        write_bytes(storage, result_file(pair), encode_document(result.document()))
+
+        progress.end("finish")
+        log.info("%s: %s", pair, result.problem or {score.metric: score.value for score in result.scores})
