@@ -1,0 +1,132 @@
+"""A real cluster: the rig of tests/rigs/kube, or the one in EVALFLEET_TEST_KUBECONFIG.
+
+docs/development.md lists the variables.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.cluster import Cluster, Images, Operator, run
+from support.rig import TOOLS, ImageBuild, Rig, install_tools, why_no_rig
+from support.space import HostSpace, PodSpace
+from support.tiers import enabled, unavailable
+
+NAMED = os.environ.get("EVALFLEET_TEST_KUBECONFIG")
+KEEP = enabled("EVALFLEET_TEST_KEEP")
+BUILD = pytest.StashKey[ImageBuild]()
+
+
+def image_build(config):
+    if BUILD not in config.stash:
+        config.stash[BUILD] = ImageBuild()
+        config.add_cleanup(config.stash[BUILD].close)
+    return config.stash[BUILD]
+
+
+def pytest_collection_finish(session):
+    """Start on the images now: on a new machine they take minutes."""
+    if NAMED or session.config.option.collectonly or session.testsfailed:
+        return
+    if any("images" in getattr(item, "fixturenames", ()) for item in session.items) and not why_no_rig():
+        image_build(session.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    fixtures = getattr(item, "funcargs", None) or {}
+    if report.failed and call.when != "teardown":
+        space, operator = fixtures.get("space"), fixtures.get("operator")
+        if space:
+            report.sections.append((f"Namespace {space.name}", space.cluster.describe_namespace(space.name)))
+        if operator:
+            since = [f"--since-time={space.created:%Y-%m-%dT%H:%M:%SZ}"] if space else []
+            log = operator.log("--tail=200", *since)
+            if any(
+                c["restartCount"] for p in operator.pods() for c in p["status"].get("containerStatuses", [])
+            ):
+                log += f"\nBefore its last restart:\n{operator.log('--tail=60', '--previous')}"
+            report.sections.append(("The operator's log", log))
+    return report
+
+
+@pytest.fixture(scope="session")
+def tools_path():
+    """A PATH with kubectl and Helm: the rig's, or else the user's own."""
+    reason = "a cluster is named" if NAMED else why_no_rig()
+    if not reason:
+        return install_tools()
+    path = f"{os.environ['PATH']}{os.pathsep}{TOOLS / 'bin'}"
+    if missing := [tool for tool in ("kubectl", "helm") if not shutil.which(tool, path=path)]:
+        unavailable(f"{' and '.join(missing)} not found on PATH, and not installed because {reason}")
+    return path
+
+
+@pytest.fixture(scope="session")
+def helm(tools_path):
+    """Helm with no cluster, for `lint` and `template`."""
+    return lambda *args, **options: run(["helm", *args], env=os.environ | {"PATH": tools_path}, **options)
+
+
+@pytest.fixture(scope="session")
+def cluster(request, tmp_path_factory):
+    if not NAMED and (reason := why_no_rig()):
+        unavailable(f"no test cluster can start: {reason}. EVALFLEET_TEST_KUBECONFIG can name one instead")
+    path, scratch = request.getfixturevalue("tools_path"), tmp_path_factory.mktemp("clients")
+    if NAMED:
+        named = Cluster(Path(NAMED).expanduser().resolve(), scratch, path)
+        named.kubectl("get", "--raw=/version", "--request-timeout=30s")
+        yield named
+        return
+    rig = Rig(KEEP)
+    try:
+        rig.up()
+        yield Cluster(rig.kubeconfig, scratch, path, rig)
+    finally:
+        if not KEEP:
+            rig.down()
+
+
+def named_image(target):
+    variable = f"EVALFLEET_TEST_{target.upper()}_IMAGE"
+    image = os.environ.get(variable, "")
+    if ":" not in image.rpartition("/")[2]:
+        unavailable(f"set {variable} to the REPOSITORY:TAG where the cluster can pull the {target} image")
+    return image
+
+
+@pytest.fixture(scope="session")
+def images(request, cluster):
+    """The names of the Dockerfile's two images, which the cluster can run."""
+    if cluster.rig:
+        return image_build(request.config).load(cluster.rig)
+    return Images(named_image("operator"), named_image("task"))
+
+
+@pytest.fixture(scope="session")
+def operator(cluster, images):
+    """The chart, installed with its own RBAC in a restricted namespace, and ready."""
+    release = Operator(cluster, images)
+    try:
+        release.install()
+        yield release
+    finally:
+        if not cluster.rig and not KEEP:
+            release.uninstall()
+
+
+@pytest.fixture
+def space(cluster):
+    """A new restricted namespace with the bound claim `evals`."""
+    if cluster.rig:
+        made = HostSpace(cluster)
+    else:
+        made = PodSpace(cluster, named_image("operator"), os.environ.get("EVALFLEET_TEST_STORAGE_CLASS"))
+    try:
+        made.create()
+        yield made
+    finally:
+        made.delete()

@@ -1,0 +1,99 @@
+"""tests/rigs/kube from Python: a one-node cluster, and the Dockerfile's images for it."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.cluster import Images, run
+from support.shared import REPOSITORY
+
+KUBE = REPOSITORY / "tests" / "rigs" / "kube"
+TOOLS = Path(os.environ.get("KUBE_TOOLS", Path.home() / ".cache" / "kube-tools"))
+# Not under TMPDIR: the kubelet's sockets live here, and a socket's path stops at 107 bytes.
+KEPT_STATE = Path("/tmp/evalfleet-rig")
+
+
+def why_no_rig() -> str | None:
+    result = run([KUBE, "check"], check=False)
+    return result.stderr.strip().removeprefix("kube: ") if result.returncode else None
+
+
+def install_tools() -> str:
+    """Install what is missing, and return a PATH that has it."""
+    run([KUBE, "install"], timeout=1200)
+    return f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+
+class Rig:
+    def __init__(self, keep: bool):
+        self.keep = keep
+        self.state = KEPT_STATE if keep else Path(f"{KEPT_STATE}-{secrets.token_hex(4)}")
+        self.kubeconfig = self.state / "kubeconfig"
+
+    def kube(self, *args, check=True, **variables):
+        """Run the script, as in kube("exec", "curl", ...)."""
+        env = os.environ | {"KUBE_STATE": str(self.state), "KUBE_GPUS": "4", "KUBE_OWNER": ""} | variables
+        return run([KUBE, *args], check=check, env=env)
+
+    def up(self):
+        if self.keep and self.kube("status", check=False).returncode == 0:
+            return
+        self.down()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        # With an owner, the rig goes down even when pytest is killed and runs no finalizer.
+        self.kube("up", KUBE_PORT=str(port), KUBE_OWNER="" if self.keep else str(os.getpid()))
+
+    def down(self):
+        self.kube("down")
+
+    def load(self, target: str, image_id: str) -> str:
+        """Put the image on the node. Its tag is its id, so Helm restarts the operator when it changed."""
+        name = f"localhost/evalfleet-{target}:{image_id[:12]}"
+        if name not in self.kube("exec", "ctr", "-n", "k8s.io", "images", "ls", "-q").stdout.split():
+            self.kube("load", image_id, name)
+        return name
+
+
+class ImageBuild:
+    """Builds both images in the background, giving way to the tests that run meanwhile."""
+
+    _SCRIPT = """
+        "$1" install
+        for target in operator task; do
+            "$1" build "evalfleet-$target" --target "$target" --iidfile "$2/$target" .
+        done
+    """
+
+    def __init__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="evalfleet-images-"))
+        with (self._folder / "log").open("w") as log:
+            self._process = subprocess.Popen(
+                ["nice", "bash", "-ec", self._SCRIPT, "build", KUBE, self._folder],
+                cwd=REPOSITORY,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                process_group=0,
+            )
+
+    def load(self, rig: Rig) -> Images:
+        if self._process.poll() is None:
+            with contextlib.suppress(OSError):  # A test waits for it now.
+                os.setpriority(os.PRIO_PGRP, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0))
+        if self._process.wait(timeout=2400):
+            raise AssertionError(f"the images did not build:\n{(self._folder / 'log').read_text()[-6000:]}")
+        ids = {target: (self._folder / target).read_text().strip() for target in Images._fields}
+        return Images(*(rig.load(target, id_.removeprefix("sha256:")) for target, id_ in ids.items()))
+
+    def close(self):
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGTERM)
+            self._process.wait()
+        shutil.rmtree(self._folder)
