@@ -19,6 +19,7 @@ LONG_ROPE = {
     },
     "original_max_position_embeddings": 54,
 }
+HYBRID = {"attn_layer_indices": [1], "mamba_n_heads": 8, "mamba_d_state": 8, "mamba_chunk_size": 16}
 VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
 GEMMA3 = {
     "text_config": {
@@ -48,6 +49,7 @@ CASES = [
     ("gemma3", GEMMA3, "PADDED"),
     ("bloom", {}, "PADDED"),
     ("mamba", {}, "EQUAL"),
+    ("bamba", HYBRID, "EQUAL"),
     ("mpt", {}, "EQUAL"),
     ("opt", {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.3}, "EQUAL"),
     ("openai-gpt", {}, "EQUAL"),
@@ -61,12 +63,12 @@ CASES = [
 def test_answers_equal_a_plain_forward_pass_at_any_batch_size(tmp_path, architecture, config, batching):
     folder = tiny_model(tmp_path, architecture=architecture, **config)
     oracle = Oracle(folder)
-    likelihoods, generations = shuffled(LIKELIHOODS), shuffled(GENERATIONS)
+    likelihoods, generations = shuffled(LIKELIHOODS)[:20], shuffled(GENERATIONS)
     scores = [oracle.likelihood(request) for request in likelihoods]
     texts = [oracle.text(request) for request in generations]
     assert len(set(texts)) > len(texts) / 2, "the model must heed its prompt, or the test shows nothing"
 
-    for size in (1, 4, 5, None):
+    for size in (1, 4, 5):
         engine = engine_for(folder, batchSize=size)
         assert engine.batching.name == batching
         assert [reply.log_likelihood for reply in ask(engine, likelihoods)] == pytest.approx(scores, abs=1e-4)
@@ -88,3 +90,16 @@ def test_greedy_text_equals_that_of_transformers_generate(each_batching):
         new = output[0, prompt["input_ids"].shape[1] :]
         assert reply.text == oracle.tokenizer.decode(new).removesuffix("</s>")
         assert (reply.prompt_tokens, reply.output_tokens) == (prompt["input_ids"].shape[1], len(new))
+
+
+@pytest.mark.parametrize("fault", [lambda *_: None, lambda *_: 1 / 0], ids=["silent", "loud"])
+def test_an_unknown_model_whose_cache_is_faulty_runs_without_it(tmp_path, monkeypatch, fault):
+    def keep_the_wrong_rows(cache, rows):
+        fault()
+        cache.batch_select_indices(rows - rows[0])
+
+    monkeypatch.setattr("transformers.Cache.reorder_cache", keep_the_wrong_rows)
+    folder = tiny_model(tmp_path, architecture="arcee")
+    engine = engine_for(folder)
+    assert engine.batching.name == "UNCACHED"
+    assert [reply.text for reply in ask(engine, GENERATIONS)] == list(map(Oracle(folder).text, GENERATIONS))

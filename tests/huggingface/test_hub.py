@@ -25,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
         path = urlsplit(self.path).path
         if hub.trouble == "silent":
             hub.closing.wait()
-        if isinstance(hub.trouble, int):
+        elif isinstance(hub.trouble, int):
             self.reply(hub.trouble)
         elif hub.trouble is None and REPO not in path:
             self.reply(401, **{"X-Error-Code": "RepoNotFound"})
@@ -69,6 +69,8 @@ def hub(llama, tmp_path, monkeypatch):
     from huggingface_hub import constants
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    # A client that gave up waiting has closed its connection.
+    server.handle_error = lambda *_: None
     server.commits, server.main, server.fetched = {OLD: llama}, OLD, set()
     server.trouble, server.gated, server.closing = None, False, threading.Event()
     address = f"http://127.0.0.1:{server.server_port}"

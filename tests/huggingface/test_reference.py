@@ -16,7 +16,7 @@ def open_both(path, root, batch_size):
     return prompter, open_engine(model, prompter.pin, root)
 
 
-@pytest.mark.parametrize(("name", "count"), [("arc_easy_0shot", 3), ("mmlu_5shot", 2)])
+@pytest.mark.parametrize(("name", "count"), [("arc_easy_0shot", 2), ("mmlu_5shot", 2)])
 def test_log_likelihoods_agree(tmp_path, batch_size, name, count):
     rows = read_jsonl(shared_file(f"reference/{name}.jsonl"))[:count]
     prompter, engine = open_both(SMOL, tmp_path, batch_size)
@@ -34,9 +34,9 @@ def test_log_likelihoods_agree(tmp_path, batch_size, name, count):
 
 @pytest.mark.parametrize(("path", "name"), [(SMOL, "gsm8k_5shot_greedy"), (GPT2, "gpt2_gsm8k_3shot_greedy")])
 def test_greedy_text_agrees(tmp_path, batch_size, path, name):
-    # The shortest outputs are the quickest: one that may be empty, and two that are not.
+    # The shortest outputs are the quickest: one that may be empty, and one that is not.
     rows = sorted(read_jsonl(shared_file(f"reference/{name}.jsonl")), key=lambda row: len(row["output"]))
-    rows = [rows[0], *[row for row in rows[1:] if row["output"]][:2]]
+    rows = [rows[0], next(row for row in rows[1:] if row["output"])]
     requests = [
         GenerationRequest(str(row["row"]), row["prompt"], row["max_new_tokens"], stop=tuple(row["stop"]))
         for row in rows

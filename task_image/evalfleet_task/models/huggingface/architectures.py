@@ -38,6 +38,7 @@ class Batching(Enum):
     SHARED = "shared prefixes run once"
     PADDED = "prefixes are not shared, and batches are padded"
     EQUAL = "prefixes are not shared, and a batch holds only prompts of one length"
+    UNCACHED = "its cache failed a trial, so generation is slow: the whole text is fed for every token"
 
 
 def batching(config: PreTrainedConfig) -> Batching:

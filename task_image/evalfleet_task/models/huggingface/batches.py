@@ -1,6 +1,7 @@
 """Forward passes, and the cache between them: with shared prefixes, or as a plain rectangle."""
 
 import inspect
+import logging
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ import torch
 from transformers import Cache, DynamicLayer, PreTrainedModel
 
 from evalfleet_task.models.huggingface import architectures, scheduling
-from evalfleet_task.models.huggingface.jobs import Job
+from evalfleet_task.models.huggingface.jobs import Job, Scoring
 from evalfleet_task.models.huggingface.scheduling import Budget, Feed, Placed
+
+logger = logging.getLogger(__name__)
 
 # Calls the model with `input_ids` and keyword arguments.
 Forward = Callable[..., Any]
@@ -133,13 +136,16 @@ class SharedBatch:
 class PlainBatch:
     """One row for each sequence, padded on the left if the model allows. Rows leave, but none joins."""
 
-    def __init__(self, network: PreTrainedModel, forward: Forward, budget: Budget, *, pads: bool) -> None:
+    def __init__(
+        self, network: PreTrainedModel, forward: Forward, budget: Budget, *, pads: bool, caches: bool
+    ) -> None:
         self.running: list[Job] = []
         self._device = network.device
         self._forward = forward
         self._budget = budget
         self._pads = pads
         self._accepted = inspect.signature(network.forward).parameters
+        self._caches = caches and "cache" in self._accepted
         self._rope_switch = architectures.rope_switch(network.config)
         self._cache: Cache | None = None
         self._width = 0
@@ -161,16 +167,19 @@ class PlainBatch:
             rows = [job.tokens[-1:] for job in self.running]
         tokens = torch.tensor(rows, device=self._device)
 
-        options = {
+        options: dict[str, Any] = {
             "cache": self._cache,
-            "use_cache": any(job.growth for job in self.running) or self._cache is not None,
+            "use_cache": self._caches
+            and (self._cache is not None or any(job.growth for job in self.running)),
             "logits_to_keep": max(job.reads for job in self.running),
-            **(self._padding(tokens.shape[1]) if self._pads else {}),
         }
+        # Not every model counts on from its cache by itself.
+        if self._pads or self._cache is not None:
+            options |= self._places(tokens.shape[1])
         output = self._forward(tokens, **{name: options[name] for name in options if name in self._accepted})
-        # A model that keeps its state in some other way is fed the whole text at every step.
+        # With no cache, the whole text is fed at every step.
         cache = getattr(output, "cache", None)
-        self._cache = cache if isinstance(cache, Cache) and "cache" in self._accepted else None
+        self._cache = cache if self._caches and isinstance(cache, Cache) else None
         return [logits[-job.reads :] for job, logits in zip(self.running, output.logits, strict=True)]
 
     def release(self, finished: Collection[Job]) -> None:
@@ -181,7 +190,32 @@ class PlainBatch:
             self._cache.reorder_cache(torch.LongTensor(kept))
         self.running = [self.running[row] for row in kept]
 
-    def _padding(self, fed: int) -> dict[str, torch.Tensor]:
+    def _places(self, fed: int) -> dict[str, torch.Tensor]:
         pads = torch.tensor([self._width - len(job.tokens) for job in self.running], device=self._device)
         positions = torch.arange(self._width, device=self._device) - pads[:, None]
-        return {"attention_mask": (positions >= 0).long(), "position_ids": positions[:, -fed:].clamp_min(0)}
+        places = {"position_ids": positions[:, -fed:].clamp_min(0)}
+        return places | {"attention_mask": (positions >= 0).long()} if self._pads else places
+
+
+@torch.inference_mode()
+def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
+    """Whether steps from the cache, with a row leaving on the way, predict what a whole pass does."""
+
+    def next_token(*, caches: bool) -> torch.Tensor:
+        batch = PlainBatch(network, network, Budget(2, 1024, 1024), pads=False, caches=caches)
+        leaves, stays = Scoring(text[1:-1]), Scoring(text[:-2])
+        for job in (leaves, stays):
+            job.reads, job.growth = 1, 2
+        batch.step(deque([leaves, stays]))
+        batch.release({leaves})
+        for token in text[-2:]:
+            stays.tokens.append(token)
+            [logits] = batch.step(deque())
+        return logits.float().softmax(-1)
+
+    try:
+        distance = (next_token(caches=True) - next_token(caches=False)).abs().sum() / 2
+    except Exception:  # If the cache is not the cause, the first request will raise it again.
+        logger.debug("The trial of the model's cache failed", exc_info=True)
+        return False
+    return bool(distance < (1e-3 if network.dtype == torch.float32 else 0.1))

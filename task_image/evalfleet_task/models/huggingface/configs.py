@@ -66,11 +66,12 @@ def _is_causal(config: PreTrainedConfig) -> bool:
     """AutoModelForCausalLM also loads BERT, half of BART or a reward model, and they would yield scores."""
     kind, text = config.model_type, config.get_text_config(decoder=True)
     heads = [name for name in config.architectures or () if "For" in name]
+    encoder = kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind == "bert-generation"
     return (
         kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         and kind not in _BIDIRECTIONAL
         and not config.is_encoder_decoder
-        and (kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or getattr(config, "is_decoder", False))
+        and (not encoder or getattr(config, "is_decoder", False))
         and getattr(text, "is_causal", True)
         and getattr(text, "use_bidirectional_attention", None) not in (True, "all")
         and all(name.endswith(_GENERATING_HEADS) for name in heads)

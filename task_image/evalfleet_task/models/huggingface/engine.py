@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 from evalfleet_task.models.base import Deliver
 from evalfleet_task.models.huggingface import architectures
 from evalfleet_task.models.huggingface.architectures import Batching
-from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch
+from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, NotFiniteError, make_jobs
 from evalfleet_task.models.huggingface.scheduling import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 # Tokenising a whole shard first would take gigabytes, and hold back the first answer for minutes.
 REQUESTS_AT_ONCE = 4096
+_TRIAL_TEXT = "She packed a map, a lamp and a rope, and at dawn she set out for the"
 _NOT_FINITE = "the model's output is NaN or infinite; try another dtype, such as float32 or bfloat16"
 _OUT_OF_MEMORY = "out of memory with this request alone; shorten it, or give the model more memory or GPUs"
 
@@ -41,6 +42,10 @@ class HuggingFaceEngine:
     ) -> None:
         self.network = network
         self.batching = architectures.batching(network.config)
+        if self.batching is Batching.EQUAL:
+            [text] = tokenizer.encode_prompts([_TRIAL_TEXT])
+            if not cache_is_faithful(network, text[: bounds.window]):
+                self.batching = Batching.UNCACHED
         # Each call of `answer` starts from this, as one dataset's long prompts say nothing of the next.
         self.budget = budget
         # Padding included.
@@ -99,7 +104,8 @@ class HuggingFaceEngine:
     def _new_batch(self, budget: Budget) -> Batch:
         if self.batching is Batching.SHARED:
             return SharedBatch(self.network, self._forward, budget)
-        return PlainBatch(self.network, self._forward, budget, pads=self.batching is Batching.PADDED)
+        pads, caches = self.batching is Batching.PADDED, self.batching is not Batching.UNCACHED
+        return PlainBatch(self.network, self._forward, budget, pads=pads, caches=caches)
 
     def _forward(self, tokens: torch.Tensor, **options: Any) -> Any:
         self.tokens_fed += tokens.numel()
