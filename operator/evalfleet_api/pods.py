@@ -63,3 +63,13 @@ def _layer_items(under: list[Any], over: list[Any], key: str | None) -> list[Any
         return under + [item for item in over if item not in under]
     replaced = [item.get(key) for item in over]
     return [item for item in under if item.get(key) not in replaced] + over
+
+
+def without_env_values(value: Any, under: str = "") -> Any:
+    """A spec is stored beside the results, and people do paste keys into pod.env."""
+    if isinstance(value, list):
+        return [without_env_values(item, under) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: without_env_values(item, key) for key, item in value.items()}
+    return kept | {"value": "***"} if under == "env" and "value" in kept else kept

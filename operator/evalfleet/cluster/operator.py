@@ -123,9 +123,10 @@ async def _watch(options: Options, watched: list[_Watched]) -> None:
         )
 
     for item in watched:
-        kopf.on.event(*item.kind, id=item.kind.plural, registry=registry)(_recorder(item.cache))
+        kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
+        kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(_recorder(item.cache))
         if item.selector:
-            settings.watching.label_selectors[item.kind.group, item.kind.plural] = item.selector
+            settings.watching.label_selectors[kopf_selector] = item.selector
 
     # Without an identity, kopf looks up the user's name, which an arbitrary UID lacks.
     identity: Any = "evalfleet"

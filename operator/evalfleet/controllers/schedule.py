@@ -12,7 +12,7 @@ from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
 from evalfleet_api.meta import Metadata, OwnerReference
 from evalfleet_api.models import Model
-from evalfleet_api.pods import layer_pods
+from evalfleet_api.pods import layer_pods, without_env_values
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.stages import DEFAULT_RETRY, DEFAULT_WORKERS, MAX_TASKS, RunnerType
 from evalfleet_api.work import Shard, Stage
@@ -55,7 +55,7 @@ class Scheduler:
             "Plan",
             experiment=chosen or f"{metadata.creation_timestamp:%Y%m%d_%H%M%S}",
             new_experiment_for=None if chosen else metadata.uid,
-            manifest=self.spec.dump(),
+            manifest=without_env_values(self.spec.dump()),
         )
 
     def schedule(self, report: PlanReport) -> Schedule:

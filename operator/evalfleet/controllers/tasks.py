@@ -39,6 +39,9 @@ class TaskController:
         # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
         out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
         await all_of(self._follow(key, attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        if any(isinstance(observation, Ended) for observation in seen.values()):
+            # The run controller goes first: the freed worker may be due to a task that it has yet to make.
+            return 0
         delays = await self._start_waiting(key, seen={attempt.name for attempt in attempts})
         if key in self._reads:
             delays.append(

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 from evalfleet_api import API_VERSION
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model
+from evalfleet_api.pods import without_env_values
 from evalfleet_api.reports import PlanReport
 from evalfleet_api.text import count
 from evalfleet_api.validation import parse
@@ -37,7 +37,7 @@ _MEMO_FOLDER = ".hashes"
 class PlanTask(Task):
     def _run(self) -> PlanReport:
         self.state_collector.phase = "planning"
-        spec = parse(EvalRunSpec, _without_env_values(self.file.manifest), at="spec")
+        spec = parse(EvalRunSpec, without_env_values(self.file.manifest), at="spec")
         self._open_log("plan/plan")
         # Tasks may already hold ranges of this plan, so a second attempt only repeats the report.
         if read_plan(self._experiment, self.file.plan) is None:
@@ -105,13 +105,3 @@ def _nothing_can_run(errors: Mapping[str, Exception]) -> Exception:
         return InvalidInputError(words)
     permanent = all(isinstance(error, PermanentError) for error in errors.values())
     return PermanentError(words) if permanent else ConnectionError(words)
-
-
-def _without_env_values(value: Any, under: str = "") -> Any:
-    """The spec is stored beside the results, and people do paste keys into pod.env."""
-    if isinstance(value, list):
-        return [_without_env_values(item, under) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kept = {key: _without_env_values(item, key) for key, item in value.items()}
-    return kept | {"value": "***"} if under == "env" and "value" in kept else kept

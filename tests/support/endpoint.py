@@ -1,0 +1,119 @@
+"""A scripted stand-in for an OpenAI-compatible endpoint, on loopback."""
+
+import json
+import re
+import threading
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Response:
+    status: int = 200
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+DROP = object()
+
+
+def completion(text, finish_reason="stop"):
+    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
+    return Response(body={"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}})
+
+
+def refusal(status, message="no", **headers):
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    return Response(status, {"error": {"message": message}}, headers)
+
+
+def question_of(body):
+    return body["messages"][-1]["content"]
+
+
+def doubles(body):
+    """Doubles the question's last number, and gets it wrong for multiples of four."""
+    number = int(re.findall(r"\d+", question_of(body))[-1])
+    return f"The answer is {2 * number + (number % 4 == 0)}."
+
+
+class Endpoint:
+    """`script` gets a request's body, and gives text, a Response or DROP."""
+
+    def __init__(self, script=doubles, address=("127.0.0.1", 0)):
+        self.script = script
+        self.requests = []
+        self.headers = []
+        self.most_in_flight = 0
+        # A script can wait for this, which is set when the test ends at the latest.
+        self.released = threading.Event()
+        self._in_flight = 0
+        self._lock = threading.Lock()
+        self._server = _Server(address, _Handler)
+        self._server.endpoint = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def asked(self):
+        """How often each question was asked."""
+        return Counter(map(question_of, self.requests))
+
+    @property
+    def in_flight(self):
+        return self._in_flight
+
+    def respond(self, body, headers):
+        with self._lock:
+            self.requests.append(body)
+            self.headers.append(headers)
+            self._in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self._in_flight)
+        try:
+            reply = self.script(body)
+        finally:
+            with self._lock:
+                self._in_flight -= 1
+        return completion(reply) if isinstance(reply, str) else reply
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def handle_error(self, request, client_address):
+        """Clients are killed in mid-request all the time."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        found = self.path == "/v1/chat/completions"
+        reply = (
+            self.server.endpoint.respond(body, dict(self.headers)) if found else refusal(404, "no such path")
+        )
+        if reply is DROP:
+            self.close_connection = True
+            return
+        data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        with suppress(OSError):
+            self.send_response(reply.status)
+            for name, value in {"Content-Length": len(data), **reply.headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass

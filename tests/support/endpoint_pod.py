@@ -1,0 +1,24 @@
+"""The scripted endpoint as a pod's program. The test steers it through files on the volume."""
+
+import re
+import threading
+import time
+from pathlib import Path
+
+from endpoint import Endpoint, doubles, question_of
+
+FOLDER = Path(__file__).parent
+
+
+def script(body):
+    question = question_of(body)
+    with (FOLDER / "asked").open("a") as file:
+        file.write(f"{body['model']} {question}\n")
+    while int(re.findall(r"\d+", question)[-1]) >= int((FOLDER / "hold-from").read_text() or 0):
+        time.sleep(0.1)
+    return doubles(body)
+
+
+with Endpoint(script, ("0.0.0.0", 8000)):
+    print("listening", flush=True)
+    threading.Event().wait()

@@ -1,0 +1,59 @@
+"""The four tasks, run one after another in this process."""
+
+from evalfleet_api.work import Shard, TaskFile
+from evalfleet_task.tasks import EvalTask, InferTask, PlanTask, SummarizeTask
+from support.shared import read_jsonl
+
+
+class Stages:
+    """One experiment in a folder. Each `plan` begins another launch in it."""
+
+    def __init__(self, root, experiment="trial"):
+        self.root = root
+        self.experiment = experiment
+        self.launches = 0
+        self.report = None
+
+    @property
+    def directory(self):
+        return self.root / "outputs" / self.experiment
+
+    def file(self, stage, **fields):
+        return TaskFile(
+            stage=stage,
+            run="run",
+            plan=f"plan-{self.launches}",
+            work_dir="outputs",
+            experiment=self.experiment,
+            root=str(self.root),
+            **fields,
+        )
+
+    def plan(self, **spec):
+        self.launches += 1
+        self.report = PlanTask(self.file("Plan", manifest=spec)).run()
+        return self.report
+
+    def infer(self, model, dataset, start=0, end=None):
+        shards = [Shard(dataset=dataset, start=start, end=end)]
+        InferTask(self.file("Infer", model=model, shards=shards)).run()
+
+    def grade(self):
+        for pair in self.report.pairs:
+            EvalTask(self.file("Eval", model=pair.model, shards=[Shard(dataset=pair.dataset)])).run()
+
+    def summarize(self):
+        return SummarizeTask(self.file("Summarize")).run().summary
+
+    def run(self, **spec):
+        for pair in self.plan(**spec).pairs:
+            if pair.pending_rows:
+                self.infer(pair.model, pair.dataset)
+        self.grade()
+        return self.summarize()
+
+    def rows(self, model="served", dataset="quiz"):
+        return read_jsonl(self.directory / "results" / model / f"{dataset}.jsonl")
+
+    def segments(self):
+        return sorted(self.directory.glob("predictions/*/*/*.jsonl"))
