@@ -204,10 +204,14 @@ class PodSpace(Space):
         return self.kubectl("exec", "--stdin", self._POD, "--", *command, text=False, **options)
 
     def put(self, local_path, relative_path):
+        def for_the_group(member):
+            member.mode = 0o775 if member.isdir() else 0o664
+            return member
+
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-            tar.add(local_path, str(relative_path))
-        self._shell("tar -x --no-overwrite-dir", input=archive.getvalue())
+            tar.add(local_path, str(relative_path), filter=for_the_group)
+        self._shell("umask 002; tar -x --no-overwrite-dir", input=archive.getvalue())
 
     def read(self, relative_path):
         result = self._shell('cat "./$1"', relative_path, check=False)
