@@ -1,0 +1,34 @@
+# A claim for runs, and an idle pod through which `kubectl cp` reaches it.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: evals
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: {storage: 20Gi}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: evals-files
+spec:
+  automountServiceAccountToken: false
+  terminationGracePeriodSeconds: 1
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  containers:
+    - name: files
+      image: busybox:1.37
+      command: [sleep, "2147483647"]
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        - {name: evals, mountPath: /volume}
+  volumes:
+    - name: evals
+      persistentVolumeClaim: {claimName: evals}
