@@ -8,7 +8,7 @@ from itertools import count
 
 from evalfleet_api.text import printable
 from evalfleet_task.collector import CONSOLE_LOCK
-from evalfleet_task.storage import Appender, Storage
+from evalfleet_task.store.storage import Appender, Storage
 
 
 class _Formatter(logging.Formatter):

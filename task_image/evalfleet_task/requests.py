@@ -64,3 +64,12 @@ class Failure:
 Request = GenerationRequest | LikelihoodRequest
 Answer = Generated | Likelihood
 Reply = Answer | Failure
+
+
+def prompt_text(prompt: Prompt) -> str:
+    """A prompt for people to read."""
+    if isinstance(prompt, str):
+        return prompt
+    if len(prompt) == 1:
+        return prompt[0]["content"]
+    return "\n\n".join(f"{message['role']}: {message['content']}" for message in prompt)

@@ -12,12 +12,11 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_api.summary import Outcome, Score
 from evalfleet_api.text import count
-from evalfleet_task.experiment import Pair, read_record
-from evalfleet_task.plans import PlannedPair, PlannedRow
-from evalfleet_task.prompts import prompt_text
-from evalfleet_task.requests import Answer, Failure, Generated, Likelihood
+from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, prompt_text
 from evalfleet_task.scorers import Grade, grade_ranking, grade_text
-from evalfleet_task.storage import Storage
+from evalfleet_task.store.experiment import Pair, read_record
+from evalfleet_task.store.plans import PlannedPair, PlannedRow
+from evalfleet_task.store.storage import Storage
 
 _NOT_ANSWERED = "inference ended before this row was answered"
 # Above this share of rows, a score says more about the prompt or the settings than about the model.

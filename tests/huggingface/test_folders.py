@@ -12,7 +12,7 @@ import pytest
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_task.models.base import Pin
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from evalfleet_task.storage import FileStorage
+from evalfleet_task.store.storage import FileStorage
 from huggingface.harness import (
     GENERATIONS,
     Oracle,

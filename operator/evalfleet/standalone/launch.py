@@ -21,7 +21,7 @@ from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Storage
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.meta import Metadata
 from evalfleet_api.summary import Summary
-from evalfleet_task.experiment import (
+from evalfleet_task.store.experiment import (
     TIME_FORMAT,
     continue_experiment,
     new_experiment,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from evalfleet_api.models import Model
 from evalfleet_task.models.base import Engine, Pin, Prompter
-from evalfleet_task.storage import Storage
+from evalfleet_task.store.storage import Storage
 
 
 def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:

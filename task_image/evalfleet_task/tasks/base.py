@@ -14,10 +14,10 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_api.work import TaskFile, task_command
 from evalfleet_task.collector import StateCollector
-from evalfleet_task.experiment import Experiment, find_experiment, open_work_dir
 from evalfleet_task.logs import StoredLog
-from evalfleet_task.plans import Plan, read_plan
-from evalfleet_task.storage import Storage
+from evalfleet_task.store.experiment import Experiment, find_experiment, open_work_dir
+from evalfleet_task.store.plans import Plan, read_plan
+from evalfleet_task.store.storage import Storage
 
 log = logging.getLogger(__name__)
 

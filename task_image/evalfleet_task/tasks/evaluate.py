@@ -2,11 +2,11 @@
 
 import logging
 
-from evalfleet_task import answers, jsonl
-from evalfleet_task.experiment import encode_document, failures_folder, predictions_folder
-from evalfleet_task.plans import PlannedPair, read_rows
 from evalfleet_task.results import Tally, grade_row, result_file, result_rows_file
-from evalfleet_task.storage import write_bytes
+from evalfleet_task.store import answers, jsonl
+from evalfleet_task.store.experiment import encode_document, failures_folder, predictions_folder
+from evalfleet_task.store.plans import PlannedPair, read_rows
+from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task
 
 log = logging.getLogger(__name__)

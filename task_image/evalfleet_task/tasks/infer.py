@@ -6,13 +6,13 @@ from functools import cached_property
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
-from evalfleet_task import answers
-from evalfleet_task.experiment import failures_folder, predictions_folder
 from evalfleet_task.interrupts import uninterrupted
 from evalfleet_task.models.base import Engine
 from evalfleet_task.models.kinds import open_engine
-from evalfleet_task.plans import PlannedModel, PlannedPair, read_pending
 from evalfleet_task.requests import Failure, Reply, Request
+from evalfleet_task.store import answers
+from evalfleet_task.store.experiment import failures_folder, predictions_folder
+from evalfleet_task.store.plans import PlannedModel, PlannedPair, read_pending
 from evalfleet_task.tasks.base import Task
 
 log = logging.getLogger(__name__)

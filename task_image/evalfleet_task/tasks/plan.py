@@ -13,7 +13,10 @@ from evalfleet_api.reports import PlanReport
 from evalfleet_api.text import count
 from evalfleet_api.validation import parse
 from evalfleet_task.datasets import Example, load_examples
-from evalfleet_task.experiment import (
+from evalfleet_task.models.base import Prompter
+from evalfleet_task.models.kinds import open_prompter
+from evalfleet_task.planning.planner import Planner
+from evalfleet_task.store.experiment import (
     Experiment,
     continue_experiment,
     encode_document,
@@ -21,11 +24,8 @@ from evalfleet_task.experiment import (
     plan_file,
     plan_folder,
 )
-from evalfleet_task.models.base import Prompter
-from evalfleet_task.models.kinds import open_prompter
-from evalfleet_task.planning import Planner
-from evalfleet_task.plans import Plan, read_plan
-from evalfleet_task.storage import write_bytes
+from evalfleet_task.store.plans import Plan, read_plan
+from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task, explain
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from posixpath import join
 
 from evalfleet_api.reports import SummaryReport
 from evalfleet_api.summary import Summary, format_table, score_table
-from evalfleet_task.experiment import TIME_FORMAT, encode_document
-from evalfleet_task.plans import PlannedPair
 from evalfleet_task.results import Result, Tally, current_result
-from evalfleet_task.storage import write_bytes
+from evalfleet_task.store.experiment import TIME_FORMAT, encode_document
+from evalfleet_task.store.plans import PlannedPair
+from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from pathlib import Path
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_task.models.base import Engine, Pin, Prompter
-from evalfleet_task.storage import Storage
+from evalfleet_task.store.storage import Storage
 
 __all__ = ["open_engine", "open_prompter"]
 

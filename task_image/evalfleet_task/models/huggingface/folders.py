@@ -12,7 +12,7 @@ from pathlib import Path
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_task.models.huggingface import checkpoints
-from evalfleet_task.storage import Storage, read_bytes, write_bytes
+from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from evalfleet_task.models.base import Pin
 from evalfleet_task.models.huggingface import checkpoints, configs, folders, hub
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import Message, Prompt
-from evalfleet_task.storage import Storage
+from evalfleet_task.store.storage import Storage
 
 logger = logging.getLogger(__name__)
 

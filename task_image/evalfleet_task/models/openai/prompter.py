@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from evalfleet_api.models import OpenAI
 from evalfleet_task.models.base import Pin
-from evalfleet_task.prompts import prompt_text
-from evalfleet_task.requests import Message, Prompt
+from evalfleet_task.requests import Message, Prompt, prompt_text
 
 _BYTES_PER_TOKEN = 4
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import LATEST
 from evalfleet_api.schema import Record
-from evalfleet_task.storage import FileStorage, Storage, read_bytes
+from evalfleet_task.store.storage import FileStorage, Storage, read_bytes
 
 TIME_FORMAT = "%Y%m%d_%H%M%S"
 PREDICTIONS = "predictions"

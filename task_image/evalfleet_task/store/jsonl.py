@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from evalfleet_task.storage import Storage
+from evalfleet_task.store.storage import Storage
 
 # Valid inside JSON, but some readers take them for the end of a line.
 _LINE_BREAKS = ("\x85", "\u2028", "\u2029")

@@ -12,11 +12,11 @@ from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.reports import PlanReport
 from evalfleet_api.schema import Record
 from evalfleet_api.work import Shard
-from evalfleet_task import jsonl
-from evalfleet_task.experiment import Experiment, Pair, plan_file, read_record
 from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
-from evalfleet_task.storage import Storage
+from evalfleet_task.store import jsonl
+from evalfleet_task.store.experiment import Experiment, Pair, plan_file, read_record
+from evalfleet_task.store.storage import Storage
 
 # Why a row cannot be asked: its outcome, and words.
 Refusal = tuple[Literal["error", "rejected"], str]

@@ -9,7 +9,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Generation, Model
 from evalfleet_task.datasets import Example
 from evalfleet_task.models.base import Prompter
-from evalfleet_task.requests import GenerationRequest, Message, Prompt
+from evalfleet_task.requests import GenerationRequest, Message, Prompt, prompt_text
 
 DEFAULT_MAX_TOKENS = 512
 _BLANK_LINE = "\n\n"
@@ -101,15 +101,6 @@ class Renderer:
             messages.append(Message(role="user", content=shot.prompt))
             messages.append(Message(role="assistant", content=self._delimiter + shot.answer))
         return self._prompter.render_chat([*messages, Message(role="user", content=example.prompt)])
-
-
-def prompt_text(prompt: Prompt) -> str:
-    """A prompt for people to read."""
-    if isinstance(prompt, str):
-        return prompt
-    if len(prompt) == 1:
-        return prompt[0]["content"]
-    return _BLANK_LINE.join(f"{message['role']}: {message['content']}" for message in prompt)
 
 
 def estimate_cost(row: Rendered, before: Rendered | None, output_tokens: int) -> int:

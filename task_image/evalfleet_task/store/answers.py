@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_task import jsonl
 from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, Reply
-from evalfleet_task.storage import Appender, Storage
+from evalfleet_task.store import jsonl
+from evalfleet_task.store.storage import Appender, Storage
 
 FORMAT_VERSION = 1
 _TAG_LENGTH = 12

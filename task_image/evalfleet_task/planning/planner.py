@@ -14,12 +14,16 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.text import count
-from evalfleet_task import jsonl
 from evalfleet_task.datasets import Example
-from evalfleet_task.experiment import Experiment, Pair, plan_folder
-from evalfleet_task.keys import RequestMaker, model_identity
 from evalfleet_task.models.base import Prompter
-from evalfleet_task.plans import (
+from evalfleet_task.planning.prompts import Rendered, Renderer, estimate_cost, generation_settings
+from evalfleet_task.planning.reuse import KnownAnswers
+from evalfleet_task.requests import Prompt, Request
+from evalfleet_task.results import current_result, result_rows_file
+from evalfleet_task.store import jsonl
+from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
+from evalfleet_task.store.keys import RequestMaker, model_identity
+from evalfleet_task.store.plans import (
     Plan,
     PlannedModel,
     PlannedPair,
@@ -28,10 +32,6 @@ from evalfleet_task.plans import (
     encode_pending,
     encode_row,
 )
-from evalfleet_task.prompts import Rendered, Renderer, estimate_cost, generation_settings
-from evalfleet_task.requests import Prompt, Request
-from evalfleet_task.results import current_result, result_rows_file
-from evalfleet_task.reuse import KnownAnswers
 
 
 @dataclass(frozen=True, slots=True)

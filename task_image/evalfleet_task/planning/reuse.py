@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from evalfleet_task import answers
-from evalfleet_task.experiment import PREDICTIONS, Pair, predictions_folder
-from evalfleet_task.storage import Storage
+from evalfleet_task.store import answers
+from evalfleet_task.store.experiment import PREDICTIONS, Pair, predictions_folder
+from evalfleet_task.store.storage import Storage
 
 
 class KnownAnswers:

@@ -1,0 +1,1 @@
+"""From datasets and models to the requests that are left to ask."""
