@@ -7,7 +7,7 @@ ARGS ?=
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast lint generate install
+.PHONY: demo test test-fast bench lint generate install
 
 demo: $(INSTALLED)
 	$(BIN)/evalfleet run examples/demo.yaml
@@ -17,6 +17,9 @@ test: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not slow and not model and not cluster" $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/balance.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """Cutting one model's unanswered rows into tasks."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import ceil
@@ -23,6 +24,8 @@ def partition(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
             tasks = group([Shard(dataset=pair.dataset, end=pair.pending_rows) for pair in pending], settings)
         case "NumWorker":
             tasks = _num_worker(settings, pending)
+        case "Size":
+            tasks = _as_planned(pending) if settings.cost == "Tokens" else _size(settings, pending)
     if any(len(task) > MAX_SHARDS for task in tasks):
         raise InvalidInputError(f"a task would get over {MAX_SHARDS:,} shards; make the partitioner's larger")
     return tasks
@@ -53,6 +56,42 @@ def _num_worker(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
     if settings.strategy == "split":
         return [[shard] for shard in shards]
     return [shards[worker::workers] for worker in range(min(workers, len(shards)))]
+
+
+def _size(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
+    """OpenCompass's rule: large datasets are cut evenly, and the rest fill tasks from the largest down."""
+    limit = settings.task_size
+
+    def cost(pair: PairReport) -> int:
+        return pair.pending_requests * (1 if pair.ranks_choices else settings.gen_task_coef or 20)
+
+    def step(pair: PairReport) -> int:
+        # A row that is dearer than the limit is still a task.
+        most = max(1, limit * pair.pending_rows // cost(pair))
+        return ceil(pair.pending_rows / ceil(pair.pending_rows / most))
+
+    # Each shard of a large dataset is charged in full, so nothing joins it.
+    charges = {pair.dataset: min(cost(pair), limit) for pair in pairs}
+    tasks: Tasks = []
+    room = 0
+    for shard in _bounded(
+        shard for pair in sorted(pairs, key=cost, reverse=True) for shard in _cut(pair, step(pair))
+    ):
+        if settings.strategy == "split" or charges[shard.dataset] > room:
+            tasks.append([])
+            room = limit
+        tasks[-1].append(shard)
+        room -= charges[shard.dataset]
+    return tasks
+
+
+def _as_planned(pairs: Sequence[PairReport]) -> Tasks:
+    """Cuts by tokens need the cost of every row, which no report could carry, so Plan has made them."""
+    tasks: defaultdict[int, list[Shard]] = defaultdict(list)
+    for pair in pairs:
+        for piece in pair.pieces:
+            tasks[piece.task].append(Shard(dataset=pair.dataset, start=piece.start, end=piece.end))
+    return [tasks[number] for number in sorted(tasks)]
 
 
 def _cut(pair: PairReport, step: int) -> Iterator[Shard]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
+from evalfleet_api import GROUP
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.meta import Conditions, Metadata
 from evalfleet_api.models import Model
@@ -20,10 +21,12 @@ from evalfleet_api.schema import (
     require_distinct,
     rules,
 )
-from evalfleet_api.stages import EvalStage, InferStage, Runner, layer_runners
+from evalfleet_api.stages import EvalStage, InferStage, Partitioner, Runner, layer_runners
 from evalfleet_api.summary import Score
 
 LATEST = "latest"
+# Each new value of this annotation plans the run again, which asks for whatever has no answer.
+RERUN_ANNOTATION = f"{GROUP}/rerun"
 MAX_STATUS_SCORES = 1000
 
 _BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
@@ -60,6 +63,16 @@ class Storage(Settings):
     work_dir: Line | None = Field(None, description="The folder of experiments. Default: outputs/<run name>.")
 
 
+class Station(Settings):
+    """A store of answers that experiments and people share. A run publishes its answers there as it ends."""
+
+    path: Line = Field(description="The station's folder.")
+    read: bool = Field(False, description="Take answers from the station instead of asking the model.")
+    overwrite: bool = Field(
+        False, description="Replace the station's answers with this run's where they differ."
+    )
+
+
 class EvalRunSpec(Settings):
     """Every model is evaluated on every dataset."""
 
@@ -79,6 +92,15 @@ class EvalRunSpec(Settings):
         None,
         description="A directory under workDir to create or continue, or `latest`. Default: a new timestamp.",
     )
+    mode: Literal["All", "Infer", "Eval", "Summarize"] = Field(
+        "All",
+        description="Infer only asks the models. Eval grades the answers that are there, and summarises. "
+        "Summarize only makes the summary from the results that are there.",
+    )
+    station: Station | None = None
+    suspend: bool = Field(
+        False, description="Stops the run's tasks and frees its GPUs. Set it back, and the run goes on."
+    )
     seed: int = Field(0, ge=0, lt=2**53, description="Sampling and random examples derive from it.")
 
     @property
@@ -88,6 +110,14 @@ class EvalRunSpec(Settings):
     @property
     def eval_runner(self) -> Runner:
         return layer_runners(self.runner, self.eval.runner if self.eval else None)
+
+    @property
+    def infer_partitioner(self) -> Partitioner | None:
+        return self.infer.partitioner if self.infer else None
+
+    @property
+    def reads_station(self) -> bool:
+        return self.station is not None and self.station.read
 
     def work_dir(self, run_name: str) -> str:
         return (self.storage and self.storage.work_dir) or f"outputs/{run_name}"
@@ -125,16 +155,17 @@ class EvalRunSpec(Settings):
         return self
 
 
-RunPhase = Literal["Planning", "Inferring", "Evaluating", "Summarizing", "Succeeded", "Failed"]
+RunPhase = Literal["Planning", "Inferring", "Evaluating", "Summarizing", "Suspended", "Succeeded", "Failed"]
 
 
 class Launch(Record):
-    """One planning of the run. Editing the spec begins another."""
+    """One planning of the run. Editing the spec or asking for a rerun begins another."""
 
     number: int = Field(description="Counted from 1.")
     plan: str = Field(description="The plan's id, and its folder under configs/.")
     spec_digest: str = Field(description="A hash of what was asked for.")
     requested_experiment: str | None = Field(None, description="spec.experiment at the time.")
+    rerun: str | None = Field(None, description=f"The last value of the annotation {RERUN_ANNOTATION}.")
 
 
 class RequestCounts(Record):

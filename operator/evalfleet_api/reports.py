@@ -16,17 +16,43 @@ MAX_PACKED_BYTES = 700_000
 _MAX_UNPACKED_BYTES = 16_000_000
 
 
+class Piece(Record):
+    """A range of pending rows that belongs to one of a model's tasks."""
+
+    task: int = Field(ge=0)
+    start: int = Field(ge=0)
+    end: int = Field(ge=1)
+    tokens: int = Field(ge=0)
+
+
+class Sample(Record):
+    """A row as a model would get it."""
+
+    model: Name
+    dataset: Name
+    prompt: str
+    continuations: list[str]
+    gold: str
+
+
 class PairReport(Record):
     """What is left to do for one model on one dataset."""
 
     model: Name
     dataset: Name
+    ranks_choices: bool = False
     rows: int = Field(ge=0)
     requests: int = Field(ge=0)
+    # Of the requests that are answered, those that the station supplied.
+    from_station: int = Field(0, ge=0)
     pending_rows: int = Field(ge=0)
     pending_requests: int = Field(ge=0)
     # Prompt tokens, counting a shared prefix once, plus the most that can be generated.
     pending_tokens: int = Field(ge=0)
+    # How many requests are pending for which reason.
+    pending_because: dict[str, int] = {}
+    # For the Size partitioner with cost Tokens, whose cuts need the cost of every row.
+    pieces: list[Piece] = []
     # Whether the stored result is complete and belongs to exactly these rows, answers and scorer.
     scored: bool = False
 
@@ -38,11 +64,14 @@ class PlanReport(Record):
     # Models that cannot run, and why. The others go on without them.
     problems: list[str] = []
     warnings: list[str] = []
+    # In a dry run, one for each dataset.
+    samples: list[Sample] = []
 
 
 class SummaryReport(Record):
     format_version: Literal[1] = 1
-    file: str
+    # None in mode Infer, which has no scores to write.
+    file: str | None
     summary: Summary
 
 

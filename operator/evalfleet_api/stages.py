@@ -10,15 +10,18 @@ from evalfleet_api.schema import Settings, rules
 MAX_TASKS = 5000
 DEFAULT_WORKERS = 16
 DEFAULT_RETRY = 2
+DEFAULT_TASK_SIZE = {"Rows": 40_000, "Tokens": 1_000_000}
 
 RunnerType = Literal["Kubernetes", "Local"]
 
 _ARGUMENTS = {
     "Naive": ("n",),
     "NumWorker": ("numWorker", "numSplit", "minTaskSize", "strategy"),
+    "Size": ("maxTaskSize", "genTaskCoef", "cost", "strategy"),
 }
 _ALL_ARGUMENTS = sorted({name for names in _ARGUMENTS.values() for name in names})
 _EVAL_IS_WHOLE = "a score is taken over a whole dataset, so eval cannot split one; use the Naive partitioner"
+_TOKENS_NEED_NO_COEFFICIENT = "cost Tokens measures each request, and has no use for genTaskCoef; remove it"
 
 
 def _takes_only(kind: str) -> str:
@@ -33,10 +36,19 @@ def _argument_rule(kind: str) -> tuple[str, str]:
 class Partitioner(Settings):
     """How each model's unanswered rows are cut into tasks. It never changes a prompt or a score."""
 
-    model_config = ConfigDict(json_schema_extra=rules(*map(_argument_rule, _ARGUMENTS)))
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            *map(_argument_rule, _ARGUMENTS),
+            (
+                "!(has(self.genTaskCoef) && has(self.cost) && self.cost == 'Tokens')",
+                _TOKENS_NEED_NO_COEFFICIENT,
+            ),
+        )
+    )
 
-    type: Literal["Naive", "NumWorker"] = Field(
-        description="Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks."
+    type: Literal["Naive", "NumWorker", "Size"] = Field(
+        description="Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks. "
+        "Size makes tasks of a bounded cost."
     )
     n: int | None = Field(None, ge=1, description="Naive: datasets in one task. Default: 1.")
     unquoted_n: int | None = Field(
@@ -54,9 +66,26 @@ class Partitioner(Settings):
     min_task_size: int | None = Field(
         None, ge=1, description="NumWorker: the fewest rows in a shard, but for the last. Default: 16."
     )
+    max_task_size: int | None = Field(
+        None, ge=1, description="Size: the most cost in one task. Default: 40000, or a million Tokens."
+    )
+    gen_task_coef: int | None = Field(
+        None,
+        ge=1,
+        description="Size: the cost of one generation, where a choice to score costs 1. Default: 20.",
+    )
+    cost: Literal["Rows", "Tokens"] | None = Field(
+        None,
+        description="Size: Rows (default) counts requests. Tokens balances the tasks on the tokens that "
+        "planning measured, and keeps prompts that share a prefix together.",
+    )
     strategy: Literal["heuristic", "split"] | None = Field(
         None, description="heuristic (default) combines shards into tasks. split makes a task of each."
     )
+
+    @property
+    def task_size(self) -> int:
+        return self.max_task_size or DEFAULT_TASK_SIZE[self.cost or "Rows"]
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +98,8 @@ class Partitioner(Settings):
     def _arguments_suit_the_type(self) -> Self:
         if set(self.dump()) - {"type", *_ARGUMENTS[self.type]}:
             raise ValueError(_takes_only(self.type))
+        if self.cost == "Tokens" and self.gen_task_coef is not None:
+            raise ValueError(_TOKENS_NEED_NO_COEFFICIENT)
         return self
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from statistics import stdev
 from typing import Any, Literal, get_args
 
@@ -15,7 +15,7 @@ from evalfleet_api.text import count
 from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, prompt_text
 from evalfleet_task.scorers import Grade, grade_ranking, grade_text
 from evalfleet_task.store.experiment import Pair, read_record
-from evalfleet_task.store.plans import PlannedPair, PlannedRow
+from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
 from evalfleet_task.store.storage import Storage
 
 _NOT_ANSWERED = "inference ended before this row was answered"
@@ -70,12 +70,12 @@ def grade_row(
         line["messages"] = row.prompt
     if row.choices:
         line["choices"] = row.choices
-    if refusal := row.refusal or _missing(row.keys, answers, failures):
-        outcome, words = refusal
-        nothing = dict.fromkeys(metric_names(dataset), 0 if outcome == "rejected" else None)
+    if refusal := why_unanswered(row, answers, failures):
+        kind, words = refusal
+        nothing = dict.fromkeys(metric_names(dataset), 0 if kind == "rejected" else None)
         line |= {"logLikelihoods" if dataset.ranks_choices else "output": None, "finishReason": None}
         line |= {"usage": None, "extracted": None, "gold": row.gold}
-        return line | {"outcome": outcome, "scores": nothing, "error": words}
+        return line | {"outcome": kind, "scores": nothing, "error": words}
     replies = [answers[key] for key in row.keys]
     fields, grade = _rank(row, replies) if dataset.ranks_choices else _read(dataset, row, replies[0])
     outcome = _outcome(grade, cut_off=fields["finishReason"] == "length")
@@ -96,11 +96,14 @@ class Tally:
         self._first: dict[str, str] = {}
         self._cut_off = 0
 
+    def add_outcome(self, index: int, outcome: str, error: str | None = None) -> None:
+        self._outcomes[outcome] += 1
+        if error is not None:
+            self._first.setdefault(outcome, f"row {index}: {error}")
+
     def add(self, line: Mapping[str, Any]) -> None:
-        self._outcomes[line["outcome"]] += 1
+        self.add_outcome(line["index"], line["outcome"], line.get("error"))
         self._cut_off += line["finishReason"] == "length"
-        if "error" in line:
-            self._first.setdefault(line["outcome"], f"row {line['index']}: {line['error']}")
         for metric, values in self._values.items():
             values.append(line["scores"][metric] or 0)
 
@@ -108,13 +111,15 @@ class Tally:
         """Rows that were never added count as errors, so that none leaves the denominator."""
         outcomes = {name: self._outcomes[name] for name in get_args(Outcome)}
         outcomes["error"] += self._pair.rows - self._outcomes.total()
-        problem = problem or self._problem(outcomes)
+        problem = problem or self.problem()
         scores = [self._score(metric, outcomes, withheld=problem is not None) for metric in self._values]
         return Result(
             fingerprint=self._pair.fingerprint, scores=scores, problem=problem, warnings=self._warnings()
         )
 
-    def _problem(self, outcomes: Mapping[str, int]) -> str | None:
+    def problem(self) -> str | None:
+        """Why the rows that were added allow no score."""
+        outcomes = self._outcomes
         rows, allowed = count(self._pair.rows, "row"), self._dataset.max_rejected or 0
         if errors := outcomes["error"]:
             return f"{errors:,} of {rows} got no answer ({self._first.get('error', _NOT_ANSWERED)})"
@@ -153,11 +158,13 @@ class Tally:
         )
 
 
-def _missing(
-    keys: Sequence[str], answers: Mapping[str, Answer], failures: Mapping[str, Failure]
-) -> tuple[str, str] | None:
+def why_unanswered(
+    row: PlannedRow, answers: Container[str], failures: Mapping[str, Failure]
+) -> Refusal | None:
+    if row.refusal:
+        return row.refusal
     missing = [
-        failures.get(key) or Failure(key, "error", _NOT_ANSWERED) for key in keys if key not in answers
+        failures.get(key) or Failure(key, "error", _NOT_ANSWERED) for key in row.keys if key not in answers
     ]
     worst = min(missing, key=lambda failure: failure.kind != "error", default=None)
     return None if worst is None else (worst.kind, worst.message)

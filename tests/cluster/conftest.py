@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from support.cluster import Cluster, Images, Operator, run
+from support.manifests import doubling_rows
 from support.rig import TOOLS, ImageBuild, Rig, install_tools, why_no_rig
+from support.runs import EndpointPod
 from support.space import HostSpace, PodSpace
 from support.tiers import enabled, unavailable
 
@@ -130,3 +132,10 @@ def space(cluster):
         yield made
     finally:
         made.delete()
+
+
+@pytest.fixture
+def endpoint(operator, space):
+    """The scripted endpoint in a pod, with 40 rows for it in quiz.jsonl."""
+    space.write("quiz.jsonl", doubling_rows(40))
+    return EndpointPod(space, operator.images.operator)

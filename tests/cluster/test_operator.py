@@ -2,19 +2,11 @@
 
 import json
 
-import pytest
-
 from support.manifests import doubling, doubling_rows, served, values
-from support.runs import EndpointPod, apply_run, finished, live_pods, of_stage, status_of, succeeded
+from support.runs import apply_run, finished, live_pods, of_stage, status_of, succeeded
 from support.waiting import wait_until
 
 NOWHERE = "http://127.0.0.1:9/v1"
-
-
-@pytest.fixture
-def endpoint(operator, space):
-    space.write("quiz.jsonl", doubling_rows(40))
-    return EndpointPod(space, operator.images.operator)
 
 
 def evict(space, pod):

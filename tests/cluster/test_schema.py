@@ -35,6 +35,11 @@ def dry_run(cluster, text):
         ({"datasets": [RANKED]}, "needs choices or choicesFrom"),
         ({"infer": {"partitioner": {"type": "Naive", "numWorker": 2}}}, "Naive partitioner takes only n"),
         ({"eval": {"partitioner": {"type": "NumWorker"}}}, "eval cannot split one"),
+        ({"eval": {"partitioner": {"type": "Size"}}}, "a score is taken over a whole dataset"),
+        (
+            {"infer": {"partitioner": {"type": "Size", "cost": "Tokens", "genTaskCoef": 5}}},
+            "no use for genTaskCoef",
+        ),
         ({"runner": {"maxNumWorkers": 0}}, "spec.runner.maxNumWorkers"),
     ],
 )

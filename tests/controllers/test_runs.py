@@ -7,6 +7,7 @@ import pytest
 from evalfleet import names
 from evalfleet.controllers.schedule import Site
 from evalfleet.runners.base import Attempt, Output
+from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.states import DatasetState
 from support.manifests import doubling, served
 from support.world import World, local_model, pair, state
@@ -98,3 +99,60 @@ def test_long_and_foreign_names_give_distinct_valid_names_and_labels(run):
     assert len(attempts) == len(labels) == len(models)
     assert all(re.fullmatch(r"[a-z0-9][a-z0-9-]{0,55}[a-z0-9]", name) for name in attempts)
     assert all(re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", label, re.ASCII) for label in labels)
+
+
+@pytest.mark.parametrize(
+    ("spec", "stages"),
+    [
+        ({"mode": "All"}, ["Infer", "Eval"]),
+        ({"mode": "Infer"}, ["Infer"]),
+        ({"mode": "Eval"}, ["Eval", "Eval"]),
+        ({"mode": "Summarize"}, []),
+        ({"mode": "Summarize", "station": {"path": "s", "read": True}}, ["Eval"]),
+    ],
+)
+async def test_a_mode_runs_its_stages_and_what_is_scored_is_graded_again_only_when_asked(spec, stages):
+    world = World(datasets=[doubling("done"), doubling("open")], **spec)
+    await world.plan(pairs=[pair(0, "done", scored=True), pair(5, "open")])
+    await world.finish()
+    assert [task.spec.stage for task in world.tasks()] == ["Plan", *stages, "Summarize"]
+
+
+async def test_an_edit_plans_again_in_the_same_experiment_unless_it_names_another():
+    world = await World().plan()
+    first = world.status
+    await world.edit(runner={"maxNumWorkers": 2})
+    (plan,) = world.tasks()
+    assert (plan.spec.stage, plan.spec.experiment, plan.spec.new_experiment_for) == (
+        "Plan",
+        first.experiment,
+        None,
+    )
+    assert plan.spec.plan != first.launch.plan
+    await world.edit(experiment="other")
+    assert (await world.plan()).status.directory == "outputs/run/other"
+
+
+async def test_a_suspended_run_holds_no_task_and_resumes_from_the_same_plan():
+    world = await World().plan()
+    before = [task.metadata.name for task in world.tasks()]
+    await world.edit(suspend=True)
+    assert (world.status.phase, [task.spec.stage for task in world.tasks()]) == ("Suspended", ["Plan"])
+    assert conditions(world) == {"Succeeded": "Unknown", "Finished": "False"}
+    await world.edit(suspend=False)
+    assert [task.metadata.name for task in world.tasks()] == before
+    assert len(world.tasks("Infer", "Running")) == 1
+
+
+async def test_each_new_value_of_the_annotation_is_one_rerun():
+    world = await World().plan()
+    launches = []
+    for annotations in (
+        {RERUN_ANNOTATION: "a"},
+        {RERUN_ANNOTATION: "a", "x": "y"},
+        {"x": "y"},
+        {RERUN_ANNOTATION: "b"},
+    ):
+        await world.edit(annotations)
+        launches.append(world.status.launch.number)
+    assert launches == [2, 2, 2, 3]

@@ -47,6 +47,7 @@ class Endpoint:
         self.requests = []
         self.headers = []
         self.most_in_flight = 0
+        self.connections = set()
         # A script can wait for this, which is set when the test ends at the latest.
         self.released = threading.Event()
         self._in_flight = 0
@@ -89,6 +90,14 @@ class Endpoint:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
+
+    def process_request(self, request, client_address):
+        self.endpoint.connections.add(request)
+        super().process_request(request, client_address)
+
+    def shutdown_request(self, request):
+        super().shutdown_request(request)
+        self.endpoint.connections.discard(request)
 
     def handle_error(self, request, client_address):
         """Clients are killed in mid-request all the time."""

@@ -5,7 +5,7 @@ import threading
 import time
 from pathlib import Path
 
-from endpoint import Endpoint, doubles, question_of
+from endpoint import Endpoint, doubles, question_of, refusal
 
 FOLDER = Path(__file__).parent
 
@@ -16,7 +16,9 @@ def script(body):
         file.write(f"{body['model']} {question}\n")
     while int(re.findall(r"\d+", question)[-1]) >= int((FOLDER / "hold-from").read_text() or 0):
         time.sleep(0.1)
-    return doubles(body)
+    return (
+        refusal(404, "no such model") if body["model"] == (FOLDER / "absent").read_text() else doubles(body)
+    )
 
 
 with Endpoint(script, ("0.0.0.0", 8000)):

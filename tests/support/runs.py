@@ -44,6 +44,7 @@ class EndpointPod:
             space.put(Path(__file__).with_name(file), f"endpoint/{file}")
         space.write("endpoint/asked", "")
         self.release()
+        self.lacks("")
         space.start_pod("endpoint", image, ["python", "-B", str(MOUNT / "endpoint/endpoint_pod.py")])
         space.wait_for_pod("endpoint", "Running")
         wait_until(lambda: "listening" in space.kubectl("logs", "endpoint").stdout, "the endpoint")
@@ -52,6 +53,9 @@ class EndpointPod:
     def hold_from(self, number):
         """Questions about this number or a higher one get no answer until `release`."""
         self._space.write("endpoint/hold-from", str(number))
+
+    def lacks(self, model):
+        self._space.write("endpoint/absent", model)
 
     def release(self):
         self.hold_from(10**9)

@@ -19,15 +19,16 @@ def local_model(name="m", gpus=0):
     return {"name": name, "huggingFace": {"path": name}, "gpus": gpus}
 
 
-def pair(rows, dataset="quiz", model="m", *, requests=None, tokens=None, **fields):
+def pair(rows, dataset="quiz", model="m", *, choices=None, **fields):
     return PairReport(
         model=model,
         dataset=dataset,
+        ranks_choices=choices is not None,
         rows=rows,
-        requests=requests or rows,
+        requests=rows * (choices or 1),
         pending_rows=rows,
-        pending_requests=requests or rows,
-        pending_tokens=tokens or rows,
+        pending_requests=rows * (choices or 1),
+        pending_tokens=rows,
         **fields,
     )
 

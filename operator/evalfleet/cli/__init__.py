@@ -11,6 +11,8 @@ from evalfleet_api import __version__
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import printable
 
+MODES = {"all": "All", "infer": "Infer", "eval": "Eval", "viz": "Summarize"}
+
 
 class Exit(IntEnum):
     COMPLETE = 0
@@ -34,6 +36,32 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("file", type=Path, metavar="FILE", help="a manifest that holds one EvalRun")
     run.add_argument(
         "-w", "--work-dir", metavar="DIR", help="the folder of experiments, in place of storage.workDir"
+    )
+    run.add_argument(
+        "-r",
+        "--reuse",
+        nargs="?",
+        const="latest",
+        metavar="NAME",
+        help="continue this experiment, or with no name the latest; only what is missing runs",
+    )
+    run.add_argument(
+        "-m",
+        "--mode",
+        choices=MODES,
+        help="infer only asks the models, eval grades and summarises, viz only summarises",
+    )
+    run.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="show the tasks, the prompts and what is reused, and write nothing",
+    )
+    run.add_argument(
+        "-sp", "--station-path", metavar="DIR", help="publish the answers to this result station"
+    )
+    run.add_argument("--read-from-station", action="store_true", help="take the answers that the station has")
+    run.add_argument(
+        "--station-overwrite", action="store_true", help="replace the station's answers with this run's"
     )
     run.add_argument(
         "-o",

@@ -9,15 +9,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalfleet.cli import Exit
+from evalfleet.cli import MODES, Exit
 from evalfleet.manifest import read_manifest
 from evalfleet.runners.gpus import local_gpus
 from evalfleet.standalone.launch import Outcome, check_gpus, launch
+from evalfleet.standalone.preview import Preview, dry_run
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Storage
+from evalfleet_api.evalrun import LATEST, EvalRun, EvalRunSpec
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.summary import format_table, score_table
 from evalfleet_api.text import printable
+from evalfleet_api.validation import parse
 
 _PROGRESS_SECONDS = 10
 
@@ -31,7 +33,12 @@ def main(arguments: argparse.Namespace) -> Exit:
     if "Kubernetes" in (spec.infer_runner.type, spec.eval_runner.type):
         _say("The manifest's runner is Kubernetes. Here, its tasks run as local processes.")
     root = Path(os.path.abspath(arguments.file)).parent  # noqa: PTH100 - resolve() would follow a link
-    outcome = launch(name, spec, root=root, gpus=gpus, observer=_Progress().show)
+    if arguments.dry_run:
+        _show_plan(dry_run(name, spec, root=root, gpus=gpus), as_json=arguments.output == "json")
+        return Exit.COMPLETE
+    if spec.suspend:
+        raise InvalidInputError(f"{arguments.file}: spec.suspend is true, so nothing would run; remove it")
+    outcome = launch(name, spec, root=root, gpus=gpus, observer=_Progress(asked_for=spec.experiment))
     if outcome.run.status.reason == "InvalidInput":
         raise InvalidInputError(f"{arguments.file}: {outcome.run.status.message}")
     _report(outcome, as_json=arguments.output == "json")
@@ -39,10 +46,31 @@ def main(arguments: argparse.Namespace) -> Exit:
 
 
 def _with_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:
-    if arguments.work_dir is None:
-        return spec
-    work_dir = arguments.work_dir if "://" in arguments.work_dir else str(Path(arguments.work_dir).resolve())
-    return spec.model_copy(update={"storage": Storage.model_construct(work_dir=work_dir)})
+    fields = spec.dump()
+    if arguments.work_dir is not None:
+        fields["storage"] = {"workDir": _from_here(arguments.work_dir)}
+    if arguments.reuse is not None:
+        fields["experiment"] = arguments.reuse.rstrip("/")
+    if arguments.mode is not None:
+        fields["mode"] = MODES[arguments.mode]
+    station = fields.get("station", {})
+    if arguments.station_path is not None:
+        station["path"] = _from_here(arguments.station_path)
+    flags = {"read": arguments.read_from_station, "overwrite": arguments.station_overwrite}
+    if station:
+        fields["station"] = station | {name: True for name, given in flags.items() if given}
+    elif any(flags.values()):
+        raise InvalidInputError("no station is named; pass --station-path, or set spec.station.path")
+    return parse(EvalRunSpec, fields)
+
+
+def _from_here(location: str) -> str:
+    """A flag's path starts at the current folder, and the manifest's at the manifest."""
+    return location if "://" in location else str(Path(location).resolve())
+
+
+def _show_plan(preview: Preview, *, as_json: bool) -> None:
+    print(json.dumps(preview.document(), indent=2) if as_json else printable(preview.text()))
 
 
 def _report(outcome: Outcome, *, as_json: bool) -> None:
@@ -50,7 +78,7 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
     for warning in summary.warnings:
         _say(f"Warning: {warning}")
     if not status.finished:
-        _say("Interrupted. What was answered is saved.")
+        _say(f"Interrupted. What was answered is saved: go on with --reuse {status.experiment or ''}")
     elif not summary.complete:
         _say(f"Failed: {status.message}")
     _say(f"Results are in {summary.directory}")
@@ -63,13 +91,19 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
 class _Progress:
     """A line for each change of phase, and for progress now and then."""
 
-    def __init__(self) -> None:
+    def __init__(self, asked_for: str | None) -> None:
+        self._asked_for = asked_for
         self._shown: object = None
         self._shown_at = 0.0
 
-    def show(self, run: EvalRun, tasks: Sequence[EvalTask]) -> None:
+    def began(self, directory: Path, *, is_new: bool) -> None:
+        if self._asked_for == LATEST and is_new:
+            _say("There is no experiment to continue.")
+        _say(f"{'Starting' if is_new else 'Continuing'} {directory}")
+
+    def changed(self, run: EvalRun, tasks: Sequence[EvalTask]) -> None:
         status = run.status
-        news = (status.phase, status.reason)
+        news = (status.phase, status.reason or status.phase)
         if status.finished or (news == self._shown and time.monotonic() - self._shown_at < _PROGRESS_SECONDS):
             return
         self._shown, self._shown_at = news, time.monotonic()

@@ -9,7 +9,7 @@ from typing import Any
 from evalfleet.controllers import run_status
 from evalfleet.controllers.schedule import Schedule, Scheduler, Site
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import NEEDS_A_CLAIM, EvalRun, EvalRunSpec, EvalRunStatus, Launch
+from evalfleet_api.evalrun import NEEDS_A_CLAIM, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.hashing import digest
 from evalfleet_api.reports import PlanReport, Report, SummaryReport, unpack
@@ -50,8 +50,8 @@ def decide_run(
 ) -> RunStep:
     """`neighbours` are the runs that could be using the same storage."""
     launch = run.status.launch
-    if launch is None or launch.spec_digest != _spec_digest(run):
-        return RunStep(_next_launch(run, now))
+    if launch is None or launch.spec_digest != _spec_digest(run) or launch.rerun != _rerun(run):
+        return RunStep(next_launch(run, now))
 
     own = [
         task
@@ -65,17 +65,20 @@ def decide_run(
         return RunStep(run_status.settle(run, now), delete=delete)
     if problem := run.problem or (run.spec and refusal(run.spec, run.metadata.name, site)):
         return RunStep(run_status.failed(run, "InvalidInput", problem, now), delete=delete)
+    assert run.spec is not None
+    unfinished = [task for task in current.values() if not (task.status.finished or task.metadata.deleting)]
+    if run.spec.suspend:
+        # The plan stays, and on resuming the missing tasks are made again from it.
+        return RunStep(run_status.suspended(run, own, now), delete=delete + unfinished)
     # The old tasks save their last answers as they stop, and the new plan should find those.
     if stopping := [task for task in outdated if _may_still_run(task, now)]:
         message = f"waiting for {count(len(stopping), 'task')} of the previous plan to stop"
         status = run_status.settle(run, now, reason="Cancelling", message=message)
         return RunStep(status, delete=delete, recheck_seconds=10)
 
-    assert run.spec is not None
     try:
         step = _advance(Scheduler(run, run.spec, launch, site), current, neighbours, now, schedule_of)
     except InvalidInputError as error:
-        unfinished = [task for task in current.values() if not task.status.finished]
         return RunStep(run_status.failed(run, "InvalidInput", str(error), now), delete=delete + unfinished)
     return RunStep(step.status, step.create, [*delete, *step.delete])
 
@@ -115,7 +118,7 @@ def _advance(
         return RunStep(_take_experiment(scheduler, schedule, neighbours, now))
 
     last = tasks.get(schedule.summarize.metadata.name)
-    counts = run_status.counts(schedule, tasks)
+    counts = run_status.counts(run, schedule, tasks)
     if last is None or not last.status.finished:
         return RunStep(run_status.working(run, schedule, tasks, now, counts), create=_ready(schedule, tasks))
     if last.status.phase == "Failed":
@@ -168,7 +171,7 @@ def _take_experiment(
                 f"run {other.metadata.name} is using {directory}; wait for it, or name another experiment"
             )
             return run_status.failed(run, "ExperimentInUse", message, now)
-    counts = run_status.counts(schedule, {})
+    counts = run_status.counts(run, schedule, {})
     return run_status.settle(run, now, experiment=experiment, directory=directory, **counts)
 
 
@@ -178,11 +181,21 @@ def _claim_of(run: EvalRun) -> str | None:
 
 def _spec_digest(run: EvalRun) -> str:
     # Without defaults, so that a release that adds a field does not plan every run again.
-    asked: Any = run.spec.model_dump(mode="json", exclude_defaults=True) if run.spec else run.problem
+    asked: Any = (
+        run.spec.model_dump(mode="json", exclude_defaults=True, exclude={"suspend"})
+        if run.spec
+        else run.problem
+    )
     return digest(asked)[:16]
 
 
-def _next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
+def _rerun(run: EvalRun) -> str | None:
+    """Removing the annotation, as a tool that applies from Git may, asks for nothing."""
+    asked = run.metadata.annotations.get(RERUN_ANNOTATION, "")[:256]
+    return asked or (run.status.launch.rerun if run.status.launch else None)
+
+
+def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
     """A fresh status, in the same experiment unless the spec now names another."""
     before = run.status.launch
     number = before.number + 1 if before else 1
@@ -193,6 +206,7 @@ def _next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
         plan=f"{now:%Y%m%d_%H%M%S}-{digest([run.metadata.uid, number])[:8]}",
         spec_digest=_spec_digest(run),
         requested_experiment=requested or None,
+        rerun=_rerun(run),
     )
     fresh = EvalRunStatus(
         conditions=run.status.conditions,

@@ -1,7 +1,7 @@
 """A run's status: its counts, and the sentence that says what is happening."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -64,6 +64,14 @@ def waiting_for(run: EvalRun, phase: RunPhase, task: EvalTask | None, now: datet
     return settle(run, now, phase=phase, reason=phase, message="checking the datasets and pinning the models")
 
 
+def suspended(run: EvalRun, tasks: Iterable[EvalTask], now: datetime) -> EvalRunStatus:
+    stopping = sum(task.status.active for task in tasks)
+    message = f"stopping {count(stopping, 'task')}" if stopping else "set suspend to false to go on"
+    counted = run.status.tasks and run.status.tasks.model_copy(update={"running": stopping})
+    reason = "Suspending" if stopping else "Suspended"
+    return settle(run, now, phase="Suspended", reason=reason, message=message, tasks=counted)
+
+
 def working(
     run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask], now: datetime, numbers: Mapping[str, Any]
 ) -> EvalRunStatus:
@@ -103,12 +111,13 @@ def summarized(
     summary = report.summary
     changes = {
         "scores": summary.scores[:MAX_STATUS_SCORES],
-        "summary": one_line(report.file, 200),
+        "summary": report.file and one_line(report.file, 200),
         "warnings": _warnings(summary.warnings),
         **numbers,
     }
     if summary.complete:
-        message = f"{count(len(summary.scores), 'score')} in {run.status.directory}"
+        made = count(len(summary.scores), "score") if report.file else "every answer is"
+        message = f"{made} in {run.status.directory}"
         return settle(run, now, phase="Succeeded", reason="Succeeded", message=message, **changes)
     # Causes come first: the summary only knows that answers are missing.
     broken = sorted((task for task in tasks.values() if task.status.phase == "Failed"), key=_order)
@@ -120,12 +129,14 @@ def summarized(
     return failed(run, "Incomplete", f"{head}: {'; '.join(lines + more)}", now, **changes)
 
 
-def counts(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> dict[str, Any]:
+def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> dict[str, Any]:
     """The status fields that count requests and tasks."""
     total = sum(pair.requests for pair in schedule.report.pairs)
     reused = total - sum(pair.pending_requests for pair in schedule.report.pairs)
     states = (task.status.state for task in tasks.values() if task.spec.stage == "Infer")
     done = min(total, reused + sum(state.done for state in states if state))
+    # A task that is made again has not counted its answers yet, but none is lost.
+    done = max(done, run.status.requests.done if run.status.requests else 0)
     phases = Counter(task.status.phase for task in tasks.values())
     return {
         "progress": f"{done}/{total}",

@@ -66,7 +66,7 @@ class Scheduler:
         infer: list[EvalTask] = []
         evals: list[EvalTask] = []
         for model in self.spec.models:
-            if model in busy:
+            if model in busy and self.spec.mode in ("All", "Infer"):
                 infer += self._infer_tasks(model, pairs[model.name], busy, report.experiment, len(infer))
             evals += self._eval_tasks(model, pairs[model.name], report.experiment, len(evals))
             if len(infer) + len(evals) > MAX_TASKS:
@@ -78,7 +78,7 @@ class Scheduler:
     def _infer_tasks(
         self, model: Model, pairs: Sequence[PairReport], busy: Sequence[Model], experiment: str, first: int
     ) -> list[EvalTask]:
-        chosen = self.spec.infer.partitioner if self.spec.infer else None
+        chosen = self.spec.infer_partitioner
         cuts = partitioners.partition(
             chosen or partitioners.spread(self._workers_for(model, busy), pairs), pairs
         )
@@ -97,7 +97,7 @@ class Scheduler:
     def _eval_tasks(
         self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int
     ) -> list[EvalTask]:
-        whole = [Shard(dataset=pair.dataset) for pair in pairs if not pair.scored]
+        whole = [Shard(dataset=pair.dataset) for pair in pairs if self._is_to_grade(pair)]
         cuts = partitioners.group(whole, self.spec.eval.partitioner if self.spec.eval else None)
         runner = self._runner("Eval")
         return [
@@ -111,6 +111,12 @@ class Scheduler:
             )
             for position, shards in enumerate(cuts, first)
         ]
+
+    def _is_to_grade(self, pair: PairReport) -> bool:
+        if self.spec.mode in ("Infer", "Eval"):
+            return self.spec.mode == "Eval"
+        # A station holds answers, not results, so a summary of what it supplied begins with grading.
+        return not pair.scored and (self.spec.mode == "All" or self.spec.reads_station)
 
     def _workers_for(self, model: Model, busy: Sequence[Model]) -> int:
         """How many copies of a model can run beside the others, each on hardware of its own."""

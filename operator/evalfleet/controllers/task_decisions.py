@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from evalfleet.runners.base import Ended, Observation, Output, Queued, Running
-from evalfleet_api.errors import TaskExit
+from evalfleet_api.errors import InvalidInputError, PermanentError, TaskExit
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
 from evalfleet_api.states import TaskState
@@ -47,9 +47,10 @@ def observe(task: EvalTask, seen: Observation, output: Output | None, now: datet
     return _end(task, seen, output or Output(), now, changes)
 
 
-def refuse(task: EvalTask, message: str, now: datetime) -> EvalTaskStatus:
+def refuse(task: EvalTask, error: PermanentError, now: datetime) -> EvalTaskStatus:
     """The runner will never take this task."""
-    return _change(task, now, phase="Failed", reason="InvalidInput", message=message)
+    reason = "InvalidInput" if isinstance(error, InvalidInputError) else "PermanentError"
+    return _change(task, now, phase="Failed", reason=reason, message=str(error))
 
 
 def hold(task: EvalTask, wait: Wait, now: datetime) -> EvalTaskStatus:

@@ -102,9 +102,14 @@ class TaskController:
         return delays
 
     def _startable(self, key: RunKey, tasks: Sequence[EvalTask]) -> list[EvalTask]:
-        """Not the tasks of a run that is going, whose turn to be deleted has just not come."""
+        """Not the tasks of a run that is going or suspended, whose turn to be deleted has just not come."""
         run = self._resources.run(key)
-        if run is None or run.metadata.deleting or run.status.launch is None:
+        if (
+            run is None
+            or run.metadata.deleting
+            or run.status.launch is None
+            or (run.spec and run.spec.suspend)
+        ):
             return []
         plan = run.status.launch.plan
         return [
@@ -127,7 +132,7 @@ class TaskController:
         try:
             seen: Queued | Running = await self._runner.submit(attempt, company=company)
         except PermanentError as error:
-            status = task_decisions.refuse(task, str(error), datetime.now(UTC))
+            status = task_decisions.refuse(task, error, datetime.now(UTC))
         except NotNowError as error:
             status = task_decisions.hold(task, Wait("SubmitRefused", str(error)), datetime.now(UTC))
             delays.append(_RECHECK_SECONDS)

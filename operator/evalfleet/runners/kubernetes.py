@@ -10,7 +10,7 @@ from evalfleet.cluster.api import JOBS, PODS, Api, ApiError, Body, Kind
 from evalfleet.cluster.cache import Cache
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Queued
 from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, newest, observe_job
-from evalfleet_api.errors import PermanentError
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_state
 from evalfleet_api.text import one_line
@@ -44,7 +44,7 @@ class KubernetesRunner:
             self._jobs.put(await self._api.create(JOBS, namespace, build_job(attempt, self._image)))
         except ApiError as error:
             if error.status in (400, 413, 422):
-                raise PermanentError(
+                raise InvalidInputError(
                     f"Kubernetes refused the task's Job; mend the run's pod settings: {error}"
                 ) from error
             if error.status == 403:

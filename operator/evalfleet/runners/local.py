@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalfleet.runners.base import KILLED, Attempt, Ended, NotNowError, Observation, Output, Running
@@ -31,7 +32,13 @@ class LocalRunner:
     type: RunnerType = "Local"
 
     def __init__(
-        self, *, root: Path, scratch: Path, gpus: Sequence[str], on_exit: Callable[[EvalTask], None]
+        self,
+        *,
+        root: Path,
+        scratch: Path,
+        gpus: Sequence[str],
+        on_exit: Callable[[EvalTask], None],
+        dry_run: bool = False,
     ) -> None:
         """Relative paths start at `root`. Each attempt gets a folder in `scratch`, for its own files."""
         self._root = root
@@ -39,6 +46,7 @@ class LocalRunner:
         self._gpus = list(gpus)
         self._claimed: set[str] = set()
         self._on_exit = on_exit
+        self._dry_run = dry_run
         self._children: dict[str, _Child] = {}
 
     async def submit(self, attempt: Attempt, *, company: int) -> Running:
@@ -59,7 +67,7 @@ class LocalRunner:
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
         children = ((attempt.name, self._children.get(attempt.name)) for attempt in attempts)
-        return {name: _observe(child) for name, child in children if child}
+        return {name: self._blame_the_disk(_observe(child)) for name, child in children if child}
 
     async def read(self, attempt: Attempt, *, ended: bool) -> Output:
         folder = self._scratch / attempt.name
@@ -84,13 +92,20 @@ class LocalRunner:
     def free_gpus(self) -> int | None:
         return len(self._free()) if self._gpus else None
 
+    def _blame_the_disk(self, seen: Observation) -> Observation:
+        """On a full disk, a task cannot even write why it failed."""
+        with suppress(OSError):
+            if isinstance(seen, Ended) and not seen.cause and shutil.disk_usage(self._scratch).free < 2**16:
+                return replace(seen, cause="the disk is full; free some space, then continue the experiment")
+        return seen
+
     def _free(self) -> list[str]:
         return [gpu for gpu in self._gpus if gpu not in self._claimed]
 
     async def _spawn(self, attempt: Attempt, gpus: Sequence[str], company: int) -> asyncio.subprocess.Process:
         folder = self._scratch / attempt.name
         folder.mkdir(parents=True, exist_ok=True)
-        file = TaskFile.of(attempt.task.spec, name=attempt.name, root=str(self._root))
+        file = TaskFile.of(attempt.task.spec, name=attempt.name, root=str(self._root), dry_run=self._dry_run)
         (folder / "task.json").write_text(file.model_dump_json(exclude_none=True, indent=2), encoding="utf-8")
         # Threads that outnumber the cores spin on each other, and slow every worker several times over.
         threads = {"OMP_NUM_THREADS": str(max(1, _cores() // company))} if company > 1 else {}

@@ -4,10 +4,11 @@ import asyncio
 import shutil
 import signal
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Protocol
 
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
@@ -21,17 +22,16 @@ from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Storage
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.meta import Metadata
 from evalfleet_api.summary import Summary
-from evalfleet_task.store.experiment import (
-    TIME_FORMAT,
-    continue_experiment,
-    new_experiment,
-    open_work_dir,
-    read_record,
-)
-
-Observer = Callable[[EvalRun, Sequence[EvalTask]], None]
+from evalfleet_task.store.experiment import TIME_FORMAT, Experiment, choose_experiment, read_record
+from evalfleet_task.store.storage import open_storage
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Observer(Protocol):
+    def began(self, directory: Path, *, is_new: bool) -> None: ...
+
+    def changed(self, run: EvalRun, tasks: Sequence[EvalTask]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -59,26 +59,41 @@ def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
 
 def launch(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], observer: Observer) -> Outcome:
     """Relative paths start at `root`. Returns when the run has ended, or a signal has stopped it."""
-    uid, now = str(uuid.uuid4()), datetime.now(UTC)
-    work_dir = open_work_dir(root, spec.work_dir(name))
-    if spec.experiment is None:
-        experiment = new_experiment(work_dir, f"{now:{TIME_FORMAT}}", uid)
-    else:
-        experiment = continue_experiment(work_dir, spec.experiment, uid)
-    directory = Path(experiment.storage.location)
-    pinned = spec.model_copy(
-        update={"experiment": experiment.name, "storage": Storage(work_dir=work_dir.location)}
+    run = new_run(name, spec)
+    uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
+    work_dir = open_storage(root, spec.work_dir(name))
+    # Chosen here and not by Plan, because the experiment must be ours before any task touches it.
+    experiment = choose_experiment(
+        work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
     )
-    run = EvalRun(metadata=Metadata(name=name, uid=uid, creation_timestamp=now), spec=pinned)
+    directory = Path(experiment.storage.location)
+    pinned = {"experiment": experiment.name, "storage": Storage(work_dir=work_dir.location)}
+    run = run.model_copy(update={"spec": spec.model_copy(update=pinned)})
 
     with own(directory):
+        observer.began(directory, is_new=experiment.created_by == uid)
         run = asyncio.run(_drive(run, root, directory / "attempts", gpus, observer))
         # A mistyped manifest should not leave a trail of empty experiments.
         if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():
             shutil.rmtree(directory, ignore_errors=True)
-    summary = read_record(experiment.storage, run.status.summary, Summary) if run.status.summary else None
-    problems = [run.status.message or ""] if run.status.finished else ["the run was interrupted"]
-    return Outcome(run, summary or Summary(complete=False, directory=str(directory), problems=problems))
+    return Outcome(run, _summary(run, experiment))
+
+
+def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
+    return EvalRun(
+        metadata=Metadata(name=name, uid=str(uuid.uuid4()), creation_timestamp=datetime.now(UTC)), spec=spec
+    )
+
+
+def _summary(run: EvalRun, experiment: Experiment) -> Summary:
+    status = run.status
+    if stored := status.summary and read_record(experiment.storage, status.summary, Summary):
+        return stored
+    complete = status.phase == "Succeeded"
+    problems = [] if complete else [status.message or ""] if status.finished else ["the run was interrupted"]
+    return Summary(
+        complete=complete, directory=experiment.storage.location, problems=problems, warnings=status.warnings
+    )
 
 
 async def _drive(run: EvalRun, root: Path, scratch: Path, gpus: Sequence[str], observer: Observer) -> EvalRun:
@@ -86,7 +101,7 @@ async def _drive(run: EvalRun, root: Path, scratch: Path, gpus: Sequence[str], o
 
     def changed(key: RunKey) -> None:
         queue.add(key)
-        observer(resources.current, resources.tasks(key))
+        observer.changed(resources.current, resources.tasks(key))
         if resources.current.status.finished:
             over.set()
 

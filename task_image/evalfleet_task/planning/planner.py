@@ -2,9 +2,12 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
 from itertools import groupby
+
+from pydantic import JsonValue
 
 from evalfleet_api import __version__
 from evalfleet_api.datasets import Dataset
@@ -12,165 +15,140 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
-from evalfleet_api.reports import PairReport, PlanReport
-from evalfleet_api.text import count
+from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_task.datasets import Example
 from evalfleet_task.models.base import Prompter
-from evalfleet_task.planning.prompts import Rendered, Renderer, estimate_cost, generation_settings
-from evalfleet_task.planning.reuse import KnownAnswers
-from evalfleet_task.requests import Prompt, Request
+from evalfleet_task.planning.balance import Pending, balance
+from evalfleet_task.planning.changes import History
+from evalfleet_task.planning.pairs import Asking, Lists, refused
+from evalfleet_task.planning.reuse import KnownAnswers, Lookup
 from evalfleet_task.results import current_result, result_rows_file
-from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
-from evalfleet_task.store.keys import RequestMaker, model_identity
-from evalfleet_task.store.plans import (
-    Plan,
-    PlannedModel,
-    PlannedPair,
-    PlannedRow,
-    Refusal,
-    encode_pending,
-    encode_row,
-)
-
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    """A row, with the requests that nothing has answered and no row before it has asked."""
-
-    row: PlannedRow
-    pending: list[Request] = field(default_factory=list)
-    tokens: int = 0
+from evalfleet_task.store.keys import model_identity
+from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair
+from evalfleet_task.store.station import ResultStation
 
 
 class Planner:
     def __init__(
-        self, spec: EvalRunSpec, examples: Mapping[str, Sequence[Example]], experiment: Experiment, plan: str
+        self,
+        spec: EvalRunSpec,
+        examples: Mapping[str, Sequence[Example]],
+        experiment: Experiment,
+        plan: str,
+        station: ResultStation | None,
     ) -> None:
+        """Answers are looked for at `station` too, if there is one."""
+        self.samples: dict[str, Sample] = {}
+        self.warnings: list[str] = []
         self._spec = spec
         self._examples = examples
         self._experiment = experiment
+        self._station = station
+        self._history = History(experiment)
         # A folder for each attempt, so that one that was given up for dead cannot change a stored plan.
         self._folder = f"{plan_folder(plan)}/lists-{secrets.token_hex(4)}"
         self._versions = {item.name: dataset_version(item, examples[item.name]) for item in spec.datasets}
+        partitioner = spec.infer_partitioner
+        self._by_tokens = partitioner if partitioner and partitioner.cost == "Tokens" else None
         self._models: dict[str, PlannedModel] = {}
         self._pairs: list[PlannedPair] = []
-        self._reports: list[PairReport] = []
+        self._reports: dict[Pair, PairReport] = {}
         self._problems: list[str] = []
-        self._warnings: list[str] = []
 
     def add_model(self, model: Model, prompter: Prompter) -> None:
         identity = model_identity(prompter.pin, self._experiment.id)
         self._models[model.name] = PlannedModel(pin=prompter.pin, identity=identity)
-        known = KnownAnswers(self._experiment.storage, identity)
+        if self._spec.station and not prompter.pin.shareable:
+            self.warnings.append(
+                f"model {model.name} has no revision to vouch for its weights, so it does not use the station"
+            )
+        known = KnownAnswers(self._experiment.storage, identity, self._station)
+        pending = []
         for dataset in self._spec.datasets:
-            pair = Pair(model.name, dataset.name)
             try:
-                self._add_pair(pair, dataset, self._lines(model, dataset, prompter, known))
+                pending.append(
+                    self._add_pair(Asking(model, dataset, prompter, identity, self._spec.seed), known)
+                )
             except InvalidInputError as error:
                 raise InvalidInputError(f"model {model.name} on dataset {dataset.name}: {error}") from None
+        if settings := self._by_tokens:
+            cuts = balance(pending, settings.task_size, combine=settings.strategy != "split")
+            for name, pieces in cuts.items():
+                pair = Pair(model.name, name)
+                self._reports[pair] = self._reports[pair].model_copy(update={"pieces": pieces})
 
     def add_refused_model(self, model: Model, why: str) -> None:
         """Its rows stay in the plan as errors, so that the summary accounts for them."""
         self._problems.append(f"model {model.name}: {why}")
         for dataset in self._spec.datasets:
-            rows = (_row(item, item.prompt, [], ("error", why)) for item in self._examples[dataset.name])
-            self._add_pair(Pair(model.name, dataset.name), dataset, map(_Line, rows))
+            pair = Pair(model.name, dataset.name)
+            lists = self._new_lists(pair, dataset)
+            lines = (
+                refused(example, example.prompt, ("error", why)) for example in self._examples[dataset.name]
+            )
+            lists.write(lines, lambda _: None, by_prefix=False)
+            self._record(pair, dataset, lists, {}, from_station=0)
 
     def plan(self) -> Plan:
         report = PlanReport(
             experiment=self._experiment.name,
-            pairs=self._reports,
+            pairs=list(self._reports.values()),
             problems=self._problems,
-            warnings=self._warnings,
+            warnings=self.warnings,
         )
-        return Plan(spec=self._spec, models=self._models, pairs=self._pairs, report=report)
+        return Plan(
+            created=datetime.now(UTC), spec=self._spec, models=self._models, pairs=self._pairs, report=report
+        )
 
-    def _lines(
-        self, model: Model, dataset: Dataset, prompter: Prompter, known: KnownAnswers
-    ) -> Iterator[_Line]:
-        pair = Pair(model.name, dataset.name)
-        settings = None if dataset.ranks_choices else generation_settings(model, dataset, prompter.window)
-        output_tokens = settings.max_tokens if settings else 0
-        renderer = Renderer(dataset, prompter, output_tokens)
-        maker = RequestMaker(self._models[model.name].identity, self._spec.seed)
-        previous: Rendered | None = None
-        shortened = too_long = 0
-        with known.lookup(pair) as is_new:
-            for row in renderer.render(self._examples[dataset.name]):
-                if not renderer.fits(row):
-                    too_long += 1
-                    yield _Line(
-                        _row(
-                            row.example, row.prompt, [], ("rejected", _too_long(row, prompter, output_tokens))
-                        )
-                    )
-                    continue
-                shortened += row.dropped_shots > 0
-                requests: list[Request] = (
-                    [maker.generation(row.prompt, settings)]
-                    if settings
-                    else [maker.likelihood(str(row.prompt), end) for end in row.continuations]
-                )
-                pending = [request for request in requests if is_new(request.key)]
-                tokens = estimate_cost(row, previous, output_tokens) if pending else 0
-                previous = row if pending else previous
-                yield _Line(
-                    _row(row.example, row.prompt, [request.key for request in requests]), pending, tokens
-                )
-        window = f"the window of {prompter.window} tokens"
-        if shortened:
-            self._warnings.append(
-                f"{pair}: {count(shortened, 'row')} lost few-shot examples, to fit {window}"
-            )
-        if too_long:
-            self._warnings.append(
-                f"{pair}: {count(too_long, 'row')} cannot fit {window}, and will not be asked"
-            )
+    def _add_pair(self, asking: Asking, known: KnownAnswers) -> Pending:
+        dataset = asking.dataset
+        pair, examples = Pair(asking.model.name, dataset.name), self._examples[dataset.name]
+        lookup, lists = Lookup(known, pair), self._new_lists(pair, dataset)
+        # The earlier plans are read only if something is pending.
+        explainer = cache(lambda: self._history.explainer(pair, asking.prompter.pin, asking.settings))
+        lists.write(
+            asking.lines(examples),
+            lambda key: explainer()(key) if lookup.is_new(key) else None,
+            by_prefix=self._by_tokens is not None,
+        )
+        lookup.copy_borrowed()
+        self._record(pair, dataset, lists, asking.settings, lookup.from_station)
+        self.warnings += [f"{pair}: {warning}" for warning in asking.warnings()]
+        if dataset.name not in self.samples:
+            self.samples[dataset.name] = asking.sample(examples[0])
+        return Pending(dataset.name, not dataset.ranks_choices, lists.costs if self._by_tokens else [])
 
-    def _add_pair(self, pair: Pair, dataset: Dataset, lines: Iterable[_Line]) -> None:
-        storage = self._experiment.storage
-        rows_file, pending_file = (f"{self._folder}/{pair}/{name}.jsonl.gz" for name in ("rows", "pending"))
-        version = self._versions[dataset.name]
-        fingerprint = hashlib.sha256(digest([version, dataset.max_rejected or 0]).encode())
-        keys: set[str] = set()
-        rows = pending_rows = pending_requests = tokens = 0
-        with (
-            jsonl.compressed_writer(storage, rows_file) as write_row,
-            jsonl.compressed_writer(storage, pending_file) as write_pending,
-        ):
-            for line in lines:
-                encoded = encode_row(line.row)
-                write_row(encoded)
-                fingerprint.update(encoded)
-                keys.update(line.row.keys)
-                rows += 1
-                if line.pending:
-                    write_pending(encode_pending(line.pending))
-                    pending_rows += 1
-                    pending_requests += len(line.pending)
-                    tokens += line.tokens
+    def _new_lists(self, pair: Pair, dataset: Dataset) -> Lists:
+        grading = [self._versions[dataset.name], dataset.max_rejected or 0]
+        return Lists(self._experiment.storage, f"{self._folder}/{pair}", grading)
+
+    def _record(
+        self, pair: Pair, dataset: Dataset, lists: Lists, settings: dict[str, JsonValue], from_station: int
+    ) -> None:
         planned = PlannedPair(
             model=pair.model,
             dataset=pair.dataset,
-            rows=rows,
-            version=version[:6],
-            fingerprint=fingerprint.hexdigest(),
-            rows_file=rows_file,
-            pending_file=pending_file,
+            rows=lists.rows,
+            version=self._versions[dataset.name][:6],
+            fingerprint=lists.fingerprint.hexdigest(),
+            settings=settings,
+            rows_file=lists.rows_file,
+            pending_file=lists.pending_file,
         )
         self._pairs.append(planned)
-        self._reports.append(
-            PairReport(
-                model=pair.model,
-                dataset=pair.dataset,
-                rows=rows,
-                requests=len(keys),
-                pending_rows=pending_rows,
-                pending_requests=pending_requests,
-                pending_tokens=tokens,
-                scored=not pending_rows and self._is_scored(planned),
-            )
+        self._reports[pair] = PairReport(
+            model=pair.model,
+            dataset=pair.dataset,
+            ranks_choices=dataset.ranks_choices,
+            rows=lists.rows,
+            requests=len(lists.keys),
+            from_station=from_station,
+            pending_rows=len(lists.costs),
+            pending_requests=lists.pending_because.total(),
+            pending_tokens=sum(cost.tokens for cost in lists.costs),
+            pending_because=dict(lists.pending_because),
+            scored=not lists.costs and not from_station and self._is_scored(planned),
         )
 
     def _is_scored(self, pair: PlannedPair) -> bool:
@@ -196,24 +174,3 @@ def dataset_version(dataset: Dataset, examples: Iterable[Example]) -> str:
         for row in rows:
             version.update(digest([row.system, row.prompt, row.choices, row.gold]).encode())
     return version.hexdigest()
-
-
-def _row(example: Example, prompt: Prompt, keys: list[str], refusal: Refusal | None = None) -> PlannedRow:
-    return PlannedRow(
-        example.index,
-        example.id,
-        prompt,
-        list(example.choices),
-        example.gold,
-        example.gold_choice,
-        keys,
-        refusal,
-    )
-
-
-def _too_long(row: Rendered, prompter: Prompter, output_tokens: int) -> str:
-    budget = f" and maxTokens is {output_tokens}" if output_tokens else ""
-    return (
-        f"{row.example.origin} takes {row.tokens - output_tokens} tokens{budget}, "
-        f"but the model's window holds {prompter.window}"
-    )

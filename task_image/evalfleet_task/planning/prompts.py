@@ -1,6 +1,5 @@
 """From a row to the requests that one model gets for it."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Generation, Model
 from evalfleet_task.datasets import Example
 from evalfleet_task.models.base import Prompter
-from evalfleet_task.requests import GenerationRequest, Message, Prompt, prompt_text
+from evalfleet_task.requests import GenerationRequest, Message, Prompt
 
 DEFAULT_MAX_TOKENS = 512
 _BLANK_LINE = "\n\n"
@@ -22,8 +21,10 @@ class Rendered:
     prompt: Prompt
     # For ranking: each choice with its delimiter.
     continuations: tuple[str, ...]
-    # The prompt with its longest continuation, or with the most that may be generated.
+    # The prompt, with its longest continuation.
     tokens: int
+    # The most that may be generated.
+    output_tokens: int
     dropped_shots: int = 0
 
 
@@ -70,7 +71,7 @@ class Renderer:
     def fits(self, row: Rendered) -> bool:
         window = self._prompter.window
         # The last token of a choice is only predicted, so it needs no place in the window.
-        return window is None or row.tokens - bool(row.continuations) <= window
+        return window is None or row.tokens + row.output_tokens - bool(row.continuations) <= window
 
     def _measure(self, examples: Sequence[Example], dropped: int) -> list[Rendered]:
         drafts = [
@@ -83,7 +84,7 @@ class Renderer:
             # The choice with the most bytes need not have the most tokens. Near the edge, count them all.
             if ends and window is not None and count + max(len(end.encode()) for end in ends) > window:
                 count = max(self._prompter.count_tokens([f"{prompt}{end}" for end in ends]))
-            rows.append(Rendered(example, prompt, ends, count + self._output_tokens, dropped))
+            rows.append(Rendered(example, prompt, ends, count, self._output_tokens, dropped))
         return rows
 
     def _continuations(self, example: Example) -> tuple[str, ...]:
@@ -101,20 +102,6 @@ class Renderer:
             messages.append(Message(role="user", content=shot.prompt))
             messages.append(Message(role="assistant", content=self._delimiter + shot.answer))
         return self._prompter.render_chat([*messages, Message(role="user", content=example.prompt)])
-
-
-def estimate_cost(row: Rendered, before: Rendered | None, output_tokens: int) -> int:
-    """The tokens to feed for a row, if what it shares with the row before is fed once."""
-    text = prompt_text(row.prompt)
-    # An endpoint is sent each conversation whole.
-    shared = _shared_length(text, prompt_text(before.prompt)) if before and isinstance(row.prompt, str) else 0
-    measured = len(text) + max(map(len, row.continuations), default=0)
-    fresh = len(text) - shared + sum(map(len, row.continuations))
-    return max(1, round((row.tokens - output_tokens) * fresh / max(measured, 1))) + output_tokens
-
-
-def _shared_length(one: str, other: str) -> int:
-    return bisect_left(range(len(one)), True, key=lambda length: not other.startswith(one[: length + 1]))
 
 
 def _longest(prompt: Prompt, continuations: Sequence[str]) -> Prompt:

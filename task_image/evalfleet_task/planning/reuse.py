@@ -1,51 +1,74 @@
 """Finding the answers that a model has already given, under whatever name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import cached_property
+from typing import NamedTuple
 
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import PREDICTIONS, Pair, predictions_folder
+from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import Storage
 
 
+class _Segment(NamedTuple):
+    storage: Storage
+    path: str
+
+
 class KnownAnswers:
-    """The answers of one model identity, anywhere in an experiment."""
+    """The answers of one model identity, anywhere in an experiment, or else at a station."""
 
-    def __init__(self, storage: Storage, identity: str) -> None:
-        self._storage = storage
-        self._identity = identity
-
-    @contextmanager
-    def lookup(self, pair: Pair) -> Iterator[Callable[[str], bool]]:
-        """Gives a test that is true, once, for each key that must be asked.
-
-        Answers found under another model's or dataset's name are copied to this pair's folder,
-        so that every later stage reads just that one.
-        """
-        folder = predictions_folder(pair)
-        own = answers.read_answers(self._storage, answers.segments(self._storage, folder))
-        settled = {answer.key for answer in own}
-        borrowed: defaultdict[str, set[str]] = defaultdict(set)
-
-        def is_new(key: str) -> bool:
-            if key in settled:
-                return False
-            settled.add(key)
-            if segment := self._segment_of.get(key):
-                borrowed[segment].add(key)
-            return segment is None
-
-        yield is_new
-        with answers.SegmentWriter(self._storage, folder, self._identity) as writer:
-            for segment, keys in borrowed.items():
-                writer.write(answers.first_answers(self._storage, [segment], keys).values())
+    def __init__(self, storage: Storage, identity: str, station: ResultStation | None) -> None:
+        self.storage = storage
+        self.identity = identity
+        self._station = station
 
     @cached_property
-    def _segment_of(self) -> dict[str, str]:
-        found: dict[str, str] = {}
-        for segment in answers.segments(self._storage, PREDICTIONS, self._identity):
-            for answer in answers.read_answers(self._storage, [segment]):
+    def segment_of(self) -> dict[str, _Segment]:
+        segments = [
+            _Segment(self.storage, path)
+            for path in answers.segments(self.storage, PREDICTIONS, self.identity)
+        ]
+        if self._station:
+            segments += [
+                _Segment(self._station.storage, path) for path in self._station.segments(self.identity)
+            ]
+        found: dict[str, _Segment] = {}
+        for segment in segments:
+            for answer in answers.read_answers(segment.storage, [segment.path]):
                 found.setdefault(answer.key, segment)
         return found
+
+
+class Lookup:
+    """Which of one pair's keys must be asked."""
+
+    def __init__(self, known: KnownAnswers, pair: Pair) -> None:
+        self._known = known
+        self._folder = predictions_folder(pair)
+        own = answers.read_answers(known.storage, answers.segments(known.storage, self._folder))
+        self._settled = {answer.key for answer in own}
+        self._borrowed: defaultdict[_Segment, set[str]] = defaultdict(set)
+
+    def is_new(self, key: str) -> bool:
+        """True just once for a key, so that rows with the same request share its answer."""
+        if key in self._settled:
+            return False
+        self._settled.add(key)
+        if segment := self._known.segment_of.get(key):
+            self._borrowed[segment].add(key)
+        return segment is None
+
+    @property
+    def from_station(self) -> int:
+        return sum(
+            len(keys)
+            for segment, keys in self._borrowed.items()
+            if segment.storage is not self._known.storage
+        )
+
+    def copy_borrowed(self) -> None:
+        """Puts what was found elsewhere in the pair's own folder, the only one that later stages read."""
+        with answers.SegmentWriter(self._known.storage, self._folder, self._known.identity) as writer:
+            for segment, keys in self._borrowed.items():
+                writer.write(answers.first_answers(segment.storage, [segment.path], keys).values())

@@ -31,13 +31,11 @@ class SegmentWriter:
         self._segment: Appender | None = None
 
     def write(self, replies: Iterable[Reply]) -> None:
-        data = b"".join(jsonl.encode(_to_record(reply)) for reply in replies)
+        data = b"".join(map(encode, replies))
         if not data:
             return
         if self._segment is None:
-            # The time comes first, so that segments sort by age.
-            name = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}{_suffix(self._identity)}"
-            self._segment = self._storage.appender(f"{self._folder}/{name}")
+            self._segment = self._storage.appender(f"{self._folder}/{segment_name(self._identity)}")
         self._segment.append(data)
 
     def __enter__(self) -> Self:
@@ -46,6 +44,15 @@ class SegmentWriter:
     def __exit__(self, *_: object) -> None:
         if self._segment is not None:
             self._segment.close()
+
+
+def segment_name(identity: str) -> str:
+    """The time comes first, so that segments sort by age."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}{_suffix(identity)}"
+
+
+def encode(reply: Reply) -> bytes:
+    return jsonl.encode(_to_record(reply))
 
 
 def segments(storage: Storage, folder: str, identity: str | None = None) -> list[str]:

@@ -6,15 +6,14 @@ import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
-from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_api.evalrun import LATEST
+from evalfleet_api.evalrun import LATEST, EvalRunSpec
 from evalfleet_api.schema import Record
-from evalfleet_task.store.storage import FileStorage, Storage, read_bytes
+from evalfleet_task.store.storage import Storage, read_bytes
 
 TIME_FORMAT = "%Y%m%d_%H%M%S"
 PREDICTIONS = "predictions"
@@ -73,12 +72,6 @@ def failures_folder(plan: str, pair: Pair) -> str:
     return f"{plan_folder(plan)}/failures/{pair}"
 
 
-def open_work_dir(root: Path, work_dir: str) -> Storage:
-    if "://" in work_dir:
-        raise InvalidInputError(f"workDir {work_dir} is an address; name a folder")
-    return FileStorage(root / work_dir)
-
-
 def find_experiment(work_dir: Storage, name: str) -> Experiment | None:
     if name == LATEST:
         return _latest(work_dir)
@@ -86,16 +79,32 @@ def find_experiment(work_dir: Storage, name: str) -> Experiment | None:
     return None if marker is None else _experiment(work_dir, name, marker)
 
 
-def continue_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
+def _continue_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
     """The named experiment, which is created if need be."""
     if found := find_experiment(work_dir, name):
         return found
     if name == LATEST:
-        return new_experiment(work_dir, f"{datetime.now(UTC):{TIME_FORMAT}}", owner)
+        return _new_experiment(work_dir, f"{datetime.now(UTC):{TIME_FORMAT}}", owner)
     return _experiment(work_dir, name, _claim(work_dir, name, None if work_dir.exists(name) else owner))
 
 
-def new_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
+def choose_experiment(
+    work_dir: Storage, spec: EvalRunSpec, name: str, *, owner: str, new: bool
+) -> Experiment:
+    """A `new` experiment gets `name`, or the like. Modes that ask no model need one that exists."""
+    if spec.mode in ("Eval", "Summarize") and not spec.reads_station:
+        found = None if new else find_experiment(work_dir, name)
+        if found is None:
+            missing = "none is named" if new else f"{work_dir.location} has no experiment {name}"
+            raise InvalidInputError(
+                f"mode {spec.mode} works on an existing experiment, and {missing}; "
+                "name one with --reuse or spec.experiment, or read from a station"
+            )
+        return found
+    return _new_experiment(work_dir, name, owner) if new else _continue_experiment(work_dir, name, owner)
+
+
+def _new_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
     """A directory that nobody else has made. Asking again with the same owner gives the same one."""
     for number in count(1):
         # With an underscore, YAML would read the whole name as another number.

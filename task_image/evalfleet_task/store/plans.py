@@ -4,8 +4,11 @@ A plan never changes once `plan.json` exists, so a range in one of its lists mea
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
+
+from pydantic import Field, JsonValue
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
@@ -49,6 +52,8 @@ class PlannedPair(Record):
     version: str
     # A hash of all that the result depends on. A result with another is stale.
     fingerprint: str
+    # The settings that are part of every key, kept so that a later plan can say which of them changed.
+    settings: dict[str, JsonValue] = Field({})
     rows_file: str
     pending_file: str
 
@@ -59,6 +64,7 @@ class PlannedPair(Record):
 
 class Plan(Record):
     format_version: Literal[1] = 1
+    created: datetime
     spec: EvalRunSpec
     # Without the models that could not be pinned.
     models: dict[str, PlannedModel]
@@ -77,21 +83,30 @@ def read_plan(experiment: Experiment, plan: str) -> Plan | None:
 
 
 def encode_row(row: PlannedRow) -> bytes:
-    return jsonl.encode(asdict(row))
+    return jsonl.encode(_fields(row))
 
 
 def read_rows(storage: Storage, pair: PlannedPair) -> Iterator[PlannedRow]:
     return (PlannedRow(**fields) for fields in jsonl.read_compressed(storage, pair.rows_file))
 
 
+def read_keys(storage: Storage, pair: PlannedPair) -> set[str]:
+    return {key for row in read_rows(storage, pair) for key in row.keys}
+
+
 def encode_pending(requests: list[Request]) -> bytes:
     """One line for a row, so that its choices stay in one task and share their question."""
-    return jsonl.encode({"requests": [asdict(request) for request in requests]})
+    return jsonl.encode({"requests": [_fields(request) for request in requests]})
 
 
 def read_pending(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[Request]:
     for line in jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end):
         yield from map(_request, line["requests"])
+
+
+def _fields(item: PlannedRow | Request) -> dict[str, Any]:
+    # dataclasses.asdict would copy every value, and take most of planning's time.
+    return {name: getattr(item, name) for name in item.__slots__}
 
 
 def _request(fields: dict[str, Any]) -> Request:

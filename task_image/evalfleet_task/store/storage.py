@@ -13,6 +13,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from evalfleet_api.errors import InvalidInputError
+
 _SYNC_SECONDS = 5.0
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
@@ -56,6 +58,12 @@ class Storage(Protocol):
 
     def delete(self, path: str) -> None:
         """An absent file is no error."""
+
+
+def open_storage(root: Path, location: str) -> Storage:
+    if "://" in location:
+        raise InvalidInputError(f"{location} is an address; name a folder")
+    return FileStorage(root / location)
 
 
 def read_bytes(storage: Storage, path: str) -> bytes | None:

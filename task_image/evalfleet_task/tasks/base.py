@@ -15,9 +15,12 @@ from evalfleet_api.schema import Record
 from evalfleet_api.work import TaskFile, task_command
 from evalfleet_task.collector import StateCollector
 from evalfleet_task.logs import StoredLog
-from evalfleet_task.store.experiment import Experiment, find_experiment, open_work_dir
-from evalfleet_task.store.plans import Plan, read_plan
-from evalfleet_task.store.storage import Storage
+from evalfleet_task.requests import Answer, Failure
+from evalfleet_task.store import answers
+from evalfleet_task.store.dry import DryStorage
+from evalfleet_task.store.experiment import Experiment, failures_folder, find_experiment, predictions_folder
+from evalfleet_task.store.plans import Plan, PlannedPair, read_keys, read_plan
+from evalfleet_task.store.storage import Storage, open_storage
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +88,11 @@ class Task(ABC):
 
     @cached_property
     def _work_dir(self) -> Storage:
-        return open_work_dir(self._root, self.file.work_dir)
+        return self._open_storage(self.file.work_dir)
+
+    def _open_storage(self, location: str) -> Storage:
+        storage = open_storage(self._root, location)
+        return DryStorage(storage) if self.file.dry_run else storage
 
     @cached_property
     def _experiment(self) -> Experiment:
@@ -101,6 +108,18 @@ class Task(ABC):
             raise self._no_plan()
         return plan
 
+    def _answers(self, pair: PlannedPair) -> dict[str, Answer]:
+        """The stored answers to a pair's requests, without those of other plans."""
+        storage = self._experiment.storage
+        segments = answers.segments(storage, predictions_folder(pair.pair))
+        return answers.first_answers(storage, segments, read_keys(storage, pair))
+
+    def _failures(self, pair: PlannedPair) -> dict[str, Failure]:
+        storage = self._experiment.storage
+        return answers.last_failures(
+            storage, answers.segments(storage, failures_folder(self.file.plan, pair.pair))
+        )
+
     def _no_plan(self) -> InvalidInputError:
         return InvalidInputError(
             f"{self._work_dir.location}/{self.file.experiment} has no plan {self.file.plan}; "
@@ -114,14 +133,10 @@ class Task(ABC):
 
     @contextmanager
     def _logging(self) -> Iterator[None]:
-        # transformers keeps its records from the root logger.
-        loggers = [logging.getLogger(), logging.getLogger("transformers")]
         logging.getLogger("evalfleet_task").setLevel(logging.INFO)
-        for logger in loggers:
-            logger.addHandler(self._log)
+        logging.getLogger().addHandler(self._log)
         try:
             yield
         finally:
-            for logger in loggers:
-                logger.removeHandler(self._log)
+            logging.getLogger().removeHandler(self._log)
             self._log.close()

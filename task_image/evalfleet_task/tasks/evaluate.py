@@ -3,8 +3,8 @@
 import logging
 
 from evalfleet_task.results import Tally, grade_row, result_file, result_rows_file
-from evalfleet_task.store import answers, jsonl
-from evalfleet_task.store.experiment import encode_document, failures_folder, predictions_folder
+from evalfleet_task.store import jsonl
+from evalfleet_task.store.experiment import encode_document
 from evalfleet_task.store.plans import PlannedPair, read_rows
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task
@@ -29,11 +29,7 @@ class EvalTask(Task):
         progress.log = self._open_log(f"eval/{pair}")
         progress.begin("evaluating")
 
-        keys = {key for row in read_rows(storage, planned) for key in row.keys}
-        found = answers.first_answers(storage, answers.segments(storage, predictions_folder(pair)), keys)
-        failures = answers.last_failures(
-            storage, answers.segments(storage, failures_folder(self.file.plan, pair))
-        )
+        found, failures = self._answers(planned), self._failures(planned)
         tally = Tally(dataset, planned)
         with storage.writer(result_rows_file(pair)) as file:
             for row in read_rows(storage, planned):

@@ -10,6 +10,7 @@ from evalfleet_task.interrupts import uninterrupted
 from evalfleet_task.models.base import Engine
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.requests import Failure, Reply, Request
+from evalfleet_task.results import result_file, result_rows_file
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
 from evalfleet_task.store.plans import PlannedModel, PlannedPair, read_pending
@@ -79,6 +80,9 @@ class InferTask(Task):
         progress.phase = "loading model"
         engine = self._engine
         failures: list[Failure] = []
+        # Whatever result is there will not be that of the answers, and must not pass for it after a kill.
+        storage.delete(result_file(pair.pair))
+        storage.delete(result_rows_file(pair.pair))
 
         def deliver(replies: Sequence[Reply]) -> None:
             failed = [reply for reply in replies if isinstance(reply, Failure)]

@@ -9,22 +9,23 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model
 from evalfleet_api.pods import without_env_values
-from evalfleet_api.reports import PlanReport
+from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.text import count
 from evalfleet_api.validation import parse
 from evalfleet_task.datasets import Example, load_examples
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
 from evalfleet_task.planning.planner import Planner
+from evalfleet_task.results import current_result, result_file
 from evalfleet_task.store.experiment import (
     Experiment,
-    continue_experiment,
+    choose_experiment,
     encode_document,
-    new_experiment,
     plan_file,
     plan_folder,
 )
 from evalfleet_task.store.plans import Plan, read_plan
+from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task, explain
 
@@ -37,24 +38,42 @@ _MEMO_FOLDER = ".hashes"
 class PlanTask(Task):
     def _run(self) -> PlanReport:
         self.state_collector.phase = "planning"
-        spec = parse(EvalRunSpec, without_env_values(self.file.manifest), at="spec")
         self._open_log("plan/plan")
         # Tasks may already hold ranges of this plan, so a second attempt only repeats the report.
         if read_plan(self._experiment, self.file.plan) is None:
-            self._store(self._make_plan(spec))
+            planner = self._plan_models()
+            plan = planner.plan()
+            self._require_something_to_reuse(plan)
+            if self.file.dry_run:
+                return plan.report.model_copy(update={"samples": list(planner.samples.values())})
+            self._store(plan)
+        for pair in self._plan.report.pairs:
+            log.info("%s/%s: %s", pair.model, pair.dataset, _describe(pair))
+        for warning in self._plan.report.warnings:
+            log.warning("%s", warning)
         return self._plan.report
 
     @cached_property
-    def _experiment(self) -> Experiment:
-        if owner := self.file.new_experiment_for:
-            return new_experiment(self._work_dir, self.file.experiment, owner)
-        return continue_experiment(self._work_dir, self.file.experiment, owner=self.file.plan)
+    def _spec(self) -> EvalRunSpec:
+        return parse(EvalRunSpec, without_env_values(self.file.manifest), at="spec")
 
-    def _make_plan(self, spec: EvalRunSpec) -> Plan:
-        examples = self._load_datasets(spec)
-        planner = Planner(spec, examples, self._experiment, self.file.plan)
+    @cached_property
+    def _experiment(self) -> Experiment:
+        wants_new = self.file.new_experiment_for
+        owner = wants_new or self.file.plan
+        return choose_experiment(
+            self._work_dir, self._spec, self.file.experiment, owner=owner, new=bool(wants_new)
+        )
+
+    def _plan_models(self) -> Planner:
+        examples, station = self._load_datasets(), self._check_station()
+        planner = Planner(self._spec, examples, self._experiment, self.file.plan, station)
+        if self._spec.station and self._spec.reads_station and station is None:
+            planner.warnings.append(
+                f"there is no station at {self._spec.station.path} yet, so nothing was read"
+            )
         errors: dict[str, Exception] = {}
-        for model in spec.models:
+        for model in self._spec.models:
             try:
                 prompter = self._open(model)
             except Exception as error:
@@ -63,33 +82,61 @@ class PlanTask(Task):
                 planner.add_refused_model(model, explain(error))
             else:
                 planner.add_model(model, prompter)
-        if len(errors) == len(spec.models):
+        if len(errors) == len(self._spec.models):
             raise _nothing_can_run(errors)
-        plan = planner.plan()
-        for pair in plan.report.pairs:
-            pending = f"{pair.pending_requests:,} of {count(pair.requests, 'request')}"
-            log.info(
-                "%s/%s: %s to ask, about %d tokens", pair.model, pair.dataset, pending, pair.pending_tokens
-            )
-        for warning in plan.report.warnings:
-            log.warning("%s", warning)
-        return plan
+        return planner
 
-    def _load_datasets(self, spec: EvalRunSpec) -> dict[str, list[Example]]:
+    def _load_datasets(self) -> dict[str, list[Example]]:
         examples, problems = {}, []
-        for dataset in spec.datasets:
+        for dataset in self._spec.datasets:
             try:
-                examples[dataset.name] = load_examples(dataset, self._root, spec.seed)
+                examples[dataset.name] = load_examples(dataset, self._root, self._spec.seed)
             except InvalidInputError as error:
                 problems.append(f"dataset {dataset.name}: {error}")
         if problems:
             raise InvalidInputError("\n".join(problems))
         return examples
 
+    def _check_station(self) -> ResultStation | None:
+        """The station to read from, if any. One that cannot be made is refused now, not after the work."""
+        settings = self._spec.station
+        if settings is None:
+            return None
+        station = ResultStation(self._open_storage(settings.path))
+        try:
+            existed = station.exists()
+            station.create()
+        except OSError as error:
+            raise InvalidInputError(
+                f"station {settings.path}: {error.strerror}; name a writable folder"
+            ) from None
+        return station if existed and settings.read else None
+
     def _open(self, model: Model) -> Prompter:
         prompter = open_prompter(model, self._root, self._work_dir.child(_MEMO_FOLDER))
         log.info("model %s is pinned to %s", model.name, prompter.pin.identity)
         return prompter
+
+    def _require_something_to_reuse(self, plan: Plan) -> None:
+        """Or a mode that asks no model would replace good results with empty ones."""
+        if self._spec.mode in ("All", "Infer"):
+            return
+        storage, where = self._experiment.storage, f"experiment {self._experiment.name}"
+        if all(pair.pending_requests == pair.requests for pair in plan.report.pairs):
+            reasons = dict.fromkeys(reason for pair in plan.report.pairs for reason in pair.pending_because)
+            where += " or the station" if self._spec.reads_station else ""
+            raise InvalidInputError(
+                f"mode {self._spec.mode} has nothing to reuse: no answer in {where} fits these "
+                f"models and prompts ({'; '.join(reasons) or 'no row can be asked'}); run inference first"
+            )
+        if self._spec.mode == "Eval" or self._spec.reads_station:
+            return
+        if not any(current_result(storage, pair.pair, pair.fingerprint) for pair in plan.pairs):
+            stale = any(storage.exists(result_file(pair.pair)) for pair in plan.pairs)
+            found = "results only for other rows or scorers" if stale else "answers, but no results"
+            raise InvalidInputError(
+                f"mode Summarize has nothing to reuse: {where} has {found}; use mode Eval"
+            )
 
     def _store(self, plan: Plan) -> None:
         storage = self._experiment.storage
@@ -97,6 +144,12 @@ class PlanTask(Task):
         document = encode_document(manifest | {"spec": plan.spec.dump()})
         write_bytes(storage, f"{plan_folder(self.file.plan)}/manifest.json", document)
         storage.create(plan_file(self.file.plan), encode_document(plan.model_dump(mode="json")))
+
+
+def _describe(pair: PairReport) -> str:
+    reasons = "".join(f"; {number:,} because {reason}" for reason, number in pair.pending_because.items())
+    pending = f"{pair.pending_requests:,} of {count(pair.requests, 'request')}"
+    return f"{pending} to ask, about {count(pair.pending_tokens, 'token')}{reasons}"
 
 
 def _nothing_can_run(errors: Mapping[str, Exception]) -> Exception:

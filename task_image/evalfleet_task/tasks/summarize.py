@@ -1,19 +1,21 @@
-"""Summarize: gather the results of a plan into one table."""
+"""Summarize: gather the results of a plan into one table, and publish its answers to the station."""
 
 import csv
 import io
 import logging
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from itertools import count
 from posixpath import join
 
 from evalfleet_api.reports import SummaryReport
-from evalfleet_api.summary import Summary, format_table, score_table
-from evalfleet_task.results import Result, Tally, current_result
-from evalfleet_task.store.experiment import TIME_FORMAT, encode_document
-from evalfleet_task.store.plans import PlannedPair
+from evalfleet_api.summary import Score, Summary, format_table, score_table
+from evalfleet_task.results import Result, Tally, current_result, why_unanswered
+from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document
+from evalfleet_task.store.plans import PlannedPair, read_rows
+from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
-from evalfleet_task.tasks.base import Task
+from evalfleet_task.tasks.base import Task, explain
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +26,55 @@ class SummarizeTask(Task):
     def _run(self) -> SummaryReport:
         self.state_collector.phase = "summarizing"
         self._open_log("summarize/summarize")
+        warnings = self._plan.report.warnings + self._publish()
+        if self._plan.spec.mode == "Infer":
+            problems = {pair.pair: self._unanswered(pair) for pair in self._plan.pairs}
+            return SummaryReport(file=None, summary=self._summary([], problems, warnings))
         results = {pair.pair: self._result(pair) for pair in self._plan.pairs}
-        doubts = [f"{pair}: {warning}" for pair, result in results.items() for warning in result.warnings]
-        summary = Summary(
-            complete=all(result.problem is None for result in results.values()),
-            directory=join(self.file.work_dir, self._experiment.name),
-            scores=[score for result in results.values() for score in result.scores],
-            problems=[f"{pair}: {result.problem}" for pair, result in results.items() if result.problem],
-            warnings=self._plan.report.warnings + doubts,
+        summary = self._summary(
+            [score for result in results.values() for score in result.scores],
+            {pair: result.problem for pair, result in results.items()},
+            warnings
+            + [f"{pair}: {warning}" for pair, result in results.items() for warning in result.warnings],
         )
         file = self._write(summary)
         log.info("Wrote %s\n%s", file, _as_text(summary))
         return SummaryReport(file=file, summary=summary)
+
+    def _summary(
+        self, scores: list[Score], problems: Mapping[Pair, str | None], warnings: list[str]
+    ) -> Summary:
+        return Summary(
+            complete=not any(problems.values()),
+            directory=join(self.file.work_dir, self._experiment.name),
+            scores=scores,
+            problems=[f"{pair}: {problem}" for pair, problem in problems.items() if problem],
+            warnings=warnings,
+        )
+
+    def _unanswered(self, pair: PlannedPair) -> str | None:
+        found, failures = self._answers(pair), self._failures(pair)
+        tally = Tally(self._plan.spec.dataset(pair.dataset), pair)
+        for row in read_rows(self._experiment.storage, pair):
+            if refusal := why_unanswered(row, found, failures):
+                tally.add_outcome(row.index, *refusal)
+        return tally.problem()
+
+    def _publish(self) -> list[str]:
+        """Returns warnings. A station that cannot be written must not cost the run its scores."""
+        settings = self._plan.spec.station
+        if settings is None:
+            return []
+        station = ResultStation(self._open_storage(settings.path))
+        try:
+            for pair in self._plan.pairs:
+                model = self._plan.models.get(pair.model)
+                if model and model.pin.shareable:
+                    added = station.publish(model.identity, self._answers(pair), overwrite=settings.overwrite)
+                    log.info("%s: published %d answers to %s", pair.pair, added, settings.path)
+        except OSError as error:
+            return [f"the answers were not published to the station {settings.path}: {explain(error)}"]
+        return []
 
     def _result(self, pair: PlannedPair) -> Result:
         result = current_result(self._experiment.storage, pair.pair, pair.fingerprint)

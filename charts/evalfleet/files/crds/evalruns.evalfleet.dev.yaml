@@ -637,9 +637,11 @@ spec:
                     properties:
                       type:
                         description: Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks.
+                          Size makes tasks of a bounded cost.
                         enum:
                         - Naive
                         - NumWorker
+                        - Size
                         type: string
                       "n":
                         minimum: 1
@@ -664,6 +666,22 @@ spec:
                         minimum: 1
                         type: integer
                         description: 'NumWorker: the fewest rows in a shard, but for the last. Default: 16.'
+                      maxTaskSize:
+                        minimum: 1
+                        type: integer
+                        description: 'Size: the most cost in one task. Default: 40000, or a million Tokens.'
+                      genTaskCoef:
+                        minimum: 1
+                        type: integer
+                        description: 'Size: the cost of one generation, where a choice to score costs 1. Default:
+                          20.'
+                      cost:
+                        enum:
+                        - Rows
+                        - Tokens
+                        type: string
+                        description: 'Size: Rows (default) counts requests. Tokens balances the tasks on the tokens
+                          that planning measured, and keeps prompts that share a prefix together.'
                       strategy:
                         enum:
                         - heuristic
@@ -675,10 +693,16 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: the Naive partitioner takes only n
-                      rule: self.type != 'Naive' || !(has(self.minTaskSize) || has(self.numSplit) || has(self.numWorker)
-                        || has(self.strategy))
+                      rule: self.type != 'Naive' || !(has(self.cost) || has(self.genTaskCoef) || has(self.maxTaskSize)
+                        || has(self.minTaskSize) || has(self.numSplit) || has(self.numWorker) || has(self.strategy))
                     - message: the NumWorker partitioner takes only numWorker, numSplit, minTaskSize, strategy
-                      rule: self.type != 'NumWorker' || !(has(self.n))
+                      rule: self.type != 'NumWorker' || !(has(self.cost) || has(self.genTaskCoef) || has(self.maxTaskSize)
+                        || has(self.n))
+                    - message: the Size partitioner takes only maxTaskSize, genTaskCoef, cost, strategy
+                      rule: self.type != 'Size' || !(has(self.minTaskSize) || has(self.n) || has(self.numSplit)
+                        || has(self.numWorker))
+                    - message: cost Tokens measures each request, and has no use for genTaskCoef; remove it
+                      rule: '!(has(self.genTaskCoef) && has(self.cost) && self.cost == ''Tokens'')'
                   runner:
                     description: Laid over spec.runner.
                     properties:
@@ -826,9 +850,11 @@ spec:
                     properties:
                       type:
                         description: Naive keeps datasets whole. NumWorker deals shards of each to a number of tasks.
+                          Size makes tasks of a bounded cost.
                         enum:
                         - Naive
                         - NumWorker
+                        - Size
                         type: string
                       "n":
                         minimum: 1
@@ -853,6 +879,22 @@ spec:
                         minimum: 1
                         type: integer
                         description: 'NumWorker: the fewest rows in a shard, but for the last. Default: 16.'
+                      maxTaskSize:
+                        minimum: 1
+                        type: integer
+                        description: 'Size: the most cost in one task. Default: 40000, or a million Tokens.'
+                      genTaskCoef:
+                        minimum: 1
+                        type: integer
+                        description: 'Size: the cost of one generation, where a choice to score costs 1. Default:
+                          20.'
+                      cost:
+                        enum:
+                        - Rows
+                        - Tokens
+                        type: string
+                        description: 'Size: Rows (default) counts requests. Tokens balances the tasks on the tokens
+                          that planning measured, and keeps prompts that share a prefix together.'
                       strategy:
                         enum:
                         - heuristic
@@ -864,10 +906,16 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: the Naive partitioner takes only n
-                      rule: self.type != 'Naive' || !(has(self.minTaskSize) || has(self.numSplit) || has(self.numWorker)
-                        || has(self.strategy))
+                      rule: self.type != 'Naive' || !(has(self.cost) || has(self.genTaskCoef) || has(self.maxTaskSize)
+                        || has(self.minTaskSize) || has(self.numSplit) || has(self.numWorker) || has(self.strategy))
                     - message: the NumWorker partitioner takes only numWorker, numSplit, minTaskSize, strategy
-                      rule: self.type != 'NumWorker' || !(has(self.n))
+                      rule: self.type != 'NumWorker' || !(has(self.cost) || has(self.genTaskCoef) || has(self.maxTaskSize)
+                        || has(self.n))
+                    - message: the Size partitioner takes only maxTaskSize, genTaskCoef, cost, strategy
+                      rule: self.type != 'Size' || !(has(self.minTaskSize) || has(self.n) || has(self.numSplit)
+                        || has(self.numWorker))
+                    - message: cost Tokens measures each request, and has no use for genTaskCoef; remove it
+                      rule: '!(has(self.genTaskCoef) && has(self.cost) && self.cost == ''Tokens'')'
                   runner:
                     description: Laid over spec.runner.
                     properties:
@@ -1032,6 +1080,41 @@ spec:
               experiment:
                 x-kubernetes-int-or-string: true
                 description: 'A directory under workDir to create or continue, or `latest`. Default: a new timestamp.'
+              mode:
+                default: All
+                description: Infer only asks the models. Eval grades the answers that are there, and summarises.
+                  Summarize only makes the summary from the results that are there.
+                enum:
+                - All
+                - Infer
+                - Eval
+                - Summarize
+                type: string
+              station:
+                description: A store of answers that experiments and people share. A run publishes its answers there
+                  as it ends.
+                properties:
+                  path:
+                    description: The station's folder.
+                    maxLength: 1024
+                    minLength: 1
+                    pattern: ^[^\x00\r\n]*$
+                    type: string
+                  read:
+                    default: false
+                    description: Take answers from the station instead of asking the model.
+                    type: boolean
+                  overwrite:
+                    default: false
+                    description: Replace the station's answers with this run's where they differ.
+                    type: boolean
+                required:
+                - path
+                type: object
+              suspend:
+                default: false
+                description: Stops the run's tasks and frees its GPUs. Set it back, and the run goes on.
+                type: boolean
               seed:
                 default: 0
                 description: Sampling and random examples derive from it.
@@ -1101,6 +1184,7 @@ spec:
                 - Inferring
                 - Evaluating
                 - Summarizing
+                - Suspended
                 - Succeeded
                 - Failed
                 type: string
@@ -1112,7 +1196,7 @@ spec:
                 type: string
                 description: The same in words.
               launch:
-                description: One planning of the run. Editing the spec begins another.
+                description: One planning of the run. Editing the spec or asking for a rerun begins another.
                 properties:
                   number:
                     description: Counted from 1.
@@ -1126,6 +1210,9 @@ spec:
                   requestedExperiment:
                     type: string
                     description: spec.experiment at the time.
+                  rerun:
+                    type: string
+                    description: The last value of the annotation evalfleet.dev/rerun.
                 required:
                 - number
                 - plan

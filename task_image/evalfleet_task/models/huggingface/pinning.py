@@ -77,7 +77,7 @@ def naming(model: Model) -> Iterator[None]:
     try:
         yield
     except PermanentError as error:
-        raise type(error)(f"model {model.name} ({settings_of(model).path}): {error}") from error
+        raise type(error)(f"{settings_of(model).path}: {error}") from error
 
 
 def _pin_hub_model(model: Model) -> HuggingFacePrompter:

@@ -1,0 +1,89 @@
+"""How evenly do the partitioners share out a skewed mix of datasets?
+
+Each task is run for real, one after another on one thread, with the model loaded once. The figure is the
+longest task over the mean, in tokens fed to the model and in CPU time.
+"""
+
+import json
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from evalfleet.partitioners import partition
+from evalfleet_api.summary import format_table
+from evalfleet_api.work import TaskFile
+from evalfleet_task.models.kinds import open_engine
+from evalfleet_task.store.experiment import find_experiment
+from evalfleet_task.store.plans import read_pending, read_plan
+from evalfleet_task.store.storage import FileStorage
+from evalfleet_task.tasks import PlanTask
+
+MODEL = {"name": "m", "huggingFace": {"path": "distilbert/distilgpt2"}}
+MAX_TASK_TOKENS = 10_000
+WORDS = "river stone market engine winter garden letter bridge signal forest copper island".split()  # noqa: SIM905
+
+
+def write_mix(folder):
+    draw = random.Random(0)
+
+    def text(words):
+        return " ".join(draw.choices(WORDS, k=words))
+
+    def dataset(name, prompts, **fields):
+        rows = [{"q": prompt, "options": draw.sample(WORDS, 4), "label": 0} for prompt in prompts]
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        ranked = {"method": "LogLikelihood", "choicesFrom": "options", "answer": "A"}
+        return {"name": name, "path": f"{name}.jsonl", "prompt": "{{ q }}"} | (fields or ranked)
+
+    passages = [text(draw.randint(200, 500)) for _ in range(30)]
+    generated = {"answer": "{{ label }}", "generation": {"maxTokens": 24}}
+    return [
+        dataset("growing", [text(10 + row * row // 30) for row in range(120)]),
+        dataset("passages", [f"{passage} {text(10)}" for _ in range(4) for passage in passages]),
+        dataset("short", [text(12) for _ in range(400)]),
+        dataset("few-long", [text(700) for _ in range(8)]),
+        dataset("generated", [text(draw.randint(10, 80)) for _ in range(96)], **generated),
+    ]
+
+
+def measure(folder, datasets, name, partitioner):
+    """The tokens and CPU seconds of each task."""
+    manifest = {"models": [MODEL], "datasets": datasets, "infer": {"partitioner": partitioner}}
+    place = {"run": "bench", "plan": "p", "work_dir": ".", "experiment": name, "root": str(folder)}
+    report = PlanTask(TaskFile(stage="Plan", manifest=manifest, **place)).run()
+    experiment = find_experiment(FileStorage(folder), name)
+    plan = read_plan(experiment, "p")
+    engine = open_engine(plan.spec.models[0], plan.models["m"].pin, folder, peers=1)
+    costs = []
+    for task in partition(plan.spec.infer_partitioner, report.pairs):
+        tokens, began = engine.tokens_fed, time.process_time()
+        for shard in task:
+            requests = read_pending(experiment.storage, plan.pair("m", shard.dataset), shard)
+            engine.answer(list(requests), lambda replies: None)
+        costs.append((engine.tokens_fed - tokens, time.process_time() - began))
+    return costs
+
+
+def main():
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        datasets = write_mix(folder)
+        size = {"type": "Size", "cost": "Tokens", "maxTaskSize": MAX_TASK_TOKENS}
+        by_tokens = measure(folder, datasets, "tokens", size)
+        by_rows = measure(folder, datasets, "rows", {"type": "NumWorker", "numWorker": len(by_tokens)})
+    table = [["partitioner", "tasks", "tokens fed", "longest/mean tokens", "longest/mean time", "longest, s"]]
+    for name, costs in (("Size, cost Tokens", by_tokens), ("NumWorker", by_rows)):
+        tokens, seconds = zip(*costs, strict=True)
+        ratios = [f"{max(values) / fmean(values):.2f}" for values in (tokens, seconds)]
+        table.append([name, str(len(costs)), f"{sum(tokens):,}", *ratios, f"{max(seconds):.1f}"])
+    sys.stdout.write(format_table(table) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""The lists of one model on one dataset: every row with its keys, and the rows left to ask."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.hashing import digest
+from evalfleet_api.models import Model
+from evalfleet_api.reports import Sample
+from evalfleet_api.text import count
+from evalfleet_task.datasets import Example
+from evalfleet_task.models.base import Prompter
+from evalfleet_task.planning.costs import RowCost, row_cost
+from evalfleet_task.planning.prompts import Rendered, Renderer, generation_settings
+from evalfleet_task.requests import Prompt, Request, prompt_text
+from evalfleet_task.store import jsonl
+from evalfleet_task.store.keys import RequestMaker
+from evalfleet_task.store.plans import PlannedRow, Refusal, encode_pending, encode_row
+from evalfleet_task.store.storage import Storage
+
+_SAMPLE_LENGTH = 6000
+
+
+class Line(NamedTuple):
+    row: PlannedRow
+    # None, and no requests, if the row cannot be asked.
+    rendered: Rendered | None = None
+    requests: Sequence[Request] = ()
+
+
+@dataclass
+class Asking:
+    """How one model is asked one dataset."""
+
+    model: Model
+    dataset: Dataset
+    prompter: Prompter
+    identity: str
+    seed: int
+
+    def __post_init__(self) -> None:
+        ranks = self.dataset.ranks_choices
+        self._generation = (
+            None if ranks else generation_settings(self.model, self.dataset, self.prompter.window)
+        )
+        self._renderer = Renderer(
+            self.dataset, self.prompter, self._generation.max_tokens if self._generation else 0
+        )
+        self._shortened = self._too_long = 0
+
+    @cached_property
+    def settings(self) -> dict[str, JsonValue]:
+        """What is part of each key besides the model and the prompt, by its name in the manifest."""
+        given = self._generation
+        if given is None:
+            return {"method": "LogLikelihood"}
+        fixed: dict[str, JsonValue] = {"maxTokens": given.max_tokens, "stop": [*sorted(set(given.stop))]}
+        sampled = {"topP": given.top_p, "topK": given.top_k, "seed": self.seed} if given.temperature else {}
+        return {**fixed, "temperature": given.temperature, **sampled}
+
+    def lines(self, examples: Sequence[Example]) -> Iterator[Line]:
+        maker = RequestMaker(self.identity, self.seed)
+        for row in self._renderer.render(examples):
+            if not self._renderer.fits(row):
+                self._too_long += 1
+                yield refused(row.example, row.prompt, ("rejected", self._why_too_long(row)))
+                continue
+            self._shortened += row.dropped_shots > 0
+            requests: list[Request] = (
+                [maker.generation(row.prompt, self._generation)]
+                if self._generation
+                else [maker.likelihood(str(row.prompt), end) for end in row.continuations]
+            )
+            yield Line(
+                _planned(row.example, row.prompt, [request.key for request in requests]), row, requests
+            )
+
+    def warnings(self) -> Iterator[str]:
+        """About the lines that were made."""
+        window = f"the window of {self.prompter.window} tokens"
+        if self._shortened:
+            yield f"{count(self._shortened, 'row')} lost few-shot examples, to fit {window}"
+        if self._too_long:
+            yield f"{count(self._too_long, 'row')} cannot fit {window}, and will not be asked"
+
+    def sample(self, example: Example) -> Sample:
+        (row,) = self._renderer.render([example])
+        return Sample(
+            model=self.model.name,
+            dataset=self.dataset.name,
+            prompt=_abridged(prompt_text(row.prompt), _SAMPLE_LENGTH),
+            continuations=[_abridged(end, 200) for end in row.continuations[:26]],
+            gold=_abridged(example.gold, 200),
+        )
+
+    def _why_too_long(self, row: Rendered) -> str:
+        budget = f" and maxTokens is {row.output_tokens}" if row.output_tokens else ""
+        window = self.prompter.window
+        return f"{row.example.origin} takes {row.tokens} tokens{budget}, but the window holds {window}"
+
+
+def refused(example: Example, prompt: Prompt, refusal: Refusal) -> Line:
+    return Line(_planned(example, prompt, [], refusal))
+
+
+class Lists:
+    """Writes a pair's two lists as its lines go by, and counts them."""
+
+    def __init__(self, storage: Storage, folder: str, grading: object) -> None:
+        """`grading` is what a result depends on besides its rows."""
+        self.rows_file = f"{folder}/rows.jsonl.gz"
+        self.pending_file = f"{folder}/pending.jsonl.gz"
+        self.rows = 0
+        self.keys: set[str] = set()
+        self.costs: list[RowCost] = []
+        self.pending_because: Counter[str] = Counter()
+        self.fingerprint = hashlib.sha256(digest(grading).encode())
+        self._storage = storage
+
+    def write(
+        self, lines: Iterable[Line], why_pending: Callable[[str], str | None], *, by_prefix: bool
+    ) -> None:
+        """`why_pending` gives None for a key that need not be asked."""
+        pending: Iterable[tuple[Rendered, list[Request]]] = self._write_rows(lines, why_pending)
+        if by_prefix:
+            pending = sorted(pending, key=lambda item: prompt_text(item[0].prompt))
+        before = None
+        with jsonl.compressed_writer(self._storage, self.pending_file) as write:
+            for row, requests in pending:
+                write(encode_pending(requests))
+                self.costs.append(row_cost(row, before))
+                before = row
+
+    def _write_rows(
+        self, lines: Iterable[Line], why_pending: Callable[[str], str | None]
+    ) -> Iterator[tuple[Rendered, list[Request]]]:
+        with jsonl.compressed_writer(self._storage, self.rows_file) as write:
+            for line in lines:
+                encoded = encode_row(line.row)
+                write(encoded)
+                self.fingerprint.update(encoded)
+                self.keys.update(line.row.keys)
+                self.rows += 1
+                pending = [(request, why) for request in line.requests if (why := why_pending(request.key))]
+                self.pending_because.update(why for _, why in pending)
+                if line.rendered and pending:
+                    yield line.rendered, [request for request, _ in pending]
+
+
+def _planned(example: Example, prompt: Prompt, keys: list[str], refusal: Refusal | None = None) -> PlannedRow:
+    choices = list(example.choices)
+    return PlannedRow(
+        example.index, example.id, prompt, choices, example.gold, example.gold_choice, keys, refusal
+    )
+
+
+def _abridged(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}[... {len(text) - limit:,} more characters ...]{text[-limit // 2 :]}"
