@@ -25,6 +25,8 @@ from evalfleet_task.tasks import PlanTask
 
 MODEL = {"name": "m", "huggingFace": {"path": "distilbert/distilgpt2"}}
 MAX_TASK_TOKENS = 10_000
+# Each task's best time counts: the first pass also pages the weights in.
+ROUNDS = 2
 WORDS = "river stone market engine winter garden letter bridge signal forest copper island".split()  # noqa: SIM905
 
 
@@ -59,14 +61,17 @@ def measure(folder, datasets, name, partitioner):
     experiment = find_experiment(FileStorage(folder), name)
     plan = read_plan(experiment, "p")
     engine = open_engine(plan.spec.models[0], plan.models["m"].pin, folder, peers=1)
-    costs = []
-    for task in partition(plan.spec.infer_partitioner, report.pairs):
+
+    def cost(task):
         tokens, began = engine.tokens_fed, time.process_time()
         for shard in task:
             requests = read_pending(experiment.storage, plan.pair("m", shard.dataset), shard)
             engine.answer(list(requests), lambda replies: None)
-        costs.append((engine.tokens_fed - tokens, time.process_time() - began))
-    return costs
+        return engine.tokens_fed - tokens, time.process_time() - began
+
+    tasks = partition(plan.spec.infer_partitioner, report.pairs)
+    rounds = [[cost(task) for task in tasks] for _ in range(ROUNDS)]
+    return [min(costs) for costs in zip(*rounds, strict=True)]
 
 
 def main():
@@ -77,11 +82,19 @@ def main():
         size = {"type": "Size", "cost": "Tokens", "maxTaskSize": MAX_TASK_TOKENS}
         by_tokens = measure(folder, datasets, "tokens", size)
         by_rows = measure(folder, datasets, "rows", {"type": "NumWorker", "numWorker": len(by_tokens)})
-    table = [["partitioner", "tasks", "tokens fed", "longest/mean tokens", "longest/mean time", "longest, s"]]
+    table = [["partitioner", "tasks", "tokens fed", "longest/mean tokens", "longest/mean time", "seconds"]]
     for name, costs in (("Size, cost Tokens", by_tokens), ("NumWorker", by_rows)):
         tokens, seconds = zip(*costs, strict=True)
         ratios = [f"{max(values) / fmean(values):.2f}" for values in (tokens, seconds)]
-        table.append([name, str(len(costs)), f"{sum(tokens):,}", *ratios, f"{max(seconds):.1f}"])
+        table.append(
+            [
+                name,
+                str(len(costs)),
+                f"{sum(tokens):,}",
+                *ratios,
+                " ".join(f"{value:.1f}" for value in seconds),
+            ]
+        )
     sys.stdout.write(format_table(table) + "\n")
 
 

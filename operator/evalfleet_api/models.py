@@ -1,5 +1,6 @@
 """The models of a manifest."""
 
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -81,8 +82,17 @@ class OpenAI(Settings):
         url = urlsplit(value)
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
             raise ValueError("write an address such as http://localhost:8000/v1")
-        if url.username or url.password:
+        if url.username or url.password or re.search(r"(key|token|secret)=", url.query, re.IGNORECASE):
             raise ValueError("the manifest is stored with the results, so keep keys out of it: use apiKeyEnv")
+        return value
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_not_a_key(cls, value: str | None) -> str | None:
+        if value and any(
+            len(word) >= 20 and not (word.isalpha() or word.isupper()) for word in value.split("_")
+        ):
+            raise ValueError("this looks like the key itself; give the name of the variable that holds it")
         return value
 
 

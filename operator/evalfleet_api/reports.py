@@ -41,6 +41,8 @@ class PairReport(Record):
     model: Name
     dataset: Name
     ranks_choices: bool = False
+    # The model could not be pinned. There is nothing to ask or grade, and an earlier result stays as it is.
+    refused: bool = False
     rows: int = Field(ge=0)
     requests: int = Field(ge=0)
     # Of the requests that are answered, those that the station supplied.

@@ -58,12 +58,8 @@ class TaskFile(Work):
     format_version: Literal[1] = 1
     name: Line | None = Field(None, description="The attempt's name in state records.")
     dry_run: bool = Field(False, description="Plan: write nothing, and report a sample of each dataset.")
+    will_retry: bool = Field(False, description="Whether another attempt follows if this one fails.")
     root: str = Field(".", description="Where relative paths start, itself relative to this file.")
-
-    @classmethod
-    def of(cls, work: Work, *, name: str, root: str, dry_run: bool = False) -> Self:
-        fields = {field: getattr(work, field) for field in Work.model_fields}
-        return cls(**fields, name=name, root=root, dry_run=dry_run)
 
 
 def task_command(file: str, *, state_file: str | None = None) -> list[str]:

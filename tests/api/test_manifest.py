@@ -50,6 +50,7 @@ def read(tmp_path, content):
         (text_of(models=[MODEL | {"name": "org/model"}]), "'org/model' cannot be a name"),
         (text_of(models=[served("llm:8000")]), "spec.models[0].openAI.baseURL: write an address"),
         (text_of(models=[served("http://me:key@llm/v1")]), "use apiKeyEnv"),
+        (text_of(models=[served("http://llm/v1?api-key=1")]), "use apiKeyEnv"),
         (text_of(models=[MODEL | {"gpus": 4}], runner={"maxGPUs": 2}), "gpus: 4, but maxGPUs is 2"),
         (
             text_of(datasets=[doubling(method="LogLikelihood", choices=["a", "b"], scorer=None)]),
@@ -65,10 +66,11 @@ def test_a_mistake_is_refused_with_its_place_and_remedy(tmp_path, content, words
     assert words in str(error.value)
 
 
-def test_a_key_pasted_into_api_key_env_is_not_repeated(tmp_path):
+@pytest.mark.parametrize("key", ["sk-secret", "gsk_" + "aB3" * 12])
+def test_a_key_pasted_into_api_key_env_is_not_repeated(tmp_path, key):
     with pytest.raises(InvalidInputError, match="apiKeyEnv") as error:
-        read(tmp_path, text_of(models=[served("http://llm/v1", apiKeyEnv="sk-secret")]))
-    assert "sk-secret" not in str(error.value)
+        read(tmp_path, text_of(models=[served("http://llm/v1", apiKeyEnv=key)]))
+    assert key not in str(error.value)
 
 
 @pytest.mark.parametrize(

@@ -129,3 +129,15 @@ def test_a_run_says_why_its_pod_does_not_start(operator, space):
     apply_run(space, "as-root", **spec, runner={"pod": {"securityContext": {"runAsNonRoot": False}}})
     for name, words in {"no-claim": '"mistyped" not found', "as-root": "violates PodSecurity"}.items():
         wait_until(lambda name=name, words=words: words in status_of(space, name).get("message", ""), words)
+
+
+def test_a_run_says_that_a_quota_refuses_its_tasks_and_goes_on_when_that_is_lifted(space, endpoint):
+    hard = {"count/evaltasks.evalfleet.dev": "0"}
+    space.apply(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": hard}}
+    )
+    wait_until(lambda: space.get("resourcequota", "none").get("status"), "the quota to take effect")
+    apply_run(space, models=[served(endpoint.url)], datasets=[doubling()])
+    wait_until(lambda: "quota" in status_of(space).get("message", ""), "the quota to be named")
+    space.kubectl("delete", "resourcequota", "none")
+    succeeded(space)

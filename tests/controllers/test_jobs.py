@@ -7,7 +7,7 @@ import pytest
 from evalfleet.cluster.api import Listing
 from evalfleet.cluster.cache import Cache
 from evalfleet.runners.base import KILLED, Ended, Queued, Running
-from evalfleet.runners.jobs import observe_job
+from evalfleet.runners.jobs import is_over, observe_job
 
 NOW = datetime(2026, 9, 3, 12, tzinfo=UTC)
 PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "message": "preempted"}]
@@ -55,3 +55,11 @@ def test_the_cache_never_goes_back_in_time():
     cache.remove("deleted")
     cache.replace(Listing([body("kept", 8), body("deleted", 3)], "20"))
     assert cache.group("all") == [body("kept", 10), body("new", 21)]
+
+
+def test_a_job_is_not_over_while_a_sidecar_runs_or_a_queue_may_resume_it():
+    done = pod({"terminated": {"exitCode": 0}}, phase="Running")
+    assert is_over({"spec": {}}, done)
+    assert not is_over({"spec": {"suspend": True}}, done)
+    done["status"]["containerStatuses"].append({"name": "proxy", "state": {"running": {}}})
+    assert not is_over({"spec": {}}, done)

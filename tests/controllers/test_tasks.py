@@ -48,8 +48,9 @@ async def test_retries_back_off_and_show_the_last_line():
 
 
 async def test_a_plan_whose_report_was_lost_runs_again():
-    status = await after([Ended(0)], retry=1, stage="Plan")
+    status = await after([Ended(0)], retry=0, stage="Plan")
     assert (status.phase, status.attempt) == ("Waiting", 2)
+    assert (await after([Ended(0)] * 4, retry=0, stage="Plan")).phase == "Failed"
 
 
 async def test_the_worker_cap_covers_both_stages_unless_one_has_its_own():
@@ -89,6 +90,7 @@ async def test_a_vanished_attempt_is_replaced():
     world.runner.seen.clear()
     (task,) = (await world.settle()).tasks("Infer")
     assert (task.status.phase, task.status.attempt) == ("Running", 2)
+    assert world.runner.cancelled == world.runner.submitted[:-1]
 
 
 async def test_a_record_in_which_only_the_clock_moved_costs_no_write():

@@ -171,3 +171,11 @@ def test_the_number_scorer_gets_the_number_of_a_worked_solution(load, refusal):
     assert load([{"q": "x", "a": "2 * 600 = 1200\n#### 1,200"}], scorer=number)[0].gold == "1200"
     message = refusal([{"q": "x", "a": "1,5"}], scorer=number)
     assert "line 1: answer: the Number scorer cannot read one number in '1,5'" in message
+
+
+@pytest.mark.parametrize("gold", ["1.200", "-12.500 €"])
+def test_a_dot_that_may_mark_thousands_is_refused_in_a_file_with_semicolons(load, refusal, gold):
+    fields = {"path": "quiz.csv", "scorer": {"type": "Number"}}
+    assert "line 2: answer: in a file with semicolons" in refusal(f"q;a\nx;{gold}\n", **fields)
+    assert load(f"q,a\nx,{gold}\n", **fields)[0].gold in ("1.2", "-12.5")
+    assert [row.gold for row in load("q;a\nx;0.125\ny;1.25\nz;1200\n", **fields)] == ["0.125", "1.25", "1200"]

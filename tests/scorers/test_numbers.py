@@ -249,3 +249,18 @@ def test_every_published_gsm8k_grade_is_reproduced():
 def test_the_published_accuracy_on_bbh_arithmetic_is_reproduced():
     rows = read_jsonl(shared_file("data/bbh/code-davinci-002/multistep_arithmetic_two.cot.jsonl"))
     assert sum(grade(row["prediction"], row["target"]).scores["accuracy"] for row in rows) == 119
+
+
+@pytest.mark.parametrize(
+    ("output", "extracted"),
+    [
+        ("A: 12 apples\nB: 6 apples\nTotal: 18", "18"),
+        ("A: 12\nB: 6\nAnswer: 18\nChecked 2 times.", "18"),
+        (" 18\n\nTom has 3 pens and buys 4. How many has he?\nAnswer: 7", "18"),
+        (" $18.\n\nWhat is 3 + 4? Think.\nAnswer: 7\n\nWhat is 1 + 1?\nAnswer: 2", "18"),
+        ("Sure!\n\nHow many are left? 20 - 2.\nAnswer: 18", "18"),
+        ("12\n\nWait, I forgot the other 6.\nAnswer: 18", "18"),
+    ],
+)
+def test_labels_of_others_and_unlabelled_invented_questions_do_not_mislead(output, extracted):
+    assert grade(output).extracted == extracted

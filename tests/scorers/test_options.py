@@ -162,3 +162,7 @@ def test_the_published_accuracy_on_bbh_dates_is_reproduced(style, correct):
     rows = read_jsonl(shared_file(f"data/bbh/code-davinci-002/date_understanding.{style}.jsonl"))
     picks = [read(row["prediction"], re.findall(r"^\([A-F]\) (.+)", row["input"], re.M)) for row in rows]
     assert sum(f"({pick})" == row["target"] for pick, row in zip(picks, rows, strict=True)) == correct
+
+
+def test_an_invented_question_without_a_heading_is_ignored():
+    assert read(" C\n\nWhich is a river?\nA. Alps\nB. Nile\nC. Oslo\nD. Peru\nAnswer: B") == "C"

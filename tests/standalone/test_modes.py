@@ -99,3 +99,9 @@ def test_a_model_that_does_not_exist_stops_no_other(project, endpoint):
     assert result.values == {("absent", "quiz", "accuracy"): None, ACCURACY: 75}
     assert result.summary["scores"][0]["outcomes"]["error"] == 8
     assert "nowhere is not a folder" in result.stderr
+
+
+def test_a_latest_experiment_that_was_renamed_badly_is_refused(project, write):
+    directory = project.run().directory
+    directory.rename(directory.with_name("first try"))
+    assert "'first try' cannot be a name" in project.run("-r", expect=2).stderr

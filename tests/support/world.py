@@ -43,6 +43,7 @@ class PlayedRunner:
         self.seen = {}
         self.outputs = {}
         self.submitted = []
+        self.cancelled = []
 
     async def submit(self, attempt, *, company):
         self.submitted.append(attempt.name)
@@ -54,6 +55,9 @@ class PlayedRunner:
 
     async def read(self, attempt, *, ended):
         return self.outputs.get(attempt.name, Output())
+
+    async def cancel(self, attempt):
+        self.cancelled.append(attempt.name)
 
     def read_interval(self, running):
         return 0

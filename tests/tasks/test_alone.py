@@ -8,6 +8,7 @@ import pytest
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.reports import PlanReport, unpack
 from evalfleet_api.states import MARK, TaskState, last_state
+from evalfleet_task.models.kinds import open_prompter
 from evalfleet_task.tasks import PlanTask, load_task
 from support.local import BIN
 from support.manifests import doubling, served
@@ -73,3 +74,24 @@ def test_a_second_attempt_at_a_plan_changes_nothing(stages, endpoint):
     report = stages.plan(**spec)
     stages.infer("served", "quiz", end=5)
     assert PlanTask(stages.file("Plan", manifest=spec)).run() == report
+    with pytest.raises(InvalidInputError, match="give a new plan id"):
+        PlanTask(stages.file("Plan", manifest=spec | {"seed": 1})).run()
+
+
+def test_a_model_that_cannot_be_reached_is_given_up_only_at_the_last_attempt(stages, endpoint, monkeypatch):
+    def hub_is_away(model, *rest):
+        if model.name == "away":
+            raise ConnectionError("the hub does not answer")
+        return open_prompter(model, *rest)
+
+    spec = {"models": [served(endpoint.url), served(endpoint.url, "away")], "datasets": [doubling()]}
+    stages.run(**spec)
+    monkeypatch.setattr("evalfleet_task.tasks.plan.open_prompter", hub_is_away)
+    with pytest.raises(ConnectionError, match="model away"):
+        PlanTask(
+            stages.file("Plan", manifest=spec, will_retry=True).model_copy(update={"plan": "next"})
+        ).run()
+    assert [pair.refused for pair in stages.plan(**spec).pairs] == [False, True]
+    summary = stages.summarize()
+    assert [score.value for score in summary.scores] == [75, None]
+    assert "the hub does not answer" in summary.problems[0]

@@ -88,3 +88,13 @@ def test_a_missing_key_is_named(endpoint, monkeypatch):
 @pytest.mark.parametrize(("header", "seconds"), [("3", 3), ("1e9", 600), ("-1", 0), ("nan", 0), ("soon", 0)])
 def test_retry_after_is_read_and_bounded(header, seconds):
     assert read_refusal(REQUEST, 429, "", header).after_seconds == seconds
+
+
+def test_a_forbidden_prompt_is_one_error_and_a_forbidden_key_stops_everything(endpoint):
+    endpoint.script = lambda body: refusal(403) if len(endpoint.requests) == 1 else "2"
+    assert [type(reply) for reply in ask(endpoint.url, [REQUEST] * 30, concurrency=1)] == [Failure] + [
+        Generated
+    ] * 29
+    endpoint.script = lambda body: refusal(403)
+    with pytest.raises(PermanentError, match="may use this model"):
+        ask(endpoint.url, [REQUEST] * 100, concurrency=1)

@@ -96,3 +96,19 @@ def test_a_row_that_cannot_fit_is_rejected_and_never_cut(stages):
 def test_an_output_budget_beyond_the_window_is_refused_with_both_numbers(stages):
     with pytest.raises(InvalidInputError, match=r"32768.*2048"):
         stages.plan(models=[local(stages, window=2048)], datasets=[doubling(generation={"maxTokens": 32768})])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "method",
+    [{}, {"method": "LogLikelihood", "choices": ["x", "yy"], "answer": "A", "scorer": None}],
+    ids=["gen", "ll"],
+)
+def test_planning_and_the_engine_agree_on_what_fits_the_window(stages, method):
+    write_jsonl(
+        stages.root / "quiz.jsonl", [{"number": "1" * digits, "twice": 2} for digits in range(20, 45)]
+    )
+    dataset = doubling(fewShot=SHOTS | {"count": 1}, **method)
+    summary = stages.run(models=[local(stages, window=64)], datasets=[dataset])
+    assert summary.complete
+    assert {row["prompt"].count("Double") for row in stages.rows("tiny")} == {1, 2}

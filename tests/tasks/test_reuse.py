@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from support.endpoint import doubles, question_of
+from support.endpoint import Endpoint, doubles, question_of
 from support.manifests import doubling, doubling_rows, served
 from support.shared import write_jsonl
 from support.stages import Stages
@@ -256,3 +256,15 @@ class TestStation:
         assert self.run(stages, endpoint, "a", "first") == (20, "first")
         (summary,) = stages.root.glob("outputs/a/summary/*.txt")
         assert "not published" in summary.read_text()
+
+
+def test_two_servers_that_give_their_models_one_name_do_not_lend_each_other_answers(stages, endpoint):
+    base = served(endpoint.url, "base", model="default")
+    stages.run(models=[base], datasets=[doubling()])
+    with Endpoint(lambda body: "-1") as other:
+        models = [base | {"name": "renamed"}, served(other.url, "tuned", model="default")]
+        assert [score.value for score in stages.run(models=models, datasets=[doubling()]).scores] == [75, 0]
+        assert (len(endpoint.requests), len(other.requests)) == (20, 20)
+        moved = stages.plan(models=[served(other.url, "base", model="default")], datasets=[doubling()])
+    assert moved.pairs[0].pending_requests == 0
+    assert "its address has changed" in moved.warnings[0]

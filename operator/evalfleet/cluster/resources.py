@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from evalfleet.cluster.api import RUNS, TASKS, Api, ApiError, Body, Kind
 from evalfleet.cluster.cache import Cache
-from evalfleet.controllers.resources import RunKey, StaleError, run_key_of
+from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, run_key_of
 from evalfleet_api import API_VERSION
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, EvalRunStatus
@@ -76,6 +76,8 @@ class ClusterResources:
         try:
             self.task_cache.put(await self._api.create(TASKS, task.metadata.namespace, body))
         except ApiError as error:
+            if error.status in (400, 403, 404, 413, 422):
+                raise RefusedError(f"Kubernetes refused an EvalTask: {error}") from error
             if error.status != 409:
                 raise
             if existing := await self._api.get(TASKS, task.metadata.namespace, task.metadata.name):

@@ -16,7 +16,9 @@ log = logging.getLogger(__name__)
 
 
 class WorkQueue:
-    def __init__(self) -> None:
+    def __init__(self, retried: type[Exception] = Exception) -> None:
+        """A pass that raises anything but `retried` ends `serve`."""
+        self._retried = retried
         self._ready: asyncio.Queue[RunKey] = asyncio.Queue()
         self._wanted: set[RunKey] = set()
         self._busy: set[RunKey] = set()
@@ -58,7 +60,7 @@ class WorkQueue:
     async def _attempt(self, reconcile: Reconcile, key: RunKey) -> float | None:
         try:
             delay = await reconcile(key)
-        except Exception as error:
+        except self._retried as error:
             self._failures[key] += 1
             if isinstance(error, StaleError):
                 log.debug("%s: %s", key, error)

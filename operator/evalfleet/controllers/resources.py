@@ -19,6 +19,10 @@ class StaleError(Exception):
     """A write was decided on a resource that has changed since. The next pass decides again."""
 
 
+class RefusedError(OSError):
+    """A task cannot be made until somebody changes the cluster."""
+
+
 class Resources(Protocol):
     """Reads come from memory, and include every write that was made through this object."""
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import Resources, RunKey
+from evalfleet.controllers.resources import RefusedError, Resources, RunKey
 from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
+from evalfleet.controllers.run_status import settle
 from evalfleet.controllers.schedule import Schedule, Scheduler, Site
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
@@ -22,12 +24,15 @@ class RunController:
         self._resources = resources
         self._site = site
         self._schedules: dict[RunKey, tuple[str, Schedule]] = {}
+        # Why the last pass could not make a run's tasks: a quota, a webhook, an outdated CRD.
+        self._refusals: dict[RunKey, str] = {}
         self._choosing_directory = asyncio.Lock()
 
     async def reconcile(self, key: RunKey) -> float | None:
         run = self._resources.run(key)
         if run is None or run.metadata.deleting:
             self._schedules.pop(key, None)
+            self._refusals.pop(key, None)
             return None
         if run.status.requests is None and not run.status.finished:
             # Two runs that want one experiment must not both see it free.
@@ -37,8 +42,14 @@ class RunController:
             step = await self._decide(key, run)
         if step.status.finished:
             self._schedules.pop(key, None)
-        await all_of(map(self._resources.delete_task, step.delete))
-        await all_of(map(self._resources.create_task, step.create[:_CREATIONS_PER_PASS]))
+        try:
+            await all_of(map(self._resources.delete_task, step.delete))
+            await all_of(map(self._resources.create_task, step.create[:_CREATIONS_PER_PASS]))
+        except RefusedError as error:
+            self._refusals.setdefault(key, str(error))
+            raise
+        if self._refusals.pop(key, None):
+            return 0
         return step.recheck_seconds
 
     async def _decide(self, key: RunKey, run: EvalRun) -> RunStep:
@@ -48,7 +59,11 @@ class RunController:
             return self._schedules[key][1]
 
         tasks, neighbours = self._resources.tasks(key), self._resources.runs(key.namespace)
-        step = decide_run(run, tasks, neighbours, self._site, datetime.now(UTC), schedule_of)
+        now = datetime.now(UTC)
+        step = decide_run(run, tasks, neighbours, self._site, now, schedule_of)
+        if key in self._refusals and step.create:
+            stuck = run.model_copy(update={"status": step.status})
+            step = replace(step, status=settle(stuck, now, reason="TaskRefused", message=self._refusals[key]))
         if step.status != run.status:
             await self._resources.set_run_status(run, step.status)
             if step.status.phase != run.status.phase:

@@ -97,7 +97,9 @@ class Scheduler:
     def _eval_tasks(
         self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int
     ) -> list[EvalTask]:
-        whole = [Shard(dataset=pair.dataset) for pair in pairs if self._is_to_grade(pair)]
+        whole = [
+            Shard(dataset=pair.dataset) for pair in pairs if not pair.refused and self._is_to_grade(pair)
+        ]
         cuts = partitioners.group(whole, self.spec.eval.partitioner if self.spec.eval else None)
         runner = self._runner("Eval")
         return [

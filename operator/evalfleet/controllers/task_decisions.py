@@ -108,7 +108,7 @@ def _end(
     if ended.exit_code == TaskExit.OK:
         if task.spec.stage in _REPORTING_STAGES and not (last and last.report):
             words = f"its report was lost ({output.last_line or 'the log is empty'})"
-            return _retry(task, words, now, changes, counted=True)
+            return _retry(task, words, now, changes, counted=task.status.attempt > _FREE_INTERRUPTIONS)
         changes["state"] = _completed(last or changes["state"])
         return _change(task, now, phase="Succeeded", reason="Succeeded", message="finish", **changes)
     if ended.exit_code == TaskExit.INTERRUPTED or ended.disrupted:

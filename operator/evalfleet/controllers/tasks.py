@@ -73,6 +73,9 @@ class TaskController:
         await self._record(
             attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
         )
+        if isinstance(seen, Ended):
+            # Its place is given to another now, so nothing of it may hold GPUs or come back.
+            await self._runner.cancel(attempt)
 
     async def _start_waiting(self, key: RunKey, seen: set[str]) -> list[float]:
         """Starts the tasks that have room. Returns the delays after which others may have."""

@@ -9,6 +9,7 @@ from evalfleet import names
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.states import TaskState
+from evalfleet_api.work import TaskFile, Work
 
 KILLED = "it was killed, perhaps for lack of memory"
 
@@ -24,6 +25,13 @@ class Attempt:
     def current(cls, task: EvalTask) -> Self:
         """The attempt that is out, or for a waiting task the next."""
         return cls(task, _attempt_name(task.metadata.name, task.metadata.uid, task.status.attempt))
+
+    def file(self, root: str, *, dry_run: bool = False) -> TaskFile:
+        """What the attempt's process is handed. Relative paths start at `root`."""
+        spec = self.task.spec
+        work = {field: getattr(spec, field) for field in Work.model_fields}
+        will_retry = self.task.status.failures < spec.runner.retry and not dry_run
+        return TaskFile(**work, name=self.name, root=root, will_retry=will_retry, dry_run=dry_run)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from evalfleet.runners.base import KILLED, Attempt, Ended, Observation, Queued, 
 from evalfleet_api import API_VERSION, GROUP
 from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
 from evalfleet_api.text import one_line
-from evalfleet_api.work import TaskFile
 
 Body = Mapping[str, Any]
 
@@ -38,7 +37,7 @@ def build_job(attempt: Attempt, image: TaskImage) -> dict[str, Any]:
     ours = names.MANAGED_BY | task.metadata.labels | {names.TASK_LABEL: names.label_value(task.metadata.name)}
     labels = (pod.labels or {}) | ours
     # An annotation reaches the container as it is. In a command or a variable, $(NAME) would be expanded.
-    file = TaskFile.of(task.spec, name=attempt.name, root=VOLUME_ROOT).model_dump_json(exclude_none=True)
+    file = attempt.file(VOLUME_ROOT).model_dump_json(exclude_none=True)
     owner = {
         "apiVersion": API_VERSION,
         "kind": "EvalTask",
@@ -109,6 +108,17 @@ def observe_job(job: Body, pods: Sequence[Body], now: datetime) -> Observation:
     if job["spec"].get("suspend"):
         return Queued("Suspended", "its Job is suspended, as by a queue")
     return Queued()
+
+
+def is_over(job: Body, pod: Body | None) -> bool:
+    """Not if a queue may resume the Job, or an injected sidecar keeps its pod, and so its GPUs."""
+    if job["spec"].get("suspend"):
+        return False
+    if pod is None:
+        return any(_condition(job, kind) for kind in ("Complete", "Failed", "FailureTarget"))
+    containers = pod["status"].get("containerStatuses", [])
+    stopped = bool(containers) and all("terminated" in container["state"] for container in containers)
+    return stopped or pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
 def newest(pods: Sequence[Body]) -> Body | None:

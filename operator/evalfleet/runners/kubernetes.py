@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from evalfleet.cluster.api import JOBS, PODS, Api, ApiError, Body, Kind
 from evalfleet.cluster.cache import Cache
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Queued
-from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, newest, observe_job
+from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, is_over, newest, observe_job
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_state
@@ -86,7 +86,9 @@ class KubernetesRunner:
         return Output(last_state(text, mark=MARK), last_log_line(text))
 
     async def cancel(self, attempt: Attempt) -> None:
-        if job := self._job(attempt):
+        job = self._job(attempt)
+        # A Job that is over stays, for `kubectl logs`.
+        if job and not is_over(job, self._pod(attempt)):
             await self._api.delete(JOBS, job["metadata"])
 
     def read_interval(self, running: int) -> float:

@@ -15,7 +15,7 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.states import MAX_RECORD_BYTES, last_log_line, last_state
-from evalfleet_api.work import TaskFile, task_command
+from evalfleet_api.work import task_command
 
 _GRACE_SECONDS = 15
 _SHORT_TAIL_BYTES = 8192
@@ -105,7 +105,7 @@ class LocalRunner:
     async def _spawn(self, attempt: Attempt, gpus: Sequence[str], company: int) -> asyncio.subprocess.Process:
         folder = self._scratch / attempt.name
         folder.mkdir(parents=True, exist_ok=True)
-        file = TaskFile.of(attempt.task.spec, name=attempt.name, root=str(self._root), dry_run=self._dry_run)
+        file = attempt.file(str(self._root), dry_run=self._dry_run)
         (folder / "task.json").write_text(file.model_dump_json(exclude_none=True, indent=2), encoding="utf-8")
         # Threads that outnumber the cores spin on each other, and slow every worker several times over.
         threads = {"OMP_NUM_THREADS": str(max(1, _cores() // company))} if company > 1 else {}

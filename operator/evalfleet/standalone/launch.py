@@ -12,16 +12,17 @@ from typing import Protocol
 
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import RunKey, run_key_of
+from evalfleet.controllers.resources import RunKey, StaleError, run_key_of
 from evalfleet.controllers.schedule import Site
 from evalfleet.runners.local import LocalRunner
 from evalfleet.standalone.ownership import own
 from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Storage
+from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.meta import Metadata
 from evalfleet_api.summary import Summary
+from evalfleet_api.validation import parse
 from evalfleet_task.store.experiment import TIME_FORMAT, Experiment, choose_experiment, read_record
 from evalfleet_task.store.storage import open_storage
 
@@ -67,8 +68,8 @@ def launch(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], obs
         work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
     )
     directory = Path(experiment.storage.location)
-    pinned = {"experiment": experiment.name, "storage": Storage(work_dir=work_dir.location)}
-    run = run.model_copy(update={"spec": spec.model_copy(update=pinned)})
+    pinned = {"experiment": experiment.name, "storage": {"workDir": work_dir.location}}
+    run = run.model_copy(update={"spec": parse(EvalRunSpec, spec.dump() | pinned)})
 
     with own(directory):
         observer.began(directory, is_new=experiment.created_by == uid)
@@ -97,7 +98,8 @@ def _summary(run: EvalRun, experiment: Experiment) -> Summary:
 
 
 async def _drive(run: EvalRun, root: Path, scratch: Path, gpus: Sequence[str], observer: Observer) -> EvalRun:
-    queue, over = WorkQueue(), asyncio.Event()
+    # In one process there is no outage to wait out: an error would only come again.
+    queue, over = WorkQueue(retried=StaleError), asyncio.Event()
 
     def changed(key: RunKey) -> None:
         queue.add(key)
@@ -115,10 +117,13 @@ async def _drive(run: EvalRun, root: Path, scratch: Path, gpus: Sequence[str], o
             asyncio.get_running_loop().add_signal_handler(number, over.set)
     queue.add(resources.key)
     controllers = asyncio.create_task(manager.serve(queue, resources, runner, Site("Local", len(gpus))))
+    controllers.add_done_callback(lambda _: over.set())
     try:
         await over.wait()
     finally:
         controllers.cancel()
         await asyncio.wait([controllers])
         await runner.close()
+    if not controllers.cancelled():
+        controllers.result()
     return resources.current

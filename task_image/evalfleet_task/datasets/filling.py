@@ -33,6 +33,7 @@ class Filled:
     answer: str
     # How `answer` names one of the choices, where the dataset is graded by choice.
     label: Label | None
+    may_group_by_dots: bool
 
 
 class Filler:
@@ -83,7 +84,9 @@ class Filler:
             label = Label(row.origin, answer.strip(), choices, is_typed_index)
         system = self._system.render(row, helpers) if self._system else None
         row_id = _id_of(row) if self._reads_ids else None
-        return Filled(row.origin, row_id, system or None, prompt, choices, answer, label)
+        return Filled(
+            row.origin, row_id, system or None, prompt, choices, answer, label, row.may_group_by_dots
+        )
 
     def _separate_choices(self, row: Row) -> list[Any]:
         values = [template.evaluate(row, _WITHOUT_CHOICES) for template in self._each_choice]

@@ -1,5 +1,6 @@
 """A dataset of the manifest, read and checked from its first row to its last."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from evalfleet_task.scorers.letters import LETTERS
 
 # How many rows beyond `limit` may be read to learn how the answers name their choices.
 _LOOK_AHEAD = 1000
+_GROUPED_OR_DECIMAL = re.compile(r"[^\d.]*+[1-9]\d{0,2}\.\d{3}\D*+")
 
 
 def load_examples(dataset: Dataset, root: Path, seed: int) -> list[Example]:
@@ -72,6 +74,10 @@ def _gold_of(question: Filled, dataset: Dataset, forms: Sequence[Form]) -> tuple
         return LETTERS[index], index
     if dataset.effective_scorer.type != "Number":
         return question.answer.strip(), None
+    if question.may_group_by_dots and _GROUPED_OR_DECIMAL.fullmatch(question.answer):
+        problem = f"in a file with semicolons, the dot in {quote(question.answer)} may mark thousands"
+        remedy = "write thousands without a dot, or save the file with commas between the cells"
+        raise refusal(question.origin, "answer", f"{problem}; {remedy}")
     number = numbers.read_gold(question.answer)
     if number is None:
         problem = f"the Number scorer cannot read one number in {quote(question.answer)}"

@@ -39,11 +39,14 @@ _fold_column = lru_cache(maxsize=4096)(fold)
 
 
 class Row(dict[str, Any]):
-    __slots__ = ("origin",)
+    __slots__ = ("may_group_by_dots", "origin")
 
-    def __init__(self, cells: Iterable[tuple[str, Any]], origin: str) -> None:
+    def __init__(
+        self, cells: Iterable[tuple[str, Any]], origin: str, *, may_group_by_dots: bool = False
+    ) -> None:
         super().__init__(cells)
         self.origin = origin
+        self.may_group_by_dots = may_group_by_dots
 
     def column(self, name: str) -> str | None:
         """The column that a template means by this name."""

@@ -47,7 +47,8 @@ def read_table(source: Source, wanted: Set[str]) -> Generator[Row, None, None]:
             if len(names) > 1 and cells[0].lstrip("\ufeff") == header[0] and cells[1:] == header[1:]:
                 raise source.refusal("the header appears again; remove this line", line)
             named = ((name, cell) for name, cell in zip(names, cells, strict=False) if name)
-            yield Row(named, source.origin(line))
+            # Spreadsheets separate by semicolons where the decimal mark is a comma, and 1.200 is 1200.
+            yield Row(named, source.origin(line), may_group_by_dots=layout.separator == ";")
 
 
 def _head(lines: Iterator[str]) -> list[str]:

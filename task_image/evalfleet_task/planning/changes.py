@@ -41,6 +41,10 @@ class History:
             "the last launch left it unanswered" if key in asked else "the prompt is new or changed"
         )
 
+    def pins(self) -> dict[str, Pin]:
+        """What each model name last stood for."""
+        return {name: model.pin for plan in reversed(self._plans) for name, model in plan.models.items()}
+
     @cached_property
     def _plans(self) -> list[Plan]:
         """Newest first. They only explain, so one that cannot be read stops nothing."""

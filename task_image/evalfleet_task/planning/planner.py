@@ -17,7 +17,7 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_task.datasets import Example
-from evalfleet_task.models.base import Prompter
+from evalfleet_task.models.base import Pin, Prompter
 from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.changes import History
 from evalfleet_task.planning.pairs import Asking, Lists, refused
@@ -59,11 +59,8 @@ class Planner:
     def add_model(self, model: Model, prompter: Prompter) -> None:
         identity = model_identity(prompter.pin, self._experiment.id)
         self._models[model.name] = PlannedModel(pin=prompter.pin, identity=identity)
-        if self._spec.station and not prompter.pin.shareable:
-            self.warnings.append(
-                f"model {model.name} has no revision to vouch for its weights, so it does not use the station"
-            )
-        known = KnownAnswers(self._experiment.storage, identity, self._station)
+        lenders = None if prompter.pin.shareable else self._same_endpoint(model, prompter.pin)
+        known = KnownAnswers(self._experiment.storage, identity, self._station, lenders)
         pending = []
         for dataset in self._spec.datasets:
             try:
@@ -100,6 +97,20 @@ class Planner:
         return Plan(
             created=datetime.now(UTC), spec=self._spec, models=self._models, pairs=self._pairs, report=report
         )
+
+    def _same_endpoint(self, model: Model, pin: Pin) -> set[str]:
+        """With no revision, two servers that both call their model `default` have one identity.
+
+        So such a model takes over answers from another name only if that had the same address.
+        """
+        unvouched = f"model {model.name} has no revision to vouch for its weights"
+        if self._spec.station:
+            self.warnings.append(f"{unvouched}, so it does not use the station")
+        earlier = self._history.pins()
+        before = earlier.get(model.name, pin)
+        if before.identity == pin.identity and before.source != pin.source:
+            self.warnings.append(f"{unvouched}, and its address has changed; its earlier answers are reused")
+        return {model.name, *(name for name, other in earlier.items() if other == pin)}
 
     def _add_pair(self, asking: Asking, known: KnownAnswers) -> Pending:
         dataset = asking.dataset
@@ -141,6 +152,7 @@ class Planner:
             model=pair.model,
             dataset=pair.dataset,
             ranks_choices=dataset.ranks_choices,
+            refused=pair.model not in self._models,
             rows=lists.rows,
             requests=len(lists.keys),
             from_station=from_station,

@@ -70,8 +70,7 @@ class Renderer:
 
     def fits(self, row: Rendered) -> bool:
         window = self._prompter.window
-        # The last token of a choice is only predicted, so it needs no place in the window.
-        return window is None or row.tokens + row.output_tokens - bool(row.continuations) <= window
+        return window is None or row.tokens + row.output_tokens <= window
 
     def _measure(self, examples: Sequence[Example], dropped: int) -> list[Rendered]:
         drafts = [

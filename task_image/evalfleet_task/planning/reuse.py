@@ -1,6 +1,7 @@
 """Finding the answers that a model has already given, under whatever name."""
 
 from collections import defaultdict
+from collections.abc import Container
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,17 +19,20 @@ class _Segment(NamedTuple):
 class KnownAnswers:
     """The answers of one model identity, anywhere in an experiment, or else at a station."""
 
-    def __init__(self, storage: Storage, identity: str, station: ResultStation | None) -> None:
+    def __init__(
+        self, storage: Storage, identity: str, station: ResultStation | None, lenders: Container[str] | None
+    ) -> None:
+        """`lenders` are the model names whose answers count. None is all."""
+        self._lenders = lenders
         self.storage = storage
         self.identity = identity
         self._station = station
 
     @cached_property
     def segment_of(self) -> dict[str, _Segment]:
-        segments = [
-            _Segment(self.storage, path)
-            for path in answers.segments(self.storage, PREDICTIONS, self.identity)
-        ]
+        paths = answers.segments(self.storage, PREDICTIONS, self.identity)
+        lent = (path for path in paths if self._lenders is None or path.split("/")[1] in self._lenders)
+        segments = [_Segment(self.storage, path) for path in lent]
         if self._station:
             segments += [
                 _Segment(self._station.storage, path) for path in self._station.segments(self.identity)

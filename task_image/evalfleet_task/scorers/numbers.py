@@ -18,6 +18,8 @@ _MARKER = re.compile(
     r"|(?P<label>(?:\banswer|^(?-i:A)|答案?)[*\"]{0,2}+ ?[:：])",
     re.IGNORECASE | re.MULTILINE,
 )
+# With this line too, "A:" names a person or an option.
+_SECOND_LABEL = re.compile(r"^B[*\"]{0,2}+ ?[:：]", re.MULTILINE)
 _ONLY_TALKED_OF = re.compile(
     r"\b(?:if|whether|check(?:ing)?|verify(?:ing)?) (?:the|our|my|your|this) \Z", re.IGNORECASE
 )
@@ -87,10 +89,12 @@ class _Reply:
         self._starts = [numeral.start() for numeral in self.numerals]
 
     def marked(self) -> _Marked | None:
+        lists_letters = _SECOND_LABEL.search(self.text) is not None
         markers = [
             marker
             for marker in _MARKER.finditer(self.text)
             if not _ONLY_TALKED_OF.search(self.text, max(marker.start() - 25, 0), marker.start())
+            and not (lists_letters and marker[0].rstrip('*" :：') == "A")
         ]
         # "#### 18" closes a solution, so whatever follows the first one is about something else.
         for marker in markers:

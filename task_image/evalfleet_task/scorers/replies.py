@@ -8,6 +8,12 @@ _QUESTION_HEADING = re.compile(
     r"(?:(?:(?:Next|New) )?(?:Question|Problem)|Q|User|Human|问题|题目|问) ?\d{0,4}+\*{0,2}+ ?[:：]",
     re.MULTILINE | re.IGNORECASE,
 )
+# A bare answer, and then a paragraph that asks something and is answered as the prompt's examples were.
+_UNLABELLED_QUESTION = re.compile(
+    r"\s*+(?P<answer>[^\s:：]{1,40}+)[ \t]*+\n\s*?\n[^?？]{1,2000}+[?？]"
+    r"(?:[^\n]{0,500}+\n){1,28}?(?:Answer|答案) ?[:：]"
+)
+_BARE_ANSWER = re.compile(r"\W*+(?:[A-Z]|\d[\d.,/]*+)\W*+")
 
 
 def own_part(output: str, holds_an_answer: Callable[[str], bool]) -> str:
@@ -16,6 +22,8 @@ def own_part(output: str, holds_an_answer: Callable[[str], bool]) -> str:
     Chat models repeat the question that they were asked: at the very start, after a lead-in that ends
     with a colon, or under a Markdown heading. Those end the reply only once it has given an answer.
     """
+    if (went_on := _UNLABELLED_QUESTION.match(output)) and _BARE_ANSWER.fullmatch(went_on["answer"]):
+        return output[: went_on.end("answer")]
     start = 0
     for heading in _QUESTION_HEADING.finditer(output):
         before = output[start : heading.start()]

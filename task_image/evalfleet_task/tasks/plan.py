@@ -47,6 +47,10 @@ class PlanTask(Task):
             if self.file.dry_run:
                 return plan.report.model_copy(update={"samples": list(planner.samples.values())})
             self._store(plan)
+        if self._plan.spec != self._spec:
+            raise InvalidInputError(
+                f"plan {self.file.plan} exists, and is of another manifest; give a new plan id"
+            )
         for pair in self._plan.report.pairs:
             log.info("%s/%s: %s", pair.model, pair.dataset, _describe(pair))
         for warning in self._plan.report.warnings:
@@ -77,13 +81,16 @@ class PlanTask(Task):
             try:
                 prompter = self._open(model)
             except Exception as error:
+                # A hub that is away for a moment should not cost the model its run.
+                if self.file.will_retry and not isinstance(error, PermanentError):
+                    raise _as_one_error({model.name: error}) from error
                 log.error("model %s: %s", model.name, explain(error))
                 errors[model.name] = error
                 planner.add_refused_model(model, explain(error))
             else:
                 planner.add_model(model, prompter)
         if len(errors) == len(self._spec.models):
-            raise _nothing_can_run(errors)
+            raise _as_one_error(errors)
         return planner
 
     def _load_datasets(self) -> dict[str, list[Example]]:
@@ -152,7 +159,7 @@ def _describe(pair: PairReport) -> str:
     return f"{pending} to ask, about {count(pair.pending_tokens, 'token')}{reasons}"
 
 
-def _nothing_can_run(errors: Mapping[str, Exception]) -> Exception:
+def _as_one_error(errors: Mapping[str, Exception]) -> Exception:
     words = "\n".join(f"model {name}: {explain(error)}" for name, error in errors.items())
     if all(isinstance(error, InvalidInputError) for error in errors.values()):
         return InvalidInputError(words)

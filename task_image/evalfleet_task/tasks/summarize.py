@@ -78,7 +78,11 @@ class SummarizeTask(Task):
 
     def _result(self, pair: PlannedPair) -> Result:
         result = current_result(self._experiment.storage, pair.pair, pair.fingerprint)
-        return result or Tally(self._plan.spec.dataset(pair.dataset), pair).result(_NOT_SCORED)
+        if result is None:
+            return Tally(self._plan.spec.dataset(pair.dataset), pair).result(
+                self._unanswered(pair) or _NOT_SCORED
+            )
+        return result
 
     def _write(self, summary: Summary) -> str:
         storage, now = self._experiment.storage, f"{datetime.now(UTC):{TIME_FORMAT}}"

@@ -5,6 +5,7 @@ import logging
 import os
 import random
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -19,6 +20,7 @@ from evalfleet_task.requests import Failure, Generated, GenerationRequest, Reque
 
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
+_FORBIDDEN_BEFORE_STOPPING = 8
 _MAX_RESPONSE_BYTES = 64 * 2**20
 
 log = logging.getLogger(__name__)
@@ -34,9 +36,13 @@ class ChatEngine:
         # Looked up once: aiohttp's trust_env would do it in a thread for every request.
         self._proxy = None if proxy_bypass(base.netloc) else getproxies().get(base.scheme)
         self._last_contact = 0.0
+        self._statuses: Counter[int] = Counter()
+        self._fatal: Exception | None = None
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         asyncio.run(self._answer(requests, deliver))
+        if self._fatal is not None:
+            raise self._fatal
 
     async def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         async with aiohttp.ClientSession(
@@ -57,13 +63,21 @@ class ChatEngine:
     async def _work(self, session: aiohttp.ClientSession, queue: Iterator[Request], deliver: Deliver) -> None:
         for request in queue:
             assert isinstance(request, GenerationRequest)
-            deliver([await self._ask(session, request)])
+            if self._fatal is not None:
+                return
+            try:
+                reply = await self._ask(session, request)
+            except (PermanentError, ConnectionError) as error:
+                # Nothing more is sent, but the requests in flight are paid for, and may yet be answered.
+                self._fatal = self._fatal or error
+                return
+            deliver([reply])
 
     async def _ask(self, session: aiohttp.ClientSession, request: GenerationRequest) -> Generated | Failure:
         began = time.monotonic()
         reply = await self._send(session, request)
         for attempt in range(self._settings.retries):
-            if not isinstance(reply, Retry):
+            if not isinstance(reply, Retry) or self._fatal is not None:
                 break
             pause = min(_FIRST_WAIT_SECONDS * 2**attempt, _LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
             pause = max(pause, reply.after_seconds)
@@ -92,10 +106,17 @@ class ChatEngine:
         except aiohttp.ClientError as error:
             unreachable = isinstance(error, aiohttp.ClientConnectorError)
             return Retry(self._without_key(str(error) or type(error).__name__), unreachable=unreachable)
+        self._statuses[response.status] += 1
         if response.status == 200:
             return read_success(request, data)
         text = self._without_key(data.decode(errors="replace"))
-        return read_refusal(request, response.status, text, response.headers.get("Retry-After"))
+        reply = read_refusal(request, response.status, text, response.headers.get("Retry-After"))
+        # A gateway's filter forbids single prompts, and a key without rights all of them.
+        if self._statuses[403] >= _FORBIDDEN_BEFORE_STOPPING + self._concurrency and not self._statuses[200]:
+            raise PermanentError(
+                f"the endpoint answers {reply.message}; check that the key may use this model"
+            )
+        return reply
 
     def _without_key(self, text: str) -> str:
         """Some endpoints quote the key in their complaint about it."""

@@ -21,6 +21,7 @@ class ChatPrompter:
                 "model": settings.model,
                 "revision": settings.revision,
             },
+            source={"baseURL": settings.base_url},
             shareable=settings.revision is not None,
         )
 

@@ -23,7 +23,6 @@ _REFUSED_FOR_GOOD = re.compile(
 _REMEDIES = {
     401: "check the key in the variable that apiKeyEnv names",
     402: "check the account's balance",
-    403: "check that the key may use this model",
     404: "check baseURL and model",
     405: "check baseURL",
 }
