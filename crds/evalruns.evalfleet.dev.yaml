@@ -521,6 +521,12 @@ spec:
                     type: integer
                     description: 'How often a failed task is started again. Default: 2. An eviction does not count,
                       and a permanent error is not retried.'
+                  stallTimeoutSeconds:
+                    maximum: 10000000
+                    minimum: 0
+                    type: integer
+                    description: 'A task that makes no progress for this long is stopped, and has failed an attempt.
+                      With 0 it is only shown as stalled. Default: 900.'
                   pod:
                     description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                     properties:
@@ -727,6 +733,12 @@ spec:
                         type: integer
                         description: 'How often a failed task is started again. Default: 2. An eviction does not
                           count, and a permanent error is not retried.'
+                      stallTimeoutSeconds:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'A task that makes no progress for this long is stopped, and has failed an
+                          attempt. With 0 it is only shown as stalled. Default: 900.'
                       pod:
                         description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                         properties:
@@ -940,6 +952,12 @@ spec:
                         type: integer
                         description: 'How often a failed task is started again. Default: 2. An eviction does not
                           count, and a permanent error is not retried.'
+                      stallTimeoutSeconds:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'A task that makes no progress for this long is stopped, and has failed an
+                          attempt. With 0 it is only shown as stalled. Default: 900.'
                       pod:
                         description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                         properties:

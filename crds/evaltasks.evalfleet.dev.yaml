@@ -164,6 +164,11 @@ spec:
                     description: How many failed attempts are followed by another.
                     minimum: 0
                     type: integer
+                  stallTimeoutSeconds:
+                    default: 900
+                    description: 'How long an attempt may make no progress; 0: for ever.'
+                    minimum: 0
+                    type: integer
                   workerPools:
                     additionalProperties:
                       type: integer
@@ -374,6 +379,14 @@ spec:
               lastError:
                 type: string
                 description: How the attempt before this one ended.
+              lastEnding:
+                enum:
+                - Failed
+                - Died
+                - Stalled
+                - Interrupted
+                type: string
+                description: How the last attempt that went wrong ended.
               notBefore:
                 format: date-time
                 type: string
@@ -384,6 +397,10 @@ spec:
               progress:
                 type: string
                 description: Requests answered or rows graded, of the task's total.
+              gpus:
+                default: 0
+                description: The GPUs that the running attempt holds.
+                type: integer
               state:
                 description: What a task last said of itself.
                 properties:
@@ -483,19 +500,73 @@ spec:
                           type: string
                           description: Its log, from the experiment's directory.
                         extra:
-                          description: Further counts, such as POST, RECV, FINISH and FAIL.
+                          description: Further counts and words, such as POST, RECV, FINISH and FAIL.
                           maxProperties: 16
                           type: object
                           additionalProperties:
-                            exclusiveMaximum: true
-                            minimum: 0
-                            type: integer
-                            maximum: 9007199254740992
+                            x-kubernetes-int-or-string: true
                       required:
                       - name
                       type: object
                     maxItems: 256
                     type: array
+                  steps:
+                    default: 0
+                    description: Grows for as long as the work moves. If it stands, that is a stall.
+                    exclusiveMaximum: true
+                    minimum: 0
+                    type: integer
+                    maximum: 9007199254740992
+                  trouble:
+                    maxLength: 1024
+                    type: string
+                    description: What keeps answers from coming, while the task copes.
+                  usage:
+                    description: What this attempt has asked of its model.
+                    properties:
+                      answered:
+                        default: 0
+                        description: Requests that got an answer.
+                        exclusiveMaximum: true
+                        minimum: 0
+                        type: integer
+                        maximum: 9007199254740992
+                      rejected:
+                        default: 0
+                        description: Requests that were refused for good.
+                        exclusiveMaximum: true
+                        minimum: 0
+                        type: integer
+                        maximum: 9007199254740992
+                      errors:
+                        default: 0
+                        description: Requests that were given up.
+                        exclusiveMaximum: true
+                        minimum: 0
+                        type: integer
+                        maximum: 9007199254740992
+                      resent:
+                        default: 0
+                        description: Times that a request was sent again.
+                        exclusiveMaximum: true
+                        minimum: 0
+                        type: integer
+                        maximum: 9007199254740992
+                      promptTokens:
+                        default: 0
+                        description: In the prompts of the answered requests.
+                        exclusiveMaximum: true
+                        minimum: 0
+                        type: integer
+                        maximum: 9007199254740992
+                      outputTokens:
+                        default: 0
+                        description: Generated, or scored.
+                        exclusiveMaximum: true
+                        minimum: 0
+                        type: integer
+                        maximum: 9007199254740992
+                    type: object
                   error:
                     maxLength: 4000
                     type: string
@@ -520,6 +591,14 @@ spec:
                 - pid
                 - phase
                 type: object
+              stateTime:
+                format: date-time
+                type: string
+                description: When the state was read.
+              retryTime:
+                format: date-time
+                type: string
+                description: When the attempt before this one ended.
               startTime:
                 format: date-time
                 type: string

@@ -8,7 +8,7 @@ from pydantic import Field
 from evalfleet_api.meta import Conditions, Metadata
 from evalfleet_api.pods import PodSettings
 from evalfleet_api.schema import Record
-from evalfleet_api.stages import RunnerType
+from evalfleet_api.stages import DEFAULT_STALL_TIMEOUT_SECONDS, RunnerType
 from evalfleet_api.states import TaskState
 from evalfleet_api.work import Work
 
@@ -18,6 +18,11 @@ class TaskRunner(Record):
 
     type: RunnerType = Field(description="What runs the attempts.")
     retry: int = Field(ge=0, description="How many failed attempts are followed by another.")
+    stall_timeout_seconds: int = Field(
+        DEFAULT_STALL_TIMEOUT_SECONDS,
+        ge=0,
+        description="How long an attempt may make no progress; 0: for ever.",
+    )
     worker_pools: dict[str, int] = Field(
         description="The pools of workers that the task needs a place in, with the size of each."
     )
@@ -37,6 +42,11 @@ class EvalTaskSpec(Work):
 
 # Waiting: no attempt is out. Queued: one is submitted, and has no process yet.
 TaskPhase = Literal["Waiting", "Queued", "Running", "Succeeded", "Failed"]
+# Died: it was killed, or crashed without a word.
+Ending = Literal["Failed", "Died", "Stalled", "Interrupted"]
+
+# Waits that pass by themselves. Any other is trouble.
+_ORDINARY = (None, "Starting", "WaitingForWorker", "WaitingForGPU", "Running", "Succeeded")
 
 
 class EvalTaskStatus(Record):
@@ -50,10 +60,14 @@ class EvalTaskStatus(Record):
     attempt: int = Field(1, description="The number of the current attempt, or of the next while waiting.")
     failures: int = Field(0, description="Attempts that failed. Evictions are not among them.")
     last_error: str | None = Field(None, description="How the attempt before this one ended.")
+    last_ending: Ending | None = Field(None, description="How the last attempt that went wrong ended.")
     not_before: datetime | None = Field(None, description="The next attempt waits until then.")
     process: str | None = Field(None, description="The attempt's pod or process id.")
     progress: str | None = Field(None, description="Requests answered or rows graded, of the task's total.")
+    gpus: int = Field(0, description="The GPUs that the running attempt holds.")
     state: TaskState | None = None
+    state_time: datetime | None = Field(None, description="When the state was read.")
+    retry_time: datetime | None = Field(None, description="When the attempt before this one ended.")
     start_time: datetime | None = Field(None, description="When the current attempt began to run.")
     completion_time: datetime | None = Field(None, description="When the task ended.")
 
@@ -64,6 +78,20 @@ class EvalTaskStatus(Record):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def current_state(self) -> TaskState | None:
+        """Unless it is still that of an earlier attempt, which is kept for its counts."""
+        earlier = self.retry_time and self.state_time and self.state_time <= self.retry_time
+        return None if earlier else self.state
+
+    @property
+    def stalled(self) -> bool:
+        return self.phase == "Running" and self.reason == "Stalled"
+
+    @property
+    def in_trouble(self) -> bool:
+        return self.reason not in _ORDINARY
 
 
 class EvalTask(Record):

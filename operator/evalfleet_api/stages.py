@@ -10,6 +10,7 @@ from evalfleet_api.schema import Settings, rules
 MAX_TASKS = 5000
 DEFAULT_WORKERS = 16
 DEFAULT_RETRY = 2
+DEFAULT_STALL_TIMEOUT_SECONDS = 900
 DEFAULT_TASK_SIZE = {"Rows": 40_000, "Tokens": 1_000_000}
 
 RunnerType = Literal["Kubernetes", "Local"]
@@ -121,6 +122,13 @@ class Runner(Settings):
         le=100,
         description=f"How often a failed task is started again. Default: {DEFAULT_RETRY}. "
         "An eviction does not count, and a permanent error is not retried.",
+    )
+    stall_timeout_seconds: int | None = Field(
+        None,
+        ge=0,
+        le=10**7,
+        description="A task that makes no progress for this long is stopped, and has failed an attempt. "
+        f"With 0 it is only shown as stalled. Default: {DEFAULT_STALL_TIMEOUT_SECONDS}.",
     )
     pod: PodSettings | None = None
 

@@ -5,7 +5,7 @@ They come from a process that may run users' code, so every field is bounded and
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError, WithJsonSchema
 
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH
 from evalfleet_api.reports import MAX_PACKED_BYTES, PackedReport
@@ -14,6 +14,7 @@ from evalfleet_api.text import one_line, printable
 
 MARK = "#evalfleet-state "
 MAX_RECORD_BYTES = MAX_PACKED_BYTES + 250_000
+MAX_EXTRAS = 16
 
 Activity = Literal[
     "not start",
@@ -29,10 +30,32 @@ Activity = Literal[
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Amount = Annotated[float, Field(ge=0, lt=1e15)]
 Text = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: one_line(text, 1024))]
-Extra = Annotated[
-    dict[Annotated[str, Field(pattern=r"^[\w .-]{1,32}$")], Count],
-    Field(max_length=16, description="Further counts, such as POST, RECV, FINISH and FAIL."),
+_ExtraValue = Annotated[
+    Count | Annotated[str, Field(max_length=64), AfterValidator(lambda text: one_line(text, 64))],
+    WithJsonSchema({"x-kubernetes-int-or-string": True}),
 ]
+Extra = Annotated[
+    dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_ .-]{1,32}$")], _ExtraValue],
+    Field(
+        max_length=MAX_EXTRAS, description="Further counts and words, such as POST, RECV, FINISH and FAIL."
+    ),
+]
+
+
+def record_interval(elapsed_seconds: float) -> float:
+    """A record every second at first and every ten in the end, so that a week's records stay small."""
+    return min(10, max(1, elapsed_seconds / 600))
+
+
+class Usage(Record):
+    """What this attempt has asked of its model."""
+
+    answered: Count = Field(0, description="Requests that got an answer.")
+    rejected: Count = Field(0, description="Requests that were refused for good.")
+    errors: Count = Field(0, description="Requests that were given up.")
+    resent: Count = Field(0, description="Times that a request was sent again.")
+    prompt_tokens: Count = Field(0, description="In the prompts of the answered requests.")
+    output_tokens: Count = Field(0, description="Generated, or scored.")
 
 
 class DatasetState(Record):
@@ -58,6 +81,9 @@ class TaskState(Record):
     elapsed_seconds: Amount = Field(0, description="Time since the attempt began.")
     log: Text | None = Field(None, description="The log in use, from the experiment's directory.")
     datasets: list[DatasetState] = Field([], max_length=MAX_DATASETS, description="Progress by dataset.")
+    steps: Count = Field(0, description="Grows for as long as the work moves. If it stands, that is a stall.")
+    trouble: Text | None = Field(None, description="What keeps answers from coming, while the task copes.")
+    usage: Usage | None = None
     error: Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH), AfterValidator(printable)] | None = Field(
         None, description="Why the task failed."
     )

@@ -17,3 +17,19 @@ def one_line(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clock_time(seconds: float) -> str:
+    """As in 0:00:11, or 31:05:00."""
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def duration(seconds: float) -> str:
+    """As kubectl gives an age: 45s, 12m, 3h20m, 2d4h."""
+    minutes, hours = int(seconds // 60), int(seconds // 3600)
+    if minutes < 2:
+        return f"{int(seconds)}s"
+    if hours < 2:
+        return f"{minutes}m"
+    return f"{hours}h{minutes % 60}m" if hours < 48 else f"{hours // 24}d{hours % 24}h"

@@ -4,14 +4,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH
 from evalfleet_api.reports import PackedReport
-from evalfleet_api.states import MARK, Activity, DatasetState, TaskState
-from evalfleet_api.text import printable
+from evalfleet_api.states import MARK, MAX_EXTRAS, Activity, DatasetState, TaskState, Usage, record_interval
+from evalfleet_api.text import one_line, printable
+from evalfleet_task.models.base import Pulse
+from evalfleet_task.requests import Failure, Reply
 
 Sink = Callable[[str], None]
 
@@ -19,6 +22,11 @@ Sink = Callable[[str], None]
 CONSOLE_LOCK = threading.RLock()
 
 _ENDINGS = ("finish", "failed", "interrupted")
+# In these phases the work counts its own steps. In the others, libraries work and say nothing.
+_COUNTED = ("inferencing", "evaluating")
+# Long, since a model may wait for a download or a lock with no sign of life at all.
+_LONGEST_IDLE_SECONDS = 3600
+_SOME_CPU_SECONDS = 1.0
 
 
 def file_sink(path: Path) -> Sink:
@@ -47,31 +55,33 @@ class DatasetProgress:
     done: int = 0
     phase: Activity = "not start"
     log: str | None = None
-    extra: Mapping[str, int] = field(default_factory=dict)
+    pulse: Pulse = field(default_factory=Pulse)
+    _opened: float | None = None
     _began: tuple[float, int] | None = None
     _ended: float | None = None
 
     def begin(self, phase: Activity) -> None:
+        """The time cost runs from the first phase, and the rate from the last."""
         self.phase = phase
         self._began = (time.monotonic(), self.done)
+        self._opened = self._opened or self._began[0]
 
     def end(self, phase: Activity) -> None:
         self.phase = phase
         self._ended = time.monotonic()
 
-    def state(self) -> DatasetState:
+    def state(self, extra: Mapping[str, int | str]) -> DatasetState:
         now = self._ended or time.monotonic()
         began, done_before = self._began or (now, self.done)
-        elapsed = max(0.0, now - began)
         return DatasetState(
             name=self.name,
             phase=self.phase,
             done=self.done,
             total=self.total,
-            rate=round((self.done - done_before) / elapsed, 3) if elapsed > 1e-3 else 0,
-            elapsed_seconds=round(elapsed, 1),
+            rate=round(max(0, self.done - done_before) / (now - began), 3) if now - began > 1e-3 else 0,
+            elapsed_seconds=round(max(0.0, now - (self._opened or now)), 1),
             log=self.log,
-            extra=dict(self.extra),
+            extra=dict(list({**self.pulse.extra, **extra}.items())[:MAX_EXTRAS]),
         )
 
 
@@ -84,12 +94,50 @@ class StateCollector:
         self._name = name
         self._sink = sink
         self._datasets: dict[str, DatasetProgress] = {}
+        self._extras: dict[str, dict[str, int | str]] = {}
+        self._usage: Counter[str] = Counter()
+        self._updates = 0
+        self._excused = 0
         self._began = time.monotonic()
+        # When the task last used the CPU, and how much it had used by then.
+        self._busy = (self._began, 0.0)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._report, name="state collector", daemon=True)
 
     def dataset(self, name: str) -> DatasetProgress:
         return self._datasets.setdefault(name, DatasetProgress(name))
+
+    def update_task_state(
+        self,
+        phase: Activity | None = None,
+        *,
+        dataset: str | None = None,
+        extra: Mapping[str, int | str] | None = None,
+    ) -> None:
+        """Enters a phase, on a dataset if one is named, and adds to that dataset's extended parameters.
+
+        Any call is a sign of life. Raises ValueError for parameters that a state record cannot hold.
+        """
+        if extra is not None:
+            if dataset is None:
+                raise ValueError("extended parameters belong to a dataset; name one")
+            merged = {**self._extras.get(dataset, {}), **extra}
+            self._extras[dataset] = DatasetState(name=self.dataset(dataset).name, extra=merged).extra
+        self._updates += 1
+        if phase is not None:
+            self.phase = phase
+            if dataset is not None:
+                self.dataset(dataset).begin(phase)
+
+    def count(self, replies: Iterable[Reply]) -> None:
+        for reply in replies:
+            if isinstance(reply, Failure):
+                self._usage["errors" if reply.kind == "error" else "rejected"] += 1
+            else:
+                self._usage["answered"] += 1
+                # An endpoint's word is not to be trusted with the record's bounds.
+                self._usage["prompt_tokens"] += min(max(reply.prompt_tokens or 0, 0), 2**31)
+                self._usage["output_tokens"] += min(max(reply.output_tokens or 0, 0), 2**31)
 
     def start(self) -> None:
         if self._sink:
@@ -109,21 +157,36 @@ class StateCollector:
 
     def _report(self) -> None:
         while True:
+            self._excuse_silence()
             self._emit()
-            # Every second at first and every ten in the end, so that a week's records stay small.
-            if self._stop.wait(min(10, max(1, (time.monotonic() - self._began) / 600))):
+            if self._stop.wait(record_interval(time.monotonic() - self._began)):
                 return
+
+    def _excuse_silence(self) -> None:
+        """Loading a model passes for progress, unless the process has long been doing nothing at all."""
+        now, cpu = time.monotonic(), time.process_time() - time.thread_time()
+        if cpu - self._busy[1] > _SOME_CPU_SECONDS or self.phase in _COUNTED:
+            self._busy = (now, cpu)
+        if self.phase not in _COUNTED and now - self._busy[0] < _LONGEST_IDLE_SECONDS:
+            self._excused += 1
 
     def _emit(self, error: str | None = None, report: PackedReport | None = None) -> None:
         if self._sink is None:
             return
+        datasets = list(self._datasets.values())
+        usage = dict(self._usage) | {"resent": sum(dataset.pulse.resent for dataset in datasets)}
+        troubles = (dataset.pulse.trouble for dataset in datasets if dataset.phase == "inferencing")
+        trouble = next(filter(None, troubles), None)
         state = TaskState(
             name=self._name,
             pid=os.getpid(),
             phase=self.phase,
             elapsed_seconds=round(time.monotonic() - self._began, 1),
             log=self.log,
-            datasets=[dataset.state() for dataset in list(self._datasets.values())],
+            datasets=[dataset.state(self._extras.get(dataset.name, {})) for dataset in datasets],
+            steps=self._updates + self._excused + sum(item.done + item.pulse.steps for item in datasets),
+            trouble=trouble and one_line(trouble, 300),
+            usage=Usage(**usage) if any(usage.values()) else None,
             error=error,
             report=report,
         )

@@ -18,7 +18,7 @@ from evalfleet_task.store.experiment import Pair, read_record
 from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
 from evalfleet_task.store.storage import Storage
 
-_NOT_ANSWERED = "inference ended before this row was answered"
+_NOT_ANSWERED = "no answer is stored for this prompt and these settings"
 # Above this share of rows, a score says more about the prompt or the settings than about the model.
 _DOUBTFUL_SHARE = 0.1
 
@@ -45,6 +45,12 @@ def result_file(pair: Pair) -> str:
 
 def result_rows_file(pair: Pair) -> str:
     return f"results/{pair}.jsonl"
+
+
+def discard_result(storage: Storage, pair: Pair) -> None:
+    """Before a pair gains answers: its result will not be theirs, and must not pass for it after a kill."""
+    storage.delete(result_file(pair))
+    storage.delete(result_rows_file(pair))
 
 
 def current_result(storage: Storage, pair: Pair, fingerprint: str) -> Result | None:

@@ -36,7 +36,7 @@ def pod(state=None, deleted=None, **status):
         ),
         (
             pod({"waiting": {"reason": "ImagePullBackOff", "message": "no tag"}}),
-            Queued("ImagePullBackOff", "no tag", "p"),
+            Queued("ImagePullBackOff", "its image cannot be pulled: no tag", "p"),
         ),
     ],
 )

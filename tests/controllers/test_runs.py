@@ -113,7 +113,8 @@ def test_long_and_foreign_names_give_distinct_valid_names_and_labels(run):
 )
 async def test_a_mode_runs_its_stages_and_what_is_scored_is_graded_again_only_when_asked(spec, stages):
     world = World(datasets=[doubling("done"), doubling("open")], **spec)
-    await world.plan(pairs=[pair(0, "done", scored=True), pair(5, "open")])
+    half_answered = pair(5, "open").model_copy(update={"rows": 10, "requests": 10})
+    await world.plan(pairs=[pair(0, "done", scored=True), half_answered])
     await world.finish()
     assert [task.spec.stage for task in world.tasks()] == ["Plan", *stages, "Summarize"]
 
@@ -156,3 +157,10 @@ async def test_each_new_value_of_the_annotation_is_one_rerun():
         await world.edit(annotations)
         launches.append(world.status.launch.number)
     assert launches == [2, 2, 2, 3]
+
+
+async def test_rescoring_leaves_alone_the_result_of_a_dataset_that_has_no_answer_now():
+    answered = pair(10, "a").model_copy(update={"pending_rows": 0, "pending_requests": 0})
+    world = World(datasets=[doubling("a"), doubling("b")], mode="Eval")
+    await world.plan(pairs=[answered, pair(10, "b")])
+    assert [task.spec.datasets for task in world.tasks("Eval")] == [["a"]]

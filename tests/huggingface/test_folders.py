@@ -212,7 +212,8 @@ def written(name, text):
 )
 def test_a_folder_that_cannot_be_evaluated_is_refused_when_planning(folder, spoil, words):
     spoil(folder)
-    with pytest.raises(InvalidInputError, match=rf"(?s)^model tiny \(model\): .*{words}"):
+    # The folder comes first. Planning puts the model's name before that.
+    with pytest.raises(InvalidInputError, match=rf"(?s)^{folder.name}: .*{words}"):
         prompter_for(folder)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -64,6 +65,8 @@ class Project:
             stderr=subprocess.PIPE,
             text=True,
             env=os.environ | {"CUDA_VISIBLE_DEVICES": ""} | (env or {}),
+            # The tests may themselves run under nohup, and a run keeps ignoring what it inherits ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
             **options,
         )
         self.started.append(process)

@@ -2,6 +2,7 @@
 
 from evalfleet_api.work import Shard, TaskFile
 from evalfleet_task.tasks import EvalTask, InferTask, PlanTask, SummarizeTask
+from support.manifests import doubling, served
 from support.shared import read_jsonl
 
 
@@ -11,7 +12,7 @@ class Stages:
     def __init__(self, root, experiment="trial"):
         self.root = root
         self.experiment = experiment
-        self.launches = 0
+        self.launches = len(list(self.directory.glob("configs/plan-*")))
         self.report = None
 
     @property
@@ -57,3 +58,12 @@ class Stages:
 
     def segments(self):
         return sorted(self.directory.glob("predictions/*/*/*.jsonl"))
+
+
+def again(stages, endpoint, model=None, dataset=None, **spec):
+    """Runs with some changes, and gives the requests that it cost and why."""
+    endpoint.requests.clear()
+    models = [served(endpoint.url, **{"revision": "r1", "model": "weights"} | (model or {}))]
+    summary = stages.run(models=models, datasets=[doubling(**dataset or {})], **spec)
+    assert summary.complete
+    return len(endpoint.requests), stages.report.pairs[0].pending_because

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from evalfleet.controllers.runs import RunController
 from evalfleet.controllers.schedule import Site
 from evalfleet.controllers.tasks import TaskController
-from evalfleet.runners.base import Attempt, Ended, Output, Running
+from evalfleet.runners.base import Attempt, Ended, Output, Pace, Running
 from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.meta import Metadata
@@ -40,7 +40,9 @@ def state(**fields):
 class PlayedRunner:
     def __init__(self, site):
         self.type = site.runner
+        self.pace = Pace(interval_seconds=0, reads_per_second=float("inf"))
         self.seen = {}
+        self.reads = []
         self.outputs = {}
         self.submitted = []
         self.cancelled = []
@@ -54,13 +56,11 @@ class PlayedRunner:
         return {attempt.name: self.seen[attempt.name] for attempt in attempts if attempt.name in self.seen}
 
     async def read(self, attempt, *, ended):
+        self.reads.append(attempt.name)
         return self.outputs.get(attempt.name, Output())
 
     async def cancel(self, attempt):
         self.cancelled.append(attempt.name)
-
-    def read_interval(self, running):
-        return 0
 
     def free_gpus(self):
         return None
@@ -80,12 +80,13 @@ class World:
         )
         self.runner = PlayedRunner(self.site)
         self.writes = 0
+        self.now = 0.0
         self.restart()
 
     def restart(self):
         self._controllers = (
             RunController(self.resources, self.site),
-            TaskController(self.resources, self.runner),
+            TaskController(self.resources, self.runner, lambda: self.now),
         )
 
     @property
@@ -106,6 +107,14 @@ class World:
             if self.writes == before:
                 return self
         raise AssertionError("the controllers never come to rest")
+
+    async def tell(self, task, after=0, **fields):
+        """Some seconds later, the task's attempt has written this state."""
+        self.now += after
+        name = Attempt.current(task).name
+        self.runner.outputs[name] = Output(state(**{"name": name, "phase": "inferencing"} | fields))
+        await self.settle()
+        return next(other for other in self.tasks() if other.metadata.name == task.metadata.name)
 
     async def edit(self, annotations=None, **changes):
         self._spec |= changes

@@ -6,23 +6,14 @@ import shutil
 
 import pytest
 
-from evalfleet_api.errors import InvalidInputError, PermanentError
-from support.endpoint import Endpoint, doubles, question_of
+from evalfleet_api.errors import PermanentError
+from support.endpoint import Endpoint, doubles, question_of, refusal
 from support.manifests import doubling, doubling_rows, served
 from support.shared import write_jsonl
-from support.stages import Stages
+from support.stages import Stages, again
 from support.tiny_models import CHAT_TEMPLATE, tiny_model
 
 SAMPLED = {"temperature": 0.8}
-
-
-def again(stages, endpoint, model=None, dataset=None, **spec):
-    """Runs with some changes, and gives the requests that it cost and why."""
-    endpoint.requests.clear()
-    models = [served(endpoint.url, **{"revision": "r1", "model": "weights"} | (model or {}))]
-    summary = stages.run(models=models, datasets=[doubling(**dataset or {})], **spec)
-    assert summary.complete
-    return len(endpoint.requests), stages.report.pairs[0].pending_because
 
 
 @pytest.mark.parametrize(
@@ -208,56 +199,6 @@ def test_a_local_model_samples_the_same_text_however_it_is_sharded(stages):
     assert len({row["output"] for row in other.rows("tiny")}) > 10
 
 
-class TestStation:
-    def run(self, stages, endpoint, experiment, text=None, model=None, **station):
-        """Gives the number of requests, and the first row's output."""
-        endpoint.script = (lambda body: text) if text else doubles
-        other = Stages(stages.root, experiment)
-        asked, _ = again(other, endpoint, model, station={"path": "station"} | station)
-        return asked, other.rows((model or {}).get("name", "served"))[0]["output"]
-
-    def test_another_experiment_reads_what_was_published_under_any_name(self, stages, endpoint):
-        assert self.run(stages, endpoint, "a", "first") == (20, "first")
-        shutil.rmtree(stages.root / "outputs")
-        assert self.run(stages, endpoint, "b", model={"name": "theirs"}, read=True) == (0, "first")
-        assert self.run(stages, endpoint, "c", "new", model={"revision": "r2"}, read=True) == (20, "new")
-
-    def test_an_entry_stays_unless_overwriting_is_asked_for(self, stages, endpoint):
-        self.run(stages, endpoint, "a", "first")
-        assert self.run(stages, endpoint, "b", "second") == (20, "second")
-        assert self.run(stages, endpoint, "c", read=True) == (0, "first")
-        assert len(list(stages.root.glob("station/answers/*/*/*"))) == 1
-        for text in ("third", "fourth"):
-            self.run(stages, endpoint, text, text, overwrite=True)
-            assert self.run(stages, endpoint, f"after-{text}", read=True) == (0, text)
-
-    def test_an_experiments_own_answer_wins_over_the_stations(self, stages, endpoint):
-        self.run(stages, endpoint, "a", "first")
-        self.run(stages, endpoint, "b", "second")
-        assert self.run(stages, endpoint, "b", read=True) == (0, "second")
-
-    def test_a_model_with_no_revision_is_not_shared(self, stages, endpoint):
-        self.run(stages, endpoint, "a", "first", model={"revision": None})
-        assert self.run(stages, endpoint, "b", "second", model={"revision": None}, read=True) == (
-            20,
-            "second",
-        )
-        (summary,) = stages.root.glob("outputs/b/summary/*.txt")
-        assert "has no revision" in summary.read_text()
-
-    def test_one_that_cannot_be_made_is_refused_before_the_work(self, stages, endpoint):
-        with pytest.raises(InvalidInputError, match="name a writable folder"):
-            self.run(stages, endpoint, "a", path="quiz.jsonl")
-        assert endpoint.requests == []
-
-    def test_one_that_fails_at_the_end_costs_no_score(self, stages, endpoint):
-        (stages.root / "station").mkdir()
-        (stages.root / "station/answers").write_text("in the way")
-        assert self.run(stages, endpoint, "a", "first") == (20, "first")
-        (summary,) = stages.root.glob("outputs/a/summary/*.txt")
-        assert "not published" in summary.read_text()
-
-
 def test_two_servers_that_give_their_models_one_name_do_not_lend_each_other_answers(stages, endpoint):
     base = served(endpoint.url, "base", model="default")
     stages.run(models=[base], datasets=[doubling()])
@@ -265,6 +206,54 @@ def test_two_servers_that_give_their_models_one_name_do_not_lend_each_other_answ
         models = [base | {"name": "renamed"}, served(other.url, "tuned", model="default")]
         assert [score.value for score in stages.run(models=models, datasets=[doubling()]).scores] == [75, 0]
         assert (len(endpoint.requests), len(other.requests)) == (20, 20)
-        moved = stages.plan(models=[served(other.url, "base", model="default")], datasets=[doubling()])
-    assert moved.pairs[0].pending_requests == 0
-    assert "its address has changed" in moved.warnings[0]
+
+
+def test_a_model_that_moved_is_warned_of_at_every_launch_and_lends_to_no_other_name(stages, endpoint):
+    stages.run(models=[served(endpoint.url, "base", model="default")], datasets=[doubling()])
+    elsewhere = served("http://127.0.0.1:9/v1", "base", model="default")
+    for _ in range(2):
+        moved = stages.plan(models=[elsewhere], datasets=[doubling()])
+        assert moved.pairs[0].pending_requests == 0
+        assert "its address has changed" in moved.warnings[0]
+    renamed = stages.plan(models=[elsewhere | {"name": "new"}], datasets=[doubling()])
+    assert renamed.pairs[0].pending_requests == 20
+
+
+def rejecting_two(body):
+    too_long = question_of(body) in ("Double 1", "Double 2")
+    return refusal(400, "maximum context length is 8 tokens") if too_long else doubles(body)
+
+
+def test_a_result_with_rejected_rows_goes_when_they_get_answers_from_elsewhere(stages, endpoint):
+    spec = {"models": [served(endpoint.url)], "datasets": [doubling(maxRejected=2)]}
+    endpoint.script = rejecting_two
+    assert stages.run(**spec).scores[0].value == 65
+    endpoint.script = doubles
+    stages.run(**spec | {"datasets": [doubling("copy", path="quiz.jsonl")]})
+    for _ in range(2):
+        (pair,) = stages.plan(**spec).pairs
+        assert (pair.pending_requests, pair.scored) == (0, False)
+    assert stages.summarize().scores[0].value is None
+    stages.grade()
+    assert stages.summarize().scores[0].value == 75
+
+
+def test_rescoring_keeps_rejected_rows_rejected(stages, endpoint):
+    spec = {"models": [served(endpoint.url)], "datasets": [doubling(maxRejected=2)]}
+    endpoint.script = rejecting_two
+    before = stages.run(**spec).scores
+    stages.plan(**spec, mode="Eval")
+    stages.grade()
+    assert stages.summarize().scores == before
+    assert (before[0].value, before[0].outcomes["rejected"]) == (65, 2)
+
+
+def test_a_metric_that_a_stored_result_lacks_is_added_with_no_request(stages, endpoint):
+    spec = {"models": [served(endpoint.url)], "datasets": [doubling()]}
+    stages.run(**spec)
+    file = stages.directory / "results/served/quiz.json"
+    file.write_text(file.read_text().replace("accuracy", "older"))
+    (pair,) = stages.plan(**spec).pairs
+    assert (pair.pending_requests, pair.scored) == (0, False)
+    stages.grade()
+    assert json.loads(file.read_text())["accuracy"] == 75

@@ -78,7 +78,8 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
     for warning in summary.warnings:
         _say(f"Warning: {warning}")
     if not status.finished:
-        _say(f"Interrupted. What was answered is saved: go on with --reuse {status.experiment or ''}")
+        experiment = Path(summary.directory or "").name
+        _say(f"Interrupted. What was answered is saved: add --reuse {experiment} to go on")
     elif not summary.complete:
         _say(f"Failed: {status.message}")
     _say(f"Results are in {summary.directory}")

@@ -38,6 +38,7 @@ class Options:
     kubeconfig: str | None = None
     context: str | None = None
     health_port: int | None = None
+    progress_reads_per_second: float = 10
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,8 @@ async def run_operator(options: Options) -> None:
             # With half a picture, a pass would start more tasks than the caps allow.
             await listed.wait()
             log.info("Watching EvalRuns in all namespaces; tasks run %s", options.image.name)
-            await manager.serve(
-                queue, resources, KubernetesRunner(api, jobs, pods, options.image), Site("Kubernetes")
-            )
+            runner = KubernetesRunner(api, jobs, pods, options.image, options.progress_reads_per_second)
+            await manager.serve(queue, resources, runner, Site("Kubernetes"))
 
         parts = [_watch(options, watched), _keep_listing(api, watched, listed), control()]
         if options.health_port is not None:

@@ -21,8 +21,6 @@ from evalfleet_api.text import count, one_line, printable
 
 _MAX_WARNINGS = 50
 _MAX_PROBLEMS = 5
-# Waits that pass by themselves. Any other is worth the run's one line.
-_ORDINARY = (None, "Starting", "WaitingForWorker", "WaitingForGPU")
 
 
 def settle(run: EvalRun, now: datetime, **changes: Any) -> EvalRunStatus:
@@ -59,7 +57,7 @@ def failed_by(run: EvalRun, task: EvalTask, now: datetime, **changes: Any) -> Ev
 
 
 def waiting_for(run: EvalRun, phase: RunPhase, task: EvalTask | None, now: datetime) -> EvalRunStatus:
-    if task is not None and _in_trouble(task):
+    if task is not None and task.status.in_trouble:
         return settle(run, now, phase=phase, reason=task.status.reason, message=_about(task))
     return settle(run, now, phase=phase, reason=phase, message="checking the datasets and pinning the models")
 
@@ -90,7 +88,8 @@ def working(
     reason = phase
     message = f"{counted.succeeded} of {count(counted.total, 'task')} done, {counted.running} running"
     troubled = sorted(
-        filter(_in_trouble, tasks.values()), key=lambda task: (task.status.finished, task.metadata.name)
+        (task for task in tasks.values() if task.status.in_trouble),
+        key=lambda task: (task.status.finished, task.metadata.name),
     )
     if troubled:
         reason, message = troubled[0].status.reason or phase, f"{message}; {_about(troubled[0])}"
@@ -148,10 +147,6 @@ def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> d
             failed=phases["Failed"],
         ),
     }
-
-
-def _in_trouble(task: EvalTask) -> bool:
-    return task.status.phase in ("Waiting", "Queued", "Failed") and task.status.reason not in _ORDINARY
 
 
 def _order(task: EvalTask) -> tuple[bool, int]:

@@ -14,7 +14,13 @@ from evalfleet_api.meta import Metadata, OwnerReference
 from evalfleet_api.models import Model
 from evalfleet_api.pods import layer_pods, without_env_values
 from evalfleet_api.reports import PairReport, PlanReport
-from evalfleet_api.stages import DEFAULT_RETRY, DEFAULT_WORKERS, MAX_TASKS, RunnerType
+from evalfleet_api.stages import (
+    DEFAULT_RETRY,
+    DEFAULT_STALL_TIMEOUT_SECONDS,
+    DEFAULT_WORKERS,
+    MAX_TASKS,
+    RunnerType,
+)
 from evalfleet_api.work import Shard, Stage
 
 
@@ -115,8 +121,13 @@ class Scheduler:
         ]
 
     def _is_to_grade(self, pair: PairReport) -> bool:
-        if self.spec.mode in ("Infer", "Eval"):
-            return self.spec.mode == "Eval"
+        if self.spec.mode == "Infer":
+            return False
+        # With no answer at all, grading would only replace a result of other settings with an empty one.
+        if self.spec.mode != "All" and 0 < pair.requests == pair.pending_requests:
+            return False
+        if self.spec.mode == "Eval":
+            return True
         # A station holds answers, not results, so a summary of what it supplied begins with grading.
         return not pair.scored and (self.spec.mode == "All" or self.spec.reads_station)
 
@@ -142,9 +153,11 @@ class Scheduler:
         if model and model.open_ai:
             pools[f"model {model.name}"] = peers
         on_cluster = self.site.runner == "Kubernetes"
+        patience = runner.stall_timeout_seconds
         return TaskRunner(
             type=self.site.runner,
             retry=DEFAULT_RETRY if runner.retry is None else runner.retry,
+            stall_timeout_seconds=DEFAULT_STALL_TIMEOUT_SECONDS if patience is None else patience,
             worker_pools=pools,
             max_gpus=runner.max_gpus,
             claim_name=self.spec.storage.claim_name if self.spec.storage and on_cluster else None,

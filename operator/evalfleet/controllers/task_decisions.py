@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from evalfleet.runners.base import Ended, Observation, Output, Queued, Running
+from evalfleet.controllers.stalls import Stall
+from evalfleet.runners.base import Ended, Observation, Output, Queued
 from evalfleet_api.errors import InvalidInputError, PermanentError, TaskExit
-from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+from evalfleet_api.evaltask import Ending, EvalTask, EvalTaskStatus
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
 from evalfleet_api.states import TaskState
 from evalfleet_api.text import count, printable
@@ -29,7 +30,9 @@ class Wait:
     message: str
 
 
-def observe(task: EvalTask, seen: Observation, output: Output | None, now: datetime) -> EvalTaskStatus:
+def observe(
+    task: EvalTask, seen: Observation, output: Output | None, now: datetime, stall: Stall | None = None
+) -> EvalTaskStatus:
     """`output` is what the attempt has written, if it was read in this pass."""
     status = task.status
     state = _newer(status.state, output.state if output else None)
@@ -38,13 +41,23 @@ def observe(task: EvalTask, seen: Observation, output: Output | None, now: datet
             task, now, phase="Queued", process=seen.process, reason=seen.reason, message=seen.message
         )
     started = status.start_time or now.replace(microsecond=0)
-    changes = {"process": seen.process or status.process, "state": state, "start_time": started}
-    if isinstance(seen, Running):
-        activity = (
-            state.phase if state and state.phase not in ("not start", "interrupted", "failed") else "starting"
-        )
-        return _change(task, now, phase="Running", reason="Running", message=activity, **changes)
-    return _end(task, seen, output or Output(), now, changes)
+    changes: dict[str, Any] = {
+        "process": seen.process or status.process,
+        "state": state,
+        "state_time": status.state_time if state is status.state else now,
+        "start_time": started,
+        "gpus": 0,
+    }
+    if isinstance(seen, Ended):
+        return _end(task, seen, output or Output(), now, changes)
+    if stall and stall.overdue:
+        return _retry(task, "Stalled", stall.message, now, changes)
+    changes["gpus"] = task.spec.gpus if seen.gpus is None else seen.gpus
+    if stall:
+        return _change(task, now, phase="Running", reason="Stalled", message=stall.message, **changes)
+    own = status.model_copy(update=changes).current_state
+    activity = own.phase if own and own.phase not in ("not start", "interrupted", "failed") else "starting"
+    return _change(task, now, phase="Running", reason="Running", message=activity, **changes)
 
 
 def refuse(task: EvalTask, error: PermanentError, now: datetime) -> EvalTaskStatus:
@@ -108,22 +121,26 @@ def _end(
     if ended.exit_code == TaskExit.OK:
         if task.spec.stage in _REPORTING_STAGES and not (last and last.report):
             words = f"its report was lost ({output.last_line or 'the log is empty'})"
-            return _retry(task, words, now, changes, counted=task.status.attempt > _FREE_INTERRUPTIONS)
+            ending: Ending = "Failed" if task.status.attempt > _FREE_INTERRUPTIONS else "Interrupted"
+            return _retry(task, ending, words, now, changes)
         changes["state"] = _completed(last or changes["state"])
         return _change(task, now, phase="Succeeded", reason="Succeeded", message="finish", **changes)
     if ended.exit_code == TaskExit.INTERRUPTED or ended.disrupted:
-        return _retry(task, ended.cause or "it was asked to stop", now, changes, counted=False)
+        return _retry(task, "Interrupted", ended.cause or "it was asked to stop", now, changes)
     words = said or _crash(ended, output)
     if ended.exit_code in (TaskExit.INVALID, TaskExit.PERMANENT):
         reason = "InvalidInput" if ended.exit_code == TaskExit.INVALID else "PermanentError"
-        return _change(task, now, phase="Failed", reason=reason, message=words, **changes)
-    return _retry(task, words, now, changes, counted=True)
+        return _change(
+            task, now, phase="Failed", reason=reason, message=words, last_ending="Failed", **changes
+        )
+    return _retry(task, "Failed" if said else "Died", words, now, changes)
 
 
 def _retry(
-    task: EvalTask, words: str, now: datetime, changes: dict[str, Any], *, counted: bool
+    task: EvalTask, ending: Ending, words: str, now: datetime, changes: dict[str, Any]
 ) -> EvalTaskStatus:
-    status = task.status
+    status, counted = task.status, ending != "Interrupted"
+    changes = changes | {"last_ending": ending}
     failures = status.failures + counted
     interruptions = status.attempt - failures
     if failures > task.spec.runner.retry or interruptions > MAX_INTERRUPTIONS:
@@ -150,9 +167,8 @@ def _retry(
         attempt=status.attempt + 1,
         failures=failures,
         not_before=now + timedelta(seconds=pause) if pause else None,
-        state=changes["state"],
-        process=None,
-        start_time=None,
+        retry_time=now,
+        **changes | {"process": None, "start_time": None},
     )
 
 
@@ -177,7 +193,7 @@ def _substance(state: TaskState) -> object:
     datasets = [
         (item.name, item.phase, item.done, item.total, item.extra, item.log) for item in state.datasets
     ]
-    return state.name, state.phase, state.log, state.error, state.report, datasets
+    return state.name, state.phase, state.log, state.error, state.trouble, state.usage, state.report, datasets
 
 
 def _completed(state: TaskState | None) -> TaskState | None:

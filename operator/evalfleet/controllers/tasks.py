@@ -2,51 +2,63 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import islice
 
-from evalfleet.controllers import task_decisions
+from evalfleet.controllers import stalls, task_decisions
+from evalfleet.controllers.pacing import Turns
 from evalfleet.controllers.queue import all_of
 from evalfleet.controllers.resources import Resources, RunKey
+from evalfleet.controllers.stalls import Vitals
 from evalfleet.controllers.task_decisions import Capacity, Wait
-from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Queued, Runner, Running
+from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Queued, Runner, Running
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 
 _VANISHED = Ended(exit_code=None, cause="its job was deleted", disrupted=True)
 _RECHECK_SECONDS = 10.0
+# Telling thousands of tasks why they wait must not hold up those that start or end. Each write asks for
+# another pass.
+_HOLDS_PER_PASS = 32
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Followed:
+    """A running attempt. It is only in memory: after a restart, a stall is timed anew."""
+
+    next_read: float
+    vitals: Vitals | None = None
+
+
 class TaskController:
-    def __init__(self, resources: Resources, runner: Runner) -> None:
+    def __init__(
+        self, resources: Resources, runner: Runner, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._resources = resources
         self._runner = runner
-        # When each running attempt's state was last read.
-        self._reads: dict[RunKey, dict[str, float]] = {}
+        self._clock = clock
+        self._turns = Turns(runner.pace)
+        self._followed: dict[RunKey, dict[str, _Followed]] = {}
 
     async def reconcile(self, key: RunKey) -> float | None:
         attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
         seen = await self._runner.poll(attempts)
-        now = time.monotonic()
-        reads = self._reads.pop(key, {})
-        running = [name for name, observation in seen.items() if isinstance(observation, Running)]
-        if running:
-            # The first read comes early, so that a short task shows more than its start and end.
-            first = now - self._runner.read_interval(1) / 2
-            self._reads[key] = {name: reads.get(name, first) for name in running}
+        followed = self._follow_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
         # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
         out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
-        await all_of(self._follow(key, attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        await all_of(self._observe(attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
         if any(isinstance(observation, Ended) for observation in seen.values()):
             # The run controller goes first: the freed worker may be due to a task that it has yet to make.
             return 0
         delays = await self._start_waiting(key, seen={attempt.name for attempt in attempts})
-        if key in self._reads:
-            delays.append(
-                max(0.05, min(self._reads[key].values()) + self._read_interval() - time.monotonic())
-            )
+        # Last, so that no change of phase waits for progress.
+        await self._read_progress(key, seen, followed)
+        if followed:
+            delays.append(max(0.05, min(item.next_read for item in followed.values()) - self._clock()))
         if any(task.status.phase == "Queued" for task in self._open_tasks(key)):
             delays.append(_RECHECK_SECONDS)
         return min(delays, default=None)
@@ -57,25 +69,51 @@ class TaskController:
             task for task in tasks if task.spec.runner.type == self._runner.type and not task.status.finished
         ]
 
-    def _read_interval(self) -> float:
-        return self._runner.read_interval(sum(map(len, self._reads.values())))
+    def _follow_only(self, key: RunKey, running: Sequence[str]) -> dict[str, _Followed]:
+        before, now = self._followed.pop(key, {}), self._clock()
+        followed = {
+            name: before.get(name) or _Followed(self._turns.take(now, first=True)) for name in running
+        }
+        if followed:
+            self._followed[key] = followed
+        return followed
 
-    async def _follow(self, key: RunKey, attempt: Attempt, seen: Observation) -> None:
-        output: Output | None = None
-        if isinstance(seen, Ended):
-            output = await self._runner.read(attempt, ended=True)
-        elif (
-            isinstance(seen, Running)
-            and time.monotonic() >= self._reads[key][attempt.name] + self._read_interval()
-        ):
-            self._reads[key][attempt.name] = time.monotonic()
-            output = await self._runner.read(attempt, ended=False)
+    async def _observe(self, attempt: Attempt, seen: Observation) -> None:
+        if isinstance(seen, Running) and attempt.task.status.phase == "Running":
+            return
+        output = await self._runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
         await self._record(
             attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
         )
         if isinstance(seen, Ended):
             # Its place is given to another now, so nothing of it may hold GPUs or come back.
             await self._runner.cancel(attempt)
+
+    async def _read_progress(
+        self, key: RunKey, seen: Mapping[str, Observation], followed: dict[str, _Followed]
+    ) -> None:
+        now = self._clock()
+        due = sorted((item.next_read, name) for name, item in followed.items() if item.next_read <= now)
+        if not due:
+            return
+        attempts = {attempt.name: attempt for attempt in map(Attempt.current, self._open_tasks(key))}
+        reading = [name for _, name in due[: self._turns.allow(now, len(due))]]
+        for name in reading:
+            followed[name] = replace(followed[name], next_read=self._turns.take(now))
+        await all_of(self._read(attempts[name], seen[name], followed) for name in reading if name in attempts)
+
+    async def _read(self, attempt: Attempt, seen: Observation, followed: dict[str, _Followed]) -> None:
+        task, now = attempt.task, self._clock()
+        output = await self._runner.read(attempt, ended=False)
+        if not output.readable:
+            return
+        vitals = stalls.examine(followed[attempt.name].vitals, output, now)
+        followed[attempt.name] = replace(followed[attempt.name], vitals=vitals)
+        stall = stalls.diagnose(vitals, output, now, task.spec.runner.stall_timeout_seconds)
+        if stall and stall.overdue:
+            # First, or a controller that dies in between would leave a hung job on its GPUs for ever.
+            await self._runner.cancel(attempt)
+        await self._record(task, task_decisions.observe(task, seen, output, datetime.now(UTC), stall))
 
     async def _start_waiting(self, key: RunKey, seen: set[str]) -> list[float]:
         """Starts the tasks that have room. Returns the delays after which others may have."""
@@ -101,7 +139,9 @@ class TaskController:
 
         company = _company(tasks)
         await all_of(self._start(attempt, company, delays) for attempt in starting)
-        await all_of(self._record(task, task_decisions.hold(task, wait, now)) for task, wait in held)
+        reasons = ((task, task_decisions.hold(task, wait, now)) for task, wait in held)
+        news = list(islice((pair for pair in reasons if pair[1] is not pair[0].status), _HOLDS_PER_PASS))
+        await all_of(self._record(task, status) for task, status in news)
         return delays
 
     def _startable(self, key: RunKey, tasks: Sequence[EvalTask]) -> list[EvalTask]:
@@ -147,8 +187,8 @@ class TaskController:
         if status is task.status:
             return
         await self._resources.set_task_status(task, status)
-        if status.phase != task.status.phase:
-            troubled = status.phase == "Failed" or status.reason == "Retrying"
+        if (status.phase, status.stalled) != (task.status.phase, task.status.stalled):
+            troubled = status.phase == "Failed" or status.reason in ("Retrying", "Stalled")
             level = logging.INFO if troubled else logging.DEBUG
             log.log(
                 level,

@@ -46,6 +46,8 @@ class Queued:
 @dataclass(frozen=True)
 class Running:
     process: str
+    # Where that is not what the task asked for.
+    gpus: int | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,18 @@ class Output:
 
     state: TaskState | None = None
     last_line: str | None = None
+    # False if it could not be fetched, which says nothing of the attempt.
+    readable: bool = True
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How often the states of running attempts are read. Each read may cost two writes of a status."""
+
+    # Between two reads of one attempt, at least.
+    interval_seconds: float
+    # Of all attempts together, at most.
+    reads_per_second: float
 
 
 class NotNowError(Exception):
@@ -76,6 +90,9 @@ class NotNowError(Exception):
 class Runner(Protocol):
     @property
     def type(self) -> RunnerType: ...
+
+    @property
+    def pace(self) -> Pace: ...
 
     async def submit(self, attempt: Attempt, *, company: int) -> Queued | Running:
         """Start an attempt under its name. Raises NotNowError, or PermanentError if it can never start.
@@ -90,9 +107,6 @@ class Runner(Protocol):
 
     async def cancel(self, attempt: Attempt) -> None:
         """Ask an attempt to save its answers and stop. One that is absent or over is no error."""
-
-    def read_interval(self, running: int) -> float:
-        """The seconds between two reads of one attempt, while so many run."""
 
     def free_gpus(self) -> int | None:
         """None where a scheduler does the queueing."""

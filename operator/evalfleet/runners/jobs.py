@@ -1,8 +1,10 @@
 """The Job of an attempt, and what its pod says about the attempt."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from evalfleet import names
@@ -23,6 +25,14 @@ _USER = 65532
 # Past its grace period by this much, a pod is on a node that no longer answers.
 _SILENT_NODE = timedelta(seconds=60)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+# Kubernetes' own words follow these, for whoever has to mend the cluster.
+_PLAIN_WORDS = {
+    f"Insufficient {GPU_RESOURCE}": "no GPU is free",
+    r"persistentvolumeclaim \S+ not found": "its claim is missing",
+    "unbound immediate PersistentVolumeClaims": "its claim has no volume",
+    "^(ErrImage|ImagePull|InvalidImageName)": "its image cannot be pulled",
+    "exceeded quota": "the namespace's quota is used up",
+}
 
 
 @dataclass(frozen=True)
@@ -125,6 +135,12 @@ def newest(pods: Sequence[Body]) -> Body | None:
     return max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
 
 
+def in_plain_words(reason: str, message: str) -> str:
+    """Why Kubernetes does not start a pod."""
+    found = (words for pattern, words in _PLAIN_WORDS.items() if re.search(pattern, f"{reason} {message}"))
+    return one_line(": ".join([*islice(found, 1), message]), 700)
+
+
 def _observe_pod(pod: Body, now: datetime) -> Observation:
     name, status = pod["metadata"]["name"], pod.get("status", {})
     container: Body = next(
@@ -156,11 +172,11 @@ def _observe_pod(pod: Body, now: datetime) -> Observation:
         return Running(name)
     waiting = state.get("waiting", {})
     if waiting.get("reason", _ORDINARY_WAITS[0]) not in _ORDINARY_WAITS:
-        return Queued(waiting["reason"], one_line(waiting.get("message") or waiting["reason"], 500), name)
+        reason = waiting["reason"]
+        return Queued(reason, in_plain_words(reason, waiting.get("message") or reason), name)
     if unscheduled := _condition(pod, "PodScheduled", "False"):
-        return Queued(
-            unscheduled.get("reason") or "Unschedulable", one_line(unscheduled.get("message", ""), 500), name
-        )
+        reason = unscheduled.get("reason") or "Unschedulable"
+        return Queued(reason, in_plain_words(reason, unscheduled.get("message") or reason), name)
     return Queued(process=name)
 
 

@@ -3,20 +3,26 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from evalfleet.cluster.api import JOBS, PODS, Api, ApiError, Body, Kind
 from evalfleet.cluster.cache import Cache
-from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Queued
-from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, is_over, newest, observe_job
+from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
+from evalfleet.runners.jobs import (
+    CONTAINER,
+    TaskImage,
+    build_job,
+    in_plain_words,
+    is_over,
+    newest,
+    observe_job,
+)
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_state
 from evalfleet_api.text import one_line
 
 _EVENTS = Kind("", "v1", "events")
-_READS_PER_SECOND = 5
 _SHORTEST_READ_INTERVAL = 2.0
 # The kubelet counts a long line as one for each 16 KiB, so the last record may take sixty.
 _TAIL_LINES = {False: 20, True: 150}
@@ -30,8 +36,11 @@ log = logging.getLogger(__name__)
 class KubernetesRunner:
     type: RunnerType = "Kubernetes"
 
-    def __init__(self, api: Api, jobs: Cache[Body], pods: Cache[Body], image: TaskImage) -> None:
+    def __init__(
+        self, api: Api, jobs: Cache[Body], pods: Cache[Body], image: TaskImage, reads_per_second: float
+    ) -> None:
         """Jobs are grouped by their task's uid, and pods by their Job's."""
+        self.pace = Pace(_SHORTEST_READ_INTERVAL, reads_per_second)
         self._api = api
         self._jobs = jobs
         self._pods = pods
@@ -76,13 +85,15 @@ class KubernetesRunner:
     async def read(self, attempt: Attempt, *, ended: bool) -> Output:
         pod = self._pod(attempt)
         if pod is None:
-            return Output()
+            return Output(readable=False)
         namespace, name = attempt.task.metadata.namespace, pod["metadata"]["name"]
         try:
             text = await self._api.log(namespace, name, CONTAINER, _TAIL_LINES[ended], 4 * MAX_RECORD_BYTES)
         except (ApiError, ConnectionError) as error:
             log.debug("The log of %s/%s cannot be read: %s", namespace, name, error)
-            return Output(last_line=one_line(f"the log of pod {name} cannot be read: {error}", 500))
+            return Output(
+                last_line=one_line(f"the log of pod {name} cannot be read: {error}", 500), readable=False
+            )
         return Output(last_state(text, mark=MARK), last_log_line(text))
 
     async def cancel(self, attempt: Attempt) -> None:
@@ -90,9 +101,6 @@ class KubernetesRunner:
         # A Job that is over stays, for `kubectl logs`.
         if job and not is_over(job, self._pod(attempt)):
             await self._api.delete(JOBS, job["metadata"])
-
-    def read_interval(self, running: int) -> float:
-        return max(_SHORTEST_READ_INTERVAL, running / _READS_PER_SECOND)
 
     def free_gpus(self) -> None:
         return None
@@ -146,9 +154,11 @@ class KubernetesRunner:
         events = [event for event in events if event.get("reason") != "FailedScheduling"]
         event = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
         if event is None:
-            return None
-        queued = Queued(one_line(event.get("reason", "Warning"), 64), one_line(event.get("message", ""), 700))
-        return replace(queued, process=pod["metadata"]["name"]) if pod else queued
+            return None if pod else Queued("NoPod", "its Job has no pod, and no Event says why")
+        reason, words = one_line(event.get("reason", "Warning"), 64), one_line(event.get("message", ""), 700)
+        if pod:
+            return Queued(reason, in_plain_words(reason, words), pod["metadata"]["name"])
+        return Queued(reason, f"its Job has no pod: {in_plain_words(reason, words)}")
 
 
 def _ended_without_pod(observation: Observation) -> bool:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evalfleet.runners.base import KILLED, Attempt, Ended, NotNowError, Observation, Output, Running
+from evalfleet.runners.base import KILLED, Attempt, Ended, NotNowError, Observation, Output, Pace, Running
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.stages import RunnerType
@@ -26,10 +26,12 @@ class _Child:
     process: asyncio.subprocess.Process
     gpus: list[str]
     watcher: asyncio.Task[None] = field(init=False)
+    stopper: asyncio.Task[None] | None = None
 
 
 class LocalRunner:
     type: RunnerType = "Local"
+    pace = Pace(interval_seconds=0.5, reads_per_second=200)
 
     def __init__(
         self,
@@ -39,8 +41,13 @@ class LocalRunner:
         gpus: Sequence[str],
         on_exit: Callable[[EvalTask], None],
         dry_run: bool = False,
+        echo: Callable[[str], None] | None = None,
     ) -> None:
-        """Relative paths start at `root`. Each attempt gets a folder in `scratch`, for its own files."""
+        """Relative paths start at `root`. Each attempt gets a folder in `scratch`, for its own files.
+
+        `echo` gets each line that an attempt prints.
+        """
+        self._echo = echo
         self._root = root
         self._scratch = scratch
         self._gpus = list(gpus)
@@ -63,7 +70,7 @@ class LocalRunner:
             raise PermanentError(f"the task could not be started: {error}") from error
         child.watcher = asyncio.create_task(self._watch(attempt, child))
         self._children[attempt.name] = child
-        return Running(str(child.process.pid))
+        return Running(str(child.process.pid), len(gpus))
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
         children = ((attempt.name, self._children.get(attempt.name)) for attempt in attempts)
@@ -80,14 +87,12 @@ class LocalRunner:
 
     async def cancel(self, attempt: Attempt) -> None:
         if child := self._children.get(attempt.name):
-            await _stop(child)
+            # One that hangs takes its whole grace period, which the other tasks must not wait for.
+            child.stopper = child.stopper or asyncio.create_task(_stop(child))
 
     async def close(self) -> None:
         """Stops every attempt, and returns when none is left."""
         await asyncio.gather(*map(_stop, self._children.values()))
-
-    def read_interval(self, running: int) -> float:
-        return max(0.5, running / 200)
 
     def free_gpus(self) -> int | None:
         return len(self._free()) if self._gpus else None
@@ -122,6 +127,8 @@ class LocalRunner:
             )
 
     async def _watch(self, attempt: Attempt, child: _Child) -> None:
+        if self._echo:
+            await _echo_lines(self._scratch / attempt.name / "console.out", child.process, self._echo)
         await child.process.wait()
         # Whatever the task started goes with it, before its GPUs are given to another.
         _signal(child, signal.SIGKILL)
@@ -134,7 +141,7 @@ class LocalRunner:
 def _observe(child: _Child) -> Observation:
     pid, code = str(child.process.pid), child.process.returncode
     if code is None or not child.watcher.done():
-        return Running(pid)
+        return Running(pid, len(child.gpus))
     if code >= 0:
         return Ended(code, process=pid)
     if -code in (signal.SIGTERM, signal.SIGINT):
@@ -151,6 +158,17 @@ async def _stop(child: _Child) -> None:
     if not (await asyncio.wait([child.watcher], timeout=_GRACE_SECONDS))[0]:
         _signal(child, signal.SIGKILL)
         await child.watcher
+
+
+async def _echo_lines(path: Path, process: asyncio.subprocess.Process, echo: Callable[[str], None]) -> None:
+    with suppress(OSError), path.open("rb") as file:
+        unfinished, over = b"", False
+        while not over:
+            await asyncio.sleep(0.05)
+            over = process.returncode is not None
+            *lines, unfinished = (unfinished + file.read()).split(b"\n")
+            for line in [*lines, unfinished] if over and unfinished else lines:
+                echo(line.decode(errors="replace"))
 
 
 def _signal(child: _Child, number: int) -> None:

@@ -77,7 +77,7 @@ class Preview:
         return format_table(rows)
 
     def _task_table(self) -> str:
-        rows = [["task", "model", "GPUs", "tokens", "rows"]]
+        rows = [["task", "model", "GPUs", "tokens", "datasets[range of the unanswered rows]"]]
         for task in self.schedule.tasks:
             spec, tokens = task.spec, self._tokens(task)
             ranges = (

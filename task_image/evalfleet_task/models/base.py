@@ -1,6 +1,7 @@
 """The two faces of a model: what planning needs of it, and what inference does."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import Field, JsonValue
@@ -42,8 +43,24 @@ class Prompter(Protocol):
         """Exact where `window` is known, and an estimate elsewhere."""
 
 
+@dataclass
+class Pulse:
+    """What an engine tells of its work between replies. Another thread reads it."""
+
+    # Must grow while the engine works, also in the middle of one long answer.
+    steps: int = 0
+    resent: int = 0
+    # What keeps replies from coming, until the next one does.
+    trouble: str | None = None
+    # For the board's last column.
+    extra: dict[str, int] = field(default_factory=dict)
+
+
 class Engine(Protocol):
     """A loaded model."""
+
+    # Its user may put a new one here before each call of `answer`.
+    pulse: Pulse
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         """Deliver exactly one reply for each request, in any order, each as soon as it is known."""

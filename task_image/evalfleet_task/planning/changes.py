@@ -41,9 +41,9 @@ class History:
             "the last launch left it unanswered" if key in asked else "the prompt is new or changed"
         )
 
-    def pins(self) -> dict[str, Pin]:
-        """What each model name last stood for."""
-        return {name: model.pin for plan in reversed(self._plans) for name, model in plan.models.items()}
+    def pins(self) -> list[tuple[str, Pin]]:
+        """All that each model name has stood for."""
+        return [(name, model.pin) for plan in self._plans for name, model in plan.models.items()]
 
     @cached_property
     def _plans(self) -> list[Plan]:

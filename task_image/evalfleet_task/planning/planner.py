@@ -22,7 +22,7 @@ from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.changes import History
 from evalfleet_task.planning.pairs import Asking, Lists, refused
 from evalfleet_task.planning.reuse import KnownAnswers, Lookup
-from evalfleet_task.results import current_result, result_rows_file
+from evalfleet_task.results import current_result, metric_names, result_rows_file
 from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
 from evalfleet_task.store.keys import model_identity
 from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair
@@ -85,7 +85,7 @@ class Planner:
                 refused(example, example.prompt, ("error", why)) for example in self._examples[dataset.name]
             )
             lists.write(lines, lambda _: None, by_prefix=False)
-            self._record(pair, dataset, lists, {}, from_station=0)
+            self._record(pair, dataset, lists, {}, None)
 
     def plan(self) -> Plan:
         report = PlanReport(
@@ -101,16 +101,19 @@ class Planner:
     def _same_endpoint(self, model: Model, pin: Pin) -> set[str]:
         """With no revision, two servers that both call their model `default` have one identity.
 
-        So such a model takes over answers from another name only if that had the same address.
+        So such a model takes over answers from another name only if that never had another address.
         """
         unvouched = f"model {model.name} has no revision to vouch for its weights"
         if self._spec.station:
             self.warnings.append(f"{unvouched}, so it does not use the station")
         earlier = self._history.pins()
-        before = earlier.get(model.name, pin)
-        if before.identity == pin.identity and before.source != pin.source:
-            self.warnings.append(f"{unvouched}, and its address has changed; its earlier answers are reused")
-        return {model.name, *(name for name, other in earlier.items() if other == pin)}
+        moved = {name for name, other in earlier if other.identity == pin.identity and other != pin}
+        if model.name in moved:
+            self.warnings.append(
+                f"{unvouched}, and its address has changed; its earlier answers are reused. "
+                "If this is another model, give it a revision or a new name"
+            )
+        return {model.name, *(name for name, other in earlier if other == pin and name not in moved)}
 
     def _add_pair(self, asking: Asking, known: KnownAnswers) -> Pending:
         dataset = asking.dataset
@@ -124,7 +127,7 @@ class Planner:
             by_prefix=self._by_tokens is not None,
         )
         lookup.copy_borrowed()
-        self._record(pair, dataset, lists, asking.settings, lookup.from_station)
+        self._record(pair, dataset, lists, asking.settings, lookup)
         self.warnings += [f"{pair}: {warning}" for warning in asking.warnings()]
         if dataset.name not in self.samples:
             self.samples[dataset.name] = asking.sample(examples[0])
@@ -135,7 +138,12 @@ class Planner:
         return Lists(self._experiment.storage, f"{self._folder}/{pair}", grading)
 
     def _record(
-        self, pair: Pair, dataset: Dataset, lists: Lists, settings: dict[str, JsonValue], from_station: int
+        self,
+        pair: Pair,
+        dataset: Dataset,
+        lists: Lists,
+        settings: dict[str, JsonValue],
+        lookup: Lookup | None,
     ) -> None:
         planned = PlannedPair(
             model=pair.model,
@@ -155,20 +163,22 @@ class Planner:
             refused=pair.model not in self._models,
             rows=lists.rows,
             requests=len(lists.keys),
-            from_station=from_station,
+            from_station=lookup.from_station if lookup else 0,
             pending_rows=len(lists.costs),
             pending_requests=lists.pending_because.total(),
             pending_tokens=sum(cost.tokens for cost in lists.costs),
             pending_because=dict(lists.pending_because),
-            scored=not lists.costs and not from_station and self._is_scored(planned),
+            scored=not lists.costs and not (lookup and lookup.borrows) and self._is_scored(planned, dataset),
         )
 
-    def _is_scored(self, pair: PlannedPair) -> bool:
+    def _is_scored(self, pair: PlannedPair, dataset: Dataset) -> bool:
         storage = self._experiment.storage
         result = current_result(storage, pair.pair, pair.fingerprint)
         # Another release may have mended a scorer.
-        whole = result is not None and result.problem is None and result.scored_by == __version__
-        return whole and storage.exists(result_rows_file(pair.pair))
+        if result is None or result.problem is not None or result.scored_by != __version__:
+            return False
+        has_every_metric = set(metric_names(dataset)) <= {score.metric for score in result.scores}
+        return has_every_metric and storage.exists(result_rows_file(pair.pair))
 
 
 def dataset_version(dataset: Dataset, examples: Iterable[Example]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Container
 from functools import cached_property
 from typing import NamedTuple
 
+from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import PREDICTIONS, Pair, predictions_folder
 from evalfleet_task.store.station import ResultStation
@@ -49,6 +50,7 @@ class Lookup:
 
     def __init__(self, known: KnownAnswers, pair: Pair) -> None:
         self._known = known
+        self._pair = pair
         self._folder = predictions_folder(pair)
         own = answers.read_answers(known.storage, answers.segments(known.storage, self._folder))
         self._settled = {answer.key for answer in own}
@@ -64,6 +66,10 @@ class Lookup:
         return segment is None
 
     @property
+    def borrows(self) -> bool:
+        return bool(self._borrowed)
+
+    @property
     def from_station(self) -> int:
         return sum(
             len(keys)
@@ -73,6 +79,14 @@ class Lookup:
 
     def copy_borrowed(self) -> None:
         """Puts what was found elsewhere in the pair's own folder, the only one that later stages read."""
-        with answers.SegmentWriter(self._known.storage, self._folder, self._known.identity) as writer:
+        storage, identity = self._known.storage, self._known.identity
+        if self.borrows:
+            discard_result(storage, self._pair)
+        with (
+            answers.SegmentWriter(storage, self._folder, identity) as own,
+            answers.SegmentWriter(storage, self._folder, identity, from_station=True) as foreign,
+        ):
             for segment, keys in self._borrowed.items():
+                is_own = segment.storage is storage and not answers.is_from_station(segment.path)
+                writer = own if is_own else foreign
                 writer.write(answers.first_answers(segment.storage, [segment.path], keys).values())

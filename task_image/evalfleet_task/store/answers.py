@@ -17,6 +17,7 @@ from evalfleet_task.store.storage import Appender, Storage
 
 FORMAT_VERSION = 1
 _TAG_LENGTH = 12
+_FROM_STATION = "-station"
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 class SegmentWriter:
     """Appends to one new segment, which is made when the first reply comes."""
 
-    def __init__(self, storage: Storage, folder: str, identity: str) -> None:
+    def __init__(self, storage: Storage, folder: str, identity: str, *, from_station: bool = False) -> None:
+        self._from_station = from_station
         self._storage = storage
         self._folder = folder
         self._identity = identity
@@ -35,7 +37,8 @@ class SegmentWriter:
         if not data:
             return
         if self._segment is None:
-            self._segment = self._storage.appender(f"{self._folder}/{segment_name(self._identity)}")
+            name = segment_name(self._identity, from_station=self._from_station)
+            self._segment = self._storage.appender(f"{self._folder}/{name}")
         self._segment.append(data)
 
     def __enter__(self) -> Self:
@@ -46,9 +49,14 @@ class SegmentWriter:
             self._segment.close()
 
 
-def segment_name(identity: str) -> str:
+def segment_name(identity: str, *, from_station: bool = False) -> str:
     """The time comes first, so that segments sort by age."""
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}{_suffix(identity)}"
+    origin = _FROM_STATION if from_station else ""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}{origin}{_suffix(identity)}"
+
+
+def is_from_station(segment: str) -> bool:
+    return _FROM_STATION in segment.rpartition("/")[2]
 
 
 def encode(reply: Reply) -> bytes:
@@ -58,7 +66,10 @@ def encode(reply: Reply) -> bytes:
 def segments(storage: Storage, folder: str, identity: str | None = None) -> list[str]:
     """The segments beneath a folder, oldest first. With an identity, only those of that model."""
     suffix = ".jsonl" if identity is None else _suffix(identity)
-    paths = (path for path in storage.files(folder) if path.endswith(suffix))
+    return oldest_first(path for path in storage.files(folder) if path.endswith(suffix))
+
+
+def oldest_first(paths: Iterable[str]) -> list[str]:
     return sorted(paths, key=lambda path: path.rpartition("/")[2])
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
@@ -19,6 +20,7 @@ TIME_FORMAT = "%Y%m%d_%H%M%S"
 PREDICTIONS = "predictions"
 
 _MARKER = "experiment.json"
+_REFUSED = "configs/refused"
 _TIMESTAMPED = re.compile(r"(\d{8}_\d{6})(?:-(\d+))?")
 
 Stored = TypeVar("Stored", bound=Record)
@@ -53,6 +55,15 @@ class Experiment:
         return [
             plan for plan in self.storage.child("configs").folders() if self.storage.exists(plan_file(plan))
         ]
+
+    def note_refusal(self) -> None:
+        """An experiment that was refused before its first plan is not the latest. An interrupted one is."""
+        with suppress(OSError):
+            if not self.plans():
+                self.storage.create(_REFUSED, b"")
+
+    def was_refused(self) -> bool:
+        return self.storage.exists(_REFUSED) and not self.plans()
 
 
 def predictions_folder(pair: Pair) -> str:
@@ -156,4 +167,4 @@ def _latest(work_dir: Storage) -> Experiment | None:
 
     names = [name for name in work_dir.folders() if name != LATEST and work_dir.exists(f"{name}/{_MARKER}")]
     found = (find_experiment(work_dir, name) for name in sorted(names, key=age, reverse=True))
-    return next((experiment for experiment in found if experiment and experiment.plans()), None)
+    return next((experiment for experiment in found if experiment and not experiment.was_refused()), None)

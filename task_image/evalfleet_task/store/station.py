@@ -7,7 +7,7 @@ Nothing in it is ever changed or removed, so publishers need no lock and no righ
 To overwrite is to add a higher layer. The highest layer wins, and within one the first answer.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal
 
 from evalfleet_api.schema import Record
@@ -39,13 +39,15 @@ class ResultStation:
         """A model's segments, in the order in which they win."""
         return sorted(answers.segments(self.storage, f"answers/{identity}"), key=_layer, reverse=True)
 
-    def publish(self, identity: str, offered: Mapping[str, Answer], *, overwrite: bool) -> int:
-        """Returns how many answers were added or replaced."""
+    def publish(self, identity: str, offered: Mapping[str, Answer], *, overwrite: Container[str]) -> int:
+        """Only the keys in `overwrite` replace an entry. Returns how many answers were added or replaced."""
         self.create()
         segments = self.segments(identity)
         there = answers.first_answers(self.storage, segments, offered)
         new = [answer for key, answer in offered.items() if key not in there]
-        differing = [offered[key] for key, answer in there.items() if overwrite and offered[key] != answer]
+        differing = [
+            offered[key] for key, answer in there.items() if key in overwrite and offered[key] != answer
+        ]
         # New answers go to the bottom, where they lose to one that somebody published in the meantime.
         for layer, entries in ((0, new), (1 + max(map(_layer, segments), default=0), differing)):
             if entries:

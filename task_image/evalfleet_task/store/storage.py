@@ -9,7 +9,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -60,10 +60,10 @@ class Storage(Protocol):
         """An absent file is no error."""
 
 
-def open_storage(root: Path, location: str) -> Storage:
+def open_storage(root: Path, location: str, *, shared: bool = False) -> Storage:
     if "://" in location:
         raise InvalidInputError(f"{location} is an address; name a folder")
-    return FileStorage(root / location)
+    return FileStorage(root / location, shared=shared)
 
 
 def read_bytes(storage: Storage, path: str) -> bytes | None:
@@ -82,15 +82,17 @@ def write_bytes(storage: Storage, path: str, data: bytes) -> None:
 class FileStorage:
     """A folder on a local or network file system."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, shared: bool = False) -> None:
+        """In `shared` storage, new folders and whole files take the root's mode, whatever the umask."""
         self._root = root
+        self._shared = shared
 
     @property
     def location(self) -> str:
         return str(self._root)
 
     def child(self, path: str) -> "FileStorage":
-        return FileStorage(self._root / path)
+        return FileStorage(self._root / path, shared=self._shared)
 
     def exists(self, path: str) -> bool:
         return (self._root / path).exists()
@@ -130,7 +132,7 @@ class FileStorage:
 
     def appender(self, path: str) -> Appender:
         target = self._root / path
-        target.parent.mkdir(parents=True, exist_ok=True)
+        self._make_folder(target.parent)
         return _FileAppender(target)
 
     def delete(self, path: str) -> None:
@@ -139,12 +141,26 @@ class FileStorage:
     @contextmanager
     def _draft(self, path: str) -> Iterator[tuple[BinaryIO, Path]]:
         draft = (self._root / path).with_name(f".{secrets.token_hex(8)}.tmp")
-        draft.parent.mkdir(parents=True, exist_ok=True)
+        self._make_folder(draft.parent)
         try:
             with draft.open("xb") as file:
+                self._share(draft, 0o644)
                 yield file, draft
         finally:
             draft.unlink(missing_ok=True)
+
+    def _make_folder(self, folder: Path) -> None:
+        above = (folder, *folder.parents) if self._shared else ()
+        new = [path for path in above if self._root in path.parents and not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in new:
+            self._share(path, 0o7777)
+
+    def _share(self, path: Path, mask: int) -> None:
+        if self._shared:
+            # Some file systems have no modes.
+            with suppress(OSError):
+                path.chmod(self._root.stat().st_mode & mask)
 
 
 class _FileAppender:

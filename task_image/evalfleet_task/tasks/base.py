@@ -90,8 +90,8 @@ class Task(ABC):
     def _work_dir(self) -> Storage:
         return self._open_storage(self.file.work_dir)
 
-    def _open_storage(self, location: str) -> Storage:
-        storage = open_storage(self._root, location)
+    def _open_storage(self, location: str, *, shared: bool = False) -> Storage:
+        storage = open_storage(self._root, location, shared=shared)
         return DryStorage(storage) if self.file.dry_run else storage
 
     @cached_property
@@ -115,10 +115,13 @@ class Task(ABC):
         return answers.first_answers(storage, segments, read_keys(storage, pair))
 
     def _failures(self, pair: PlannedPair) -> dict[str, Failure]:
+        """Those of this launch; or, if it asks no model, how each request last failed."""
         storage = self._experiment.storage
-        return answers.last_failures(
-            storage, answers.segments(storage, failures_folder(self.file.plan, pair.pair))
+        plans = [self.file.plan] if self._plan.spec.mode in ("All", "Infer") else self._experiment.plans()
+        found = (
+            path for plan in plans for path in answers.segments(storage, failures_folder(plan, pair.pair))
         )
+        return answers.last_failures(storage, answers.oldest_first(found))
 
     def _no_plan(self) -> InvalidInputError:
         return InvalidInputError(

@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 class EvalTask(Task):
     def _run(self) -> None:
         assert self.file.model is not None
-        self.state_collector.phase = "evaluating"
         pairs = [self._plan.pair(self.file.model, dataset) for dataset in self.file.datasets]
         for pair in pairs:
             self.state_collector.dataset(pair.dataset).total = pair.rows
@@ -27,7 +26,7 @@ class EvalTask(Task):
         dataset = self._plan.spec.dataset(pair.dataset)
         progress = self.state_collector.dataset(pair.dataset)
         progress.log = self._open_log(f"eval/{pair}")
-        progress.begin("evaluating")
+        self.state_collector.update_task_state("evaluating", dataset=pair.dataset)
 
         found, failures = self._answers(planned), self._failures(planned)
         tally = Tally(dataset, planned)

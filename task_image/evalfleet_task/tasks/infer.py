@@ -10,7 +10,7 @@ from evalfleet_task.interrupts import uninterrupted
 from evalfleet_task.models.base import Engine
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.requests import Failure, Reply, Request
-from evalfleet_task.results import result_file, result_rows_file
+from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
 from evalfleet_task.store.plans import PlannedModel, PlannedPair, read_pending
@@ -40,7 +40,6 @@ class InferTask(Task):
     @cached_property
     def _engine(self) -> Engine:
         assert self.file.model is not None
-        self.state_collector.phase = "loading model"
         log.info("Loading %s", self.file.model)
         return open_engine(
             self._plan.spec.model(self.file.model), self._model.pin, self._root, self.file.peers
@@ -77,12 +76,11 @@ class InferTask(Task):
     def _ask(self, pair: PlannedPair, requests: Sequence[Request]) -> list[Failure]:
         storage, identity = self._experiment.storage, self._model.identity
         progress = self.state_collector.dataset(pair.dataset)
-        progress.phase = "loading model"
+        self.state_collector.update_task_state("loading model", dataset=pair.dataset)
         engine = self._engine
+        engine.pulse = progress.pulse
         failures: list[Failure] = []
-        # Whatever result is there will not be that of the answers, and must not pass for it after a kill.
-        storage.delete(result_file(pair.pair))
-        storage.delete(result_rows_file(pair.pair))
+        discard_result(storage, pair.pair)
 
         def deliver(replies: Sequence[Reply]) -> None:
             failed = [reply for reply in replies if isinstance(reply, Failure)]
@@ -90,12 +88,12 @@ class InferTask(Task):
                 answered.write(reply for reply in replies if not isinstance(reply, Failure))
                 unanswered.write(failed)
                 progress.done += len(replies) - len(failed)
+                self.state_collector.count(replies)
             failures.extend(failed)
             for failure in failed:
                 log.warning("Request %s: %s: %s", failure.key, failure.kind, failure.message)
 
-        self.state_collector.phase = "inferencing"
-        progress.begin("inferencing")
+        self.state_collector.update_task_state("inferencing", dataset=pair.dataset)
         with (
             answers.SegmentWriter(storage, predictions_folder(pair.pair), identity) as answered,
             answers.SegmentWriter(

@@ -37,13 +37,17 @@ _MEMO_FOLDER = ".hashes"
 
 class PlanTask(Task):
     def _run(self) -> PlanReport:
-        self.state_collector.phase = "planning"
+        self.state_collector.update_task_state("planning")
         self._open_log("plan/plan")
         # Tasks may already hold ranges of this plan, so a second attempt only repeats the report.
         if read_plan(self._experiment, self.file.plan) is None:
-            planner = self._plan_models()
-            plan = planner.plan()
-            self._require_something_to_reuse(plan)
+            try:
+                planner = self._plan_models()
+                plan = planner.plan()
+                self._require_something_to_reuse(plan)
+            except PermanentError:
+                self._experiment.note_refusal()
+                raise
             if self.file.dry_run:
                 return plan.report.model_copy(update={"samples": list(planner.samples.values())})
             self._store(plan)
@@ -109,7 +113,7 @@ class PlanTask(Task):
         settings = self._spec.station
         if settings is None:
             return None
-        station = ResultStation(self._open_storage(settings.path))
+        station = ResultStation(self._open_storage(settings.path, shared=True))
         try:
             existed = station.exists()
             station.create()

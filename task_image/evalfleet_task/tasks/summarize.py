@@ -8,10 +8,12 @@ from datetime import UTC, datetime
 from itertools import count
 from posixpath import join
 
+from evalfleet_api.errors import PermanentError
 from evalfleet_api.reports import SummaryReport
 from evalfleet_api.summary import Score, Summary, format_table, score_table
 from evalfleet_task.results import Result, Tally, current_result, why_unanswered
-from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document
+from evalfleet_task.store import answers
+from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
 from evalfleet_task.store.plans import PlannedPair, read_rows
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
@@ -24,7 +26,7 @@ _NOT_SCORED = "it has no result for these rows and settings; score it again"
 
 class SummarizeTask(Task):
     def _run(self) -> SummaryReport:
-        self.state_collector.phase = "summarizing"
+        self.state_collector.update_task_state("summarizing")
         self._open_log("summarize/summarize")
         warnings = self._plan.report.warnings + self._publish()
         if self._plan.spec.mode == "Infer":
@@ -65,16 +67,24 @@ class SummarizeTask(Task):
         settings = self._plan.spec.station
         if settings is None:
             return []
-        station = ResultStation(self._open_storage(settings.path))
+        station = ResultStation(self._open_storage(settings.path, shared=True))
         try:
             for pair in self._plan.pairs:
                 model = self._plan.models.get(pair.model)
                 if model and model.pin.shareable:
-                    added = station.publish(model.identity, self._answers(pair), overwrite=settings.overwrite)
+                    offered = self._answers(pair)
+                    overwrite = offered.keys() - self._borrowed(pair) if settings.overwrite else ()
+                    added = station.publish(model.identity, offered, overwrite=overwrite)
                     log.info("%s: published %d answers to %s", pair.pair, added, settings.path)
-        except OSError as error:
+        except (OSError, PermanentError) as error:
             return [f"the answers were not published to the station {settings.path}: {explain(error)}"]
         return []
+
+    def _borrowed(self, pair: PlannedPair) -> set[str]:
+        """What came from a station must not overwrite what somebody has mended there since."""
+        storage = self._experiment.storage
+        segments = filter(answers.is_from_station, answers.segments(storage, predictions_folder(pair.pair)))
+        return {answer.key for answer in answers.read_answers(storage, segments)}
 
     def _result(self, pair: PlannedPair) -> Result:
         result = current_result(self._experiment.storage, pair.pair, pair.fingerprint)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from evalfleet_task.models.base import Deliver
+from evalfleet_task.models.base import Deliver, Pulse
 from evalfleet_task.models.huggingface import architectures
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
@@ -50,6 +50,7 @@ class HuggingFaceEngine:
         self.budget = budget
         # Padding included.
         self.tokens_fed = 0
+        self.pulse = Pulse()
         self._tokenizer = tokenizer
         self._bounds = bounds
 
@@ -109,6 +110,7 @@ class HuggingFaceEngine:
 
     def _forward(self, tokens: torch.Tensor, **options: Any) -> Any:
         self.tokens_fed += tokens.numel()
+        self.pulse.steps += 1
         return self.network(input_ids=tokens, return_dict=True, **options)
 
 

@@ -14,10 +14,11 @@ import aiohttp
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import OpenAI
-from evalfleet_task.models.base import Deliver
+from evalfleet_task.models.base import Deliver, Pulse
 from evalfleet_task.models.openai.protocol import Retry, read_refusal, read_success, request_body
 from evalfleet_task.requests import Failure, Generated, GenerationRequest, Request
 
+_BEAT_SECONDS = 0.25
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
 _FORBIDDEN_BEFORE_STOPPING = 8
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 class ChatEngine:
     def __init__(self, settings: OpenAI, peers: int) -> None:
+        self.pulse = Pulse()
         self._settings = settings
         self._concurrency = max(1, settings.concurrency // peers)
         self._key = _read_key(settings.api_key_env)
@@ -40,6 +42,7 @@ class ChatEngine:
         self._fatal: Exception | None = None
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        self.pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0)
         asyncio.run(self._answer(requests, deliver))
         if self._fatal is not None:
             raise self._fatal
@@ -53,12 +56,19 @@ class ChatEngine:
             queue = iter(requests)
             count = min(self._concurrency, len(requests))
             workers = [asyncio.create_task(self._work(session, queue, deliver)) for _ in range(count)]
+            beating = asyncio.create_task(self._beat())
             try:
                 await asyncio.gather(*workers)
             finally:
-                for worker in workers:
+                for worker in (*workers, beating):
                     worker.cancel()
-                await asyncio.gather(*workers, return_exceptions=True)
+                await asyncio.gather(*workers, beating, return_exceptions=True)
+
+    async def _beat(self) -> None:
+        """A long answer and a hung endpoint look alike from here. timeoutSeconds tells them apart."""
+        while True:
+            self.pulse.steps += 1
+            await asyncio.sleep(_BEAT_SECONDS)
 
     async def _work(self, session: aiohttp.ClientSession, queue: Iterator[Request], deliver: Deliver) -> None:
         for request in queue:
@@ -72,6 +82,10 @@ class ChatEngine:
                 self._fatal = self._fatal or error
                 return
             deliver([reply])
+            self.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
+            self.pulse.trouble = (
+                reply.message if isinstance(reply, Failure) and reply.kind == "error" else None
+            )
 
     async def _ask(self, session: aiohttp.ClientSession, request: GenerationRequest) -> Generated | Failure:
         began = time.monotonic()
@@ -82,7 +96,9 @@ class ChatEngine:
             pause = min(_FIRST_WAIT_SECONDS * 2**attempt, _LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
             pause = max(pause, reply.after_seconds)
             log.warning("%s; sending the request again in %.1f s", reply.message, pause)
+            self.pulse.trouble = reply.message
             await asyncio.sleep(pause)
+            self.pulse.resent += 1
             reply = await self._send(session, request)
         if not isinstance(reply, Retry):
             return reply
@@ -95,6 +111,7 @@ class ChatEngine:
         self, session: aiohttp.ClientSession, request: GenerationRequest
     ) -> Generated | Failure | Retry:
         body = request_body(self._settings.model, request)
+        self.pulse.extra["POST"] += 1
         try:
             async with session.post(
                 self._url, json=body, proxy=self._proxy, allow_redirects=False
@@ -106,6 +123,7 @@ class ChatEngine:
         except aiohttp.ClientError as error:
             unreachable = isinstance(error, aiohttp.ClientConnectorError)
             return Retry(self._without_key(str(error) or type(error).__name__), unreachable=unreachable)
+        self.pulse.extra["RECV"] += 1
         self._statuses[response.status] += 1
         if response.status == 200:
             return read_success(request, data)

@@ -1,0 +1,68 @@
+"""Telling a task that is stuck from one that is slow.
+
+Only reads count: a task is stalled when two of them, far enough apart, show the same steps. So neither
+a clock on another machine nor a controller that was away can make a healthy task look stalled.
+"""
+
+from dataclasses import dataclass
+
+from evalfleet.runners.base import Output
+from evalfleet_api.states import record_interval
+from evalfleet_api.text import duration
+
+_SHOWN_AFTER_SECONDS = 60
+# Before its first record, a task may be importing its libraries from a slow disk.
+_START_SECONDS = 300
+_MISSED_RECORDS = 3
+
+
+@dataclass(frozen=True)
+class Vitals:
+    # What changes whenever the work moves, and since when it has been the same.
+    pulse: object
+    pulse_since: float
+    done: int
+    # Since when the task has had trouble, and answered nothing.
+    trouble_since: float
+
+
+@dataclass(frozen=True)
+class Stall:
+    message: str
+    # It has lasted long enough for the attempt to be given up.
+    overdue: bool = False
+
+
+def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
+    state = output.state
+    # Lines that push the records out of a log's tail are a sign of life too.
+    pulse, done = (state.steps, state.done) if state else (output.last_line, 0)
+    if before is None:
+        return Vitals(pulse, now, done, now)
+    stuck = state is not None and state.trouble is not None and done == before.done
+    return Vitals(
+        pulse,
+        before.pulse_since if pulse == before.pulse else now,
+        done,
+        before.trouble_since if stuck else now,
+    )
+
+
+def diagnose(vitals: Vitals, output: Output, now: float, timeout: int) -> Stall | None:
+    """A `timeout` of 0 never gives up."""
+    state = output.state
+    least = _MISSED_RECORDS * record_interval(state.elapsed_seconds) if state else _START_SECONDS
+    shown_after = max(least, min(_SHOWN_AFTER_SECONDS, timeout / 3) if timeout else _SHOWN_AFTER_SECONDS)
+    silent = now - vitals.pulse_since
+    if timeout and silent >= max(least, timeout):
+        return Stall(f"it stalled, with no progress for {duration(silent)}", overdue=True)
+    if silent >= shown_after:
+        # The words stay the same while it lasts, so that a stall costs one write.
+        then = (
+            f"it is stopped after {duration(max(least, timeout))}" if timeout else "stallTimeoutSeconds is 0"
+        )
+        return Stall(f"no progress for over {duration(shown_after)}; {then}")
+    if state and state.trouble and now - vitals.trouble_since >= shown_after:
+        # The task has time-outs and retries of its own for this, and a new process would not help.
+        return Stall(f"no answer for over {duration(shown_after)}: {state.trouble}")
+    return None
