@@ -69,6 +69,7 @@ class DatasetState(Record):
     elapsed_seconds: Amount = Field(0, description="Time spent on it, in this attempt.")
     log: Text | None = Field(None, description="Its log, from the experiment's directory.")
     extra: Extra = {}
+    problem: Text | None = Field(None, description="Why some rows have no answer, or it has no score.")
 
 
 class TaskState(Record):
@@ -83,6 +84,7 @@ class TaskState(Record):
     datasets: list[DatasetState] = Field([], max_length=MAX_DATASETS, description="Progress by dataset.")
     steps: Count = Field(0, description="Grows for as long as the work moves. If it stands, that is a stall.")
     trouble: Text | None = Field(None, description="What keeps answers from coming, while the task copes.")
+    note: Text | None = Field(None, description="What it is waiting for, where that is no fault.")
     usage: Usage | None = None
     error: Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH), AfterValidator(printable)] | None = Field(
         None, description="Why the task failed."

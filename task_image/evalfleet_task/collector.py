@@ -27,6 +27,7 @@ _COUNTED = ("inferencing", "evaluating")
 # Long, since a model may wait for a download or a lock with no sign of life at all.
 _LONGEST_IDLE_SECONDS = 3600
 _SOME_CPU_SECONDS = 1.0
+_LONGEST_WORDS = 300
 
 
 def file_sink(path: Path) -> Sink:
@@ -55,6 +56,7 @@ class DatasetProgress:
     done: int = 0
     phase: Activity = "not start"
     log: str | None = None
+    problem: str | None = None
     pulse: Pulse = field(default_factory=Pulse)
     _opened: float | None = None
     _began: tuple[float, int] | None = None
@@ -81,6 +83,7 @@ class DatasetProgress:
             rate=round(max(0, self.done - done_before) / (now - began), 3) if now - began > 1e-3 else 0,
             elapsed_seconds=round(max(0.0, now - (self._opened or now)), 1),
             log=self.log,
+            problem=self.problem and one_line(self.problem, _LONGEST_WORDS),
             extra=dict(list({**self.pulse.extra, **extra}.items())[:MAX_EXTRAS]),
         )
 
@@ -175,8 +178,8 @@ class StateCollector:
             return
         datasets = list(self._datasets.values())
         usage = dict(self._usage) | {"resent": sum(dataset.pulse.resent for dataset in datasets)}
-        troubles = (dataset.pulse.trouble for dataset in datasets if dataset.phase == "inferencing")
-        trouble = next(filter(None, troubles), None)
+        pulse = next((dataset.pulse for dataset in datasets if dataset.phase == "inferencing"), Pulse())
+        trouble = pulse.trouble
         state = TaskState(
             name=self._name,
             pid=os.getpid(),
@@ -185,7 +188,8 @@ class StateCollector:
             log=self.log,
             datasets=[dataset.state(self._extras.get(dataset.name, {})) for dataset in datasets],
             steps=self._updates + self._excused + sum(item.done + item.pulse.steps for item in datasets),
-            trouble=trouble and one_line(trouble, 300),
+            trouble=trouble and one_line(trouble, _LONGEST_WORDS),
+            note=pulse.note,
             usage=Usage(**usage) if any(usage.values()) else None,
             error=error,
             report=report,

@@ -1,8 +1,9 @@
 """The `evalfleet` command. A subcommand's code is imported only when it is chosen."""
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import printable
 
 MODES = {"all": "All", "infer": "Infer", "eval": "Eval", "viz": "Summarize"}
+BOARD_FORMATS = ("wide", "json", "yaml")
 
 
 class Exit(IntEnum):
@@ -52,6 +54,11 @@ def build_parser() -> argparse.ArgumentParser:
         help="infer only asks the models, eval grades and summarises, viz only summarises",
     )
     run.add_argument(
+        "--debug",
+        action="store_true",
+        help="run the tasks one by one, and show their logs instead of the board",
+    )
+    run.add_argument(
         "--dry-run",
         action="store_true",
         help="show the tasks, the prompts and what is reused, and write nothing",
@@ -70,6 +77,16 @@ def build_parser() -> argparse.ArgumentParser:
         default="table",
         help="with json, standard output holds the summary and nothing else",
     )
+
+    board = commands.add_parser(
+        "board",
+        help="show the tasks of a local run, while it goes on or afterwards",
+        description="Show the tasks of a local run, while it goes on or afterwards.",
+    )
+    board.add_argument(
+        "directory", type=Path, metavar="DIR", help="an experiment, or a work directory for its latest"
+    )
+    add_board_flags(board)
 
     operator = commands.add_parser(
         "operator", help="run EvalRuns on a cluster", description="Run the EvalRuns of a cluster as Jobs."
@@ -91,12 +108,28 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def add_board_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-w", "--watch", action="store_true", help="keep the board up to date")
+    parser.add_argument(
+        "-o", "--output", choices=BOARD_FORMATS, help="wide has every row whole, and more columns"
+    )
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    return exit_code("evalfleet", lambda: import_module(f"evalfleet.cli.{arguments.command}").main(arguments))
+
+
+def exit_code(program: str, command: Callable[[], int]) -> int:
+    """Runs a command, and puts its failure in words."""
     try:
-        return int(import_module(f"evalfleet.cli.{arguments.command}").main(arguments))
+        return int(command())
+    except BrokenPipeError:
+        # Its reader has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAILED
     except (PermanentError, OSError) as error:
-        print(f"evalfleet: {printable(str(error))}", file=sys.stderr)
+        print(f"{program}: {printable(str(error))}", file=sys.stderr)
         return Exit.INVALID if isinstance(error, InvalidInputError) else Exit.FAILED
     except KeyboardInterrupt:
         return Exit.FAILED

@@ -5,18 +5,18 @@ import json
 import os
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from evalfleet.board.display import Display
+from evalfleet.board.view import Board
 from evalfleet.cli import MODES, Exit
 from evalfleet.manifest import read_manifest
 from evalfleet.runners.gpus import local_gpus
 from evalfleet.standalone.launch import Outcome, check_gpus, launch
 from evalfleet.standalone.preview import Preview, dry_run
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import LATEST, EvalRun, EvalRunSpec
-from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.evalrun import LATEST, EvalRunSpec
 from evalfleet_api.summary import format_table, score_table
 from evalfleet_api.text import printable
 from evalfleet_api.validation import parse
@@ -38,9 +38,16 @@ def main(arguments: argparse.Namespace) -> Exit:
         return Exit.COMPLETE
     if spec.suspend:
         raise InvalidInputError(f"{arguments.file}: spec.suspend is true, so nothing would run; remove it")
-    outcome = launch(name, spec, root=root, gpus=gpus, observer=_Progress(asked_for=spec.experiment))
-    if outcome.run.status.reason == "InvalidInput":
-        raise InvalidInputError(f"{arguments.file}: {outcome.run.status.message}")
+    with Display(sys.stderr) as display:
+        observer = _Progress(None if arguments.debug else display, asked_for=spec.experiment)
+        echo = _say if arguments.debug else None
+        outcome = launch(name, spec, root=root, gpus=gpus, observer=observer, echo=echo)
+        if outcome.run.status.reason == "InvalidInput":
+            raise InvalidInputError(f"{arguments.file}: {outcome.run.status.message}")
+        if not arguments.debug:
+            with suppress(OSError):
+                # The report that follows has these, and the scores go to standard output.
+                display.finish([outcome.board.model_copy(update={"notes": [], "scores": []})])
     _report(outcome, as_json=arguments.output == "json")
     return Exit.COMPLETE if outcome.summary.complete else Exit.FAILED
 
@@ -53,6 +60,10 @@ def _with_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec
         fields["experiment"] = arguments.reuse.rstrip("/")
     if arguments.mode is not None:
         fields["mode"] = MODES[arguments.mode]
+    if arguments.debug:
+        for stage in ("infer", "eval"):
+            fields.get(stage, {}).get("runner", {}).pop("maxNumWorkers", None)
+        fields["runner"] = fields.get("runner", {}) | {"maxNumWorkers": 1}
     station = fields.get("station", {})
     if arguments.station_path is not None:
         station["path"] = _from_here(arguments.station_path)
@@ -90,9 +101,10 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
 
 
 class _Progress:
-    """A line for each change of phase, and for progress now and then."""
+    """The board on a terminal. In a log, a line for each change of phase, and for progress now and then."""
 
-    def __init__(self, asked_for: str | None) -> None:
+    def __init__(self, display: Display | None, asked_for: str | None) -> None:
+        self._display = display
         self._asked_for = asked_for
         self._shown: object = None
         self._shown_at = 0.0
@@ -102,13 +114,16 @@ class _Progress:
             _say("There is no experiment to continue.")
         _say(f"{'Starting' if is_new else 'Continuing'} {directory}")
 
-    def changed(self, run: EvalRun, tasks: Sequence[EvalTask]) -> None:
-        status = run.status
-        news = (status.phase, status.reason or status.phase)
-        if status.finished or (news == self._shown and time.monotonic() - self._shown_at < _PROGRESS_SECONDS):
+    def show(self, board: Board) -> None:
+        if self._display and self._display.redraws:
+            self._display.update([board])
+            return
+        news = (board.phase, sum(row.kind == "trouble" for row in board.rows))
+        if board.over or (news == self._shown and time.monotonic() - self._shown_at < _PROGRESS_SECONDS):
             return
         self._shown, self._shown_at = news, time.monotonic()
-        _say(f"{status.phase}{f' {status.progress}' if status.progress else ''}: {status.message}")
+        progress = f" {board.requests.done}/{board.requests.total}" if board.requests else ""
+        _say(f"{board.phase}{progress}: {board.message or 'starting'}")
 
 
 def _say(text: str) -> None:

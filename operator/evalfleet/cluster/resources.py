@@ -1,51 +1,15 @@
 """EvalRuns and EvalTasks, kept in Kubernetes."""
 
-import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pydantic import ValidationError
-
 from evalfleet.cluster.api import RUNS, TASKS, Api, ApiError, Body, Kind
+from evalfleet.cluster.bodies import read_run, read_task
 from evalfleet.cluster.cache import Cache
 from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, run_key_of
 from evalfleet_api import API_VERSION
-from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import EvalRun, EvalRunSpec, EvalRunStatus
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
-from evalfleet_api.meta import Metadata
-from evalfleet_api.validation import parse
-
-log = logging.getLogger(__name__)
-
-
-def read_run(body: Body) -> EvalRun:
-    """Any stored run can be read: one whose spec is invalid carries the problem instead."""
-    metadata = _read_metadata(body)
-    try:
-        status = EvalRunStatus.model_validate(body.get("status") or {})
-    except ValidationError:
-        status = EvalRunStatus()
-    try:
-        return EvalRun(metadata=metadata, spec=parse(EvalRunSpec, body.get("spec"), at="spec"), status=status)
-    except InvalidInputError as error:
-        return EvalRun(metadata=metadata, spec=None, problem=str(error), status=status)
-
-
-def read_task(body: Body) -> EvalTask | None:
-    try:
-        return EvalTask(metadata=_read_metadata(body), spec=body["spec"], status=body.get("status") or {})
-    except (ValidationError, KeyError) as error:
-        log.warning("EvalTask %(namespace)s/%(name)s is malformed, and is ignored", body["metadata"])
-        log.debug("%s", error)
-        return None
-
-
-def _read_metadata(body: Body) -> Metadata:
-    # kubectl keeps a second copy of the spec in an annotation.
-    annotations = body["metadata"].get("annotations") or {}
-    ours = {name: value for name, value in annotations.items() if not name.startswith("kubectl.")}
-    return Metadata.model_validate({**body["metadata"], "annotations": ours})
 
 
 def _key(run: EvalRun) -> RunKey:

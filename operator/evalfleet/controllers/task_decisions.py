@@ -193,7 +193,17 @@ def _substance(state: TaskState) -> object:
     datasets = [
         (item.name, item.phase, item.done, item.total, item.extra, item.log) for item in state.datasets
     ]
-    return state.name, state.phase, state.log, state.error, state.trouble, state.usage, state.report, datasets
+    return (
+        state.name,
+        state.phase,
+        state.log,
+        state.error,
+        state.trouble,
+        state.note,
+        state.usage,
+        state.report,
+        datasets,
+    )
 
 
 def _completed(state: TaskState | None) -> TaskState | None:

@@ -4,22 +4,23 @@ import asyncio
 import shutil
 import signal
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
+from evalfleet.board.view import Board
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.controllers.resources import RunKey, StaleError, run_key_of
 from evalfleet.controllers.schedule import Site
 from evalfleet.runners.local import LocalRunner
+from evalfleet.standalone.monitor import Monitor
 from evalfleet.standalone.ownership import own
 from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
-from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.meta import Metadata
 from evalfleet_api.summary import Summary
 from evalfleet_api.validation import parse
@@ -32,7 +33,8 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class Observer(Protocol):
     def began(self, directory: Path, *, is_new: bool) -> None: ...
 
-    def changed(self, run: EvalRun, tasks: Sequence[EvalTask]) -> None: ...
+    def show(self, board: Board) -> None:
+        """Called now and then, from another thread."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Outcome:
     # Unfinished if the run was interrupted.
     run: EvalRun
     summary: Summary
+    board: Board
 
 
 def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
@@ -58,8 +61,19 @@ def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
     return notes
 
 
-def launch(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], observer: Observer) -> Outcome:
-    """Relative paths start at `root`. Returns when the run has ended, or a signal has stopped it."""
+def launch(
+    name: str,
+    spec: EvalRunSpec,
+    *,
+    root: Path,
+    gpus: Sequence[str],
+    observer: Observer,
+    echo: Callable[[str], None] | None = None,
+) -> Outcome:
+    """Returns when the run has ended, or a signal has stopped it.
+
+    Relative paths start at `root`. `echo` gets each line that a task prints.
+    """
     run = new_run(name, spec)
     uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
     work_dir = open_storage(root, spec.work_dir(name))
@@ -73,11 +87,11 @@ def launch(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], obs
 
     with own(directory):
         observer.began(directory, is_new=experiment.created_by == uid)
-        run = asyncio.run(_drive(run, root, directory / "attempts", gpus, observer))
+        run, board = asyncio.run(_drive(run, root, directory, gpus, observer, echo))
         # A mistyped manifest should not leave a trail of empty experiments.
         if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():
             shutil.rmtree(directory, ignore_errors=True)
-    return Outcome(run, _summary(run, experiment))
+    return Outcome(run, _summary(run, experiment), board)
 
 
 def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
@@ -97,33 +111,47 @@ def _summary(run: EvalRun, experiment: Experiment) -> Summary:
     )
 
 
-async def _drive(run: EvalRun, root: Path, scratch: Path, gpus: Sequence[str], observer: Observer) -> EvalRun:
+async def _drive(
+    run: EvalRun,
+    root: Path,
+    directory: Path,
+    gpus: Sequence[str],
+    observer: Observer,
+    echo: Callable[[str], None] | None,
+) -> tuple[EvalRun, Board]:
     # In one process there is no outage to wait out: an error would only come again.
     queue, over = WorkQueue(retried=StaleError), asyncio.Event()
 
     def changed(key: RunKey) -> None:
         queue.add(key)
-        observer.changed(resources.current, resources.tasks(key))
         if resources.current.status.finished:
             over.set()
 
     resources = MemoryResources(run, changed)
     runner = LocalRunner(
-        root=root, scratch=scratch, gpus=gpus, on_exit=lambda task: queue.add(run_key_of(task))
+        root=root,
+        scratch=directory / "attempts",
+        gpus=gpus,
+        on_exit=lambda task: queue.add(run_key_of(task)),
+        echo=echo,
     )
+    site = Site("Local", len(gpus))
+    monitor = Monitor(resources, site, directory)
     for number in _STOP_SIGNALS:
         # nohup ignores SIGHUP, and then the run should outlive its terminal.
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, over.set)
     queue.add(resources.key)
-    controllers = asyncio.create_task(manager.serve(queue, resources, runner, Site("Local", len(gpus))))
+    controllers = asyncio.create_task(manager.serve(queue, resources, runner, site))
     controllers.add_done_callback(lambda _: over.set())
-    try:
-        await over.wait()
-    finally:
-        controllers.cancel()
-        await asyncio.wait([controllers])
-        await runner.close()
+    with monitor.showing(observer.show):
+        try:
+            await over.wait()
+        finally:
+            controllers.cancel()
+            await asyncio.wait([controllers])
+            await runner.close()
+    board = monitor.last_board()
     if not controllers.cancelled():
         controllers.result()
-    return resources.current
+    return resources.current, board

@@ -52,6 +52,8 @@ class Pulse:
     resent: int = 0
     # What keeps replies from coming, until the next one does.
     trouble: str | None = None
+    # What it is waiting for, where that is no fault.
+    note: str | None = None
     # For the board's last column.
     extra: dict[str, int] = field(default_factory=dict)
 

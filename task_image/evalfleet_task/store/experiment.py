@@ -83,6 +83,10 @@ def failures_folder(plan: str, pair: Pair) -> str:
     return f"{plan_folder(plan)}/failures/{pair}"
 
 
+def is_experiment(storage: Storage) -> bool:
+    return storage.exists(_MARKER)
+
+
 def find_experiment(work_dir: Storage, name: str) -> Experiment | None:
     if name == LATEST:
         return _latest(work_dir)

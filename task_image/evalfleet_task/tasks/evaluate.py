@@ -41,5 +41,8 @@ class EvalTask(Task):
         result = tally.result()
         write_bytes(storage, result_file(pair), encode_document(result.document()))
 
+        outcomes = {name: number for name, number in result.scores[0].outcomes.items() if number}
+        self.state_collector.update_task_state(dataset=pair.dataset, extra=outcomes)
+        progress.problem = result.problem
         progress.end("finish")
         log.info("%s: %s", pair, result.problem or {score.metric: score.value for score in result.scores})

@@ -66,12 +66,15 @@ class InferTask(Task):
         log.info("%s: %d of %s are left to ask", pair.pair, len(requests), count(progress.total, "request"))
         failures = self._ask(pair, requests) if requests else []
         errors = [failure for failure in failures if failure.kind == "error"]
+        if errors:
+            progress.problem = (
+                f"{len(errors):,} of {count(progress.total, 'request')} failed ({errors[0].message})"
+            )
+        elif failures:
+            progress.problem = f"{count(len(failures), 'request')} rejected ({failures[0].message})"
         progress.end("failed" if errors else "finish")
         log.info("%s: %d of %s are answered", pair.pair, progress.done, count(progress.total, "request"))
-        if not errors:
-            return None
-        share = f"{len(errors):,} of {count(progress.total, 'request')}"
-        return f"{pair.dataset}: {share} failed ({errors[0].message})"
+        return f"{pair.dataset}: {progress.problem}" if errors else None
 
     def _ask(self, pair: PlannedPair, requests: Sequence[Request]) -> list[Failure]:
         storage, identity = self._experiment.storage, self._model.identity

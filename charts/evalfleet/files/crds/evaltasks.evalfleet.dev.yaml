@@ -505,6 +505,10 @@ spec:
                           type: object
                           additionalProperties:
                             x-kubernetes-int-or-string: true
+                        problem:
+                          maxLength: 1024
+                          type: string
+                          description: Why some rows have no answer, or it has no score.
                       required:
                       - name
                       type: object
@@ -521,6 +525,10 @@ spec:
                     maxLength: 1024
                     type: string
                     description: What keeps answers from coming, while the task copes.
+                  note:
+                    maxLength: 1024
+                    type: string
+                    description: What it is waiting for, where that is no fault.
                   usage:
                     description: What this attempt has asked of its model.
                     properties:

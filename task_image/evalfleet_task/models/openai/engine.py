@@ -19,6 +19,7 @@ from evalfleet_task.models.openai.protocol import Retry, read_refusal, read_succ
 from evalfleet_task.requests import Failure, Generated, GenerationRequest, Request
 
 _BEAT_SECONDS = 0.25
+_QUIET_SECONDS = 30
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
 _FORBIDDEN_BEFORE_STOPPING = 8
@@ -66,8 +67,12 @@ class ChatEngine:
 
     async def _beat(self) -> None:
         """A long answer and a hung endpoint look alike from here. timeoutSeconds tells them apart."""
+        began, limit = time.monotonic(), self._settings.timeout_seconds
+        note = f"no reply for over {_QUIET_SECONDS}s; timeoutSeconds lets a request take {limit:g}s"
         while True:
             self.pulse.steps += 1
+            quiet = time.monotonic() - max(began, self._last_contact) > _QUIET_SECONDS
+            self.pulse.note = note if quiet else None
             await asyncio.sleep(_BEAT_SECONDS)
 
     async def _work(self, session: aiohttp.ClientSession, queue: Iterator[Request], deliver: Deliver) -> None:

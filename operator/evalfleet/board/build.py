@@ -1,0 +1,128 @@
+"""From a run and its tasks to its board."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from evalfleet.board.rows import rows_of, state_of
+from evalfleet.board.time_left import seconds_left
+from evalfleet.board.view import Board, Row
+from evalfleet.controllers.run_decisions import schedule_from_report
+from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRun
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.work import Stage
+
+_STAGES: tuple[Stage, ...] = ("Plan", "Infer", "Eval", "Summarize")
+_STAGES_OF_MODE: dict[str, tuple[Stage, ...]] = {
+    "All": ("Infer", "Eval"),
+    "Infer": ("Infer",),
+    "Eval": ("Eval",),
+    "Summarize": (),
+}
+# With one of these, a run's message says something that none of its rows does.
+_RUN_REASONS = ("TaskRefused", "Cancelling", "Suspending", "Suspended")
+_OPERATOR_PATIENCE_SECONDS = 10
+
+
+class BoardMaker:
+    """For one run. It remembers the schedule, which is dear to work out and never changes."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._schedule: tuple[str, Schedule] | None = None
+
+    def board(self, run: EvalRun, tasks: Sequence[EvalTask], now: datetime) -> Board:
+        status = run.status
+        made = [task for task in tasks if _is_current(task, run)]
+        schedule = self._schedule_of(run, made)
+        # An Eval task is made only when its answers are there, and a suspended run has no open tasks.
+        existing = {_work(task) for task in made}
+        to_come = [task for task in schedule.tasks if _work(task) not in existing] if schedule else []
+        everything = sorted(
+            made + to_come, key=lambda task: (_STAGES.index(task.spec.stage), task.spec.position)
+        )
+        rows = _numbered([row for task in everything for row in rows_of(task, now)])
+        if schedule is None and not status.finished:
+            rows += _foreseen(run, rows)
+        began, ended = status.start_time, status.completion_time or now
+        return Board(
+            name=run.metadata.name,
+            namespace=run.metadata.namespace or None,
+            time=now,
+            phase=status.phase or "Pending",
+            over=status.finished and status.observed_generation == run.metadata.generation,
+            message=status.message,
+            notes=list(_notes(run, schedule, now)),
+            directory=status.directory,
+            seconds=round(max(0, (ended - began).total_seconds()), 1) if began else None,
+            seconds_left=seconds_left(everything, schedule.report.pairs) if schedule else None,
+            gpus_in_use=sum(task.status.gpus for task in tasks if task.status.phase == "Running"),
+            requests=status.requests,
+            tasks=Counter(state_of(task.status) for task in everything),
+            rows=rows,
+            scores=status.scores,
+        )
+
+    def _schedule_of(self, run: EvalRun, tasks: Sequence[EvalTask]) -> Schedule | None:
+        plans = (task for task in tasks if task.spec.stage == "Plan" and task.status.phase == "Succeeded")
+        plan = next(plans, None)
+        if plan is None or run.spec is None or run.status.launch is None:
+            return None
+        if self._schedule and self._schedule[0] == plan.metadata.uid:
+            return self._schedule[1]
+        # After an edit that the operator has not seen, the spec is no longer that of the plan.
+        if run.status.observed_generation == run.metadata.generation:
+            with suppress(InvalidInputError):
+                scheduler = Scheduler(run, run.spec, run.status.launch, self._site)
+                self._schedule = (plan.metadata.uid, schedule_from_report(scheduler, plan))
+                return self._schedule[1]
+        return None
+
+
+def _is_current(task: EvalTask, run: EvalRun) -> bool:
+    owner, launch = task.metadata.controller, run.status.launch
+    return bool(owner and launch and owner.uid == run.metadata.uid and task.spec.plan == launch.plan)
+
+
+def _work(task: EvalTask) -> tuple[str, int]:
+    return task.spec.stage, task.spec.position
+
+
+def _numbered(rows: list[Row]) -> list[Row]:
+    """A dataset that is cut over several tasks has rows #1, #2 and so on."""
+    total, seen = Counter(row.name for row in rows), Counter[str]()
+    for index, row in enumerate(rows):
+        if total[row.name] > 1:
+            seen[row.name] += 1
+            rows[index] = row.model_copy(update={"name": f"{row.name} #{seen[row.name]}"})
+    return rows
+
+
+def _foreseen(run: EvalRun, rows: Sequence[Row]) -> Iterator[Row]:
+    """Before there is a plan, the spec says what is to come."""
+    known = {(row.stage, row.model, row.dataset) for row in rows}
+    if run.spec is None:
+        return
+    pairs = [(model.name, dataset.name) for model in run.spec.models for dataset in run.spec.datasets]
+    wanted: list[tuple[Stage, str | None, str | None]] = [("Plan", None, None)]
+    wanted += [(stage, *pair) for stage in _STAGES_OF_MODE[run.spec.mode] for pair in pairs]
+    wanted.append(("Summarize", None, None))
+    for stage, model, dataset in wanted:
+        if (stage, model, dataset) not in known:
+            name = f"{stage} {model}/{dataset}" if model else stage
+            yield Row(name=name, stage=stage, model=model, dataset=dataset)
+
+
+def _notes(run: EvalRun, schedule: Schedule | None, now: datetime) -> Iterator[str]:
+    status, created = run.status, run.metadata.creation_timestamp
+    if run.metadata.deleting:
+        yield "the run is being deleted"
+    if status.phase is None and created and (now - created).total_seconds() > _OPERATOR_PATIENCE_SECONDS:
+        yield "no operator has taken up this run; check that evalfleet's is running"
+    if status.message and (status.phase == "Failed" or status.reason in _RUN_REASONS):
+        yield status.message
+    elif schedule:
+        yield from schedule.report.problems

@@ -1,0 +1,86 @@
+"""The words of the board. Whatever comes from a task, a file or a cluster is made harmless here."""
+
+from typing import NamedTuple
+
+from evalfleet.board.view import Board, Row
+from evalfleet_api.summary import format_table, score_table
+from evalfleet_api.text import clock_time, count, duration, one_line
+
+NOTHING = "NA"
+_LONGEST = 4000
+_TASK_STATES = ("failed", "dead", "stalled", "interrupted", "running", "waiting", "done")
+
+
+class Cells(NamedTuple):
+    """The seven columns."""
+
+    name: str
+    process: str
+    progress: str
+    time: str
+    status: str
+    log: str
+    extra: str
+
+
+HEADINGS = Cells("TASK NAME", "PROCESS", "PROGRESS", "TIME COST", "STATUS", "LOG PATH", "EXTENDED PARAMETERS")
+
+
+def safe(text: str | None) -> str:
+    return one_line(text, _LONGEST) if text else ""
+
+
+def cells(row: Row, bar: int) -> Cells:
+    return Cells(
+        name=safe(row.name),
+        process=safe(row.process),
+        progress=_progress(row, bar),
+        time=NOTHING if row.seconds is None else clock_time(row.seconds),
+        status=safe(row.status),
+        log=safe(row.log),
+        extra=safe(" ".join(f"{name}={value}" for name, value in row.extra.items())),
+    )
+
+
+def title(board: Board) -> list[str]:
+    name = f"{board.namespace}/{board.name}" if board.namespace else board.name
+    return [safe(text) for text in (f"{name}: {board.phase}", board.directory) if text]
+
+
+def totals(board: Board) -> list[list[str]]:
+    """Lines of phrases."""
+    work = []
+    if (requests := board.requests) and requests.total:
+        percent = 100 * requests.done // requests.total
+        work.append(f"{requests.done:,} of {count(requests.total, 'request')} ({percent}%)")
+        work += [f"{requests.reused:,} reused"] if requests.reused else []
+    if board.seconds is not None:
+        work.append(
+            f"took {clock_time(board.seconds)}" if board.over else f"{clock_time(board.seconds)} so far"
+        )
+    if not board.over:
+        left = board.seconds_left
+        work.append("time left unknown" if left is None else f"about {duration(left)} left")
+    tasks = [f"{board.tasks[state]:,} {state}" for state in _TASK_STATES if board.tasks.get(state)]
+    if tasks:
+        tasks[0] = f"{count(sum(board.tasks.values()), 'task')}: {tasks[0]}"
+    if not board.over:
+        tasks.append(f"{count(board.gpus_in_use, 'GPU')} in use")
+    return [line for line in (work, tasks) if line]
+
+
+def scores(board: Board) -> list[str]:
+    if not board.scores:
+        return []
+    return format_table([[safe(cell) for cell in row] for row in score_table(board.scores)]).split("\n")
+
+
+def _progress(row: Row, bar: int) -> str:
+    if row.done is None or row.total is None:
+        return NOTHING
+    filled = bar if row.done >= row.total else bar * row.done // row.total
+    return f"[{'#' * filled:{bar}}] {row.done}/{row.total}" + (f" {_rate(row.rate)} it/s" if row.rate else "")
+
+
+def _rate(rate: float) -> str:
+    return f"{rate:.0f}" if rate >= 100 else f"{rate:.1f}" if rate >= 1 else f"{rate:.2g}"

@@ -1,0 +1,43 @@
+"""The board as one plain table, with every row whole: for a pipe, and for `-o wide`."""
+
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from rich.cells import cell_len
+
+from evalfleet.board import cells
+from evalfleet.board.view import Board, Kind, Row
+
+_BAR = 10
+
+
+def plain_lines(boards: Sequence[Board], *, wide: bool = False) -> Iterator[str]:
+    """With several runs, the table begins with the run's name."""
+    for board in boards:
+        yield ", ".join(cells.title(board))
+        yield from (", ".join(phrases) for phrases in cells.totals(board))
+        yield from map(cells.safe, board.notes)
+        yield ""
+    several = len(boards) > 1
+    table = [[*["RUN"] * several, *cells.HEADINGS, *["ATTEMPT", "GPUS", "EVALTASK"] * wide, "REASON"]]
+    for board in boards:
+        run = cells.safe("/".join(filter(None, [board.namespace, board.name])))
+        for row in sorted(board.rows, key=lambda row: get_args(Kind).index(row.kind)):
+            fields = [*[run] * several, *cells.cells(row, _BAR), *(_more(row) if wide else [])]
+            table.append([*(field or cells.NOTHING for field in fields), cells.safe(row.reason)])
+    if len(table) > 1:
+        yield from _aligned(table)
+    for board in boards:
+        if scores := cells.scores(board):
+            yield from ["", *[f"{cells.safe(board.name)}:"] * several, *scores]
+
+
+def _more(row: Row) -> list[str]:
+    return [str(row.attempt or ""), str(row.gpus), cells.safe(row.task)]
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        yield "   ".join(padded).rstrip()

@@ -1,0 +1,113 @@
+"""A task's rows: what each of its datasets is at, and why it is not moving."""
+
+from datetime import datetime
+from typing import Any
+
+from evalfleet.board.view import Kind, Row
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+from evalfleet_api.states import DatasetState
+
+_WORKING = ("loading model", "inferencing", "evaluating")
+
+
+def state_of(status: EvalTaskStatus) -> str:
+    """A task's state, as the totals count it."""
+    if status.phase == "Running":
+        return "stalled" if status.stalled else "running"
+    if status.finished:
+        return "done" if status.phase == "Succeeded" else "failed"
+    return "waiting"
+
+
+def rows_of(task: EvalTask, now: datetime) -> list[Row]:
+    spec, status = task.spec, task.status
+    common: dict[str, Any] = {"stage": spec.stage, "model": spec.model, "gpus": spec.gpus}
+    if task.metadata.uid:
+        common |= {"task": task.metadata.name, "attempt": status.attempt}
+    own = _standing(status) | {"process": status.process}
+    if not spec.shards:
+        log = status.state.log if status.state else None
+        return [Row(name=spec.stage, seconds=_task_seconds(status, now), log=log, **common, **own)]
+
+    states = {state.name: state for state in status.state.datasets} if status.state else {}
+    in_hand = _in_hand(spec.datasets, states, status)
+    rows = []
+    for dataset in spec.datasets:
+        state = states.get(dataset)
+        fields = own | _counts(state)
+        if status.phase == "Succeeded" or (state and state.phase == "finish"):
+            problem = state.problem if state else None
+            word = "no score" if problem and spec.stage == "Eval" else "finish"
+            fields |= {"kind": "finished", "status": word, "reason": problem}
+        elif status.phase != "Running":
+            fields["rate"] = None
+        elif dataset == in_hand:
+            fields |= _working(state, status, now)
+        elif state and state.phase == "failed" and status.current_state:
+            fields |= {"kind": "trouble", "status": "failed", "reason": state.problem}
+        else:
+            fields |= {
+                "kind": "waiting",
+                "status": "not start",
+                "reason": None,
+                "process": None,
+                "rate": None,
+            }
+        rows.append(Row(name=f"{spec.stage} {spec.model}/{dataset}", dataset=dataset, **common, **fields))
+    return rows
+
+
+def _standing(status: EvalTaskStatus) -> dict[str, Any]:
+    kind, word, reason = _kind_word_and_reason(status)
+    if status.attempt > 1 and status.active:
+        reason = "; ".join(filter(None, [reason, f"on attempt {status.attempt}", status.last_error]))
+    return {"kind": kind, "status": word, "reason": reason}
+
+
+def _kind_word_and_reason(status: EvalTaskStatus) -> tuple[Kind, str, str | None]:
+    if status.phase == "Succeeded":
+        return "finished", "finish", None
+    if status.phase == "Failed" or status.reason == "Retrying":
+        otherwise = "failed" if status.finished else "retrying"
+        died = status.last_ending == "Died" and status.reason in ("Retrying", "RetriesExhausted")
+        return "trouble", "dead" if died else otherwise, status.message
+    if status.in_trouble:
+        return "trouble", "stalled" if status.stalled else "waiting", status.message
+    if status.phase == "Waiting":
+        return "waiting", "not start", status.message
+    if status.phase == "Queued":
+        return "running", "starting", None
+    state = status.current_state
+    word = "finishing" if status.message == "finish" else status.message or "starting"
+    return "running", word, (state.trouble or state.note) if state else None
+
+
+def _in_hand(datasets: list[str], states: dict[str, DatasetState], status: EvalTaskStatus) -> str:
+    """The dataset whose row speaks for a running task."""
+    phases = {name: states[name].phase if name in states else "not start" for name in datasets}
+    over = ("finish", "failed") if status.current_state else ("finish",)
+    working = (name for name, phase in phases.items() if phase in _WORKING)
+    return next(working, None) or next((name for name in datasets if phases[name] not in over), "")
+
+
+def _counts(state: DatasetState | None) -> dict[str, Any]:
+    if state is None:
+        return {}
+    fields = {"done": state.done, "total": state.total, "log": state.log, "extra": state.extra}
+    if state.phase == "not start":
+        return fields
+    return fields | {"rate": state.rate or None, "seconds": state.elapsed_seconds}
+
+
+def _working(state: DatasetState | None, status: EvalTaskStatus, now: datetime) -> dict[str, Any]:
+    if not (state and state.phase in _WORKING and status.current_state and status.state_time):
+        return {"seconds": _task_seconds(status, now), "rate": None}
+    # A state is written only when more than its clock has moved.
+    seconds = state.elapsed_seconds + max(0, (now - status.state_time).total_seconds())
+    return {"seconds": round(seconds, 1)} | ({"rate": None} if status.stalled else {})
+
+
+def _task_seconds(status: EvalTaskStatus, now: datetime) -> float | None:
+    if status.start_time is None:
+        return None
+    return round(max(0, ((status.completion_time or now) - status.start_time).total_seconds()), 1)

@@ -1,0 +1,78 @@
+"""What the board shows of a run. It is also `board.json` in an experiment, and the output of `-o json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from evalfleet_api.evalrun import RequestCounts
+from evalfleet_api.schema import Record
+from evalfleet_api.summary import Score
+from evalfleet_api.work import Stage
+
+# In the order in which rows are shown.
+Kind = Literal["trouble", "running", "waiting", "finished"]
+
+
+class Row(Record):
+    """One task's work on one dataset."""
+
+    name: str
+    # The EvalTask. None if it has not been made yet.
+    task: str | None = None
+    stage: Stage
+    model: str | None = None
+    dataset: str | None = None
+    kind: Kind = "waiting"
+    status: str = "not start"
+    reason: str | None = None
+    process: str | None = None
+    attempt: int | None = None
+    gpus: int = 0
+    done: int | None = None
+    total: int | None = None
+    rate: float | None = None
+    seconds: float | None = None
+    # From the experiment's directory.
+    log: str | None = None
+    extra: dict[str, int | str] = Field({})
+
+
+class Board(Record):
+    format_version: Literal[1] = 1
+    name: str
+    namespace: str | None = None
+    time: datetime
+    phase: str
+    # Nothing more will happen in this launch.
+    over: bool = False
+    message: str | None = None
+    # What is wrong with the run as a whole, which no row says.
+    notes: list[str] = Field([])
+    directory: str | None = None
+    seconds: float | None = None
+    seconds_left: float | None = None
+    gpus_in_use: int = 0
+    requests: RequestCounts | None = None
+    # How many tasks are in each state, with those that have not been made yet.
+    tasks: dict[str, int] = Field({})
+    rows: list[Row] = Field([])
+    scores: list[Score] = Field([])
+
+
+def abandoned(board: Board, status: Literal["interrupted", "dead"], why: str) -> Board:
+    """The board of a local run whose launcher has gone, and its tasks with it."""
+
+    def stop(row: Row) -> Row:
+        if row.kind == "waiting":
+            return row.model_copy(update={"reason": None})
+        if row.kind == "running" or row.status == "stalled":
+            return row.model_copy(update={"kind": "trouble", "status": status, "reason": None, "rate": None})
+        return row
+
+    tasks = {state: number for state, number in board.tasks.items() if state not in ("running", "stalled")}
+    if stopped := sum(board.tasks.values()) - sum(tasks.values()):
+        tasks[status] = stopped
+    changes = {"phase": status.capitalize(), "over": True, "message": why, "notes": [why], "tasks": tasks}
+    rows = [stop(row) for row in board.rows]
+    return board.model_copy(update=changes | {"rows": rows, "gpus_in_use": 0, "seconds_left": None})

@@ -1,0 +1,19 @@
+"""`evalfleet board`."""
+
+import argparse
+import sys
+
+from evalfleet.board.display import Display
+from evalfleet.board.watching import watch
+from evalfleet.cli import Exit
+from evalfleet.standalone.boards import find_directory, load_board
+
+
+def main(arguments: argparse.Namespace) -> Exit:
+    directory = find_directory(arguments.directory)
+    with Display(sys.stdout, arguments.output) as display:
+        if arguments.watch:
+            watch(lambda: [load_board(directory)], display, until_over=True)
+        else:
+            display.finish([load_board(directory)])
+    return Exit.COMPLETE

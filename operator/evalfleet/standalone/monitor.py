@@ -1,0 +1,65 @@
+"""The thread that makes a local run's board, shows it, and stores it for `evalfleet board`.
+
+It is a thread so that a terminal that blocks, or a slow disk, does not hold up the controllers.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evalfleet.board.build import BoardMaker
+from evalfleet.board.view import Board, abandoned
+from evalfleet.board.watching import pause_after
+from evalfleet.controllers.schedule import Site
+from evalfleet.standalone.boards import store_board
+from evalfleet.standalone.resources import MemoryResources
+
+
+class Monitor:
+    def __init__(self, resources: MemoryResources, site: Site, directory: Path) -> None:
+        self._resources = resources
+        self._maker = BoardMaker(site)
+        self._directory = directory
+
+    @contextmanager
+    def showing(self, show: Callable[[Board], None]) -> Iterator[None]:
+        stop = threading.Event()
+
+        def work() -> None:
+            pause = 0.05
+            while not stop.wait(pause):
+                began = time.thread_time()
+                board = self._board()
+                self._store(board)
+                # A closed terminal must not end the run.
+                with suppress(OSError):
+                    show(board)
+                pause = pause_after(began)
+
+        thread = threading.Thread(target=work, name="task state monitor", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def last_board(self) -> Board:
+        """For when the controllers and the tasks have stopped."""
+        board = self._board()
+        if not board.over:
+            board = abandoned(board, "interrupted", "the run was interrupted; what was answered is saved")
+        self._store(board)
+        return board
+
+    def _board(self) -> Board:
+        run, tasks = self._resources.current, self._resources.tasks(self._resources.key)
+        board = self._maker.board(run, tasks, datetime.now(UTC))
+        return board.model_copy(update={"directory": str(self._directory)})
+
+    def _store(self, board: Board) -> None:
+        with suppress(OSError):
+            store_board(self._directory, board)
