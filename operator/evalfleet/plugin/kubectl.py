@@ -1,0 +1,101 @@
+"""Calling kubectl, and putting its complaints in plain words."""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+from evalfleet_api import API_VERSION
+from evalfleet_api.errors import PermanentError
+
+Body = dict[str, Any]
+
+_FORBIDDEN = re.compile(r'User "(.*)" cannot (\w+) resource "(.*?)" in API group ".*?" (.*)')
+_NO_CRDS = "the server could not find the requested resource"
+
+
+class KubectlError(PermanentError):
+    pass
+
+
+class Call:
+    """A kubectl that is already under way."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        # A file, since a full pipe would stop kubectl while its output is awaited.
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
+        try:
+            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._errors)
+        except FileNotFoundError:
+            raise KubectlError("kubectl is not on PATH; install it") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._process.__exit__(None, None, None)
+        self._errors.close()
+
+    def stop(self) -> None:
+        self._process.kill()
+
+    def lines(self) -> Iterator[bytes]:
+        assert self._process.stdout is not None
+        yield from self._process.stdout
+        if self._process.wait():
+            self._errors.seek(0)
+            raise KubectlError(in_plain_words(self._errors.read(100_000).decode(errors="replace")))
+
+    def text(self) -> str:
+        return b"".join(self.lines()).decode(errors="replace")
+
+    def json(self) -> Body:
+        try:
+            body: Body = json.loads(self.text())
+        except ValueError:
+            raise KubectlError("the server's answer is not JSON; check that it is a Kubernetes") from None
+        return body
+
+
+class Kubectl:
+    def __init__(self, flags: Sequence[str]) -> None:
+        self._flags = list(flags)
+
+    def start(self, command: str, *arguments: str) -> Call:
+        return Call(["kubectl", command, *self._flags, *arguments])
+
+    def start_raw(self, path: str, **query: str) -> Call:
+        """kubectl passes this answer on unread, which for thousands of tasks is several times as fast."""
+        return self.start("get", f"--raw={path}?{urlencode(query)}")
+
+    def namespace(self) -> str:
+        """The context's."""
+        with self.start("config", "view", "--minify", "--output=jsonpath={..namespace}") as call:
+            try:
+                return call.text() or "default"
+            except KubectlError:
+                return "default"
+
+
+def path_of(plural: str, namespace: str | None) -> str:
+    root = "/api/v1" if plural == "pods" else f"/apis/{API_VERSION}"
+    return f"{root}/namespaces/{quote(namespace, safe='')}/{plural}" if namespace else f"{root}/{plural}"
+
+
+def in_plain_words(complaint: str) -> str:
+    if _NO_CRDS in complaint:
+        return "evalfleet's CRDs are not installed in this cluster; install its chart, or pass --context"
+    if match := _FORBIDDEN.search(complaint):
+        user, verb, resource, where = match.groups()
+        needs = (
+            "list on pods and get on pods/log"
+            if "pods" in resource
+            else "get, list and watch on evalruns and evaltasks"
+        )
+        return f"{user} may not {verb} {resource} {where}; ask the cluster's administrator for {needs}"
+    lines = [line for line in complaint.splitlines() if line.strip()]
+    return lines[-1].removeprefix("error: ") if lines else "kubectl failed, and did not say why"
