@@ -59,18 +59,20 @@ def rows_of(task: EvalTask, now: datetime) -> list[Row]:
 
 def _standing(status: EvalTaskStatus) -> dict[str, Any]:
     kind, word, reason = _kind_word_and_reason(status)
-    if status.attempt > 1 and status.active:
-        reason = "; ".join(filter(None, [reason, f"on attempt {status.attempt}", status.last_error]))
+    if status.attempt > 1 and not status.finished and status.reason != "Retrying":
+        current = f"on attempt {status.attempt}" if status.active else None
+        reason = "; ".join(filter(None, [reason, current, status.last_error]))
     return {"kind": kind, "status": word, "reason": reason}
 
 
 def _kind_word_and_reason(status: EvalTaskStatus) -> tuple[Kind, str, str | None]:
+    died = status.last_ending == "Died"
     if status.phase == "Succeeded":
         return "finished", "finish", None
-    if status.phase == "Failed" or status.reason == "Retrying":
-        otherwise = "failed" if status.finished else "retrying"
-        died = status.last_ending == "Died" and status.reason in ("Retrying", "RetriesExhausted")
-        return "trouble", "dead" if died else otherwise, status.message
+    if status.phase == "Failed":
+        return "trouble", "dead" if died and status.reason == "RetriesExhausted" else "failed", status.message
+    if status.phase == "Waiting" and status.attempt > 1:
+        return "trouble", "dead" if died else "retrying", status.message
     if status.in_trouble:
         return "trouble", "stalled" if status.stalled else "waiting", status.message
     if status.phase == "Waiting":
