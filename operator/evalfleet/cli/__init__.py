@@ -8,6 +8,7 @@ from enum import IntEnum
 from importlib import import_module
 from pathlib import Path
 
+from evalfleet.cli.values import address, positive_number
 from evalfleet_api import __version__
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import printable
@@ -77,6 +78,12 @@ def build_parser() -> argparse.ArgumentParser:
         default="table",
         help="with json, standard output holds the summary and nothing else",
     )
+    run.add_argument(
+        "--metrics-port",
+        type=address,
+        metavar="[HOST:]PORT",
+        help="serve Prometheus metrics at /metrics; the host is 127.0.0.1 by default",
+    )
 
     board = commands.add_parser(
         "board",
@@ -102,6 +109,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     operator.add_argument("--context", metavar="NAME", help="the kubeconfig's context to use")
     operator.add_argument("--health-port", type=int, metavar="PORT", help="serve /healthz and /readyz here")
+    operator.add_argument(
+        "--metrics-port",
+        type=address,
+        metavar="[HOST:]PORT",
+        help="serve Prometheus metrics at /metrics; by default on every address",
+    )
+    operator.add_argument(
+        "--progress-reads-per-second",
+        type=positive_number,
+        default=10,
+        metavar="N",
+        help="of all running tasks together; each read costs at most two status writes (default: 10)",
+    )
     operator.add_argument(
         "--log-level", choices=("debug", "info", "warning", "error"), default="info", help="default: info"
     )

@@ -6,6 +6,7 @@ import logging
 
 from evalfleet.cli import Exit
 from evalfleet.cluster.operator import Options, run_operator
+from evalfleet.metrics.server import listen
 from evalfleet.runners.jobs import TaskImage
 
 
@@ -17,6 +18,8 @@ def main(arguments: argparse.Namespace) -> Exit:
         kubeconfig=arguments.kubeconfig,
         context=arguments.context,
         health_port=arguments.health_port,
+        metrics_listener=listen(*arguments.metrics_port) if arguments.metrics_port else None,
+        progress_reads_per_second=arguments.progress_reads_per_second,
     )
     asyncio.run(run_operator(options))
     return Exit.COMPLETE

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalfleet.board.display import Display
 from evalfleet.board.view import Board
@@ -20,6 +21,9 @@ from evalfleet_api.evalrun import LATEST, EvalRunSpec
 from evalfleet_api.summary import format_table, score_table
 from evalfleet_api.text import printable
 from evalfleet_api.validation import parse
+
+if TYPE_CHECKING:
+    from evalfleet.metrics.local import Exporter
 
 _PROGRESS_SECONDS = 10
 
@@ -38,10 +42,12 @@ def main(arguments: argparse.Namespace) -> Exit:
         return Exit.COMPLETE
     if spec.suspend:
         raise InvalidInputError(f"{arguments.file}: spec.suspend is true, so nothing would run; remove it")
+    exporter = _exporter(*arguments.metrics_port) if arguments.metrics_port else None
+    measure = exporter.serving if exporter else None
     with Display(sys.stderr) as display:
         observer = _Progress(None if arguments.debug else display, asked_for=spec.experiment)
         echo = _say if arguments.debug else None
-        outcome = launch(name, spec, root=root, gpus=gpus, observer=observer, echo=echo)
+        outcome = launch(name, spec, root=root, gpus=gpus, observer=observer, echo=echo, measure=measure)
         if outcome.run.status.reason == "InvalidInput":
             raise InvalidInputError(f"{arguments.file}: {outcome.run.status.message}")
         if not arguments.debug:
@@ -49,7 +55,19 @@ def main(arguments: argparse.Namespace) -> Exit:
                 # The report that follows has these, and the scores go to standard output.
                 display.finish([outcome.board.model_copy(update={"notes": [], "scores": []})])
     _report(outcome, as_json=arguments.output == "json")
+    if exporter and outcome.run.status.finished:
+        sys.stdout.flush()
+        exporter.wait_for_last_scrape(_say)
     return Exit.COMPLETE if outcome.summary.complete else Exit.FAILED
+
+
+def _exporter(host: str | None, port: int) -> "Exporter":
+    # Here, so that a run without metrics does not wait for aiohttp to be imported.
+    from evalfleet.metrics.local import Exporter
+
+    exporter = Exporter(host, port)
+    _say(f"Metrics are at {exporter.url}")
+    return exporter
 
 
 def _with_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:

@@ -6,6 +6,7 @@ finalizers, and write several times for each change.
 
 import asyncio
 import logging
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,8 @@ from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.controllers.resources import run_key_of
 from evalfleet.controllers.schedule import Site
+from evalfleet.metrics.collector import Metrics
+from evalfleet.metrics.server import MetricsServer
 from evalfleet.runners.jobs import TaskImage
 from evalfleet.runners.kubernetes import KubernetesRunner
 from evalfleet_api.errors import PermanentError
@@ -38,6 +41,7 @@ class Options:
     kubeconfig: str | None = None
     context: str | None = None
     health_port: int | None = None
+    metrics_listener: socket.socket | None = None
     progress_reads_per_second: float = 10
 
 
@@ -53,6 +57,7 @@ async def run_operator(options: Options) -> None:
     async with Api(await load_configuration(options.kubeconfig, options.context)) as api:
         queue = WorkQueue()
         resources = ClusterResources(api, queue.add)
+        metrics = Metrics(resources, queue, resources.run_cache.all, component="operator")
 
         def job_changed(job: Body) -> None:
             if task := resources.task_cache.by_uid(_owner(job)):
@@ -76,11 +81,14 @@ async def run_operator(options: Options) -> None:
             await listed.wait()
             log.info("Watching EvalRuns in all namespaces; tasks run %s", options.image.name)
             runner = KubernetesRunner(api, jobs, pods, options.image, options.progress_reads_per_second)
-            await manager.serve(queue, resources, runner, Site("Kubernetes"))
+            await manager.serve(queue, metrics.resources, runner, Site("Kubernetes"))
 
         parts = [_watch(options, watched), _keep_listing(api, watched, listed), control()]
         if options.health_port is not None:
             parts.append(_serve_health(options.health_port, listed.is_set))
+        if options.metrics_listener is not None:
+            server = MetricsServer(options.metrics_listener, metrics.render, listed.is_set)
+            parts.append(_serve_metrics(server))
         await _until_one_ends([asyncio.create_task(part) for part in parts])
 
 
@@ -166,6 +174,11 @@ async def _keep_listing(api: Api, watched: list[_Watched], listed: asyncio.Event
         else:
             listed.set()
             await asyncio.sleep(_RELIST_SECONDS)
+
+
+async def _serve_metrics(server: MetricsServer) -> None:
+    async with server.serving():
+        await asyncio.Future()
 
 
 async def _serve_health(port: int, is_ready: Callable[[], bool]) -> None:

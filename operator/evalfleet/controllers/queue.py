@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
+from typing import Literal
 
 from evalfleet.controllers.resources import RunKey, StaleError
 
 # Returns the seconds after which it wants another pass, if no event asks for one sooner.
 Reconcile = Callable[[RunKey], Awaitable[float | None]]
+# A conflict is a write that was decided on a stale resource, which is no fault.
+PassResult = Literal["ok", "conflict", "error"]
 
 _LONGEST_BACKOFF_SECONDS = 30
 
@@ -24,6 +28,13 @@ class WorkQueue:
         self._busy: set[RunKey] = set()
         self._timers: dict[RunKey, asyncio.TimerHandle] = {}
         self._failures: Counter[RunKey] = Counter()
+        # Told of each pass: the run, the seconds that it took, and how it ended.
+        self.on_pass: Callable[[RunKey, float, PassResult], None] = lambda *_: None
+
+    @property
+    def depth(self) -> int:
+        """The runs that wait for a pass."""
+        return len(self._wanted)
 
     def add(self, key: RunKey) -> None:
         if key not in self._wanted:
@@ -58,15 +69,19 @@ class WorkQueue:
                 self._ready.put_nowait(key)
 
     async def _attempt(self, reconcile: Reconcile, key: RunKey) -> float | None:
+        began = time.monotonic()
         try:
             delay = await reconcile(key)
         except self._retried as error:
             self._failures[key] += 1
-            if isinstance(error, StaleError):
+            stale = isinstance(error, StaleError)
+            self.on_pass(key, time.monotonic() - began, "conflict" if stale else "error")
+            if stale:
                 log.debug("%s: %s", key, error)
             else:
                 log.warning("%s: %s", key, error, exc_info=not isinstance(error, OSError))
             return min(0.1 * 2.0 ** min(self._failures[key], 16), _LONGEST_BACKOFF_SECONDS)
+        self.on_pass(key, time.monotonic() - began, "ok")
         self._failures.pop(key, None)
         return delay
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Protocol
 from evalfleet.board.view import Board
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import RunKey, StaleError, run_key_of
+from evalfleet.controllers.resources import Resources, RunKey, StaleError, run_key_of
 from evalfleet.controllers.schedule import Site
 from evalfleet.runners.local import LocalRunner
 from evalfleet.standalone.monitor import Monitor
@@ -28,6 +29,9 @@ from evalfleet_task.store.experiment import TIME_FORMAT, Experiment, choose_expe
 from evalfleet_task.store.storage import open_storage
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+# Lasts as long as the controllers, and gives the resources that they are to write to.
+Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources]]
 
 
 class Observer(Protocol):
@@ -69,6 +73,7 @@ def launch(
     gpus: Sequence[str],
     observer: Observer,
     echo: Callable[[str], None] | None = None,
+    measure: Measure | None = None,
 ) -> Outcome:
     """Returns when the run has ended, or a signal has stopped it.
 
@@ -87,7 +92,7 @@ def launch(
 
     with own(directory):
         observer.began(directory, is_new=experiment.created_by == uid)
-        run, board = asyncio.run(_drive(run, root, directory, gpus, observer, echo))
+        run, board = asyncio.run(_drive(run, root, directory, gpus, observer, echo, measure))
         # A mistyped manifest should not leave a trail of empty experiments.
         if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():
             shutil.rmtree(directory, ignore_errors=True)
@@ -118,6 +123,7 @@ async def _drive(
     gpus: Sequence[str],
     observer: Observer,
     echo: Callable[[str], None] | None,
+    measure: Measure | None,
 ) -> tuple[EvalRun, Board]:
     # In one process there is no outage to wait out: an error would only come again.
     queue, over = WorkQueue(retried=StaleError), asyncio.Event()
@@ -142,7 +148,12 @@ async def _drive(
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, over.set)
     queue.add(resources.key)
-    controllers = asyncio.create_task(manager.serve(queue, resources, runner, site))
+
+    async def control() -> None:
+        async with measure(resources, queue) if measure else nullcontext(resources) as written:
+            await manager.serve(queue, written, runner, site)
+
+    controllers = asyncio.create_task(control())
     controllers.add_done_callback(lambda _: over.set())
     with monitor.showing(observer.show):
         try:
