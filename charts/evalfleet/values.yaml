@@ -19,6 +19,34 @@ imagePullSecrets: []
 # debug, info, warning or error.
 logLevel: info
 
+# How many running tasks have their progress read each second, in the whole cluster. A read fetches the end
+# of one pod's log, and writes at most two statuses. Changes of phase are not limited by this.
+progressReadsPerSecond: 10
+
+metrics:
+  # Serve /metrics, behind a Service. It asks for no credentials, and names every namespace's runs and scores.
+  enabled: true
+  port: 8080
+  # This and prometheusRule need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    # What your Prometheus selects by, as in {release: kube-prometheus-stack}.
+    labels: {}
+    interval: 30s
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # The share of a run's requests that may be given up or refused before it alerts.
+    maxErrorRatio: 0.05
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    # Where the sidecar looks. Default: the release's namespace.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"
+    annotations: {}
+
 crds:
   # Install and upgrade the CRDs with the chart. An uninstall leaves them, and so every run, in place.
   install: true

@@ -61,6 +61,8 @@ def test_values_reach_the_operator_pod(render):
         "image": {"repository": "registry.example:5000/operator", "tag": "v1", "pullPolicy": "Always"},
         "taskImage": {"repository": "registry.example:5000/task", "tag": "v2", "pullPolicy": "Never"},
         "logLevel": "debug",
+        "progressReadsPerSecond": 2.5,
+        "metrics": {"port": 9100},
         "resources": resources,
     }
 
@@ -78,6 +80,8 @@ def test_values_reach_the_operator_pod(render):
         "--task-image-pull-policy=Never",
         "--health-port=8081",
         "--log-level=debug",
+        "--progress-reads-per-second=2.5",
+        "--metrics-port=9100",
     ]
     assert container["resources"] == resources
     assert {key: pod[key] for key in placement} == placement
@@ -125,7 +129,52 @@ def test_the_crds_are_emitted_unchanged_and_outlive_an_uninstall(render):
 
 def test_the_crds_can_be_left_to_someone_else(render):
     kinds = sorted(item["kind"] for item in render({"crds": {"install": False}}))
-    assert kinds == ["ClusterRole", "ClusterRoleBinding", "Deployment", "ServiceAccount"]
+    assert kinds == ["ClusterRole", "ClusterRoleBinding", "Deployment", "Service", "ServiceAccount"]
+
+
+def test_the_service_monitor_leads_through_the_service_to_the_operators_port(render):
+    monitored = {"enabled": True, "labels": {"release": "stack", "shard": 1}, "interval": "15s"}
+    objects = render({"metrics": {"port": 9100, "serviceMonitor": monitored}})
+    (monitor,), (service,) = of_kind(objects, "ServiceMonitor"), of_kind(objects, "Service")
+    (deployment,), (container,) = of_kind(objects, "Deployment"), operator_pod(objects)["containers"]
+
+    assert monitor["metadata"]["labels"].items() >= {"release": "stack", "shard": "1"}.items()
+    assert monitor["metadata"]["namespace"] == service["metadata"]["namespace"] == "platform"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"] == [{"port": "metrics", "honorLabels": True, "interval": "15s"}]
+    assert service["spec"]["selector"] == deployment["spec"]["selector"]["matchLabels"]
+    assert service["spec"]["ports"] == [{"name": "metrics", "port": 9100, "targetPort": "metrics"}]
+    assert {"name": "metrics", "containerPort": 9100} in container["ports"]
+
+
+def test_the_dashboard_reaches_the_sidecar_unchanged(render):
+    dashboard = {"enabled": True, "namespace": "grafana", "annotations": {"grafana_folder": "Evals"}}
+    (config,) = of_kind(render({"metrics": {"dashboard": dashboard}}), "ConfigMap")
+
+    assert config["data"] == {"evalfleet.json": (CHART / "files" / "dashboard.json").read_text()}
+    assert config["metadata"]["namespace"] == "grafana"
+    assert config["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert config["metadata"]["annotations"] == {"grafana_folder": "Evals"}
+
+
+def test_the_rules_take_their_labels_and_threshold_from_the_values(render):
+    values = {"enabled": True, "labels": {"release": "stack"}, "maxErrorRatio": 0.25}
+    (rule,) = of_kind(render({"metrics": {"prometheusRule": values}}), "PrometheusRule")
+    (group,) = rule["spec"]["groups"]
+
+    assert rule["metadata"]["labels"]["release"] == "stack"
+    assert [item["alert"] for item in group["rules"] if "> 0.25" in item["expr"]] == [
+        "EvalfleetHighErrorRate"
+    ]
+
+
+def test_metrics_can_be_switched_off_unless_something_needs_them(render):
+    objects = render({"metrics": {"enabled": False}})
+
+    assert of_kind(objects, "Service") == []
+    assert "metrics" not in json.dumps(operator_pod(objects))
+    with pytest.raises(AssertionError, match=r"need metrics\.enabled"):
+        render({"metrics": {"enabled": False, "prometheusRule": {"enabled": True}}})
 
 
 def test_a_restricted_namespace_admits_the_operator_pod(render, space):

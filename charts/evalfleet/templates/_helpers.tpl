@@ -16,6 +16,15 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
+{{/* Takes (list $ labels). Those given win over the chart's, and `--set` makes numbers of some. */}}
+{{- define "evalfleet.labelsWith" -}}
+{{- $labels := include "evalfleet.labels" (index . 0) | fromYaml -}}
+{{- range $name, $value := index . 1 -}}
+{{- $_ := set $labels $name (toString $value) -}}
+{{- end -}}
+{{ toYaml $labels }}
+{{- end -}}
+
 {{/* Takes (list $ image). A values file's all-digit tag arrives as a float, which would print as 2.0261201e+07. */}}
 {{- define "evalfleet.image" -}}
 {{- $image := index . 1 -}}

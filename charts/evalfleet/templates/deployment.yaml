@@ -34,9 +34,17 @@ spec:
             - --task-image-pull-policy={{ .Values.taskImage.pullPolicy }}
             - --health-port=8081
             - --log-level={{ .Values.logLevel }}
+            - --progress-reads-per-second={{ .Values.progressReadsPerSecond }}
+            {{- if .Values.metrics.enabled }}
+            - --metrics-port={{ .Values.metrics.port }}
+            {{- end }}
           ports:
             - name: health
               containerPort: 8081
+            {{- if .Values.metrics.enabled }}
+            - name: metrics
+              containerPort: {{ .Values.metrics.port }}
+            {{- end }}
           # Patient, since tasks that fill the node's cores must not get the operator restarted.
           startupProbe:
             httpGet: {path: /healthz, port: health}

@@ -1,0 +1,248 @@
+"""The Grafana dashboard. Grafana's SDK, which builds it, is a dependency of development only."""
+
+import json
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal
+
+from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as options
+from grafana_foundation_sdk.models import dashboard as models
+
+_SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
+_RUN = '{namespace="$namespace", run="$run"}'
+_SCORED = '{namespace="$namespace", model=~"$model", dataset=~"$dataset"}'
+_SCORE = "model, dataset, dataset_version, metric"
+_SCORE_LEGEND = "{{model}} on {{dataset}} ({{dataset_version}}): {{metric}}"
+_TOKENS = "suffix: tokens/s"
+_WINDOW = "[$__rate_interval]"
+# Progress arrives in steps, which over a shorter time would make the estimate jump.
+_STEADY = "[5m]"
+
+
+@dataclass(frozen=True)
+class _Panel:
+    # An alarm is a number that is red unless it is zero, and a word shows its series' legend.
+    kind: Literal["number", "alarm", "word", "lines", "stack", "bars"]
+    title: str
+    unit: str
+    # Legend, then expression.
+    queries: dict[str, str]
+    description: str
+    # Of 24 columns.
+    width: int = 4
+
+
+def _rate(metric: str, by: str) -> dict[str, str]:
+    return {f"{{{{{by}}}}}": f"sum by ({by}) (rate({metric}{_WINDOW}))"}
+
+
+def _quantiles(histogram: str, window: str) -> dict[str, str]:
+    buckets = f"sum by (le) (rate({histogram}_bucket{window}))"
+    return {f"p{share}": f"histogram_quantile(0.{share}, {buckets})" for share in (50, 95)}
+
+
+def _of_run(name: str) -> str:
+    """`max`, since two operator pods' series may overlap around a restart."""
+    return f"max(evalfleet_run_{name}{_RUN})"
+
+
+def _fleet() -> list[_Panel]:
+    live = 'sum(evalfleet_runs{phase!~"Succeeded|Failed|Suspended"})'
+    running, queued = (
+        f'sum(evalfleet_tasks{{phase=~"{phases}"}})' for phases in ("Running", "Waiting|Queued")
+    )
+    failed = 'sum(evalfleet_runs{phase="Failed"})'
+    samples = "max by (namespace, run) (evalfleet_run_samples_{})"
+    progress = (
+        f"{samples.format('done')} / ({samples.format('planned')} > 0) "
+        "unless on (namespace, run) evalfleet_run_completion_timestamp_seconds"
+    )
+    mishaps = {
+        "retry: {{cause}}": f"sum by (cause) (increase(evalfleet_task_retries_total{_WINDOW}))",
+        "stall": f"sum(increase(evalfleet_task_stalls_total{_WINDOW}))",
+    }
+    return [
+        _Panel("number", "Live runs", "none", {"runs": live}, "Runs that are not over or suspended."),
+        _Panel("number", "Running tasks", "none", {"tasks": running}, "Tasks with a process."),
+        _Panel("number", "Waiting tasks", "none", {"tasks": queued}, "For a worker, GPUs or the scheduler."),
+        _Panel("number", "GPUs in use", "none", {"GPUs": "sum(evalfleet_gpus)"}, "Held by running tasks."),
+        _Panel("alarm", "Stalled tasks", "none", {"tasks": "sum(evalfleet_stalled_tasks)"},
+               "Alive, and making no progress. `kubectl board -A` says which."),
+        _Panel("alarm", "Failed runs", "none", {"runs": failed}, "Until they are deleted or run again."),
+        _Panel("bars", "Progress of unfinished runs", "percentunit", {"{{namespace}}/{{run}}": progress},
+               "Answers stored, of those needed.", 8),
+        _Panel("stack", "Runs by phase", "none", {"{{phase}}": "sum by (phase) (evalfleet_runs)"},
+               "Every run that exists.", 8),
+        _Panel("stack", "Tasks by phase", "none", {"{{phase}}": "sum by (phase) (evalfleet_tasks)"},
+               "Planned tasks are made when their inputs exist.", 8),
+        _Panel("stack", "Requests", "reqps", _rate("evalfleet_requests_total", "outcome"),
+               "A request that is resent counts once for each time that it was sent.", 6),
+        _Panel("lines", "Tokens", _TOKENS, _rate("evalfleet_tokens_total", "kind"),
+               "Of answered requests.", 6),
+        _Panel("lines", "Retries and stalls", "none", mishaps, "Of tasks, in each interval.", 6),
+        _Panel("lines", "Queue time", "s", _quantiles("evalfleet_task_queue_duration_seconds", "[15m]"),
+               "From when an attempt could start until it ran, over the last 15 minutes.", 6),
+    ]  # fmt: skip
+
+
+def _run() -> list[_Panel]:
+    done, planned = _of_run("samples_done"), _of_run("samples_planned")
+    speed = f'sum(rate(evalfleet_run_requests_total{_RUN[:-1]}, outcome="answered"}}{_STEADY}))'
+    left = f"({planned} - {done} > 0) / ({speed} > 0)"
+    hours = f"sum(increase(evalfleet_run_gpu_seconds_total{_RUN}[$__range])) / 3600"
+    samples = {"needed": planned, "done": done, "reused": _of_run("samples_reused")}
+    tasks = {"{{phase}}": f"max by (phase) (evalfleet_run_tasks{_RUN})"}
+    return [
+        _Panel("word", "Phase", "none", {"{{phase}}": f"max by (phase) (evalfleet_run_phase{_RUN}) == 1"},
+               "`kubectl board RUN` says why."),
+        _Panel("number", "Progress", "percentunit", {"done": f"{done} / ({planned} > 0)"},
+               "Answers stored, of those needed."),
+        _Panel("number", "Time left", "s", {"left": left}, "For inference, at the last five minutes' speed."),
+        _Panel("number", "Run's GPUs", "none", {"GPUs": _of_run("gpus")}, "Held by its running tasks."),
+        _Panel("number", "GPU-hours", "none", {"hours": hours}, "Within the dashboard's time range."),
+        _Panel("alarm", "Run's stalled tasks", "none", {"tasks": _of_run("stalled_tasks")},
+               "Alive, and making no progress."),
+        _Panel("lines", "Samples", "none", samples, "Those done include the reused.", 6),
+        _Panel("stack", "Run's tasks", "none", tasks, "Of its current plan.", 6),
+        _Panel("stack", "Run's requests", "reqps", _rate(f"evalfleet_run_requests_total{_RUN}", "outcome"),
+               "A request that is resent counts once for each time that it was sent.", 6),
+        _Panel("lines", "Run's tokens", _TOKENS, _rate(f"evalfleet_run_tokens_total{_RUN}", "kind"),
+               "Of answered requests.", 6),
+    ]  # fmt: skip
+
+
+def _scores() -> list[_Panel]:
+    scores = f"max by (namespace, run, {_SCORE}) (evalfleet_run_score{_SCORED})"
+    ended = "max by (namespace, run) (evalfleet_run_completion_timestamp_seconds)"
+    newest = f"topk by ({_SCORE}) (1, 0 * {scores} + on (namespace, run) group_left {ended})"
+    latest = f"max by ({_SCORE}) ({scores} and {newest})"
+    own = f"max by ({_SCORE}) (evalfleet_run_score{_RUN})"
+    return [
+        _Panel("lines", "Scores over time", "none", {_SCORE_LEGEND: latest},
+               "Of the namespace's run that had ended last. A changed dataset begins a new line.", 16),
+        _Panel("bars", "Run's scores", "none", {_SCORE_LEGEND: own},
+               "A score is withheld while any row lacks an answer.", 8),
+    ]  # fmt: skip
+
+
+def _controller() -> list[_Panel]:
+    durations = _quantiles("evalfleet_controller_pass_duration_seconds", _WINDOW)
+    backlog = {
+        "waiting for a pass": "sum(evalfleet_controller_queue_depth)",
+        "runs without series": "sum(evalfleet_omitted_runs)",
+        "scores without series": "sum(evalfleet_omitted_scores)",
+    }
+    return [
+        _Panel("stack", "Passes", "ops", _rate("evalfleet_controller_passes_total", "result"),
+               "A conflict is tried again and is no fault. Errors are in the operator's log.", 6),
+        _Panel("lines", "Time of a pass", "s", durations, "One pass of both controllers over one run.", 6),
+        _Panel("stack", "Status writes", "wps", _rate("evalfleet_status_writes_total", "change"),
+               "Those of progress are at most twice progressReadsPerSecond.", 6),
+        _Panel("lines", "Queue and caps", "none", backlog,
+               "Runs that wait for the controllers, and what the caps on series leave out.", 6),
+    ]  # fmt: skip
+
+
+def dashboard_files() -> dict[str, str]:
+    board = (
+        dashboard.Dashboard("evalfleet")
+        .uid("evalfleet")
+        .description("Generated by `make generate` in evalfleet's repository.")
+        .tags(["evalfleet"])
+        .time("now-6h", "now")
+        .refresh("30s")
+        .tooltip(models.DashboardCursorSync.CROSSHAIR)
+        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(_variable("namespace", "evalfleet_run_phase"))
+        .with_variable(_variable("run", 'evalfleet_run_phase{namespace="$namespace"}'))
+    )
+    for label in ("model", "dataset"):
+        variable = _variable(label, 'evalfleet_run_score{namespace="$namespace"}')
+        everything = models.VariableOption(text="All", value="$__all")
+        board.with_variable(variable.multi(True).include_all(True).all_value(".*").current(everything))
+    ids = count(1)
+    rows = {"Fleet": _fleet(), "Run $run": _run(), "Scores": _scores(), "Controller": _controller()}
+    for title, panels in rows.items():
+        board.with_row(dashboard.Row(title).id(next(ids)))
+        for panel in panels:
+            board.with_panel(_build(panel).id(next(ids)))
+    text = json.dumps(board.build(), cls=JSONEncoder, indent=2, sort_keys=True)
+    return {"charts/evalfleet/files/dashboard.json": text + "\n"}
+
+
+def _variable(label: str, series: str) -> dashboard.QueryVariable:
+    query = f"label_values({series}, {label})"
+    return (
+        dashboard.QueryVariable(label)
+        .label(label.capitalize())
+        .datasource(_SOURCE)
+        .query(query)
+        .definition(query)
+        .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(models.VariableSort.ALPHABETICAL_ASC)
+    )
+
+
+def _build(panel: _Panel) -> stat.Panel | bargauge.Panel | timeseries.Panel:
+    graph = panel.kind in ("lines", "stack")
+    built = _graph(panel) if graph else _bars(panel) if panel.kind == "bars" else _stat(panel)
+    built.title(panel.title).description(panel.description).datasource(_SOURCE).unit(panel.unit)
+    built.span(panel.width).height(4 if isinstance(built, stat.Panel) else 8)
+    for letter, (legend, expression) in zip("ABCDEF", panel.queries.items(), strict=False):
+        query = prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend)
+        # A range query would go on showing the last value of a series that has gone.
+        built.with_target(query.range() if graph else query.instant())
+    return built
+
+
+def _graph(panel: _Panel) -> timeseries.Panel:
+    legend = (
+        common.VizLegendOptions()
+        .show_legend(True)
+        .display_mode(options.LegendDisplayMode.LIST)
+        .placement(options.LegendPlacement.BOTTOM)
+    )
+    graph = timeseries.Panel().min(0).legend(legend)
+    graph.tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
+    if panel.kind == "stack":
+        graph.fill_opacity(40).stacking(common.StackingConfig().mode(options.StackingMode.NORMAL))
+    return graph
+
+
+def _bars(panel: _Panel) -> bargauge.Panel:
+    (legend,) = panel.queries
+    return (
+        bargauge.Panel()
+        .orientation(options.VizOrientation.HORIZONTAL)
+        .display_mode(options.BarGaugeDisplayMode.BASIC)
+        .reduce_options(_last())
+        .thresholds(_colours("blue"))
+        # Or a bar that is alone has no name.
+        .display_name(legend.replace("{{", "${__field.labels.").replace("}}", "}"))
+        .min(0)
+        .max(1 if panel.unit == "percentunit" else 100)
+    )
+
+
+def _stat(panel: _Panel) -> stat.Panel:
+    text = options.BigValueTextMode.NAME if panel.kind == "word" else options.BigValueTextMode.VALUE
+    return (
+        stat.Panel()
+        .graph_mode(options.BigValueGraphMode.NONE)
+        .text_mode(text)
+        .reduce_options(_last())
+        .no_value("-")
+        .thresholds(_colours("green", from_one="red") if panel.kind == "alarm" else _colours("text"))
+    )
+
+
+def _last() -> common.ReduceDataOptions:
+    return common.ReduceDataOptions().calcs(["lastNotNull"])
+
+
+def _colours(base: str, from_one: str | None = None) -> dashboard.ThresholdsConfig:
+    """Grafana's own thresholds turn anything over 80 red."""
+    steps = [models.Threshold(color=base), *([models.Threshold(1, from_one)] if from_one else [])]
+    return dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
