@@ -100,4 +100,4 @@ class EvalTask(Record):
     kind: Literal["EvalTask"] = "EvalTask"
     metadata: Metadata
     spec: EvalTaskSpec
-    status: EvalTaskStatus = EvalTaskStatus()
+    status: EvalTaskStatus = Field(default_factory=EvalTaskStatus)

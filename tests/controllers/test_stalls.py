@@ -44,6 +44,15 @@ async def test_a_stall_that_passes_is_forgotten():
     assert (await world.tell(task, after=800, steps=2)).status.attempt == 1
 
 
+async def test_a_stall_outlasts_a_restart_of_the_controller_and_is_timed_anew():
+    world, task = await running()
+    await world.tell(task, after=800, steps=1)
+    world.restart()
+    for after in (0, 10, 800):
+        assert (await world.tell(task, after=after, steps=1)).status.stalled
+    assert (await world.tell(task, after=90, steps=1)).status.attempt == 2
+
+
 async def test_one_long_answer_is_no_stall():
     world, task = await running(stallTimeoutSeconds=5)
     for steps in range(2, 6):

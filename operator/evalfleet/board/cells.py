@@ -8,6 +8,7 @@ from evalfleet_api.text import clock_time, count, duration, one_line
 
 NOTHING = "NA"
 _LONGEST = 4000
+_FIRST_EXTRAS = ("POST", "RECV", "FINISH", "FAIL")
 _TASK_STATES = ("failed", "dead", "stalled", "interrupted", "running", "waiting", "done")
 
 
@@ -38,7 +39,7 @@ def cells(row: Row, bar: int) -> Cells:
         time=NOTHING if row.seconds is None else clock_time(row.seconds),
         status=safe(row.status),
         log=safe(row.log),
-        extra=safe(" ".join(f"{name}={value}" for name, value in row.extra.items())),
+        extra=safe(" ".join(f"{name}={row.extra[name]}" for name in sorted(row.extra, key=_place))),
     )
 
 
@@ -84,3 +85,8 @@ def _progress(row: Row, bar: int) -> str:
 
 def _rate(rate: float) -> str:
     return f"{rate:.0f}" if rate >= 100 else f"{rate:.1f}" if rate >= 1 else f"{rate:.2g}"
+
+
+def _place(extra: str) -> int:
+    """The API server sorts a dictionary's keys, so the order of a request's life is put back here."""
+    return _FIRST_EXTRAS.index(extra) if extra in _FIRST_EXTRAS else len(_FIRST_EXTRAS)

@@ -24,6 +24,8 @@ class Vitals:
     done: int
     # Since when the task has had trouble, and answered nothing.
     trouble_since: float
+    # Whether it has been seen to get anywhere.
+    has_moved: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,13 @@ def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
     if before is None:
         return Vitals(pulse, now, done, now)
     stuck = state is not None and state.trouble is not None and done == before.done
+    still = pulse == before.pulse
     return Vitals(
-        pulse,
-        before.pulse_since if pulse == before.pulse else now,
-        done,
-        before.trouble_since if stuck else now,
+        pulse=pulse,
+        pulse_since=before.pulse_since if still else now,
+        done=done,
+        trouble_since=before.trouble_since if stuck else now,
+        has_moved=before.has_moved or not (still or stuck),
     )
 
 

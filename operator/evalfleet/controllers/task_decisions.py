@@ -92,7 +92,8 @@ class Capacity:
 
     def obstacle(self, task: EvalTask) -> Wait | None:
         runner = task.spec.runner
-        for pool, size in runner.worker_pools.items():
+        # A model's pool is never larger than the run's, which is then the one to raise.
+        for pool, size in sorted(runner.worker_pools.items(), key=lambda item: item[0].startswith("model ")):
             if self._workers[pool] >= size:
                 limit = "its concurrency allows" if pool.startswith("model ") else "maxNumWorkers allows"
                 return Wait(

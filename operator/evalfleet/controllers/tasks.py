@@ -110,6 +110,9 @@ class TaskController:
         vitals = stalls.examine(followed[attempt.name].vitals, output, now)
         followed[attempt.name] = replace(followed[attempt.name], vitals=vitals)
         stall = stalls.diagnose(vitals, output, now, task.spec.runner.stall_timeout_seconds)
+        if stall is None and task.status.stalled and not vitals.has_moved:
+            # It was found stalled before a restart, and nothing says otherwise.
+            return
         if stall and stall.overdue:
             # First, or a controller that dies in between would leave a hung job on its GPUs for ever.
             await self._runner.cancel(attempt)

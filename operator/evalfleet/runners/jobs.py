@@ -138,7 +138,9 @@ def newest(pods: Sequence[Body]) -> Body | None:
 def in_plain_words(reason: str, message: str) -> str:
     """Why Kubernetes does not start a pod."""
     found = (words for pattern, words in _PLAIN_WORDS.items() if re.search(pattern, f"{reason} {message}"))
-    return one_line(": ".join([*islice(found, 1), message]), 700)
+    # The scheduler goes on to say why preempting would not help, which doubles the length.
+    cause = re.split(r" (?:no new claims to deallocate, )?preemption: ", message)[0]
+    return one_line(": ".join([*islice(found, 1), cause]), 700)
 
 
 def _observe_pod(pod: Body, now: datetime) -> Observation:
