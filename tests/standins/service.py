@@ -91,10 +91,14 @@ class Service:
     def new_id(self, name):
         if self.kind == "rjob":
             return name
-        letters = os.urandom(8).hex()
+        # Counted, since five random characters collide among a few hundred jobs.
+        counter = self._open("count", os.O_APPEND)
+        os.write(counter, b".")
+        number = os.lseek(counter, 0, os.SEEK_CUR)
+        os.close(counter)
         if self.kind == "dlc":
-            return f"dlc{letters[:13]}"
-        return f"t-{time.strftime('%Y%m%d%H%M%S')}-{letters[:5]}"
+            return f"dlc{os.urandom(4).hex()}{number:05x}"
+        return f"t-{time.strftime('%Y%m%d%H%M%S')}-{number:05x}"
 
     def add(self, name, state, **fields):
         job_id = self.new_id(name)

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import shlex
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,9 +29,10 @@ class StandIn:
         self.kind, self.folder = kind, Path(folder).absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self._service = service.Service(kind, self.folder)
+        self.executable = self._launcher()
         # To lay over os.environ.
         self.env = {
-            "PATH": f"{EXECUTABLES}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{self.executable.parent}{os.pathsep}{os.environ['PATH']}",
             "STANDIN_STATE": str(self.folder),
         }
         # The least that a manifest's `runner.<kind>` holds.
@@ -101,6 +104,15 @@ class StandIn:
         except BlockingIOError:
             return False
         return True
+
+    def _launcher(self) -> Path:
+        """With this Python: a version manager's python3 takes several times as long to start."""
+        launcher = self.folder / "bin" / self.kind
+        launcher.parent.mkdir(exist_ok=True)
+        command = shlex.join([sys.executable, "-ES", str(EXECUTABLES / self.kind)])
+        launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        launcher.chmod(0o755)
+        return launcher
 
     def _settings(self) -> dict[str, Any]:
         image = "images.example/evalfleet:1"
