@@ -500,17 +500,357 @@ spec:
               runner:
                 description: Where tasks run, and how many at once.
                 properties:
+                  local:
+                    description: For the Local runner.
+                    properties:
+                      maxWorkersPerGPU:
+                        maximum: 64
+                        minimum: 1
+                        type: integer
+                        description: 'How many tasks may share a GPU. Default: 1.'
+                    type: object
+                  slurm:
+                    description: For the Slurm runner. What is not set is left to Slurm.
+                    properties:
+                      pythonEnvPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'A virtual environment with evalfleet, as the job sees it. Default: the submitter''s
+                          own Python.'
+                      bashrcPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A file that the job sources first.
+                      condaEnvName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A conda environment, in place of pythonEnvPath.
+                      hfOffline:
+                        type: boolean
+                        description: Use only what is in the Hugging Face cache.
+                      extraEnvs:
+                        items:
+                          maxLength: 4096
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                          type: string
+                        maxItems: 128
+                        type: array
+                        description: More variables, each as NAME=value. Nothing in them is expanded.
+                      partition:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As for sbatch.
+                      quotatype:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: For the sites whose sbatch has --quotatype.
+                      qos:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As for sbatch.
+                      account:
+                        x-kubernetes-int-or-string: true
+                        description: As for sbatch.
+                      time:
+                        x-kubernetes-int-or-string: true
+                        description: A job's time limit, such as 90 or "1-12:00:00". The next job goes on from there.
+                      cpus:
+                        maximum: 4096
+                        minimum: 1
+                        type: integer
+                        description: CPUs for each task.
+                      memory:
+                        x-kubernetes-int-or-string: true
+                        description: Memory for each task, such as 64G.
+                      extraArgs:
+                        items:
+                          maxLength: 4096
+                          pattern: ^[^\x00]*$
+                          type: string
+                        maxItems: 64
+                        type: array
+                        description: More options for sbatch, each as --name=value.
+                    type: object
+                  dlc:
+                    description: For Alibaba Cloud's PAI-DLC. It needs workspaceId and workerImage.
+                    properties:
+                      pythonEnvPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'A virtual environment with evalfleet, as the job sees it. Default: the submitter''s
+                          own Python.'
+                      bashrcPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A file that the job sources first.
+                      condaEnvName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A conda environment, in place of pythonEnvPath.
+                      hfOffline:
+                        type: boolean
+                        description: Use only what is in the Hugging Face cache.
+                      extraEnvs:
+                        items:
+                          maxLength: 4096
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                          type: string
+                        maxItems: 128
+                        type: array
+                        description: More variables, each as NAME=value. Nothing in them is expanded.
+                      workspaceId:
+                        x-kubernetes-int-or-string: true
+                        description: The workspace.
+                      resourceId:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'The resource quota. Default: public resources.'
+                      workerImage:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: The job's image.
+                      dlcConfigPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: The dlc command's file of credentials.
+                      dataSources:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        maxItems: 64
+                        type: array
+                        description: The ids of datasets to mount.
+                      priority:
+                        maximum: 9
+                        minimum: 1
+                        type: integer
+                        description: 9 is the highest.
+                      preemptible:
+                        type: boolean
+                        description: Whether jobs of a higher priority may stop it.
+                      workerCpu:
+                        minimum: 1
+                        type: integer
+                        description: 'Default: 8 for each GPU, and at least 12.'
+                      workerMemory:
+                        minimum: 1
+                        type: integer
+                        description: 'In GiB. Default: 128 for each GPU, and at least 192.'
+                    type: object
+                  volc:
+                    description: For Volcano Engine's ML Platform. It needs queueName and volcanoConfigPath.
+                    properties:
+                      pythonEnvPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'A virtual environment with evalfleet, as the job sees it. Default: the submitter''s
+                          own Python.'
+                      bashrcPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A file that the job sources first.
+                      condaEnvName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A conda environment, in place of pythonEnvPath.
+                      hfOffline:
+                        type: boolean
+                        description: Use only what is in the Hugging Face cache.
+                      extraEnvs:
+                        items:
+                          maxLength: 4096
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                          type: string
+                        maxItems: 128
+                        type: array
+                        description: More variables, each as NAME=value. Nothing in them is expanded.
+                      queueName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: The resource queue.
+                      volcanoConfigPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A task's YAML, with a role named worker. That role's Flavor is set for each
+                          job.
+                      preemptible:
+                        type: boolean
+                        description: Whether the job may be preempted.
+                      priority:
+                        maximum: 9
+                        minimum: 1
+                        type: integer
+                        description: 9 is the highest.
+                      flavors:
+                        items:
+                          description: A machine type of VOLC.
+                          properties:
+                            gpus:
+                              description: The GPUs that it has.
+                              minimum: 0
+                              type: integer
+                            flavor:
+                              description: Its name.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                          required:
+                          - gpus
+                          - flavor
+                          type: object
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                        description: 'A job gets the smallest that has its GPUs. Default: ml.r3i.2xlarge, and ml.pni2l
+                          types.'
+                    type: object
+                  rjob:
+                    description: For a cluster that is scheduled by rjob.
+                    properties:
+                      pythonEnvPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'A virtual environment with evalfleet, as the job sees it. Default: the submitter''s
+                          own Python.'
+                      bashrcPath:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A file that the job sources first.
+                      condaEnvName:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: A conda environment, in place of pythonEnvPath.
+                      hfOffline:
+                        type: boolean
+                        description: Use only what is in the Hugging Face cache.
+                      extraEnvs:
+                        items:
+                          maxLength: 4096
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                          type: string
+                        maxItems: 128
+                        type: array
+                        description: More variables, each as NAME=value. Nothing in them is expanded.
+                      taskId:
+                        x-kubernetes-int-or-string: true
+                        description: A word for the jobs' names.
+                      image:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: The job's image.
+                      mount:
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: 'What to mount: one, or a list.'
+                      env:
+                        maxProperties: 128
+                        type: object
+                        description: More variables, by name.
+                        additionalProperties:
+                          maxLength: 4096
+                          pattern: ^[^\x00]*$
+                          type: string
+                      chargedGroup:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As for rjob submit.
+                      privateMachine:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: As for rjob submit.
+                      replicas:
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                        description: As for rjob submit. The first runs the task, and the others end.
+                      hostNetwork:
+                        type: boolean
+                        description: As for rjob submit.
+                      extraArgs:
+                        items:
+                          maxLength: 4096
+                          pattern: ^[^\x00]*$
+                          type: string
+                        maxItems: 64
+                        type: array
+                        description: More arguments for rjob submit.
+                      cpu:
+                        minimum: 1
+                        type: integer
+                        description: 'For a task with no GPU. Default: 16, as for each GPU.'
+                      memory:
+                        minimum: 1
+                        type: integer
+                        description: 'In MB, for a task with no GPU. Default: 160000, as for each GPU.'
+                    type: object
                   type:
                     enum:
                     - Kubernetes
                     - Local
+                    - Slurm
+                    - DLC
+                    - VOLC
+                    - RJOB
                     type: string
                     description: 'Default: Kubernetes under the operator, and Local under `evalfleet run`.'
+                  bridge:
+                    maxLength: 40
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: On a cluster, the bridge that runs the tasks of any type but Kubernetes.
                   maxNumWorkers:
                     maximum: 5000
                     minimum: 1
                     type: integer
-                    description: 'The most tasks at once. Default: 16.'
+                    description: 'The most tasks at once. Default: 16, or 32 on Slurm, DLC, VOLC and RJOB.'
                   maxGPUs:
                     minimum: 0
                     type: integer
@@ -527,6 +867,12 @@ spec:
                     type: integer
                     description: 'A task that makes no progress for this long is stopped, and has failed an attempt.
                       With 0 it is only shown as stalled. Default: 900.'
+                  loadTimeoutSeconds:
+                    maximum: 10000000
+                    minimum: 0
+                    type: integer
+                    description: 'The same for a task that is still loading its model, planning or summarising,
+                      where no progress can be seen. 0 is no limit. Default: 7200.'
                   pod:
                     description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                     properties:
@@ -712,17 +1058,358 @@ spec:
                   runner:
                     description: Laid over spec.runner.
                     properties:
+                      local:
+                        description: For the Local runner.
+                        properties:
+                          maxWorkersPerGPU:
+                            maximum: 64
+                            minimum: 1
+                            type: integer
+                            description: 'How many tasks may share a GPU. Default: 1.'
+                        type: object
+                      slurm:
+                        description: For the Slurm runner. What is not set is left to Slurm.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          partition:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for sbatch.
+                          quotatype:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: For the sites whose sbatch has --quotatype.
+                          qos:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for sbatch.
+                          account:
+                            x-kubernetes-int-or-string: true
+                            description: As for sbatch.
+                          time:
+                            x-kubernetes-int-or-string: true
+                            description: A job's time limit, such as 90 or "1-12:00:00". The next job goes on from
+                              there.
+                          cpus:
+                            maximum: 4096
+                            minimum: 1
+                            type: integer
+                            description: CPUs for each task.
+                          memory:
+                            x-kubernetes-int-or-string: true
+                            description: Memory for each task, such as 64G.
+                          extraArgs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: More options for sbatch, each as --name=value.
+                        type: object
+                      dlc:
+                        description: For Alibaba Cloud's PAI-DLC. It needs workspaceId and workerImage.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          workspaceId:
+                            x-kubernetes-int-or-string: true
+                            description: The workspace.
+                          resourceId:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'The resource quota. Default: public resources.'
+                          workerImage:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The job's image.
+                          dlcConfigPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The dlc command's file of credentials.
+                          dataSources:
+                            items:
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: The ids of datasets to mount.
+                          priority:
+                            maximum: 9
+                            minimum: 1
+                            type: integer
+                            description: 9 is the highest.
+                          preemptible:
+                            type: boolean
+                            description: Whether jobs of a higher priority may stop it.
+                          workerCpu:
+                            minimum: 1
+                            type: integer
+                            description: 'Default: 8 for each GPU, and at least 12.'
+                          workerMemory:
+                            minimum: 1
+                            type: integer
+                            description: 'In GiB. Default: 128 for each GPU, and at least 192.'
+                        type: object
+                      volc:
+                        description: For Volcano Engine's ML Platform. It needs queueName and volcanoConfigPath.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          queueName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The resource queue.
+                          volcanoConfigPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A task's YAML, with a role named worker. That role's Flavor is set for
+                              each job.
+                          preemptible:
+                            type: boolean
+                            description: Whether the job may be preempted.
+                          priority:
+                            maximum: 9
+                            minimum: 1
+                            type: integer
+                            description: 9 is the highest.
+                          flavors:
+                            items:
+                              description: A machine type of VOLC.
+                              properties:
+                                gpus:
+                                  description: The GPUs that it has.
+                                  minimum: 0
+                                  type: integer
+                                flavor:
+                                  description: Its name.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  pattern: ^[^\x00\r\n]*$
+                                  type: string
+                              required:
+                              - gpus
+                              - flavor
+                              type: object
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                            description: 'A job gets the smallest that has its GPUs. Default: ml.r3i.2xlarge, and
+                              ml.pni2l types.'
+                        type: object
+                      rjob:
+                        description: For a cluster that is scheduled by rjob.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          taskId:
+                            x-kubernetes-int-or-string: true
+                            description: A word for the jobs' names.
+                          image:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The job's image.
+                          mount:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'What to mount: one, or a list.'
+                          env:
+                            maxProperties: 128
+                            type: object
+                            description: More variables, by name.
+                            additionalProperties:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                          chargedGroup:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for rjob submit.
+                          privateMachine:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for rjob submit.
+                          replicas:
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            description: As for rjob submit. The first runs the task, and the others end.
+                          hostNetwork:
+                            type: boolean
+                            description: As for rjob submit.
+                          extraArgs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: More arguments for rjob submit.
+                          cpu:
+                            minimum: 1
+                            type: integer
+                            description: 'For a task with no GPU. Default: 16, as for each GPU.'
+                          memory:
+                            minimum: 1
+                            type: integer
+                            description: 'In MB, for a task with no GPU. Default: 160000, as for each GPU.'
+                        type: object
                       type:
                         enum:
                         - Kubernetes
                         - Local
+                        - Slurm
+                        - DLC
+                        - VOLC
+                        - RJOB
                         type: string
                         description: 'Default: Kubernetes under the operator, and Local under `evalfleet run`.'
+                      bridge:
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        description: On a cluster, the bridge that runs the tasks of any type but Kubernetes.
                       maxNumWorkers:
                         maximum: 5000
                         minimum: 1
                         type: integer
-                        description: 'The most tasks at once. Default: 16.'
+                        description: 'The most tasks at once. Default: 16, or 32 on Slurm, DLC, VOLC and RJOB.'
                       maxGPUs:
                         minimum: 0
                         type: integer
@@ -739,6 +1426,12 @@ spec:
                         type: integer
                         description: 'A task that makes no progress for this long is stopped, and has failed an
                           attempt. With 0 it is only shown as stalled. Default: 900.'
+                      loadTimeoutSeconds:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'The same for a task that is still loading its model, planning or summarising,
+                          where no progress can be seen. 0 is no limit. Default: 7200.'
                       pod:
                         description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                         properties:
@@ -931,17 +1624,358 @@ spec:
                   runner:
                     description: Laid over spec.runner.
                     properties:
+                      local:
+                        description: For the Local runner.
+                        properties:
+                          maxWorkersPerGPU:
+                            maximum: 64
+                            minimum: 1
+                            type: integer
+                            description: 'How many tasks may share a GPU. Default: 1.'
+                        type: object
+                      slurm:
+                        description: For the Slurm runner. What is not set is left to Slurm.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          partition:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for sbatch.
+                          quotatype:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: For the sites whose sbatch has --quotatype.
+                          qos:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for sbatch.
+                          account:
+                            x-kubernetes-int-or-string: true
+                            description: As for sbatch.
+                          time:
+                            x-kubernetes-int-or-string: true
+                            description: A job's time limit, such as 90 or "1-12:00:00". The next job goes on from
+                              there.
+                          cpus:
+                            maximum: 4096
+                            minimum: 1
+                            type: integer
+                            description: CPUs for each task.
+                          memory:
+                            x-kubernetes-int-or-string: true
+                            description: Memory for each task, such as 64G.
+                          extraArgs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: More options for sbatch, each as --name=value.
+                        type: object
+                      dlc:
+                        description: For Alibaba Cloud's PAI-DLC. It needs workspaceId and workerImage.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          workspaceId:
+                            x-kubernetes-int-or-string: true
+                            description: The workspace.
+                          resourceId:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'The resource quota. Default: public resources.'
+                          workerImage:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The job's image.
+                          dlcConfigPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The dlc command's file of credentials.
+                          dataSources:
+                            items:
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: The ids of datasets to mount.
+                          priority:
+                            maximum: 9
+                            minimum: 1
+                            type: integer
+                            description: 9 is the highest.
+                          preemptible:
+                            type: boolean
+                            description: Whether jobs of a higher priority may stop it.
+                          workerCpu:
+                            minimum: 1
+                            type: integer
+                            description: 'Default: 8 for each GPU, and at least 12.'
+                          workerMemory:
+                            minimum: 1
+                            type: integer
+                            description: 'In GiB. Default: 128 for each GPU, and at least 192.'
+                        type: object
+                      volc:
+                        description: For Volcano Engine's ML Platform. It needs queueName and volcanoConfigPath.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          queueName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The resource queue.
+                          volcanoConfigPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A task's YAML, with a role named worker. That role's Flavor is set for
+                              each job.
+                          preemptible:
+                            type: boolean
+                            description: Whether the job may be preempted.
+                          priority:
+                            maximum: 9
+                            minimum: 1
+                            type: integer
+                            description: 9 is the highest.
+                          flavors:
+                            items:
+                              description: A machine type of VOLC.
+                              properties:
+                                gpus:
+                                  description: The GPUs that it has.
+                                  minimum: 0
+                                  type: integer
+                                flavor:
+                                  description: Its name.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  pattern: ^[^\x00\r\n]*$
+                                  type: string
+                              required:
+                              - gpus
+                              - flavor
+                              type: object
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                            description: 'A job gets the smallest that has its GPUs. Default: ml.r3i.2xlarge, and
+                              ml.pni2l types.'
+                        type: object
+                      rjob:
+                        description: For a cluster that is scheduled by rjob.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          taskId:
+                            x-kubernetes-int-or-string: true
+                            description: A word for the jobs' names.
+                          image:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The job's image.
+                          mount:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'What to mount: one, or a list.'
+                          env:
+                            maxProperties: 128
+                            type: object
+                            description: More variables, by name.
+                            additionalProperties:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                          chargedGroup:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for rjob submit.
+                          privateMachine:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for rjob submit.
+                          replicas:
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            description: As for rjob submit. The first runs the task, and the others end.
+                          hostNetwork:
+                            type: boolean
+                            description: As for rjob submit.
+                          extraArgs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: More arguments for rjob submit.
+                          cpu:
+                            minimum: 1
+                            type: integer
+                            description: 'For a task with no GPU. Default: 16, as for each GPU.'
+                          memory:
+                            minimum: 1
+                            type: integer
+                            description: 'In MB, for a task with no GPU. Default: 160000, as for each GPU.'
+                        type: object
                       type:
                         enum:
                         - Kubernetes
                         - Local
+                        - Slurm
+                        - DLC
+                        - VOLC
+                        - RJOB
                         type: string
                         description: 'Default: Kubernetes under the operator, and Local under `evalfleet run`.'
+                      bridge:
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        description: On a cluster, the bridge that runs the tasks of any type but Kubernetes.
                       maxNumWorkers:
                         maximum: 5000
                         minimum: 1
                         type: integer
-                        description: 'The most tasks at once. Default: 16.'
+                        description: 'The most tasks at once. Default: 16, or 32 on Slurm, DLC, VOLC and RJOB.'
                       maxGPUs:
                         minimum: 0
                         type: integer
@@ -958,6 +1992,12 @@ spec:
                         type: integer
                         description: 'A task that makes no progress for this long is stopped, and has failed an
                           attempt. With 0 it is only shown as stalled. Default: 900.'
+                      loadTimeoutSeconds:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'The same for a task that is still loading its model, planning or summarising,
+                          where no progress can be seen. 0 is no limit. Default: 7200.'
                       pod:
                         description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                         properties:
@@ -1084,7 +2124,7 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                     description: A PersistentVolumeClaim in the run's namespace. Relative paths start at its root.
-                      `evalfleet run` ignores it, and starts them at the manifest.
+                      On a bridge they start at its root, and under `evalfleet run` at the manifest.
                   workDir:
                     maxLength: 1024
                     minLength: 1
@@ -1146,7 +2186,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files
-              rule: has(self.storage) && has(self.storage.claimName)
+              rule: (has(self.storage) && has(self.storage.claimName)) || (has(self.runner) && has(self.runner.bridge))
+                || (has(self.eval) && has(self.eval.runner) && has(self.eval.runner.bridge))
           status:
             description: How far the run has come.
             properties:

@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("support.contract")
+
+from support.schedulers import Machine, Slurm, SlurmRig, Vendor  # noqa: E402
+
 CLUSTER_TESTS = Path(__file__).parent / "cluster"
 
 
@@ -22,3 +26,27 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.timeout(func_only=True, timeout=900))
     # The cluster's tests run last, so that its images are built while the others run.
     items.sort(key=lambda item: item.path.is_relative_to(CLUSTER_TESTS))
+
+
+@pytest.fixture(scope="session")
+def slurm_rig():
+    with SlurmRig() as rig:
+        yield rig
+
+
+@pytest.fixture
+def scheduler(request, tmp_path):
+    """Gives what stands behind a type of runner: the real Slurm, a stand-in, or this machine."""
+    made = []
+
+    def scheduler(kind):
+        folder = tmp_path / "scheduler"
+        if kind == "Slurm":
+            made.append(Slurm(request.getfixturevalue("slurm_rig"), folder))
+        else:
+            made.append(Machine() if kind == "Local" else Vendor(kind, folder))
+        return made[-1]
+
+    yield scheduler
+    for item in made:
+        item.close()

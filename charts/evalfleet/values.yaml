@@ -51,6 +51,10 @@ crds:
   # Install and upgrade the CRDs with the chart. An uninstall leaves them, and so every run, in place.
   install: true
 
+# For each bridge: an account, its token in the Secret <release>-bridge-<name>, and a Role in each of the
+# namespaces, which must exist. As in [{name: hpc-a, namespaces: [research]}].
+bridges: []
+
 # The rest is about the operator's pod only.
 resources:
   requests:

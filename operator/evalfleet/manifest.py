@@ -1,7 +1,8 @@
 """Reading an EvalRun from a file, as kubectl and the API server would."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import yaml
 from evalfleet_api import API_VERSION
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
-from evalfleet_api.validation import parse
+from evalfleet_api.validation import Parsed, parse
 
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 64
@@ -57,8 +58,25 @@ class _Loader(yaml.SafeLoader):
 
 def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:
     """The run's name and spec. Other resources in the file, such as a claim, are passed over."""
-    try:
+    with _naming(path):
         return _parse_run(_find_run(_read_documents(path)))
+
+
+def read_settings(
+    path: Path, kind: type[Parsed], adapt: Callable[[dict[str, Any]], object] = lambda fields: fields
+) -> Parsed:
+    """Any other YAML file that a user writes, by the same rules."""
+    with _naming(path):
+        documents = _read_documents(path)
+        if len(documents) != 1 or not isinstance(documents[0], dict):
+            raise InvalidInputError("expected one YAML document of fields, written as name: value")
+        return parse(kind, adapt(_without_nulls(documents[0])))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InvalidInputError as error:
         raise InvalidInputError("\n".join(f"{path}: {line}" for line in str(error).split("\n"))) from None
 
@@ -70,7 +88,7 @@ def _read_documents(path: Path) -> list[Any]:
     except OSError as error:
         raise InvalidInputError(str(error.strerror).lower()) from None
     if len(data) > MAX_FILE_BYTES:
-        raise InvalidInputError(f"a manifest takes at most {MAX_FILE_BYTES:,} bytes; is this the right file?")
+        raise InvalidInputError(f"it may take at most {MAX_FILE_BYTES:,} bytes; is this the right file?")
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
         return [document for document in yaml.load_all(text, _Loader) if document is not None]

@@ -9,6 +9,9 @@ RUN_LABEL = f"{GROUP}/run"
 STAGE_LABEL = f"{GROUP}/stage"
 MODEL_LABEL = f"{GROUP}/model"
 TASK_LABEL = f"{GROUP}/task"
+BRIDGE_LABEL = f"{GROUP}/bridge"
+# On a bridge's tasks. Kubernetes knows nothing of their jobs, and would leave them running.
+FINALIZER = f"{GROUP}/outside-jobs"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "evalfleet"}
 
 _MAX_LABEL = 63
@@ -28,6 +31,10 @@ def task_name(run: str, stage: str, model: str | None, identity: object) -> str:
 def attempt_name(task: str, task_uid: str, number: int) -> str:
     """A task that is deleted and made again starts at 1, and must not meet its forerunner's attempts."""
     return f"{_slug(task)[:_MAX_TASK_NAME]}-{digest(task_uid)[:4]}-{number}"
+
+
+def lease_name(bridge: str) -> str:
+    return f"evalfleet-bridge-{bridge}"
 
 
 def label_value(text: str) -> str:

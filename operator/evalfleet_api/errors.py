@@ -11,6 +11,10 @@ class InvalidInputError(PermanentError):
     """The manifest, or a file that it names, is wrong."""
 
 
+class RunRefusedError(InvalidInputError):
+    """A bridge will not or cannot do what the manifest asks, so the whole run has no point."""
+
+
 class TaskExit(IntEnum):
     """Exit codes of `evalfleet-task`: the one signal that every scheduler passes on."""
 

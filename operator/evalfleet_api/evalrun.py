@@ -30,6 +30,10 @@ RERUN_ANNOTATION = f"{GROUP}/rerun"
 MAX_STATUS_SCORES = 1000
 
 _BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+_MAY_BE_BRIDGED = (
+    "(has(self.runner) && has(self.runner.bridge)) || "
+    "(has(self.eval) && has(self.eval.runner) && has(self.eval.runner.bridge))"
+)
 NEEDS_A_CLAIM = "on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files"
 
 
@@ -58,7 +62,7 @@ class Storage(Settings):
         max_length=253,
         pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$",
         description="A PersistentVolumeClaim in the run's namespace. Relative paths start at its root. "
-        "`evalfleet run` ignores it, and starts them at the manifest.",
+        "On a bridge they start at its root, and under `evalfleet run` at the manifest.",
     )
     work_dir: Line | None = Field(None, description="The folder of experiments. Default: outputs/<run name>.")
 
@@ -77,7 +81,9 @@ class EvalRunSpec(Settings):
     """Every model is evaluated on every dataset."""
 
     model_config = ConfigDict(
-        json_schema_extra=rules(("has(self.storage) && has(self.storage.claimName)", NEEDS_A_CLAIM))
+        json_schema_extra=rules(
+            (f"(has(self.storage) && has(self.storage.claimName)) || {_MAY_BE_BRIDGED}", NEEDS_A_CLAIM)
+        )
     )
 
     models: list[Model] = Field(

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from evalfleet_api.meta import Conditions, Metadata
 from evalfleet_api.pods import PodSettings
+from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.schema import Record
-from evalfleet_api.stages import DEFAULT_STALL_TIMEOUT_SECONDS, RunnerType
+from evalfleet_api.stages import DEFAULT_LOAD_TIMEOUT_SECONDS, DEFAULT_STALL_TIMEOUT_SECONDS, RunnerType
 from evalfleet_api.states import TaskState
 from evalfleet_api.work import Work
 
@@ -17,11 +18,18 @@ class TaskRunner(Record):
     """The run's runner settings, resolved for this task."""
 
     type: RunnerType = Field(description="What runs the attempts.")
+    bridge: str | None = Field(None, description="The bridge that takes the task.")
+    settings: RunnerSettings | None = Field(None, description="The block of the runner's type.")
     retry: int = Field(ge=0, description="How many failed attempts are followed by another.")
     stall_timeout_seconds: int = Field(
         DEFAULT_STALL_TIMEOUT_SECONDS,
         ge=0,
         description="How long an attempt may make no progress; 0: for ever.",
+    )
+    load_timeout_seconds: int = Field(
+        DEFAULT_LOAD_TIMEOUT_SECONDS,
+        ge=0,
+        description="How long it may load, plan or summarise; 0: for ever.",
     )
     worker_pools: dict[str, int] = Field(
         description="The pools of workers that the task needs a place in, with the size of each."
@@ -62,7 +70,7 @@ class EvalTaskStatus(Record):
     last_error: str | None = Field(None, description="How the attempt before this one ended.")
     last_ending: Ending | None = Field(None, description="How the last attempt that went wrong ended.")
     not_before: datetime | None = Field(None, description="The next attempt waits until then.")
-    process: str | None = Field(None, description="The attempt's pod or process id.")
+    process: str | None = Field(None, description="The attempt's pod, process id or job id.")
     progress: str | None = Field(None, description="Requests answered or rows graded, of the task's total.")
     gpus: int = Field(0, description="The GPUs that the running attempt holds.")
     state: TaskState | None = None

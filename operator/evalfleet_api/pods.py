@@ -66,7 +66,11 @@ def _layer_items(under: list[Any], over: list[Any], key: str | None) -> list[Any
 
 
 def without_env_values(value: Any, under: str = "") -> Any:
-    """A spec is stored beside the results, and people do paste keys into pod.env."""
+    """A spec is stored beside the results, and people do paste keys into variables."""
+    if under == "extraEnvs" and isinstance(value, str):
+        return f"{value.partition('=')[0]}=***"
+    if under == "rjob" and isinstance(value, dict) and isinstance(value.get("env"), dict):
+        value = value | {"env": dict.fromkeys(value["env"], "***")}
     if isinstance(value, list):
         return [without_env_values(item, under) for item in value]
     if not isinstance(value, dict):

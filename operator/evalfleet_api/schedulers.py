@@ -106,7 +106,7 @@ class VOLCSettings(JobSettings):
         None,
         min_length=1,
         max_length=32,
-        description="A job gets the smallest that has its GPUs. Default: ml.r3i.2xlarge and the ml.pni2l types.",
+        description="A job gets the smallest that has its GPUs. Default: ml.r3i.2xlarge, and ml.pni2l types.",
     )
 
 
@@ -131,6 +131,13 @@ class RJOBSettings(JobSettings):
 
 
 SchedulerSettings = LocalSettings | SlurmSettings | DLCSettings | VOLCSettings | RJOBSettings
+BLOCKS: dict[str, type[SchedulerSettings]] = {
+    "local": LocalSettings,
+    "slurm": SlurmSettings,
+    "dlc": DLCSettings,
+    "volc": VOLCSettings,
+    "rjob": RJOBSettings,
+}
 _Layered = TypeVar("_Layered", bound=Settings)
 
 
@@ -142,6 +149,15 @@ class RunnerSettings(Settings):
     dlc: DLCSettings | None = None
     volc: VOLCSettings | None = None
     rjob: RJOBSettings | None = None
+
+    @staticmethod
+    def only(kind: str, settings: SchedulerSettings) -> "RunnerSettings":
+        return RunnerSettings.model_validate({kind.lower(): settings})
+
+    def of(self, kind: str) -> SchedulerSettings:
+        """By the runner's type. An absent block is an empty one."""
+        block: SchedulerSettings | None = getattr(self, kind.lower())
+        return block or BLOCKS[kind.lower()]()
 
 
 def lay_over(under: _Layered, over: _Layered | None) -> _Layered:

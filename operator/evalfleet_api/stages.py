@@ -1,19 +1,23 @@
 """How a stage's work is cut into tasks, and where those run."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from evalfleet_api.pods import PodSettings, layer_pods
+from evalfleet_api.schedulers import BLOCKS, RunnerSettings, lay_over
 from evalfleet_api.schema import Settings, rules
 
 MAX_TASKS = 5000
 DEFAULT_WORKERS = 16
+DEFAULT_SCHEDULER_WORKERS = 32
 DEFAULT_RETRY = 2
 DEFAULT_STALL_TIMEOUT_SECONDS = 900
+DEFAULT_LOAD_TIMEOUT_SECONDS = 7200
 DEFAULT_TASK_SIZE = {"Rows": 40_000, "Tokens": 1_000_000}
 
-RunnerType = Literal["Kubernetes", "Local"]
+RunnerType = Literal["Kubernetes", "Local", "Slurm", "DLC", "VOLC", "RJOB"]
+BridgeName = Annotated[str, Field(max_length=40, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
 
 _ARGUMENTS = {
     "Naive": ("n",),
@@ -104,14 +108,21 @@ class Partitioner(Settings):
         return self
 
 
-class Runner(Settings):
+class Runner(RunnerSettings):
     """Where tasks run, and how many at once."""
 
     type: RunnerType | None = Field(
         None, description="Default: Kubernetes under the operator, and Local under `evalfleet run`."
     )
+    bridge: BridgeName | None = Field(
+        None, description="On a cluster, the bridge that runs the tasks of any type but Kubernetes."
+    )
     max_num_workers: int | None = Field(
-        None, ge=1, le=MAX_TASKS, description=f"The most tasks at once. Default: {DEFAULT_WORKERS}."
+        None,
+        ge=1,
+        le=MAX_TASKS,
+        description=f"The most tasks at once. Default: {DEFAULT_WORKERS}, "
+        f"or {DEFAULT_SCHEDULER_WORKERS} on Slurm, DLC, VOLC and RJOB.",
     )
     max_gpus: int | None = Field(
         None, alias="maxGPUs", ge=0, description="The most GPUs that the run asks for at once."
@@ -130,12 +141,31 @@ class Runner(Settings):
         description="A task that makes no progress for this long is stopped, and has failed an attempt. "
         f"With 0 it is only shown as stalled. Default: {DEFAULT_STALL_TIMEOUT_SECONDS}.",
     )
+    load_timeout_seconds: int | None = Field(
+        None,
+        ge=0,
+        le=10**7,
+        description="The same for a task that is still loading its model, planning or summarising, "
+        f"where no progress can be seen. 0 is no limit. Default: {DEFAULT_LOAD_TIMEOUT_SECONDS}.",
+    )
     pod: PodSettings | None = None
+
+    @property
+    def is_scheduled(self) -> bool:
+        """By a scheduler other than Kubernetes."""
+        return self.type not in (None, "Kubernetes", "Local")
+
+    @property
+    def workers(self) -> int:
+        return self.max_num_workers or (DEFAULT_SCHEDULER_WORKERS if self.is_scheduled else DEFAULT_WORKERS)
 
 
 def layer_runners(under: Runner | None, over: Runner | None) -> Runner:
     layers = [runner for runner in (under, over) if runner]
     fields = {name: value for runner in layers for name, value in runner.dump().items()}
+    for name in BLOCKS:
+        if under and over and getattr(under, name):
+            fields[name] = lay_over(getattr(under, name), getattr(over, name))
     return Runner.model_validate(fields | {"pod": layer_pods(*(runner.pod for runner in layers))})
 
 

@@ -27,6 +27,8 @@ Activity = Literal[
     "failed",
     "interrupted",
 ]
+# In these, the work counts its own steps. In the others libraries work, and say nothing.
+COUNTED_PHASES = ("inferencing", "evaluating")
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Amount = Annotated[float, Field(ge=0, lt=1e15)]
 Text = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: one_line(text, 1024))]

@@ -1,10 +1,13 @@
 """What one task is to do, and the file and command that hand it over."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schema import Line, Name, Native, Record
 
 # A task reaches its pod in an annotation, and those hold 256 KiB together.
@@ -52,6 +55,24 @@ class Work(Record):
         return self
 
 
+class Confinement(Record):
+    """What a bridge lets a task reach. Paths are absolute, with their links resolved."""
+
+    directories: list[str]
+    # Inside those, and still out of reach.
+    hidden: list[str] = []
+    # By variable, the addresses to which its key may be sent.
+    api_keys: dict[str, list[str]] = {}
+
+    def require(self, path: Path) -> None:
+        real = Path(os.path.realpath(path))
+        if not any(map(real.is_relative_to, self.directories)) or any(map(real.is_relative_to, self.hidden)):
+            raise InvalidInputError(
+                f"{path} leads outside what the bridge offers; keep to its root, "
+                "or ask its owner to list the folder under directories"
+            )
+
+
 class TaskFile(Work):
     """The argument of `evalfleet-task`."""
 
@@ -60,6 +81,7 @@ class TaskFile(Work):
     dry_run: bool = Field(False, description="Plan: write nothing, and report a sample of each dataset.")
     will_retry: bool = Field(False, description="Whether another attempt follows if this one fails.")
     root: str = Field(".", description="Where relative paths start, itself relative to this file.")
+    confinement: Confinement | None = None
 
 
 def task_command(file: str, *, state_file: str | None = None) -> list[str]:

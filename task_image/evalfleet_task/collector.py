@@ -11,7 +11,16 @@ from pathlib import Path
 
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH
 from evalfleet_api.reports import PackedReport
-from evalfleet_api.states import MARK, MAX_EXTRAS, Activity, DatasetState, TaskState, Usage, record_interval
+from evalfleet_api.states import (
+    COUNTED_PHASES,
+    MARK,
+    MAX_EXTRAS,
+    Activity,
+    DatasetState,
+    TaskState,
+    Usage,
+    record_interval,
+)
 from evalfleet_api.text import one_line, printable
 from evalfleet_task.models.base import Pulse
 from evalfleet_task.requests import Failure, Reply
@@ -22,11 +31,9 @@ Sink = Callable[[str], None]
 CONSOLE_LOCK = threading.RLock()
 
 _ENDINGS = ("finish", "failed", "interrupted")
-# In these phases the work counts its own steps. In the others, libraries work and say nothing.
-_COUNTED = ("inferencing", "evaluating")
-# Long, since a model may wait for a download or a lock with no sign of life at all.
-_LONGEST_IDLE_SECONDS = 3600
-_SOME_CPU_SECONDS = 1.0
+_IDLE_SECONDS = 60
+_SOME_CPU_SECONDS = 0.1
+_IDLE = "it has used next to no CPU for over a minute: it waits for a download or a lock, or hangs"
 _LONGEST_WORDS = 300
 
 
@@ -166,12 +173,11 @@ class StateCollector:
                 return
 
     def _excuse_silence(self) -> None:
-        """Loading a model passes for progress, unless the process has long been doing nothing at all."""
+        """Loading a model passes for progress. loadTimeoutSeconds bounds it."""
         now, cpu = time.monotonic(), time.process_time() - time.thread_time()
-        if cpu - self._busy[1] > _SOME_CPU_SECONDS or self.phase in _COUNTED:
+        if cpu - self._busy[1] > _SOME_CPU_SECONDS or self.phase in COUNTED_PHASES:
             self._busy = (now, cpu)
-        if self.phase not in _COUNTED and now - self._busy[0] < _LONGEST_IDLE_SECONDS:
-            self._excused += 1
+        self._excused += self.phase not in COUNTED_PHASES
 
     def _emit(self, error: str | None = None, report: PackedReport | None = None) -> None:
         if self._sink is None:
@@ -189,7 +195,7 @@ class StateCollector:
             datasets=[dataset.state(self._extras.get(dataset.name, {})) for dataset in datasets],
             steps=self._updates + self._excused + sum(item.done + item.pulse.steps for item in datasets),
             trouble=trouble and one_line(trouble, _LONGEST_WORDS),
-            note=pulse.note,
+            note=_IDLE if time.monotonic() - self._busy[0] > _IDLE_SECONDS else pulse.note,
             usage=Usage(**usage) if any(usage.values()) else None,
             error=error,
             report=report,

@@ -81,6 +81,15 @@ def test_among_2000_tasks_trouble_comes_first_and_the_finished_are_folded():
     assert (lines[-1], len(lines) <= 24) == ("Not shown: 993 waiting, 1,000 finish", True)
 
 
+def test_among_many_runs_trouble_comes_first_too():
+    odd = like("Infer m/odd", kind="trouble", status="dead", reason="out of memory")
+    runs = [board(BUSY, name=f"run{n:02}") for n in range(30)] + [board(BUSY, odd, name="zebra")]
+    lines = screen([board(name="ended", over=True, phase="Succeeded"), *runs])
+    assert lines[0] == "zebra: Inferring"
+    assert lines[lines.index("  out of memory") - 1].startswith("zebra: Infer m/odd")
+    assert len(lines) <= 24
+
+
 words = st.text(st.sampled_from("ab /数据\u0301\x1b\t"), max_size=120)
 rows = st.builds(
     Row,

@@ -163,3 +163,11 @@ async def test_a_log_is_asked_for_by_row_task_or_pod():
         find_task(boards, "m/quiz")
     with pytest.raises(InvalidInputError, match="no row, pod or EvalTask"):
         find_task(boards, "m/.*")
+
+
+async def test_statuses_that_have_long_stood_still_on_a_cluster_are_doubted():
+    world = await World().plan()
+    await world.tell(world.tasks("Infer")[0], datasets=[progress("quiz", "inferencing", 40, rate=2)])
+    assert (board(world, later=500).notes, board(world, later=500).seconds_left) == ([], 30)
+    late = board(world, later=6 * 3600)
+    assert (late.notes[0].endswith("the operator is down"), late.seconds_left) == (True, None)

@@ -5,11 +5,14 @@ docs/development.md lists the variables.
 
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from support.bridge import Bridge, Bridged
 from support.cluster import Cluster, Images, Operator, run
+from support.contract import HeldEndpoint
 from support.manifests import doubling_rows
 from support.rig import TOOLS, ImageBuild, Rig, install_tools, why_no_rig
 from support.runs import EndpointPod
@@ -139,3 +142,17 @@ def endpoint(operator, space):
     """The scripted endpoint in a pod, with 40 rows for it in quiz.jsonl."""
     space.write("quiz.jsonl", doubling_rows(40))
     return EndpointPod(space, operator.images.operator)
+
+
+@pytest.fixture
+def bridged(operator, space, scheduler, tmp_path):
+    """Gives a place whose tasks go through a bridge, which is not started yet, to a type of runner."""
+    with HeldEndpoint() as endpoint, ExitStack() as stack:
+
+        def bridged(kind, root=None):
+            bridge = Bridge(space, scheduler(kind), tmp_path, root)
+            stack.callback(bridge.stop)
+            stack.callback(lambda: print(bridge.log()))
+            return Bridged(bridge, endpoint)
+
+        yield bridged

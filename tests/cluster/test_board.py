@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 
-import psutil
 import pytest
 import yaml
 
@@ -15,6 +14,7 @@ from evalfleet.plugin.kubectl import in_plain_words, path_of
 from support.cluster import run
 from support.local import BIN
 from support.manifests import doubling, manifest, served
+from support.rig import process_of
 from support.runs import apply_run, status_of, succeeded
 from support.terminal import Terminal, status_in
 from support.waiting import wait_until
@@ -40,16 +40,6 @@ def board(env, space):
 def rows(board, name="quiz-run"):
     (found,) = json.loads(board(name, "-o", "json"))["runs"]
     return {row["name"]: row for row in found["rows"]}
-
-
-def process_of(pod):
-    """The task in a pod of the rig, as this machine sees it."""
-    (process,) = (
-        process
-        for process in psutil.process_iter(["environ"])
-        if (process.info["environ"] or {}).get("HOSTNAME") == pod
-    )
-    return process
 
 
 def test_a_waiting_a_failing_and_a_stalled_task_in_80_columns(cluster, space, endpoint, env, board):

@@ -100,6 +100,32 @@ async def test_an_endpoint_that_only_fails_is_shown_as_a_stall_and_left_to_the_r
     assert not status.stalled
 
 
+async def test_reads_in_which_warnings_hide_the_record_do_not_restart_the_clock_of_such_trouble():
+    world, task = await running()
+    await world.tell(task, after=50, steps=2, datasets=at(1), trouble="HTTP 503")
+    world.runner.outputs[Attempt.current(task).name] = Output(last_line="sending the request again")
+    await world.settle()
+    assert (await world.tell(task, after=10, steps=3, datasets=at(1), trouble="HTTP 503")).status.stalled
+
+
+async def test_loading_is_no_stall_until_its_own_time_is_up():
+    world, task = await running(stallTimeoutSeconds=5, loadTimeoutSeconds=1000)
+    for steps, after in enumerate((1, 999), 2):
+        status = (await world.tell(task, after=after, steps=steps, phase="loading model")).status
+        assert (status.reason, status.message) == ("Running", "loading model")
+    status = (await world.tell(task, after=1, steps=9, phase="loading model")).status
+    assert "it was still loading model after 16m" in status.last_error
+
+
+async def test_a_log_that_stays_unreadable_is_named_until_it_can_be_read():
+    world, task = await running()
+    world.runner.outputs[Attempt.current(task).name] = Output(last_line="kubelet is away", readable=False)
+    for world.now in (1, 31):
+        await world.settle()
+    assert world.status.message.endswith("kubelet is away")
+    assert (await world.tell(task, steps=2)).status.reason == "Running"
+
+
 async def crowd(size):
     infer = {"partitioner": {"type": "NumWorker", "numWorker": size, "minTaskSize": 1}}
     world = await World(infer=infer, runner={"maxNumWorkers": size}).plan(size)

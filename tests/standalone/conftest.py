@@ -1,7 +1,9 @@
 import pytest
 
+from support.contract import HeldEndpoint
 from support.endpoint import Endpoint
 from support.local import Project
+from support.login_node import LoginNode
 
 
 @pytest.fixture
@@ -18,3 +20,10 @@ def project(tmp_path):
 def endpoint():
     with Endpoint() as server:
         yield server
+
+
+@pytest.fixture
+def login_node(scheduler, project):
+    """Gives a place that submits to a type of runner."""
+    with HeldEndpoint() as endpoint:
+        yield lambda kind: LoginNode(project, scheduler(kind), endpoint)

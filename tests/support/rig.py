@@ -10,6 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from support.cluster import Images, run
 from support.shared import REPOSITORY
 
@@ -28,6 +30,13 @@ def install_tools() -> str:
     """Install what is missing, and return a PATH that has it."""
     run([KUBE, "install"], timeout=1200)
     return f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+
+def process_of(pod):
+    """The task in a pod of the rig, as this machine sees it."""
+    found = psutil.process_iter(["environ"])
+    (process,) = (process for process in found if (process.info["environ"] or {}).get("HOSTNAME") == pod)
+    return process
 
 
 class Rig:

@@ -140,12 +140,12 @@ class HostSpace(Space):
 
     def __init__(self, cluster: Cluster):
         super().__init__(cluster)
-        self._root = cluster.rig.state / "volumes" / self.name
+        self.root = cluster.rig.state / "volumes" / self.name
 
     def _create_volume(self):
-        self._root.mkdir(parents=True)
-        os.chown(self._root, UID, UID)
-        self._root.chmod(0o2775)
+        self.root.mkdir(parents=True)
+        os.chown(self.root, UID, UID)
+        self.root.chmod(0o2775)
         volume = {
             "apiVersion": "v1",
             "kind": "PersistentVolume",
@@ -153,7 +153,7 @@ class HostSpace(Space):
             "spec": {
                 "accessModes": ["ReadWriteMany"],
                 "capacity": {"storage": "5Gi"},
-                "hostPath": {"path": str(self._root), "type": "Directory"},
+                "hostPath": {"path": str(self.root), "type": "Directory"},
                 "claimRef": {"namespace": self.name, "name": self.claim},
             },
         }
@@ -162,26 +162,26 @@ class HostSpace(Space):
     def delete(self):
         super().delete()
         self.cluster.kubectl("delete", "persistentvolume", self.name, "--wait=false", "--ignore-not-found")
-        shutil.rmtree(self._root, ignore_errors=True)
+        shutil.rmtree(self.root, ignore_errors=True)
 
     def put(self, local_path, relative_path):
-        target = self._root / relative_path
+        target = self.root / relative_path
         target.parent.mkdir(parents=True, exist_ok=True)
         if Path(local_path).is_dir():
             shutil.copytree(local_path, target, dirs_exist_ok=True, copy_function=shutil.copyfile)
         else:
             shutil.copyfile(local_path, target)
-        parents = [parent for parent in target.parents if parent.is_relative_to(self._root)]
+        parents = [parent for parent in target.parents if parent.is_relative_to(self.root)]
         for path in (*parents, target, *target.rglob("*")):
             os.chown(path, UID, UID)
             path.chmod(0o2775 if path.is_dir() else 0o664)
 
     def read(self, relative_path):
-        return (self._root / relative_path).read_bytes().decode()
+        return (self.root / relative_path).read_bytes().decode()
 
     def files(self, folder="."):
-        found = (self._root / folder).rglob("*")
-        return sorted(str(path.relative_to(self._root)) for path in found if path.is_file())
+        found = (self.root / folder).rglob("*")
+        return sorted(str(path.relative_to(self.root)) for path in found if path.is_file())
 
 
 class PodSpace(Space):

@@ -38,8 +38,7 @@ def state(**fields):
 
 
 class PlayedRunner:
-    def __init__(self, site):
-        self.type = site.runner
+    def __init__(self):
         self.pace = Pace(interval_seconds=0, reads_per_second=float("inf"))
         self.seen = {}
         self.reads = []
@@ -62,8 +61,11 @@ class PlayedRunner:
     async def cancel(self, attempt):
         self.cancelled.append(attempt.name)
 
-    def free_gpus(self):
-        return None
+    def takes(self, task):
+        return True
+
+    def claim_gpus(self, attempt):
+        return True
 
 
 class World:
@@ -78,7 +80,7 @@ class World:
         self.resources = MemoryResources(
             EvalRun(metadata=metadata, spec=EvalRunSpec.model_validate(self._spec)), self._changed
         )
-        self.runner = PlayedRunner(self.site)
+        self.runner = PlayedRunner()
         self.writes = 0
         self.now = 0.0
         self.restart()

@@ -51,10 +51,27 @@ def test_loading_passes_for_progress_and_silent_inference_does_not(recorder):
     assert not recorder.steps_move()
 
 
-def test_loading_that_has_long_used_no_cpu_is_no_longer_excused(recorder, monkeypatch):
-    monkeypatch.setattr(module, "_LONGEST_IDLE_SECONDS", 0)
+def test_loading_that_uses_no_cpu_says_so(recorder, monkeypatch):
     recorder.update_task_state("loading model", dataset="quiz")
-    assert not recorder.steps_move()
+    assert recorder.steps_move()
+    assert recorder.states[-1].note is None
+    monkeypatch.setattr(module, "_IDLE_SECONDS", 0.05)
+    wait_until(lambda: "no CPU" in (recorder.states[-1].note or ""), "the note", timeout=10, interval=0.02)
+
+
+def test_one_refusal_is_forgotten_while_a_long_answer_follows(stages, endpoint, recorder, monkeypatch):
+    monkeypatch.setattr("evalfleet_task.models.openai.engine._TROUBLE_SECONDS", 0)
+    endpoint.script = lambda body: (
+        refusal(429) if len(endpoint.requests) == 1 else endpoint.released.wait() and doubles(body)
+    )
+    thread = threading.Thread(target=infer(stages, recorder, served(endpoint.url, concurrency=1)).run)
+    thread.start()
+    try:
+        wait_until(lambda: any(state.trouble for state in recorder.states), "the refusal", 10, 0.01)
+        wait_until(lambda: not recorder.states[-1].trouble, "it to be forgotten", 10, 0.01)
+    finally:
+        endpoint.released.set()
+        thread.join()
 
 
 def test_waiting_for_one_long_answer_is_progress_and_is_noted(stages, endpoint, recorder, monkeypatch):

@@ -18,7 +18,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [evalfleet.dev]
     resources: [evaltasks]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [evalfleet.dev]
     resources: [evalruns/status, evaltasks/status]
     verbs: [update, patch]
@@ -36,6 +36,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  # A bridge is there for as long as it renews its Lease.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
   # Only its events say why a Job gets no pod.
   - apiGroups: [""]
     resources: [events]

@@ -13,6 +13,7 @@ from evalfleet.controllers.schedule import Schedule, Scheduler, Site
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.text import duration
 from evalfleet_api.work import Stage
 
 _STAGES: tuple[Stage, ...] = ("Plan", "Infer", "Eval", "Summarize")
@@ -23,8 +24,9 @@ _STAGES_OF_MODE: dict[str, tuple[Stage, ...]] = {
     "Summarize": (),
 }
 # With one of these, a run's message says something that none of its rows does.
-_RUN_REASONS = ("TaskRefused", "Cancelling", "Suspending", "Suspended")
+_RUN_REASONS = ("TaskRefused", "Cancelling", "Suspending", "Suspended", "BridgeUnavailable")
 _OPERATOR_PATIENCE_SECONDS = 10
+_STALE_SECONDS = 600
 
 
 class BoardMaker:
@@ -47,6 +49,7 @@ class BoardMaker:
         rows = _numbered([row for task in everything for row in rows_of(task, now)])
         if schedule is None and not status.finished:
             rows += _foreseen(run, rows)
+        stale = _staleness(made, now) if self._site.runner == "Kubernetes" else None
         began, ended = status.start_time, status.completion_time or now
         return Board(
             name=run.metadata.name,
@@ -55,10 +58,10 @@ class BoardMaker:
             phase=status.phase or "Pending",
             over=status.finished and status.observed_generation == run.metadata.generation,
             message=status.message,
-            notes=list(_notes(run, schedule, now)),
+            notes=[*_notes(run, schedule, now), *filter(None, [stale])],
             directory=status.directory,
             seconds=round(max(0, (ended - began).total_seconds()), 1) if began else None,
-            seconds_left=seconds_left(everything, schedule.report.pairs) if schedule else None,
+            seconds_left=seconds_left(everything, schedule.report.pairs) if schedule and not stale else None,
             gpus_in_use=sum(task.status.gpus for task in tasks if task.status.phase == "Running"),
             requests=status.requests,
             tasks=Counter(state_of(task.status) for task in everything),
@@ -126,3 +129,13 @@ def _notes(run: EvalRun, schedule: Schedule | None, now: datetime) -> Iterator[s
         yield status.message
     elif schedule:
         yield from schedule.report.problems
+
+
+def _staleness(tasks: Sequence[EvalTask], now: datetime) -> str | None:
+    """Statuses do not age by themselves, so a dead operator leaves every task looking busy."""
+    running = (task.status for task in tasks if task.status.phase == "Running" and not task.status.in_trouble)
+    latest = max(filter(None, (status.state_time or status.start_time for status in running)), default=now)
+    age = (now - latest).total_seconds()
+    if age < _STALE_SECONDS:
+        return None
+    return f"no news for {duration(age)}: the tasks are loading or on long answers, or the operator is down"

@@ -48,6 +48,26 @@ def title(board: Board) -> list[str]:
     return [safe(text) for text in (f"{name}: {board.phase}", board.directory) if text]
 
 
+def headline(board: Board) -> list[str]:
+    """For a list of runs."""
+    requests, left = board.requests, board.seconds_left
+    done = (
+        [f"{100 * requests.done // requests.total}%"]
+        if requests and requests.total and not board.over
+        else []
+    )
+    states = ("failed", "stalled") if board.over else ("failed", "stalled", "running")
+    tasks = [f"{board.tasks[state]:,} {state}" for state in states if board.tasks.get(state)]
+    gpus = [count(board.gpus_in_use, "GPU")] if board.gpus_in_use else []
+    return [
+        title(board)[0],
+        *done,
+        *tasks,
+        *gpus,
+        *([] if left is None else [f"about {duration(left)} left"]),
+    ]
+
+
 def totals(board: Board) -> list[list[str]]:
     """Lines of phrases."""
     work = []

@@ -41,7 +41,7 @@ class Display:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._erase()
+        self.erase()
 
     def update(self, boards: Sequence[Board]) -> None:
         if self._console is None:
@@ -62,7 +62,7 @@ class Display:
 
     def finish(self, boards: Sequence[Board]) -> None:
         """Prints the boards for good."""
-        self._erase()
+        self.erase()
         if self._console is None:
             encoding = self._stream.encoding or "utf-8"
             self._stream.write(self._document(boards).encode(encoding, "backslashreplace").decode(encoding))
@@ -72,7 +72,7 @@ class Display:
         lines = screen_lines(boards, width, max(height - 1, _LEAST_STILL_HEIGHT))
         self._console.print(self._text(lines), soft_wrap=True)
 
-    def _erase(self) -> None:
+    def erase(self) -> None:
         live, self._live = self._live, None
         if live:
             with suppress(OSError):

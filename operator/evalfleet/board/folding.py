@@ -53,8 +53,11 @@ def choose(rows: Sequence[Row], height_of: Callable[[int], int], lines: int) -> 
     spend(examples[0], Detail.BRIEF, leaving=min(len(of_kind["running"]), lines // 2))
     spend(of_kind["running"], Detail.BRIEF)
     spend(of_kind["running"], Detail.WHOLE)
-    for indices in (*examples, of_kind["trouble"], of_kind["waiting"]):
+    for indices in examples:
         spend(indices, Detail.WHOLE)
+    spend(of_kind["trouble"], Detail.BRIEF)
+    spend(of_kind["trouble"], Detail.WHOLE)
+    spend(of_kind["waiting"], Detail.WHOLE)
     spend(of_kind["finished"], Detail.BRIEF)
     if Detail.FOLDED not in details:
         spend(of_kind["finished"], Detail.WHOLE)

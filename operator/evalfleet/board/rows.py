@@ -21,7 +21,12 @@ def state_of(status: EvalTaskStatus) -> str:
 
 def rows_of(task: EvalTask, now: datetime) -> list[Row]:
     spec, status = task.spec, task.status
-    common: dict[str, Any] = {"stage": spec.stage, "model": spec.model, "gpus": spec.gpus}
+    common: dict[str, Any] = {
+        "stage": spec.stage,
+        "model": spec.model,
+        "gpus": spec.gpus,
+        "runner": spec.runner.type,
+    }
     if task.metadata.uid:
         common |= {"task": task.metadata.name, "attempt": status.attempt}
     own = _standing(status) | {"process": status.process}
@@ -74,7 +79,8 @@ def _kind_word_and_reason(status: EvalTaskStatus) -> tuple[Kind, str, str | None
     if status.phase == "Waiting" and status.attempt > 1:
         return "trouble", "dead" if died else "retrying", status.message
     if status.in_trouble:
-        return "trouble", "stalled" if status.stalled else "waiting", status.message
+        word = "stalled" if status.stalled else "unknown" if status.phase == "Running" else "waiting"
+        return "trouble", word, status.message
     if status.phase == "Waiting":
         return "waiting", "not start", status.message
     if status.phase == "Queued":

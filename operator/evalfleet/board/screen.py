@@ -1,7 +1,7 @@
 """The board on a terminal of a given size."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -18,7 +18,7 @@ _SHORTEST_NAME = 16
 _REASON_LINES = 3
 _MOST_NOTES = 3
 _STYLES = {"trouble": "bold red", "running": "cyan", "waiting": "", "finished": "green"}
-_YELLOW = ("stalled", "waiting", "retrying", "interrupted", "no score")
+_YELLOW = ("stalled", "unknown", "waiting", "retrying", "interrupted", "no score")
 
 
 class Line(NamedTuple):
@@ -27,30 +27,48 @@ class Line(NamedTuple):
 
 
 def screen_lines(boards: Sequence[Board], width: int, height: int) -> list[Line]:
-    """The runs that have not ended share the room. Scores may take more than `height` lines."""
-    if len(boards) == 1:
-        scores = cells.scores(boards[0])
-        lines = _board(boards[0], width, max(height - len(scores) - bool(scores), height // 2))
-        return lines + [Line(text) for text in (["", *scores] if scores else [])]
-    ended = [line for board in boards if board.over for line in _brief(board, width)]
-    live = [board for board in boards if not board.over]
-    share = (height - min(len(ended), height // 3)) // max(1, len(live)) - 1
-    return [line for board in live for line in (*_board(board, width, share), Line(""))] + ended
-
-
-def _brief(board: Board, width: int) -> Iterator[Line]:
-    yield Line(_shortened(", ".join(cells.title(board)), width), "red" if board.notes else "green")
-    yield from (Line(text) for note in board.notes[:1] for text in _wrapped(cells.safe(note), width, 1, _GAP))
-
-
-def _board(board: Board, width: int, height: int) -> list[Line]:
+    """Scores may take more than `height` lines."""
+    if len(boards) != 1:
+        return _several(boards, width, height)
+    (board,) = boards
     head = [Line(text, "bold") for text in _packed(cells.title(board), width, ", ")]
     head += [Line(text) for phrases in cells.totals(board) for text in _packed(phrases, width, ", ")]
     for note in board.notes[:_MOST_NOTES]:
         head += [Line(text, "red") for text in _wrapped(cells.safe(note), width, _REASON_LINES, "")]
-    if not board.rows:
+    scores = [Line(text) for text in cells.scores(board)]
+    tail = [Line(""), *scores] if scores else []
+    return _with_rows(head, board.rows, width, max(height - len(tail), height // 2)) + tail
+
+
+def _several(boards: Sequence[Board], width: int, height: int) -> list[Line]:
+    """A line for each run, and one table of the rows of those that have not ended."""
+
+    def troubled(board: Board) -> bool:
+        return bool(board.notes) or any(row.kind == "trouble" for row in board.rows)
+
+    rows = [
+        row.model_copy(update={"name": f"{board.name}: {row.name}"})
+        for board in boards
+        if not board.over
+        for row in board.rows
+    ]
+    head: list[Line] = []
+    for shown, board in enumerate(sorted(boards, key=lambda board: (board.over, not troubled(board)))):
+        if len(head) >= (height // 3 if rows else height - 3):
+            head.append(Line(f"and {len(boards) - shown:,} more; -o wide shows all", "dim"))
+            break
+        style = "red" if troubled(board) else "green" if board.over else "bold"
+        head.append(Line(_shortened(", ".join(cells.headline(board)), width), style))
+        head += [
+            Line(text) for note in board.notes[:1] for text in _wrapped(cells.safe(note), width, 1, _GAP)
+        ]
+    return _with_rows(head, rows, width, height)
+
+
+def _with_rows(head: list[Line], rows: Sequence[Row], width: int, height: int) -> list[Line]:
+    if not rows:
         return head
-    table = _Table(folding.in_order(board.rows), width)
+    table = _Table(folding.in_order(rows), width)
     room = height - len(head) - 2
     details = folding.choose(table.rows, table.height_of, room)
     if Detail.FOLDED in details:
@@ -102,7 +120,11 @@ class _Table:
             reason = _wrapped(cells.safe(row.reason), self._width, _REASON_LINES, _GAP)
             lines += [Line(text, style.removeprefix("bold ")) for text in reason]
         if not self._side_by_side:
-            process = f"pid {texts.process}" if texts.process.isdigit() else texts.process
+            process = (
+                f"{'pid' if row.runner == 'Local' else 'job'} {texts.process}"
+                if texts.process.isdigit()
+                else texts.process
+            )
             rest = filter(None, [process, texts.log, texts.extra])
             lines += [Line(_GAP + text, "dim") for text in _packed(rest, self._width - len(_GAP), _GAP)]
         return lines

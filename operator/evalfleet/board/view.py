@@ -7,6 +7,7 @@ from pydantic import Field
 
 from evalfleet_api.evalrun import RequestCounts
 from evalfleet_api.schema import Record
+from evalfleet_api.stages import RunnerType
 from evalfleet_api.summary import Score
 from evalfleet_api.work import Stage
 
@@ -26,6 +27,7 @@ class Row(Record):
     kind: Kind = "waiting"
     status: str = "not start"
     reason: str | None = None
+    runner: RunnerType | None = None
     process: str | None = None
     attempt: int | None = None
     gpus: int = 0

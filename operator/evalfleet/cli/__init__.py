@@ -1,6 +1,7 @@
 """The `evalfleet` command. A subcommand's code is imported only when it is chosen."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -32,8 +33,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser(
         "run",
-        help="run a manifest on this machine, with no cluster",
-        description="Run a manifest on this machine, with no cluster.",
+        help="run a manifest on this machine or its scheduler, with no cluster",
+        description="Run a manifest on this machine or its scheduler, with no cluster.",
         epilog="Exit codes: 0 complete, 1 failed or incomplete, 2 invalid input.",
     )
     run.add_argument("file", type=Path, metavar="FILE", help="a manifest that holds one EvalRun")
@@ -85,6 +86,8 @@ def build_parser() -> argparse.ArgumentParser:
         help="serve Prometheus metrics at /metrics; the host is 127.0.0.1 by default",
     )
 
+    _add_runner_flags(run)
+
     board = commands.add_parser(
         "board",
         help="show the tasks of a local run, while it goes on or afterwards",
@@ -122,10 +125,54 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="of all running tasks together; each read costs at most two status writes (default: 10)",
     )
-    operator.add_argument(
-        "--log-level", choices=("debug", "info", "warning", "error"), default="info", help="default: info"
+
+    bridge = commands.add_parser(
+        "bridge",
+        help="run a cluster's EvalTasks on this host, or through its Slurm, DLC, VOLC or RJOB",
+        description="Run the EvalTasks that name this bridge.",
     )
+    bridge.add_argument("--config", required=True, type=Path, metavar="FILE", help="the bridge's file")
+    bridge.add_argument(
+        "--metrics-port",
+        type=address,
+        metavar="[HOST:]PORT",
+        help="serve Prometheus metrics at /metrics; the host is 127.0.0.1 by default",
+    )
+    for service in (operator, bridge):
+        service.add_argument(
+            "--log-level", choices=("debug", "info", "warning", "error"), default="info", help="default: info"
+        )
     return parser
+
+
+def _add_runner_flags(run: argparse.ArgumentParser) -> None:
+    flags = run.add_argument_group("runner", "These override the manifest, for every stage.")
+    kinds = flags.add_mutually_exclusive_group()
+    kinds.add_argument("--slurm", action="store_true", help="submit the tasks to Slurm")
+    kinds.add_argument("--dlc", action="store_true", help="submit the tasks to PAI-DLC")
+    flags.add_argument("-p", "--partition", help="with --slurm")
+    flags.add_argument("-q", "--quotatype", help="with --slurm")
+    flags.add_argument("--qos", help="with --slurm")
+    flags.add_argument(
+        "--aliyun-cfg", type=Path, metavar="FILE", help="with --dlc: the dlc settings, in YAML"
+    )
+    flags.add_argument("--retry", type=int, metavar="N", help="how often a failed task is started again")
+    flags.add_argument("--max-num-workers", type=int, metavar="N", help="the most tasks at once")
+    flags.add_argument(
+        "--max-workers-per-gpu", type=int, metavar="N", help="how many local tasks share a GPU"
+    )
+    flags.add_argument(
+        "--runner-config",
+        type=Path,
+        metavar="FILE",
+        help="this site's commands and defaults for its schedulers",
+    )
+
+
+def start_logging(level: str) -> None:
+    """For the commands that serve."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("evalfleet").setLevel(level.upper())
 
 
 def add_board_flags(parser: argparse.ArgumentParser) -> None:

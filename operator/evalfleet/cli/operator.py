@@ -4,15 +4,14 @@ import argparse
 import asyncio
 import logging
 
-from evalfleet.cli import Exit
+from evalfleet.cli import Exit, start_logging
 from evalfleet.cluster.operator import Options, run_operator
 from evalfleet.metrics.server import listen
 from evalfleet.runners.jobs import TaskImage
 
 
 def main(arguments: argparse.Namespace) -> Exit:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("evalfleet").setLevel(arguments.log_level.upper())
+    start_logging(arguments.log_level)
     options = Options(
         image=TaskImage(arguments.task_image, arguments.task_image_pull_policy),
         kubeconfig=arguments.kubeconfig,

@@ -1,26 +1,32 @@
 """`evalfleet run`."""
 
 import argparse
+import errno
 import json
+import logging
 import os
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalfleet.board.display import Display
 from evalfleet.board.view import Board
-from evalfleet.cli import MODES, Exit
-from evalfleet.manifest import read_manifest
+from evalfleet.cli import Exit
+from evalfleet.cli.overrides import with_flags
+from evalfleet.manifest import read_manifest, read_settings
 from evalfleet.runners.gpus import local_gpus
-from evalfleet.standalone.launch import Outcome, check_gpus, launch
+from evalfleet.schedulers.site import Offers
+from evalfleet.standalone.driver import Options
+from evalfleet.standalone.launch import Outcome, check_gpus, check_schedulers, launch
 from evalfleet.standalone.preview import Preview, dry_run
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import LATEST, EvalRunSpec
+from evalfleet_api.evalrun import LATEST
+from evalfleet_api.schema import Settings
 from evalfleet_api.summary import format_table, score_table
 from evalfleet_api.text import printable
-from evalfleet_api.validation import parse
 
 if TYPE_CHECKING:
     from evalfleet.metrics.local import Exporter
@@ -28,26 +34,36 @@ if TYPE_CHECKING:
 _PROGRESS_SECONDS = 10
 
 
+class _RunnerConfig(Settings):
+    runners: Offers
+
+
 def main(arguments: argparse.Namespace) -> Exit:
     name, spec = read_manifest(arguments.file)
-    spec = _with_flags(spec, arguments)
+    spec = with_flags(spec, arguments, _say)
     gpus = local_gpus()
     for note in check_gpus(spec, gpus):
         _say(note)
     if "Kubernetes" in (spec.infer_runner.type, spec.eval_runner.type):
         _say("The manifest's runner is Kubernetes. Here, its tasks run as local processes.")
+    if bridge := spec.infer_runner.bridge or spec.eval_runner.bridge:
+        _say(f"The manifest names the bridge {bridge}. Here, its tasks are started from this machine.")
     root = Path(os.path.abspath(arguments.file)).parent  # noqa: PTH100 - resolve() would follow a link
     if arguments.dry_run:
         _show_plan(dry_run(name, spec, root=root, gpus=gpus), as_json=arguments.output == "json")
         return Exit.COMPLETE
     if spec.suspend:
         raise InvalidInputError(f"{arguments.file}: spec.suspend is true, so nothing would run; remove it")
-    exporter = _exporter(*arguments.metrics_port) if arguments.metrics_port else None
-    measure = exporter.serving if exporter else None
+    offers = _offers(arguments.runner_config)
     with Display(sys.stderr) as display:
+        if display.redraws and not arguments.debug:
+            # Its lines would tear the board, whose rows say the same.
+            logging.getLogger("evalfleet.runners").addHandler(logging.NullHandler())
         observer = _Progress(None if arguments.debug else display, asked_for=spec.experiment)
-        echo = _say if arguments.debug else None
-        outcome = launch(name, spec, root=root, gpus=gpus, observer=observer, echo=echo, measure=measure)
+        options = Options(root, gpus, observer, echo=_say if arguments.debug else None, offers=offers)
+        check_schedulers(spec, options)
+        exporter = _exporter(*arguments.metrics_port) if arguments.metrics_port else None
+        outcome = launch(name, spec, replace(options, measure=exporter.serving if exporter else None))
         if outcome.run.status.reason == "InvalidInput":
             raise InvalidInputError(f"{arguments.file}: {outcome.run.status.message}")
         if not arguments.debug:
@@ -56,7 +72,6 @@ def main(arguments: argparse.Namespace) -> Exit:
                 display.finish([outcome.board.model_copy(update={"notes": [], "scores": []})])
     _report(outcome, as_json=arguments.output == "json")
     if exporter and outcome.run.status.finished:
-        sys.stdout.flush()
         exporter.wait_for_last_scrape(_say)
     return Exit.COMPLETE if outcome.summary.complete else Exit.FAILED
 
@@ -70,32 +85,13 @@ def _exporter(host: str | None, port: int) -> "Exporter":
     return exporter
 
 
-def _with_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:
-    fields = spec.dump()
-    if arguments.work_dir is not None:
-        fields["storage"] = {"workDir": _from_here(arguments.work_dir)}
-    if arguments.reuse is not None:
-        fields["experiment"] = arguments.reuse.rstrip("/")
-    if arguments.mode is not None:
-        fields["mode"] = MODES[arguments.mode]
-    if arguments.debug:
-        for stage in ("infer", "eval"):
-            fields.get(stage, {}).get("runner", {}).pop("maxNumWorkers", None)
-        fields["runner"] = fields.get("runner", {}) | {"maxNumWorkers": 1}
-    station = fields.get("station", {})
-    if arguments.station_path is not None:
-        station["path"] = _from_here(arguments.station_path)
-    flags = {"read": arguments.read_from_station, "overwrite": arguments.station_overwrite}
-    if station:
-        fields["station"] = station | {name: True for name, given in flags.items() if given}
-    elif any(flags.values()):
-        raise InvalidInputError("no station is named; pass --station-path, or set spec.station.path")
-    return parse(EvalRunSpec, fields)
-
-
-def _from_here(location: str) -> str:
-    """A flag's path starts at the current folder, and the manifest's at the manifest."""
-    return location if "://" in location else str(Path(location).resolve())
+def _offers(path: Path | None) -> Offers:
+    """A bridge's file will do."""
+    return (
+        read_settings(path, _RunnerConfig, lambda fields: {"runners": fields.get("runners")}).runners
+        if path
+        else Offers()
+    )
 
 
 def _show_plan(preview: Preview, *, as_json: bool) -> None:
@@ -112,10 +108,16 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
     elif not summary.complete:
         _say(f"Failed: {status.message}")
     _say(f"Results are in {summary.directory}")
-    if as_json:
-        print(json.dumps(summary.document(), indent=2))
-    elif summary.scores:
-        print(format_table(score_table(summary.scores)))
+    try:
+        if as_json:
+            print(json.dumps(summary.document(), indent=2), flush=True)
+        elif summary.scores:
+            print(format_table(score_table(summary.scores)), flush=True)
+    except OSError as error:
+        # A terminal that has closed makes no run a failure.
+        if error.errno != errno.EIO:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Progress:
@@ -131,6 +133,11 @@ class _Progress:
         if self._asked_for == LATEST and is_new:
             _say("There is no experiment to continue.")
         _say(f"{'Starting' if is_new else 'Continuing'} {directory}")
+
+    def say(self, words: str) -> None:
+        if self._display:
+            self._display.erase()
+        _say(words)
 
     def show(self, board: Board) -> None:
         if self._display and self._display.redraws:

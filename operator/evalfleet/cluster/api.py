@@ -42,6 +42,8 @@ RUNS = Kind(GROUP, VERSION, "evalruns")
 TASKS = Kind(GROUP, VERSION, "evaltasks")
 JOBS = Kind("batch", "v1", "jobs")
 PODS = Kind("", "v1", "pods")
+EVENTS = Kind("", "v1", "events")
+LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
 
 class ApiError(OSError):
@@ -104,6 +106,15 @@ class Api:
         # Strict, or a misspelt pod setting and a field that an outdated CRD lacks would be dropped unsaid.
         return await self._json("POST", kind.path(namespace), {"fieldValidation": "Strict"}, body)
 
+    async def replace(self, kind: Kind, body: Body) -> Body:
+        """Fails with 409 unless the body's resourceVersion is still the object's."""
+        return await self._json(
+            "PUT", kind.path(body["metadata"]["namespace"], body["metadata"]["name"]), body=body
+        )
+
+    async def patch_metadata(self, kind: Kind, namespace: str, name: str, metadata: Body) -> Body:
+        return await self._json("PATCH", kind.path(namespace, name), body={"metadata": metadata})
+
     async def replace_status(self, kind: Kind, body: Body) -> Body:
         """Fails with 409 unless the body's resourceVersion is still the object's."""
         path = kind.path(body["metadata"]["namespace"], body["metadata"]["name"], "status")
@@ -141,6 +152,8 @@ class Api:
             # Asked for on every call, because a service account's token is replaced every hour.
             token = await self._configuration.get_api_key_with_prefix("BearerToken")
             headers = {"User-Agent": "evalfleet"} | ({"Authorization": token} if token else {})
+            if method == "PATCH":
+                headers["Content-Type"] = "application/merge-patch+json"
             try:
                 response = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
                 data: bytes = await response.read()

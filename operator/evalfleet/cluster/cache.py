@@ -29,6 +29,8 @@ class Cache(Generic[Item]):
         on_change: Callable[[Item], None],
     ) -> None:
         """`read` gives what is kept of an object, or None for one that is of no use."""
+        # Gets an object as it was and as it is, whenever a newer version comes.
+        self.on_update: Callable[[Item, Item], None] = lambda *_: None
         self._read = read
         self._group_of = group_of
         self._on_change = on_change
@@ -56,6 +58,8 @@ class Cache(Generic[Item]):
         if item is not None:
             entry = self._entries[uid] = _Entry(item, self._group_of(item), version)
             self._groups[entry.group][uid] = item
+            if known:
+                self.on_update(known.item, item)
             self._on_change(item)
 
     def remove(self, uid: str) -> None:

@@ -1,8 +1,4 @@
-"""The operator: kopf's watches feed the caches, and the controllers work from those.
-
-The handlers only record what they see. kopf's own handlers would store a copy of every spec, add
-finalizers, and write several times for each change.
-"""
+"""The operator: the run controller, and the task controller for the tasks that are pods."""
 
 import asyncio
 import logging
@@ -15,7 +11,10 @@ import kopf
 from aiohttp import web
 
 from evalfleet import names
-from evalfleet.cluster.api import JOBS, PODS, RUNS, TASKS, Api, ApiError, Body, Kind, load_configuration
+from evalfleet.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, ApiError, Body, Kind, load_configuration
+from evalfleet.cluster.bridges import Bridges
+from evalfleet.cluster.watching import Watched, Watches, until_one_ends
+from evalfleet_api.evaltask import EvalTask
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.resources import ClusterResources
 from evalfleet.controllers import manager
@@ -28,8 +27,6 @@ from evalfleet.runners.jobs import TaskImage
 from evalfleet.runners.kubernetes import KubernetesRunner
 from evalfleet_api.errors import PermanentError
 
-_RELIST_SECONDS = 300
-_RETRY_SECONDS = 5
 _OURS = ",".join(f"{name}={value}" for name, value in names.MANAGED_BY.items()) + f",{names.TASK_LABEL}"
 
 log = logging.getLogger(__name__)
@@ -43,13 +40,6 @@ class Options:
     health_port: int | None = None
     metrics_listener: socket.socket | None = None
     progress_reads_per_second: float = 10
-
-
-@dataclass(frozen=True)
-class _Watched:
-    kind: Kind
-    cache: Cache[Any]
-    selector: str = ""
 
 
 async def run_operator(options: Options) -> None:
@@ -68,117 +58,39 @@ async def run_operator(options: Options) -> None:
                 job_changed(job)
 
         jobs, pods = Cache(_slim_job, _owner, job_changed), Cache(_slim_pod, _owner, pod_changed)
+        bridges = Bridges(resources, queue.add)
         watched = [
-            _Watched(PODS, pods, _OURS),
-            _Watched(JOBS, jobs, _OURS),
-            _Watched(TASKS, resources.task_cache),
-            _Watched(RUNS, resources.run_cache),
+            Watched(PODS, pods, _OURS),
+            Watched(JOBS, jobs, _OURS),
+            Watched(LEASES, bridges.cache, names.BRIDGE_LABEL),
+            Watched(TASKS, resources.task_cache),
+            Watched(RUNS, resources.run_cache),
         ]
-        listed = asyncio.Event()
+        watches = Watches(api, watched, options.kubeconfig, options.context)
+        listed = watches.listed
+
+        def count_for_bridges(before: EvalTask, after: EvalTask) -> None:
+            # So that one scrape has every run's series, wherever its tasks are.
+            if after.spec.runner.bridge and after.status != before.status:
+                metrics.task_written(before, after.status)
+
+        resources.task_cache.on_update = count_for_bridges
 
         async def control() -> None:
             # With half a picture, a pass would start more tasks than the caps allow.
             await listed.wait()
             log.info("Watching EvalRuns in all namespaces; tasks run %s", options.image.name)
             runner = KubernetesRunner(api, jobs, pods, options.image, options.progress_reads_per_second)
-            await manager.serve(queue, metrics.resources, runner, Site("Kubernetes"))
+            await manager.serve(
+                queue, metrics.resources, runner, Site("Kubernetes"), bridge_trouble=bridges.trouble, also=bridges.let_go
+            )
 
-        parts = [_watch(options, watched), _keep_listing(api, watched, listed), control()]
+        parts = [*watches.parts(), bridges.announce_changes(), control()]
         if options.health_port is not None:
             parts.append(_serve_health(options.health_port, listed.is_set))
         if options.metrics_listener is not None:
-            server = MetricsServer(options.metrics_listener, metrics.render, listed.is_set)
-            parts.append(_serve_metrics(server))
-        await _until_one_ends([asyncio.create_task(part) for part in parts])
-
-
-async def _until_one_ends(parts: list[asyncio.Task[None]]) -> None:
-    try:
-        ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for part in parts:
-            part.cancel()
-        await asyncio.wait(parts, timeout=10)
-    for part in ended:
-        part.result()
-
-
-async def _watch(options: Options, watched: list[_Watched]) -> None:
-    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.watching.chunk_size = 500
-    # Without these, a connection that has silently died is waited on for ever.
-    settings.watching.server_timeout = 600
-    settings.watching.client_timeout = 660
-    settings.watching.connect_timeout = 30
-
-    @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.ConnectionInfo:
-        configuration = await load_configuration(options.kubeconfig, options.context)
-        scheme, _space, token = (await configuration.get_api_key_with_prefix("BearerToken") or "").partition(
-            " "
-        )
-        return kopf.ConnectionInfo(
-            server=configuration.host,
-            ca_path=configuration.ssl_ca_cert,
-            insecure=not configuration.verify_ssl,
-            scheme=scheme.capitalize() or None,
-            token=token or None,
-            certificate_path=configuration.cert_file,
-            private_key_path=configuration.key_file,
-            proxy_url=configuration.proxy,
-        )
-
-    for item in watched:
-        kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
-        kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(_recorder(item.cache))
-        if item.selector:
-            settings.watching.label_selectors[kopf_selector] = item.selector
-
-    # Without an identity, kopf looks up the user's name, which an arbitrary UID lacks.
-    identity: Any = "evalfleet"
-    # kopf handles SIGTERM and SIGINT itself, and then returns.
-    await kopf.operator(
-        registry=registry,
-        settings=settings,
-        clusterwide=True,
-        standalone=True,
-        identity=identity,
-    )
-
-
-def _recorder(cache: Cache[Any]) -> Callable[..., Any]:
-    async def record(event: Body, **_: Any) -> None:
-        if event["type"] == "DELETED":
-            cache.remove(event["object"]["metadata"]["uid"])
-        else:
-            cache.put(event["object"])
-
-    return record
-
-
-async def _keep_listing(api: Api, watched: list[_Watched], listed: asyncio.Event) -> None:
-    """kopf says neither when its first listing is complete, nor what was deleted while it was away."""
-    while True:
-        try:
-            for item in watched:
-                item.cache.replace(await api.list(item.kind, None, labelSelector=item.selector))
-        except (ApiError, ConnectionError) as error:
-            if isinstance(error, ApiError) and error.status == 404 and not listed.is_set():
-                raise PermanentError(
-                    "the EvalRun and EvalTask CRDs are not installed; apply crds/"
-                ) from error
-            log.warning("Listing failed, and is tried again: %s", error)
-            await asyncio.sleep(_RETRY_SECONDS)
-        else:
-            listed.set()
-            await asyncio.sleep(_RELIST_SECONDS)
-
-
-async def _serve_metrics(server: MetricsServer) -> None:
-    async with server.serving():
-        await asyncio.Future()
+            parts.append(MetricsServer(options.metrics_listener, metrics.render, listed.is_set).serve_for_ever())
+        await until_one_ends(parts)
 
 
 async def _serve_health(port: int, is_ready: Callable[[], bool]) -> None:

@@ -1,15 +1,22 @@
 """EvalRuns and EvalTasks, kept in Kubernetes."""
 
+import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
-from evalfleet.cluster.api import RUNS, TASKS, Api, ApiError, Body, Kind
+from evalfleet import names
+from evalfleet.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Body, Kind
 from evalfleet.cluster.bodies import read_run, read_task
 from evalfleet.cluster.cache import Cache
 from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, run_key_of
 from evalfleet_api import API_VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+from evalfleet_api.hashing import digest
+
+log = logging.getLogger(__name__)
 
 
 def _key(run: EvalRun) -> RunKey:
@@ -35,7 +42,7 @@ class ClusterResources:
         return self.task_cache.group(key)
 
     async def create_task(self, task: EvalTask) -> None:
-        metadata = task.metadata.model_dump(include={"name", "labels", "owner_references"})
+        metadata = task.metadata.model_dump(include={"name", "labels", "owner_references", "finalizers"})
         body = {"apiVersion": API_VERSION, "kind": task.kind, "metadata": metadata, "spec": task.spec.dump()}
         try:
             self.task_cache.put(await self._api.create(TASKS, task.metadata.namespace, body))
@@ -54,6 +61,43 @@ class ClusterResources:
             self.task_cache.remove(task.metadata.uid)
         else:
             self.task_cache.put(body)
+
+    async def release(self, task: EvalTask) -> None:
+        """Takes our finalizer off."""
+        metadata = task.metadata
+        kept = [name for name in metadata.finalizers if name != names.FINALIZER]
+        change = {"finalizers": kept, "resourceVersion": metadata.resource_version}
+        try:
+            self.task_cache.put(
+                await self._api.patch_metadata(TASKS, metadata.namespace, metadata.name, change)
+            )
+        except ApiError as error:
+            if error.status == 409:
+                raise StaleError(str(error)) from error
+            if error.status != 404:
+                raise
+            kept = []
+        if metadata.deleting and not kept:
+            self.task_cache.remove(metadata.uid)
+
+    async def warn(self, task: EvalTask, reason: str, message: str) -> None:
+        """An Event, once for each task and reason. One that cannot be made is logged, and stops nothing."""
+        metadata, now = task.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        subject = metadata.model_dump(include={"name", "namespace", "uid"})
+        event = {
+            "metadata": {"name": f"{metadata.name}.{digest([metadata.uid, reason])[:12]}"},
+            "involvedObject": subject | {"apiVersion": API_VERSION, "kind": task.kind},
+            "source": {"component": "evalfleet"},
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        log.warning("%s/%s: %s", metadata.namespace, metadata.name, message)
+        with suppress(ApiError):
+            await self._api.create(EVENTS, metadata.namespace, event)
 
     async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
         await self._set_status(RUNS, self.run_cache, run, status.dump())

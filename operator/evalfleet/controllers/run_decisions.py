@@ -8,6 +8,7 @@ from typing import Any
 
 from evalfleet.controllers import run_status
 from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet.controllers.task_decisions import RUN_REFUSED
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import NEEDS_A_CLAIM, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch
 from evalfleet_api.evaltask import EvalTask
@@ -50,7 +51,7 @@ def decide_run(
 ) -> RunStep:
     """`neighbours` are the runs that could be using the same storage."""
     launch = run.status.launch
-    if launch is None or launch.spec_digest != _spec_digest(run) or launch.rerun != _rerun(run):
+    if launch is None or launch.spec_digest != spec_digest(run) or launch.rerun != _rerun(run):
         return RunStep(next_launch(run, now))
 
     own = [
@@ -87,8 +88,14 @@ def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
     """Why a valid spec cannot run on a cluster."""
     if site.runner != "Kubernetes":
         return None
-    if "Local" in (spec.infer_runner.type, spec.eval_runner.type):
-        return "runner.type is Local, but the operator runs tasks as pods; remove it, or use `evalfleet run`"
+    runners = (spec.infer_runner, spec.eval_runner)
+    for runner in runners:
+        if runner.type not in (None, "Kubernetes") and runner.bridge is None:
+            return f"runner.type {runner.type} needs runner.bridge here; name one, or use `evalfleet run`"
+        if runner.type is None and runner.bridge is not None:
+            return f"runner.bridge is {runner.bridge}; set runner.type to say how it should run the tasks"
+    if all(site.type_of(runner) != "Kubernetes" for runner in runners):
+        return None
     if spec.storage is None or spec.storage.claim_name is None:
         return NEEDS_A_CLAIM
     work_dir = posixpath.normpath(spec.work_dir(name))
@@ -105,6 +112,8 @@ def _advance(
     schedule_of: ScheduleOf,
 ) -> RunStep:
     run = scheduler.run
+    if refused := next((task for task in tasks.values() if task.status.reason == RUN_REFUSED), None):
+        raise InvalidInputError(refused.status.message)
     plan = next((task for task in tasks.values() if task.spec.stage == "Plan"), None)
     if plan is None or not plan.status.finished:
         status = run_status.waiting_for(run, "Planning", plan, now)
@@ -166,7 +175,7 @@ def _take_experiment(
         live = not (
             other.status.finished or other.metadata.deleting or other.metadata.uid == run.metadata.uid
         )
-        if live and other.status.directory == directory and _claim_of(other) == _claim_of(run):
+        if live and other.status.directory == directory and _places_of(other) & _places_of(run):
             message = (
                 f"run {other.metadata.name} is using {directory}; wait for it, or name another experiment"
             )
@@ -175,11 +184,18 @@ def _take_experiment(
     return run_status.settle(run, now, experiment=experiment, directory=directory, **counts)
 
 
-def _claim_of(run: EvalRun) -> str | None:
-    return run.spec.storage.claim_name if run.spec and run.spec.storage else None
+def _places_of(run: EvalRun) -> set[tuple[str, str | None]]:
+    """The claim and the bridges through which it reaches its directory."""
+    if run.spec is None:
+        return set()
+    claim = run.spec.storage.claim_name if run.spec.storage else None
+    return {
+        ("claim", claim) if runner.type in (None, "Kubernetes") else ("bridge", runner.bridge)
+        for runner in (run.spec.infer_runner, run.spec.eval_runner)
+    }
 
 
-def _spec_digest(run: EvalRun) -> str:
+def spec_digest(run: EvalRun) -> str:
     # Without defaults, so that a release that adds a field does not plan every run again.
     asked: Any = (
         run.spec.model_dump(mode="json", exclude_defaults=True, exclude={"suspend"})
@@ -204,7 +220,7 @@ def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
     launch = Launch(
         number=number,
         plan=f"{now:%Y%m%d_%H%M%S}-{digest([run.metadata.uid, number])[:8]}",
-        spec_digest=_spec_digest(run),
+        spec_digest=spec_digest(run),
         requested_experiment=requested or None,
         rerun=_rerun(run),
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -16,11 +17,17 @@ from evalfleet_api.evaltask import EvalTask
 # Creating thousands in one pass would keep the first from starting until the last exists.
 _CREATIONS_PER_PASS = 64
 
+# Why a bridge, given by its namespace and name, does no work.
+BridgeTrouble = Callable[[str, str], str | None]
+
 log = logging.getLogger(__name__)
 
 
 class RunController:
-    def __init__(self, resources: Resources, site: Site) -> None:
+    def __init__(
+        self, resources: Resources, site: Site, bridge_trouble: BridgeTrouble = lambda *_: None
+    ) -> None:
+        self._bridge_trouble = bridge_trouble
         self._resources = resources
         self._site = site
         self._schedules: dict[RunKey, tuple[str, Schedule]] = {}
@@ -61,11 +68,21 @@ class RunController:
         tasks, neighbours = self._resources.tasks(key), self._resources.runs(key.namespace)
         now = datetime.now(UTC)
         step = decide_run(run, tasks, neighbours, self._site, now, schedule_of)
-        if key in self._refusals and step.create:
+        if obstacle := self._obstacle(key, step, tasks):
             stuck = run.model_copy(update={"status": step.status})
-            step = replace(step, status=settle(stuck, now, reason="TaskRefused", message=self._refusals[key]))
+            step = replace(step, status=settle(stuck, now, reason=obstacle[0], message=obstacle[1]))
         if step.status != run.status:
             await self._resources.set_run_status(run, step.status)
             if step.status.phase != run.status.phase:
                 log.info("%s: %s: %s", key, step.status.phase, step.status.message)
         return step
+
+    def _obstacle(self, key: RunKey, step: RunStep, tasks: Sequence[EvalTask]) -> tuple[str, str] | None:
+        """What holds the run up that none of its tasks can say, as a reason and its words."""
+        if key in self._refusals and step.create:
+            return "TaskRefused", self._refusals[key]
+        if step.status.finished:
+            return None
+        bridges = {task.spec.runner.bridge for task in tasks if not task.status.finished}
+        troubles = (self._bridge_trouble(key.namespace, name) for name in sorted(filter(None, bridges)))
+        return next((("BridgeUnavailable", words) for words in troubles if words), None)

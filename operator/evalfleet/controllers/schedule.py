@@ -14,11 +14,11 @@ from evalfleet_api.meta import Metadata, OwnerReference
 from evalfleet_api.models import Model
 from evalfleet_api.pods import layer_pods, without_env_values
 from evalfleet_api.reports import PairReport, PlanReport
+from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.stages import (
     DEFAULT_RETRY,
-    DEFAULT_STALL_TIMEOUT_SECONDS,
-    DEFAULT_WORKERS,
     MAX_TASKS,
+    Runner,
     RunnerType,
 )
 from evalfleet_api.work import Shard, Stage
@@ -31,6 +31,10 @@ class Site:
     runner: RunnerType
     # The GPUs of this machine, for the Local runner. A cluster's free GPUs are not known.
     gpus: int | None = None
+
+    def type_of(self, runner: Runner) -> RunnerType:
+        """With no cluster, what would be pods are processes."""
+        return self.runner if runner.type in (None, "Kubernetes") else runner.type
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class Scheduler:
         )
         peers = 1
         if model.open_ai:
-            workers = self.spec.infer_runner.max_num_workers or DEFAULT_WORKERS
+            workers = self.spec.infer_runner.workers
             peers = min(len(cuts), workers, model.open_ai.concurrency)
         runner = self._runner("Infer", model, peers)
         fields = {"experiment": experiment, "model": model.name, "gpus": model.gpus, "peers": peers}
@@ -133,15 +137,18 @@ class Scheduler:
 
     def _workers_for(self, model: Model, busy: Sequence[Model]) -> int:
         """How many copies of a model can run beside the others, each on hardware of its own."""
-        runner, local = self.spec.infer_runner, self.site.runner == "Local"
-        if model.open_ai or (local and not (model.gpus and self.site.gpus)):
+        runner = self.spec.infer_runner
+        local = self.site.type_of(runner) == "Local"
+        if model.open_ai or (local and (not model.gpus or self.site.gpus == 0)):
             return 1
         limits = [runner.max_num_workers // len(busy)] if runner.max_num_workers else []
         if model.gpus:
             one_of_each = sum(other.gpus for other in busy)
-            limits += [gpus // one_of_each for gpus in (runner.max_gpus, self.site.gpus) if gpus]
+            sharing = (runner.local and runner.local.max_workers_per_gpu) or 1
+            here = (self.site.gpus or 0) * sharing if local else None
+            limits += [gpus // one_of_each for gpus in (runner.max_gpus, here) if gpus]
         # With no limit stated, nothing says that a second copy would find a GPU before the first ends.
-        return max(1, min(min(limits, default=1), runner.max_num_workers or DEFAULT_WORKERS))
+        return max(1, min(min(limits, default=1), runner.workers))
 
     def _runner(self, stage: Stage, model: Model | None = None, peers: int = 1) -> TaskRunner:
         pool, own = ("infer", self.spec.infer) if stage == "Infer" else ("eval", self.spec.eval)
@@ -149,20 +156,30 @@ class Scheduler:
         has_own_workers = (
             own is not None and own.runner is not None and own.runner.max_num_workers is not None
         )
-        pools = {pool if has_own_workers else "run": runner.max_num_workers or DEFAULT_WORKERS}
+        apart = self._place(self.spec.infer_runner) != self._place(self.spec.eval_runner)
+        pools = {pool if has_own_workers or apart else "run": runner.workers}
         if model and model.open_ai:
             pools[f"model {model.name}"] = peers
-        on_cluster = self.site.runner == "Kubernetes"
-        patience = runner.stall_timeout_seconds
+        kind, bridge = self._place(runner)
+        in_pod = kind == "Kubernetes"
+        timeouts = runner.model_dump(
+            include={"stall_timeout_seconds", "load_timeout_seconds"}, exclude_none=True
+        )
         return TaskRunner(
-            type=self.site.runner,
+            type=kind,
+            bridge=bridge,
+            settings=None if in_pod else RunnerSettings.only(kind, runner.of(kind)),
             retry=DEFAULT_RETRY if runner.retry is None else runner.retry,
-            stall_timeout_seconds=DEFAULT_STALL_TIMEOUT_SECONDS if patience is None else patience,
             worker_pools=pools,
             max_gpus=runner.max_gpus,
-            claim_name=self.spec.storage.claim_name if self.spec.storage and on_cluster else None,
-            pod=layer_pods(runner.pod, model.pod if model else None) if on_cluster else None,
+            claim_name=self.spec.storage.claim_name if self.spec.storage and in_pod else None,
+            pod=layer_pods(runner.pod, model.pod if model else None) if in_pod else None,
+            **timeouts,
         )
+
+    def _place(self, runner: Runner) -> tuple[RunnerType, str | None]:
+        kind = self.site.type_of(runner)
+        return kind, runner.bridge if self.site.runner == "Kubernetes" and kind != "Kubernetes" else None
 
     def _task(self, stage: Stage, *, runner: TaskRunner | None = None, **fields: Any) -> EvalTask:
         run = self.run.metadata
@@ -178,6 +195,8 @@ class Scheduler:
         labels = {names.RUN_LABEL: names.label_value(run.name), names.STAGE_LABEL: stage}
         if spec.model:
             labels[names.MODEL_LABEL] = names.label_value(spec.model)
+        if spec.runner.bridge:
+            labels[names.BRIDGE_LABEL] = spec.runner.bridge
         owner = OwnerReference(
             api_version=API_VERSION,
             kind="EvalRun",
@@ -187,5 +206,11 @@ class Scheduler:
             block_owner_deletion=True,
         )
         name = names.task_name(run.name, stage, spec.model, [run.uid, spec.plan, stage, spec.model, ranges])
-        metadata = Metadata(name=name, namespace=run.namespace, labels=labels, owner_references=[owner])
+        metadata = Metadata(
+            name=name,
+            namespace=run.namespace,
+            labels=labels,
+            owner_references=[owner],
+            finalizers=[names.FINALIZER] if spec.runner.bridge else [],
+        )
         return EvalTask(metadata=metadata, spec=spec)

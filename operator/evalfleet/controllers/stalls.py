@@ -7,7 +7,8 @@ a clock on another machine nor a controller that was away can make a healthy tas
 from dataclasses import dataclass
 
 from evalfleet.runners.base import Output
-from evalfleet_api.states import record_interval
+from evalfleet_api.evaltask import TaskRunner
+from evalfleet_api.states import COUNTED_PHASES, record_interval
 from evalfleet_api.text import duration
 
 _SHOWN_AFTER_SECONDS = 60
@@ -21,7 +22,9 @@ class Vitals:
     # What changes whenever the work moves, and since when it has been the same.
     pulse: object
     pulse_since: float
-    done: int
+    # The phase and the count, and since when the task has been at them.
+    position: tuple[str, int] | None
+    position_since: float
     # Since when the task has had trouble, and answered nothing.
     trouble_since: float
     # Whether it has been seen to get anywhere.
@@ -37,29 +40,34 @@ class Stall:
 
 def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
     state = output.state
-    # Lines that push the records out of a log's tail are a sign of life too.
-    pulse, done = (state.steps, state.done) if state else (output.last_line, 0)
+    # Lines that push the records out of a log's tail are a sign of life too, and say nothing more.
+    pulse = state.steps if state else output.last_line
+    position = (state.phase, state.done) if state else before.position if before else None
     if before is None:
-        return Vitals(pulse, now, done, now)
-    stuck = state is not None and state.trouble is not None and done == before.done
-    still = pulse == before.pulse
+        return Vitals(pulse, now, position, now, now)
+    still, stays = pulse == before.pulse, position == before.position
+    stuck = stays and (state is None or state.trouble is not None)
     return Vitals(
         pulse=pulse,
         pulse_since=before.pulse_since if still else now,
-        done=done,
+        position=position,
+        position_since=before.position_since if stays else now,
         trouble_since=before.trouble_since if stuck else now,
         has_moved=before.has_moved or not (still or stuck),
     )
 
 
-def diagnose(vitals: Vitals, output: Output, now: float, timeout: int) -> Stall | None:
-    """A `timeout` of 0 never gives up."""
-    state = output.state
+def diagnose(vitals: Vitals, output: Output, now: float, runner: TaskRunner) -> Stall | None:
+    """A time-out of 0 never gives up."""
+    state, timeout = output.state, runner.stall_timeout_seconds
     least = _MISSED_RECORDS * record_interval(state.elapsed_seconds) if state else _START_SECONDS
     shown_after = max(least, min(_SHOWN_AFTER_SECONDS, timeout / 3) if timeout else _SHOWN_AFTER_SECONDS)
-    silent = now - vitals.pulse_since
+    silent, stayed = now - vitals.pulse_since, now - vitals.position_since
     if timeout and silent >= max(least, timeout):
         return Stall(f"it stalled, with no progress for {duration(silent)}", overdue=True)
+    if state and state.phase not in COUNTED_PHASES and 0 < runner.load_timeout_seconds <= stayed:
+        words = f"it was still {state.phase} after {duration(stayed)}, which loadTimeoutSeconds limits"
+        return Stall(words, overdue=True)
     if silent >= shown_after:
         # The words stay the same while it lasts, so that a stall costs one write.
         then = (

@@ -11,7 +11,7 @@ from typing import Any
 
 from evalfleet.controllers.stalls import Stall
 from evalfleet.runners.base import Ended, Observation, Output, Queued
-from evalfleet_api.errors import InvalidInputError, PermanentError, TaskExit
+from evalfleet_api.errors import InvalidInputError, PermanentError, RunRefusedError, TaskExit
 from evalfleet_api.evaltask import Ending, EvalTask, EvalTaskStatus
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
 from evalfleet_api.states import TaskState
@@ -19,6 +19,7 @@ from evalfleet_api.text import count, printable
 
 # Far more than a week on spot nodes brings, and still an end to a task that is stopped at every start.
 MAX_INTERRUPTIONS = 200
+RUN_REFUSED = "RunRefused"
 _FREE_INTERRUPTIONS = 3
 _LONGEST_BACKOFF_SECONDS = 60
 _REPORTING_STAGES = ("Plan", "Summarize")
@@ -63,6 +64,7 @@ def observe(
 def refuse(task: EvalTask, error: PermanentError, now: datetime) -> EvalTaskStatus:
     """The runner will never take this task."""
     reason = "InvalidInput" if isinstance(error, InvalidInputError) else "PermanentError"
+    reason = RUN_REFUSED if isinstance(error, RunRefusedError) else reason
     return _change(task, now, phase="Failed", reason=reason, message=str(error))
 
 

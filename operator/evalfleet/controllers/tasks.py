@@ -18,7 +18,9 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 
 _VANISHED = Ended(exit_code=None, cause="its job was deleted", disrupted=True)
+_GPUS_IN_USE = Wait("WaitingForGPU", "waiting for GPUs: the machine's are in use")
 _RECHECK_SECONDS = 10.0
+_UNREADABLE_SECONDS = 30
 # Telling thousands of tasks why they wait must not hold up those that start or end. Each write asks for
 # another pass.
 _HOLDS_PER_PASS = 32
@@ -32,6 +34,7 @@ class _Followed:
 
     next_read: float
     vitals: Vitals | None = None
+    unreadable_since: float | None = None
 
 
 class TaskController:
@@ -65,9 +68,7 @@ class TaskController:
 
     def _open_tasks(self, key: RunKey) -> list[EvalTask]:
         tasks = self._resources.tasks(key)
-        return [
-            task for task in tasks if task.spec.runner.type == self._runner.type and not task.status.finished
-        ]
+        return [task for task in tasks if self._runner.takes(task) and not task.status.finished]
 
     def _follow_only(self, key: RunKey, running: Sequence[str]) -> dict[str, _Followed]:
         before, now = self._followed.pop(key, {}), self._clock()
@@ -79,7 +80,8 @@ class TaskController:
         return followed
 
     async def _observe(self, attempt: Attempt, seen: Observation) -> None:
-        if isinstance(seen, Running) and attempt.task.status.phase == "Running":
+        status = attempt.task.status
+        if isinstance(seen, Running) and (status.phase, status.process) == ("Running", seen.process):
             return
         output = await self._runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
         await self._record(
@@ -106,10 +108,15 @@ class TaskController:
         task, now = attempt.task, self._clock()
         output = await self._runner.read(attempt, ended=False)
         if not output.readable:
+            since = followed[attempt.name].unreadable_since or now
+            followed[attempt.name] = replace(followed[attempt.name], unreadable_since=since)
+            if now - since >= _UNREADABLE_SECONDS and task.status.reason != "Unreadable":
+                wait = Wait("Unreadable", output.last_line or "its state cannot be read")
+                await self._record(task, task_decisions.hold(task, wait, datetime.now(UTC)))
             return
         vitals = stalls.examine(followed[attempt.name].vitals, output, now)
-        followed[attempt.name] = replace(followed[attempt.name], vitals=vitals)
-        stall = stalls.diagnose(vitals, output, now, task.spec.runner.stall_timeout_seconds)
+        followed[attempt.name] = replace(followed[attempt.name], vitals=vitals, unreadable_since=None)
+        stall = stalls.diagnose(vitals, output, now, task.spec.runner)
         if stall is None and task.status.stalled and not vitals.has_moved:
             # It was found stalled before a restart, and nothing says otherwise.
             return
@@ -130,15 +137,19 @@ class TaskController:
             attempt = Attempt.current(task)
             if pause := task_decisions.backoff_left(task, now):
                 delays.append(pause)
-            elif wait := capacity.obstacle(task) or self._no_room(attempt, starting, capacity):
+            elif wait := capacity.obstacle(task):
                 held.append((task, wait))
             elif attempt.name not in seen:
-                # It was not looked up in this pass. Its place is kept, so that no later task overtakes it.
-                capacity.take(task)
+                # It was not looked up in this pass, and no later task may overtake it.
                 delays.append(0)
-            else:
+                break
+            elif self._runner.claim_gpus(attempt):
                 capacity.take(task)
                 starting.append(attempt)
+            else:
+                capacity.no_gpus(_GPUS_IN_USE)
+                held.append((task, _GPUS_IN_USE))
+                delays.append(_RECHECK_SECONDS)
 
         company = _company(tasks)
         await all_of(self._start(attempt, company, delays) for attempt in starting)
@@ -163,15 +174,6 @@ class TaskController:
             for task in tasks
             if task.status.phase == "Waiting" and not task.metadata.deleting and task.spec.plan == plan
         ]
-
-    def _no_room(self, attempt: Attempt, starting: Sequence[Attempt], capacity: Capacity) -> Wait | None:
-        wanted = attempt.task.spec.gpus
-        free = self._runner.free_gpus() if wanted else None
-        if free is None or free - sum(other.task.spec.gpus for other in starting) >= wanted:
-            return None
-        wait = Wait("WaitingForGPU", "waiting for GPUs: this machine's are in use")
-        capacity.no_gpus(wait)
-        return wait
 
     async def _start(self, attempt: Attempt, company: int, delays: list[float]) -> None:
         task = attempt.task

@@ -22,6 +22,7 @@ from evalfleet.controllers.queue import PassResult, WorkQueue
 from evalfleet.controllers.resources import Resources, RunKey
 from evalfleet.metrics import catalog, census, transitions
 from evalfleet.metrics.catalog import Quantity, Tally
+from evalfleet.metrics.process import process_registry
 from evalfleet.metrics.ledger import Ledger
 from evalfleet_api import __version__
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
@@ -29,7 +30,6 @@ from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.work import Stage
 
 _QUEUE_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
-_PASS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
 class Metrics(Collector):
@@ -46,9 +46,8 @@ class Metrics(Collector):
         self.resources: Resources = _Counted(resources, self)
         self._all_runs = all_runs
         self._ledger = Ledger(resources, clock)
-        # In the text format they would be a second series beside each counter, all with the same time.
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        registry = self._registry = CollectorRegistry()
+        self._registry, self._count_pass = process_registry(queue, component)
+        registry = self._registry
         self._queued = Histogram(
             "evalfleet_task_queue_duration_seconds",
             "How long attempts waited for a worker, GPUs and the scheduler.",
@@ -62,20 +61,6 @@ class Metrics(Collector):
             ["resource", "change"],
             registry=registry,
         )
-        self._passes = Counter(
-            "evalfleet_controller_passes_total", "Passes over a run.", ["result"], registry=registry
-        )
-        self._pass_seconds = Histogram(
-            "evalfleet_controller_pass_duration_seconds",
-            "How long passes took.",
-            buckets=_PASS_BUCKETS,
-            registry=registry,
-        )
-        depth = Gauge("evalfleet_controller_queue_depth", "Runs that wait for a pass.", registry=registry)
-        depth.set_function(lambda: queue.depth)
-        build = Info("evalfleet_build", "The release, and what the process is.", registry=registry)
-        build.info({"version": __version__, "component": component})
-        ProcessCollector(registry=registry)
         registry.register(self)
         self._start_at_zero()
         queue.on_pass = self.passed
@@ -102,8 +87,7 @@ class Metrics(Collector):
         yield from census.details(runs[: len(tallies)], runs[len(tallies) :])
 
     def passed(self, key: RunKey, seconds: float, result: PassResult) -> None:
-        self._passes.labels(result).inc()
-        self._pass_seconds.observe(seconds)
+        self._count_pass(key, seconds, result)
         # Every change asks for a pass, so the GPUs are followed, and runs forgotten, with nobody scraping.
         self._ledger.meter(key)
 
@@ -121,8 +105,6 @@ class Metrics(Collector):
         """Or `increase` would miss the first event of each series."""
         for stage in get_args(Stage):
             self._queued.labels(stage)
-        for result in get_args(PassResult):
-            self._passes.labels(result)
         for change in get_args(transitions.Change):
             self._writes.labels("EvalRun", change)
             self._writes.labels("EvalTask", change)

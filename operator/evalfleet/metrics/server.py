@@ -61,6 +61,10 @@ class MetricsServer:
         finally:
             await runner.cleanup()
 
+    async def serve_for_ever(self) -> None:
+        async with self.serving():
+            await asyncio.Future()
+
     async def serve_one(self) -> None:
         self._scraped = asyncio.Event()
         async with self.serving():

@@ -2,12 +2,14 @@
 
 import json
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
 from evalfleet.plugin.kubectl import Body, Call, Kubectl, KubectlError
 
-_RETRY_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 30
+_SETTLED_SECONDS = 2
 # A connection that has silently died is given up after this long.
 _WATCH_SECONDS = 300
 
@@ -54,18 +56,21 @@ class Feed(Generic[Item]):
         threading.Thread(target=self._follow, name=f"watch of {self._path}", daemon=True).start()
 
     def _follow(self) -> None:
+        failures = 0
         while not self._stop.is_set():
+            began = time.monotonic()
             try:
                 if not self._version:
                     self._start()
                     self.wait()
-                    self.problem = None
                 self._watch()
+                failures = 0
             except KubectlError as error:
-                # A watch that merely broke off is no problem, if the listing that follows works.
-                self.problem = str(error) if not self._version or "may not watch" in str(error) else None
+                failures = 1 if time.monotonic() - began > _LONGEST_PAUSE_SECONDS else failures + 1
+                # A watch that merely broke off is no problem, if the next works.
+                self.problem = str(error) if failures > 1 else None
                 self._version = ""
-            self._stop.wait(_RETRY_SECONDS if self.problem else 0.5)
+            self._stop.wait(min(2**failures / 2, _LONGEST_PAUSE_SECONDS))
 
     def _start(self, **query: str) -> Call:
         with self._starting:
@@ -77,14 +82,19 @@ class Feed(Generic[Item]):
     def _watch(self) -> None:
         query = {"watch": "true", "resourceVersion": self._version, "timeoutSeconds": str(_WATCH_SECONDS)}
         with self._start(allowWatchBookmarks="true", **query) as call:
-            limit = threading.Timer(_WATCH_SECONDS + 30, call.stop)
-            limit.daemon = True
-            limit.start()
+            timers = [
+                threading.Timer(_SETTLED_SECONDS, setattr, (self, "problem", None)),
+                threading.Timer(_WATCH_SECONDS + 30, call.stop),
+            ]
+            for timer in timers:
+                timer.daemon = True
+                timer.start()
             try:
                 for line in call.lines():
                     self._apply(line)
             finally:
-                limit.cancel()
+                for timer in timers:
+                    timer.cancel()
 
     def _apply(self, line: bytes) -> None:
         try:

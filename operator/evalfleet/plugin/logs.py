@@ -37,6 +37,9 @@ def find_task(boards: Sequence[Board], wanted: str) -> tuple[Board, Row]:
 
 def print_log(kubectl: Kubectl, boards: Sequence[Board], wanted: str, *, follow: bool) -> None:
     board, row = find_task(boards, wanted)
+    if row.runner not in (None, "Kubernetes"):
+        place = f"{board.directory}/{row.log}" if row.log else f"{board.directory or 'its experiment'}/logs"
+        raise KubectlError(f"{row.name} has no pod. Its log is on the bridge's storage, in {place}")
     selector = f"{names.TASK_LABEL}={names.label_value(row.task or '')}"
     with kubectl.start_raw(path_of("pods", board.namespace), labelSelector=selector) as call:
         pods = [pod for pod in call.json()["items"] if pod["status"].get("phase") != "Pending"]

@@ -7,7 +7,6 @@ from typing import Protocol, Self
 
 from evalfleet import names
 from evalfleet_api.evaltask import EvalTask
-from evalfleet_api.stages import RunnerType
 from evalfleet_api.states import TaskState
 from evalfleet_api.work import TaskFile, Work
 
@@ -89,10 +88,12 @@ class NotNowError(Exception):
 
 class Runner(Protocol):
     @property
-    def type(self) -> RunnerType: ...
-
-    @property
     def pace(self) -> Pace: ...
+
+    def takes(self, task: EvalTask) -> bool: ...
+
+    def claim_gpus(self, attempt: Attempt) -> bool:
+        """Sets GPUs aside for a submission that follows at once. True where a scheduler does the queueing."""
 
     async def submit(self, attempt: Attempt, *, company: int) -> Queued | Running:
         """Start an attempt under its name. Raises NotNowError, or PermanentError if it can never start.
@@ -107,6 +108,3 @@ class Runner(Protocol):
 
     async def cancel(self, attempt: Attempt) -> None:
         """Ask an attempt to save its answers and stop. One that is absent or over is no error."""
-
-    def free_gpus(self) -> int | None:
-        """None where a scheduler does the queueing."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from evalfleet.cluster.api import JOBS, PODS, Api, ApiError, Body, Kind
+from evalfleet.cluster.api import EVENTS, JOBS, PODS, Api, ApiError, Body
 from evalfleet.cluster.cache import Cache
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
 from evalfleet.runners.jobs import (
@@ -18,14 +18,15 @@ from evalfleet.runners.jobs import (
     observe_job,
 )
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.stages import RunnerType
+from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_state
 from evalfleet_api.text import one_line
 
-_EVENTS = Kind("", "v1", "events")
 _SHORTEST_READ_INTERVAL = 2.0
 # The kubelet counts a long line as one for each 16 KiB, so the last record may take sixty.
 _TAIL_LINES = {False: 20, True: 150}
+# For a task whose warnings have pushed its records out of that.
+_LONG_TAIL_LINES = 5000
 # A start that takes longer has a cause, which only Events tell: a quota, Pod Security, a missing Secret.
 _SLOW_START_SECONDS = 8
 _EVENT_READS_PER_SECOND = 1
@@ -34,8 +35,6 @@ log = logging.getLogger(__name__)
 
 
 class KubernetesRunner:
-    type: RunnerType = "Kubernetes"
-
     def __init__(
         self, api: Api, jobs: Cache[Body], pods: Cache[Body], image: TaskImage, reads_per_second: float
     ) -> None:
@@ -88,13 +87,17 @@ class KubernetesRunner:
             return Output(readable=False)
         namespace, name = attempt.task.metadata.namespace, pod["metadata"]["name"]
         try:
-            text = await self._api.log(namespace, name, CONTAINER, _TAIL_LINES[ended], 4 * MAX_RECORD_BYTES)
+            for lines in (_TAIL_LINES[ended], _LONG_TAIL_LINES):
+                text = await self._api.log(namespace, name, CONTAINER, lines, 8 * MAX_RECORD_BYTES)
+                state = last_state(text, mark=MARK)
+                if state or text.count("\n") < lines:
+                    break
         except (ApiError, ConnectionError) as error:
             log.debug("The log of %s/%s cannot be read: %s", namespace, name, error)
             return Output(
                 last_line=one_line(f"the log of pod {name} cannot be read: {error}", 500), readable=False
             )
-        return Output(last_state(text, mark=MARK), last_log_line(text))
+        return Output(state, last_log_line(text))
 
     async def cancel(self, attempt: Attempt) -> None:
         job = self._job(attempt)
@@ -102,8 +105,11 @@ class KubernetesRunner:
         if job and not is_over(job, self._pod(attempt)):
             await self._api.delete(JOBS, job["metadata"])
 
-    def free_gpus(self) -> None:
-        return None
+    def takes(self, task: EvalTask) -> bool:
+        return task.spec.runner.type == "Kubernetes"
+
+    def claim_gpus(self, attempt: Attempt) -> bool:
+        return True
 
     def _job(self, attempt: Attempt) -> Body | None:
         owned = self._jobs.group(attempt.task.metadata.uid)
@@ -145,7 +151,7 @@ class KubernetesRunner:
         selector = f"involvedObject.uid={subject['metadata']['uid']},type=Warning"
         try:
             events = (
-                await self._api.list(_EVENTS, attempt.task.metadata.namespace, fieldSelector=selector)
+                await self._api.list(EVENTS, attempt.task.metadata.namespace, fieldSelector=selector)
             ).items
         except ApiError as error:
             log.debug("The events of %s cannot be read: %s", attempt.name, error)

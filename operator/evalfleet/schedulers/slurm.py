@@ -68,7 +68,7 @@ class Slurm:
         for option in settings.extra_args or ():
             if not option.startswith("--") or option == "--":
                 raise InvalidInputError(f"slurm.extraArgs: write {option!r} as --name=value")
-            if option.startswith("--cluster=") or option.startswith("--clusters"):
+            if option.startswith(("--cluster=", "--clusters")):
                 raise InvalidInputError("slurm.extraArgs: set SLURM_CLUSTERS, so that squeue looks there too")
 
     async def submit(self, job: Job[SlurmSettings]) -> str:

@@ -1,12 +1,13 @@
 """One EvalRun and its EvalTasks, kept in memory."""
 
-import uuid
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 from evalfleet.controllers.resources import RunKey, StaleError
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+from evalfleet_api.hashing import digest
 
 
 class MemoryResources:
@@ -14,6 +15,7 @@ class MemoryResources:
         self.key = RunKey(run.metadata.namespace, run.metadata.name)
         self.current = run
         self._tasks: dict[str, EvalTask] = {}
+        self._made: Counter[str] = Counter()
         self._on_change = on_change
 
     def run(self, key: RunKey) -> EvalRun:
@@ -28,7 +30,10 @@ class MemoryResources:
     async def create_task(self, task: EvalTask) -> None:
         if task.metadata.name in self._tasks:
             raise StaleError(f"task {task.metadata.name} exists")
-        stamps = {"uid": str(uuid.uuid4()), "creation_timestamp": datetime.now(UTC)}
+        # Derived, so that a launcher that takes up a killed one's run finds that one's attempts.
+        self._made[task.metadata.name] += 1
+        uid = digest([task.metadata.name, self._made[task.metadata.name]])[:32]
+        stamps = {"uid": uid, "creation_timestamp": datetime.now(UTC)}
         self._put(task.model_copy(update={"metadata": task.metadata.model_copy(update=stamps)}))
 
     async def delete_task(self, task: EvalTask) -> None:

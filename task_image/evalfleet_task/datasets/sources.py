@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_task.confinement import reachable
 from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, refusal
 
 TOO_LONG = f"the row is longer than the limit of {MAX_ROW_LENGTH:,} characters"
@@ -32,7 +33,7 @@ class Source:
 
     @property
     def path(self) -> Path:
-        return self.root / self.name
+        return reachable(self.root / self.name)
 
     def origin(self, line: int) -> str:
         return f"{self.name}, line {line}"

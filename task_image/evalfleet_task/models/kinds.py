@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from evalfleet_api.models import Model
+from evalfleet_task import confinement
 from evalfleet_task.models.base import Engine, Pin, Prompter
 from evalfleet_task.store.storage import Storage
 
 
 def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
+    _require_allowed(model, root)
     if model.open_ai:
         from evalfleet_task.models.openai.prompter import ChatPrompter
 
@@ -19,6 +21,9 @@ def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
 
 def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     """`peers` tasks run the model at once, and share its limits."""
+    _require_allowed(model, root)
+    if model.hugging_face:
+        confinement.require_reachable_folder(root / str(pin.source["path"]))
     if model.open_ai:
         from evalfleet_task.models.openai.engine import ChatEngine
 
@@ -26,3 +31,10 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     from evalfleet_task.models import huggingface
 
     return huggingface.open_engine(model, pin, root)
+
+
+def _require_allowed(model: Model, root: Path) -> None:
+    if model.hugging_face:
+        confinement.require_reachable_folder(root / model.hugging_face.path)
+    if model.open_ai and model.open_ai.api_key_env:
+        confinement.require_key_allowed(model.open_ai.api_key_env, model.open_ai.base_url)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_task.confinement import reachable
 
 _SYNC_SECONDS = 5.0
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
@@ -63,7 +64,7 @@ class Storage(Protocol):
 def open_storage(root: Path, location: str, *, shared: bool = False) -> Storage:
     if "://" in location:
         raise InvalidInputError(f"{location} is an address; name a folder")
-    return FileStorage(root / location, shared=shared)
+    return FileStorage(reachable(root / location), shared=shared)
 
 
 def read_bytes(storage: Storage, path: str) -> bytes | None:
@@ -92,15 +93,15 @@ class FileStorage:
         return str(self._root)
 
     def child(self, path: str) -> "FileStorage":
-        return FileStorage(self._root / path, shared=self._shared)
+        return FileStorage(self._at(path), shared=self._shared)
 
     def exists(self, path: str) -> bool:
-        return (self._root / path).exists()
+        return self._at(path).exists()
 
     def files(self, folder: str) -> list[str]:
         return sorted(
             (Path(parent) / name).relative_to(self._root).as_posix()
-            for parent, _, names in os.walk(self._root / folder, onerror=_raise_unless_absent)
+            for parent, _, names in os.walk(self._at(folder), onerror=_raise_unless_absent)
             for name in names
             if not name.startswith(".")
         )
@@ -111,36 +112,39 @@ class FileStorage:
         return sorted(entry.name for entry in self._root.iterdir() if entry.is_dir())
 
     def reader(self, path: str) -> BinaryIO:
-        return (self._root / path).open("rb")
+        return self._at(path).open("rb")
 
     @contextmanager
     def writer(self, path: str) -> Iterator[BinaryIO]:
         with self._draft(path) as (file, draft):
             yield file
             _sync(file)
-            draft.replace(self._root / path)
+            draft.replace(self._at(path))
 
     def create(self, path: str, data: bytes) -> bool:
         with self._draft(path) as (file, draft):
             file.write(data)
             _sync(file)
             try:
-                _link_or_copy(draft, self._root / path)
+                _link_or_copy(draft, self._at(path))
             except FileExistsError:
                 return False
         return True
 
     def appender(self, path: str) -> Appender:
-        target = self._root / path
+        target = self._at(path)
         self._make_folder(target.parent)
         return _FileAppender(target)
 
     def delete(self, path: str) -> None:
-        (self._root / path).unlink(missing_ok=True)
+        self._at(path).unlink(missing_ok=True)
+
+    def _at(self, path: str) -> Path:
+        return reachable(self._root / path)
 
     @contextmanager
     def _draft(self, path: str) -> Iterator[tuple[BinaryIO, Path]]:
-        draft = (self._root / path).with_name(f".{secrets.token_hex(8)}.tmp")
+        draft = self._at(path).with_name(f".{secrets.token_hex(8)}.tmp")
         self._make_folder(draft.parent)
         try:
             with draft.open("xb") as file:

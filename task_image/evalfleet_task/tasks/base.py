@@ -13,6 +13,7 @@ from pathlib import Path
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_api.work import TaskFile, task_command
+from evalfleet_task import confinement
 from evalfleet_task.collector import StateCollector
 from evalfleet_task.logs import StoredLog
 from evalfleet_task.requests import Answer, Failure
@@ -46,6 +47,7 @@ class Task(ABC):
     """One piece of a run's work. Running it twice does no harm, and repeats no request."""
 
     def __init__(self, file: TaskFile, path: Path | None = None) -> None:
+        confinement.confine(file.confinement)
         self.file = file
         self.name = file.name or f"{file.run}-{file.stage.lower()}"
         self.state_collector = StateCollector(self.name)

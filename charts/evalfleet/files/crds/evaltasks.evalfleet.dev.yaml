@@ -159,7 +159,350 @@ spec:
                     enum:
                     - Kubernetes
                     - Local
+                    - Slurm
+                    - DLC
+                    - VOLC
+                    - RJOB
                     type: string
+                  bridge:
+                    type: string
+                    description: The bridge that takes the task.
+                  settings:
+                    description: The block of the runner's type.
+                    properties:
+                      local:
+                        description: For the Local runner.
+                        properties:
+                          maxWorkersPerGPU:
+                            maximum: 64
+                            minimum: 1
+                            type: integer
+                            description: 'How many tasks may share a GPU. Default: 1.'
+                        type: object
+                      slurm:
+                        description: For the Slurm runner. What is not set is left to Slurm.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          partition:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for sbatch.
+                          quotatype:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: For the sites whose sbatch has --quotatype.
+                          qos:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for sbatch.
+                          account:
+                            x-kubernetes-int-or-string: true
+                            description: As for sbatch.
+                          time:
+                            x-kubernetes-int-or-string: true
+                            description: A job's time limit, such as 90 or "1-12:00:00". The next job goes on from
+                              there.
+                          cpus:
+                            maximum: 4096
+                            minimum: 1
+                            type: integer
+                            description: CPUs for each task.
+                          memory:
+                            x-kubernetes-int-or-string: true
+                            description: Memory for each task, such as 64G.
+                          extraArgs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: More options for sbatch, each as --name=value.
+                        type: object
+                      dlc:
+                        description: For Alibaba Cloud's PAI-DLC. It needs workspaceId and workerImage.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          workspaceId:
+                            x-kubernetes-int-or-string: true
+                            description: The workspace.
+                          resourceId:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'The resource quota. Default: public resources.'
+                          workerImage:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The job's image.
+                          dlcConfigPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The dlc command's file of credentials.
+                          dataSources:
+                            items:
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: The ids of datasets to mount.
+                          priority:
+                            maximum: 9
+                            minimum: 1
+                            type: integer
+                            description: 9 is the highest.
+                          preemptible:
+                            type: boolean
+                            description: Whether jobs of a higher priority may stop it.
+                          workerCpu:
+                            minimum: 1
+                            type: integer
+                            description: 'Default: 8 for each GPU, and at least 12.'
+                          workerMemory:
+                            minimum: 1
+                            type: integer
+                            description: 'In GiB. Default: 128 for each GPU, and at least 192.'
+                        type: object
+                      volc:
+                        description: For Volcano Engine's ML Platform. It needs queueName and volcanoConfigPath.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          queueName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The resource queue.
+                          volcanoConfigPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A task's YAML, with a role named worker. That role's Flavor is set for
+                              each job.
+                          preemptible:
+                            type: boolean
+                            description: Whether the job may be preempted.
+                          priority:
+                            maximum: 9
+                            minimum: 1
+                            type: integer
+                            description: 9 is the highest.
+                          flavors:
+                            items:
+                              description: A machine type of VOLC.
+                              properties:
+                                gpus:
+                                  description: The GPUs that it has.
+                                  minimum: 0
+                                  type: integer
+                                flavor:
+                                  description: Its name.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  pattern: ^[^\x00\r\n]*$
+                                  type: string
+                              required:
+                              - gpus
+                              - flavor
+                              type: object
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                            description: 'A job gets the smallest that has its GPUs. Default: ml.r3i.2xlarge, and
+                              ml.pni2l types.'
+                        type: object
+                      rjob:
+                        description: For a cluster that is scheduled by rjob.
+                        properties:
+                          pythonEnvPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: 'A virtual environment with evalfleet, as the job sees it. Default: the
+                              submitter''s own Python.'
+                          bashrcPath:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A file that the job sources first.
+                          condaEnvName:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: A conda environment, in place of pythonEnvPath.
+                          hfOffline:
+                            type: boolean
+                            description: Use only what is in the Hugging Face cache.
+                          extraEnvs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[A-Za-z_][A-Za-z0-9_]*=[^\x00]*$
+                              type: string
+                            maxItems: 128
+                            type: array
+                            description: More variables, each as NAME=value. Nothing in them is expanded.
+                          taskId:
+                            x-kubernetes-int-or-string: true
+                            description: A word for the jobs' names.
+                          image:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: The job's image.
+                          mount:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'What to mount: one, or a list.'
+                          env:
+                            maxProperties: 128
+                            type: object
+                            description: More variables, by name.
+                            additionalProperties:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                          chargedGroup:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for rjob submit.
+                          privateMachine:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                            description: As for rjob submit.
+                          replicas:
+                            maximum: 1024
+                            minimum: 1
+                            type: integer
+                            description: As for rjob submit. The first runs the task, and the others end.
+                          hostNetwork:
+                            type: boolean
+                            description: As for rjob submit.
+                          extraArgs:
+                            items:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            description: More arguments for rjob submit.
+                          cpu:
+                            minimum: 1
+                            type: integer
+                            description: 'For a task with no GPU. Default: 16, as for each GPU.'
+                          memory:
+                            minimum: 1
+                            type: integer
+                            description: 'In MB, for a task with no GPU. Default: 160000, as for each GPU.'
+                        type: object
+                    type: object
                   retry:
                     description: How many failed attempts are followed by another.
                     minimum: 0
@@ -167,6 +510,11 @@ spec:
                   stallTimeoutSeconds:
                     default: 900
                     description: 'How long an attempt may make no progress; 0: for ever.'
+                    minimum: 0
+                    type: integer
+                  loadTimeoutSeconds:
+                    default: 7200
+                    description: 'How long it may load, plan or summarise; 0: for ever.'
                     minimum: 0
                     type: integer
                   workerPools:
@@ -393,7 +741,7 @@ spec:
                 description: The next attempt waits until then.
               process:
                 type: string
-                description: The attempt's pod or process id.
+                description: The attempt's pod, process id or job id.
               progress:
                 type: string
                 description: Requests answered or rows graded, of the task's total.

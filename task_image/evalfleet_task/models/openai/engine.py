@@ -20,6 +20,8 @@ from evalfleet_task.requests import Failure, Generated, GenerationRequest, Reque
 
 _BEAT_SECONDS = 0.25
 _QUIET_SECONDS = 30
+# A request that was sent again and has not failed for this long may be getting a long answer.
+_TROUBLE_SECONDS = 10
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
 _FORBIDDEN_BEFORE_STOPPING = 8
@@ -39,6 +41,7 @@ class ChatEngine:
         # Looked up once: aiohttp's trust_env would do it in a thread for every request.
         self._proxy = None if proxy_bypass(base.netloc) else getproxies().get(base.scheme)
         self._last_contact = 0.0
+        self._trouble_until = 0.0
         self._statuses: Counter[int] = Counter()
         self._fatal: Exception | None = None
 
@@ -73,6 +76,8 @@ class ChatEngine:
             self.pulse.steps += 1
             quiet = time.monotonic() - max(began, self._last_contact) > _QUIET_SECONDS
             self.pulse.note = note if quiet else None
+            if time.monotonic() > self._trouble_until:
+                self.pulse.trouble = None
             await asyncio.sleep(_BEAT_SECONDS)
 
     async def _work(self, session: aiohttp.ClientSession, queue: Iterator[Request], deliver: Deliver) -> None:
@@ -88,9 +93,8 @@ class ChatEngine:
                 return
             deliver([reply])
             self.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
-            self.pulse.trouble = (
-                reply.message if isinstance(reply, Failure) and reply.kind == "error" else None
-            )
+            if not isinstance(reply, Failure) or reply.kind == "rejected":
+                self.pulse.trouble = None
 
     async def _ask(self, session: aiohttp.ClientSession, request: GenerationRequest) -> Generated | Failure:
         began = time.monotonic()
@@ -101,7 +105,7 @@ class ChatEngine:
             pause = min(_FIRST_WAIT_SECONDS * 2**attempt, _LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
             pause = max(pause, reply.after_seconds)
             log.warning("%s; sending the request again in %.1f s", reply.message, pause)
-            self.pulse.trouble = reply.message
+            self._had_trouble(reply.message, pause)
             await asyncio.sleep(pause)
             self.pulse.resent += 1
             reply = await self._send(session, request)
@@ -110,7 +114,12 @@ class ChatEngine:
         if reply.unreachable and self._last_contact < began:
             # Otherwise every row in turn would wait out its retries.
             raise ConnectionError(f"{reply.message}; check baseURL, and that the server is up")
+        self._had_trouble(reply.message, 0)
         return Failure(request.key, "error", reply.message)
+
+    def _had_trouble(self, words: str, lasts: float) -> None:
+        self.pulse.trouble = words
+        self._trouble_until = max(self._trouble_until, time.monotonic() + lasts + _TROUBLE_SECONDS)
 
     async def _send(
         self, session: aiohttp.ClientSession, request: GenerationRequest
@@ -124,6 +133,7 @@ class ChatEngine:
                 self._last_contact = time.monotonic()
                 data = await _read_bounded(response)
         except TimeoutError:
+            self._had_trouble("a request timed out", self._settings.timeout_seconds)
             return Retry(f"no answer within timeoutSeconds ({self._settings.timeout_seconds:g})")
         except aiohttp.ClientError as error:
             unreachable = isinstance(error, aiohttp.ClientConnectorError)

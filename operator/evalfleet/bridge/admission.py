@@ -1,0 +1,61 @@
+"""What an EvalRun may ask of a bridge. What is not known to be harmless must be allowed by its file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from evalfleet.schedulers.site import Offer, Offers
+from evalfleet_api.errors import InvalidInputError, RunRefusedError
+from evalfleet_api.evaltask import EvalTask, TaskRunner
+from evalfleet_api.schedulers import BLOCKS, RunnerSettings
+from evalfleet_api.work import Confinement
+from evalfleet_task.store.experiment import plan_file
+
+# These size or name a job. The others choose a budget, credentials, files or code.
+_HARMLESS = frozenset(
+    {"time", "cpus", "cpu", "memory", "workerCpu", "workerMemory", "maxWorkersPerGPU"}
+    | {"hfOffline", "preemptible", "taskId"}
+)
+
+
+def settings_refusal(offers: Offers, runner: TaskRunner) -> str | None:
+    offer, block = offers.of(runner.type), runner.type.lower()
+    if offer is None:
+        offered = ", ".join(name for name in BLOCKS if getattr(offers, name))
+        return f"it does not offer the runner {runner.type}, only {offered}"
+    for field, value in (runner.settings or RunnerSettings()).of(runner.type).dump().items():
+        if not _is_allowed(offer, field, value):
+            choices = offer.allow.get(field)
+            others = f"choose from {', '.join(map(str, choices))}" if choices else "remove it"
+            return f"a run may not set {block}.{field} so; {others}, or have it added to the bridge's `allow`"
+    return None
+
+
+def admit(task: EvalTask, offers: Offers, root: Path, confinement: Confinement) -> None:
+    """Raises RunRefusedError. The paths that the task goes on to use are checked by the task itself."""
+    spec, bridge = task.spec, f"bridge {task.spec.runner.bridge}"
+    if words := settings_refusal(offers, spec.runner):
+        raise RunRefusedError(f"{bridge} refuses the run: {words}")
+    try:
+        confinement.require(root / spec.work_dir / spec.experiment)
+    except InvalidInputError as error:
+        raise RunRefusedError(f"{bridge} refuses storage.workDir: {error}") from None
+    plan = Path(spec.work_dir, spec.experiment, plan_file(spec.plan))
+    if spec.stage != "Plan" and not (root / plan).exists():
+        raise RunRefusedError(
+            f"{bridge} does not see {plan} in its root. Stages in different places need storage that both "
+            "reach: use a claim that holds the bridge's root, or run every stage through the bridge"
+        )
+
+
+def _is_allowed(offer: Offer[Any], field: str, value: object) -> bool:
+    choices: Sequence[object] | str = offer.allow.get(field, [])
+    if choices == "Any" or value == (offer.defaults.dump() if offer.defaults else {}).get(field):
+        return True
+    if field in _HARMLESS and field not in offer.allow:
+        return True
+    if isinstance(value, dict):
+        value = [f"{name}={item}" for name, item in value.items()]
+    # Unquoted, an id in the bridge's file is a number.
+    listed = [*choices, *(str(choice) for choice in choices if type(choice) is int)]
+    return value in listed or (isinstance(value, list) and all(item in listed for item in value))

@@ -1,0 +1,32 @@
+"""No job outlives its task: a task that is going keeps its finalizer until its jobs have ended."""
+
+from collections import defaultdict
+
+from evalfleet import names
+from evalfleet.cluster.resources import ClusterResources
+from evalfleet.controllers.queue import all_of
+from evalfleet.controllers.resources import RunKey
+from evalfleet.runners.outside.job import OutsideJob
+from evalfleet.runners.outside.runner import OutsideRunner
+
+
+async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) -> None:
+    """It also cancels the jobs whose tasks went while the bridge was away."""
+    tasks = {task.metadata.uid: task for task in resources.tasks(key) if runner.takes(task)}
+    open_jobs: defaultdict[str, list[OutsideJob]] = defaultdict(list)
+    for job in runner.jobs:
+        if job.key != key:
+            continue
+        if not job.record.closed:
+            open_jobs[job.record.task_uid].append(job)
+        elif job.record.task_uid not in tasks:
+            runner.forget(job)
+    for uid, jobs in open_jobs.items():
+        if uid not in tasks or tasks[uid].metadata.deleting or tasks[uid].status.finished:
+            runner.cancel_jobs(jobs)
+    done = (task for task in tasks.values() if task.metadata.deleting or task.status.finished)
+    await all_of(
+        resources.release(task)
+        for task in done
+        if names.FINALIZER in task.metadata.finalizers and task.metadata.uid not in open_jobs
+    )

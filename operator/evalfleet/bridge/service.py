@@ -1,0 +1,123 @@
+"""The bridge's process: the task controller, over the runners that its file offers."""
+
+import asyncio
+import logging
+import socket
+import uuid
+from pathlib import Path
+
+from prometheus_client import generate_latest
+
+from evalfleet import names
+from evalfleet.bridge.admission import admit
+from evalfleet.bridge.config import BridgeConfig
+from evalfleet.bridge.custody import tidy
+from evalfleet.bridge.lease import Leases
+from evalfleet.bridge.metrics import BridgeMetrics
+from evalfleet.cluster.api import RUNS, TASKS, Api, load_configuration
+from evalfleet.cluster.resources import ClusterResources
+from evalfleet.cluster.watching import Watched, Watches, until_one_ends
+from evalfleet.controllers.queue import WorkQueue
+from evalfleet.controllers.resources import RunKey
+from evalfleet.controllers.tasks import TaskController
+from evalfleet.metrics.server import MetricsServer
+from evalfleet.runners.base import NotNowError, Pace
+from evalfleet.runners.gpus import local_gpus
+from evalfleet.runners.outside.runner import OutsideRunner, Place
+from evalfleet.schedulers.site import Schedulers
+from evalfleet.standalone.ownership import own
+from evalfleet_api.evaltask import EvalTask
+
+_WORKERS = 4
+
+log = logging.getLogger(__name__)
+
+
+async def run_bridge(config: BridgeConfig, metrics_listener: socket.socket | None) -> None:
+    """Returns on SIGTERM or SIGINT. Its jobs go on, and the next bridge with its state takes them up."""
+    state, kubeconfig = config.path(config.state_dir), str(config.path(config.kubeconfig))
+    state.mkdir(parents=True, exist_ok=True)
+    with own(state):
+        async with Api(await load_configuration(kubeconfig, config.context)) as api:
+            bridge = _Bridge(config, api, state)
+            leases = Leases(api, config.name, config.namespaces, _identity(state), config.lease_seconds)
+            watches = Watches(api, bridge.watched, kubeconfig, config.context, config.namespaces)
+            try:
+                await leases.acquire()
+                async with bridge.runner:
+                    parts = [*watches.parts(), leases.keep(), bridge.control(watches.listed)]
+                    if metrics_listener is not None:
+                        server = MetricsServer(
+                            metrics_listener, lambda: generate_latest(bridge.metrics.registry)
+                        )
+                        parts.append(server.serve_for_ever())
+                    await until_one_ends(parts)
+            finally:
+                await leases.release()
+
+
+class _Bridge:
+    def __init__(self, config: BridgeConfig, api: Api, state: Path) -> None:
+        self._config = config
+        self._confinement = config.confinement()
+        self._queue = WorkQueue()
+        self._resources = resources = ClusterResources(api, self._queue.add)
+        self.watched = [
+            Watched(TASKS, resources.task_cache, f"{names.BRIDGE_LABEL}={config.name}"),
+            Watched(RUNS, resources.run_cache),
+        ]
+        self.runner = OutsideRunner(
+            Place(
+                config.root_path,
+                state / "attempts",
+                self._confinement,
+                local_gpus() if config.runners.local else (),
+            ),
+            Schedulers(config.runners, lambda *call: self.metrics.called(*call)),
+            takes=lambda task: (
+                task.spec.runner.bridge == config.name and task.spec.runner.type != "Kubernetes"
+            ),
+            on_change=self._queue.add,
+            pace=Pace(interval_seconds=2, reads_per_second=config.progress_reads_per_second),
+            admit=self._admit,
+        )
+        self.metrics: BridgeMetrics = BridgeMetrics(
+            self._queue, resources.task_cache.all, lambda: self.runner.jobs
+        )
+
+    async def control(self, listed: asyncio.Event) -> None:
+        # With half a picture, every job whose task was not listed yet would be cancelled.
+        await listed.wait()
+        log.info(
+            "Bridge %s serves %s, from %s",
+            self._config.name,
+            ", ".join(self._config.namespaces),
+            self._config.root_path,
+        )
+        tasks = TaskController(self._resources, self.runner)
+
+        async def reconcile(key: RunKey) -> float | None:
+            try:
+                return await tasks.reconcile(key)
+            finally:
+                await tidy(key, self._resources, self.runner)
+
+        for job in self.runner.jobs:
+            self._queue.add(job.key)
+        await self._queue.serve(reconcile, _WORKERS)
+
+    def _admit(self, task: EvalTask) -> None:
+        config = self._config
+        admit(task, config.runners, config.root_path, self._confinement)
+        if sum(not job.record.closed for job in self.runner.jobs) >= config.max_jobs:
+            raise NotNowError(
+                f"bridge {config.name} has as many jobs as its maxJobs allows ({config.max_jobs})"
+            )
+
+
+def _identity(state: Path) -> str:
+    """It belongs to the state, since only a bridge with this state knows the jobs."""
+    file = state / "identity"
+    if not (file.exists() and file.read_text().strip()):
+        file.write_text(uuid.uuid4().hex[:8])
+    return f"{socket.gethostname()}/{file.read_text().strip()}"

@@ -1,0 +1,143 @@
+"""kopf's watches, which feed the caches that the controllers work from.
+
+The handlers only record what they see. kopf's own handlers would store a copy of every spec, add
+finalizers, and write several times for each change.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import kopf
+
+from evalfleet.cluster.api import Api, ApiError, Body, Kind, Listing, load_configuration
+from evalfleet.cluster.cache import Cache
+from evalfleet_api.errors import PermanentError
+
+_RELIST_SECONDS = 300
+_RETRY_SECONDS = 5
+
+Part = Coroutine[Any, Any, None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Watched:
+    kind: Kind
+    cache: Cache[Any]
+    selector: str = ""
+
+
+class Watches:
+    def __init__(
+        self,
+        api: Api,
+        watched: Sequence[Watched],
+        kubeconfig: str | None,
+        context: str | None,
+        namespaces: Sequence[str] = (),
+    ) -> None:
+        """No namespaces are all."""
+        # Set once the caches are whole.
+        self.listed = asyncio.Event()
+        self._api = api
+        self._watched = watched
+        self._kubeconfig = kubeconfig
+        self._context = context
+        self._namespaces = namespaces
+
+    def parts(self) -> list[Part]:
+        """One of them returns on SIGTERM or SIGINT."""
+        return [self._watch(), self._keep_listing()]
+
+    async def _watch(self) -> None:
+        registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+        settings.posting.enabled = False
+        settings.scanning.disabled = True
+        settings.watching.chunk_size = 500
+        # Without these, a connection that has silently died is waited on for ever.
+        settings.watching.server_timeout = 600
+        settings.watching.client_timeout = 660
+        settings.watching.connect_timeout = 30
+
+        @kopf.on.login(registry=registry)
+        async def login(**_: Any) -> kopf.ConnectionInfo:
+            configuration = await load_configuration(self._kubeconfig, self._context)
+            scheme, _space, token = (
+                await configuration.get_api_key_with_prefix("BearerToken") or ""
+            ).partition(" ")
+            return kopf.ConnectionInfo(
+                server=configuration.host,
+                ca_path=configuration.ssl_ca_cert,
+                insecure=not configuration.verify_ssl,
+                scheme=scheme.capitalize() or None,
+                token=token or None,
+                certificate_path=configuration.cert_file,
+                private_key_path=configuration.key_file,
+                proxy_url=configuration.proxy,
+            )
+
+        for item in self._watched:
+            kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
+            kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(_recorder(item.cache))
+            if item.selector:
+                settings.watching.label_selectors[kopf_selector] = item.selector
+
+        # Without an identity, kopf looks up the user's name, which an arbitrary UID lacks.
+        identity: Any = "evalfleet"
+        # kopf handles SIGTERM and SIGINT itself, and then returns.
+        await kopf.operator(
+            registry=registry,
+            settings=settings,
+            clusterwide=not self._namespaces,
+            namespaces=self._namespaces,
+            standalone=True,
+            identity=identity,
+        )
+
+    async def _keep_listing(self) -> None:
+        """kopf says neither when its first listing is complete, nor what was deleted while it was away."""
+        while True:
+            try:
+                for item in self._watched:
+                    item.cache.replace(await self._list(item))
+            except (ApiError, ConnectionError) as error:
+                if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
+                    raise PermanentError(
+                        "the EvalRun and EvalTask CRDs are not installed; apply crds/"
+                    ) from error
+                log.warning("Listing failed, and is tried again: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                self.listed.set()
+                await asyncio.sleep(_RELIST_SECONDS)
+
+    async def _list(self, item: Watched) -> Listing:
+        places: Sequence[str | None] = self._namespaces or [None]
+        listings = [await self._api.list(item.kind, place, labelSelector=item.selector) for place in places]
+        return Listing([body for listing in listings for body in listing.items], listings[0].resource_version)
+
+
+def _recorder(cache: Cache[Any]) -> Callable[..., Any]:
+    async def record(event: Body, **_: Any) -> None:
+        if event["type"] == "DELETED":
+            cache.remove(event["object"]["metadata"]["uid"])
+        else:
+            cache.put(event["object"])
+
+    return record
+
+
+async def until_one_ends(work: Sequence[Part]) -> None:
+    parts = [asyncio.create_task(part) for part in work]
+    try:
+        ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for part in parts:
+            part.cancel()
+        await asyncio.wait(parts, timeout=10)
+    for part in ended:
+        part.result()

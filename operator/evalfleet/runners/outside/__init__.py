@@ -1,0 +1,10 @@
+"""Jobs that outlive whoever submitted them: those of Slurm, DLC, VOLC and RJOB, and a bridge's processes.
+
+A job's folder, on a file system that both sides see, holds all that a restart needs:
+
+    job.json   written before the submission, and again with the id and the ending
+    job.sh     what the scheduler runs
+    started/   made by the script, so that only one copy of it ever works; or by us, so that none does
+    cancel     the script stops its task when this appears, whether or not the scheduler obeys
+    exit       the receipt: the task's exit code
+"""

@@ -1,0 +1,162 @@
+"""The controllers and runners of one run, in this process."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from evalfleet.board.view import Board
+from evalfleet.controllers import manager
+from evalfleet.controllers.queue import WorkQueue
+from evalfleet.controllers.resources import Resources, RunKey, StaleError
+from evalfleet.controllers.schedule import Site
+from evalfleet.runners.local import LocalRunner
+from evalfleet.runners.outside.runner import OutsideRunner, Place
+from evalfleet.runners.router import Router
+from evalfleet.schedulers.site import Offers, Schedulers
+from evalfleet.standalone import reattaching
+from evalfleet.standalone.monitor import Monitor
+from evalfleet.standalone.resources import MemoryResources
+from evalfleet_api.evalrun import EvalRun
+from evalfleet_api.text import count
+from evalfleet_task.store.storage import Storage
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_CANCEL_SECONDS = 90
+
+# Lasts as long as the controllers, and gives the resources that they are to write to.
+Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources]]
+
+
+class Observer(Protocol):
+    def began(self, directory: Path, *, is_new: bool) -> None: ...
+
+    def say(self, words: str) -> None:
+        """Never at the same time as `show`."""
+
+    def show(self, board: Board) -> None:
+        """Called now and then, from another thread."""
+
+
+@dataclass(frozen=True)
+class Options:
+    # Where relative paths start.
+    root: Path
+    gpus: Sequence[str]
+    observer: Observer
+    # Gets each line that a task prints.
+    echo: Callable[[str], None] | None = None
+    measure: Measure | None = None
+    offers: Offers = field(default_factory=Offers)
+
+
+class Driver:
+    def __init__(self, run: EvalRun, storage: Storage, options: Options) -> None:
+        self._storage = storage
+        self._options = options
+        self._directory = Path(storage.location)
+        self._site = Site("Local", len(options.gpus))
+        # In one process there is no outage to wait out: an error would only come again.
+        self._queue = WorkQueue(retried=StaleError)
+        self._resources = MemoryResources(run, self._changed)
+        self._over = asyncio.Event()
+        self._reattached = False
+        self._launch = 0
+
+    async def drive(self) -> tuple[EvalRun, Board]:
+        """Returns when the run has ended or a signal has stopped it, and its processes and jobs are gone."""
+        options, scratch = self._options, self._directory / "attempts"
+        for number in _STOP_SIGNALS:
+            # nohup ignores SIGHUP, and then the run should outlive its terminal.
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self._over.set)
+        local = LocalRunner(
+            root=options.root, scratch=scratch, gpus=options.gpus, on_exit=self._wake, echo=options.echo
+        )
+        outside = OutsideRunner(
+            Place(options.root, scratch),
+            Schedulers(options.offers),
+            takes=lambda task: not local.takes(task),
+            on_change=self._wake,
+            pace=local.pace,
+            echo=options.echo,
+        )
+        async with outside:
+            await self._deal_with_earlier_jobs(outside)
+            monitor = Monitor(self._resources, self._site, self._directory)
+            controllers = asyncio.create_task(self._control(Router(local, outside)))
+            controllers.add_done_callback(lambda _: self._over.set())
+            try:
+                with monitor.showing(options.observer.show):
+                    await self._over.wait()
+            finally:
+                controllers.cancel()
+                await asyncio.wait([controllers])
+                reattaching.forget(self._storage)
+                self._over.clear()
+                await asyncio.gather(local.close(), self._cancel_jobs(outside))
+        board = monitor.last_board()
+        if not controllers.cancelled():
+            controllers.result()
+        return self._resources.current, board
+
+    async def _control(self, runner: Router) -> None:
+        measure = self._options.measure
+        self._wake(None)
+        async with (
+            measure(self._resources, self._queue) if measure else nullcontext(self._resources) as written
+        ):
+            await manager.serve(self._queue, written, runner, self._site)
+
+    def _wake(self, _: object) -> None:
+        self._queue.add(self._resources.key)
+
+    def _changed(self, key: RunKey) -> None:
+        self._wake(key)
+        run = self._resources.current
+        if run.status.launch and run.status.launch.number != self._launch:
+            self._launch = run.status.launch.number
+            if run.spec and (run.spec.infer_runner.is_scheduled or run.spec.eval_runner.is_scheduled):
+                reattaching.remember(self._storage, run)
+        if run.status.finished and self._reattached:
+            self._reattached = False
+            self._resources.current = reattaching.planned_again(run)
+        elif run.status.finished and not _awaits_rerun(run):
+            self._over.set()
+
+    async def _deal_with_earlier_jobs(self, outside: OutsideRunner) -> None:
+        jobs = [job for job in outside.jobs if not job.record.closed]
+        earlier = reattaching.earlier_launch(self._storage, self._resources.current) if jobs else None
+        if earlier:
+            self._options.observer.say(
+                f"Reattaching to {count(len(jobs), 'job')} of the run that was killed."
+            )
+            self._resources.current, self._reattached = earlier, True
+        else:
+            await self._cancel_jobs(outside, " of an earlier launch")
+
+    async def _cancel_jobs(self, outside: OutsideRunner, whose: str = "") -> None:
+        """A signal ends the wait."""
+        jobs = [job for job in outside.jobs if not job.record.closed]
+        if not jobs:
+            return
+        self._options.observer.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
+        outside.cancel_jobs(jobs)
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while not (
+            all(job.record.closed for job in jobs) or self._over.is_set() or time.monotonic() > deadline
+        ):
+            await asyncio.sleep(0.05)
+        if left := [
+            f"{job.record.type} {job.record.id or job.record.name}" for job in jobs if not job.record.closed
+        ]:
+            self._options.observer.say(f"Warning: the end of these jobs is not confirmed: {', '.join(left)}")
+
+
+def _awaits_rerun(run: EvalRun) -> bool:
+    asked = next(iter(run.metadata.annotations.values()), None)
+    return run.status.launch is not None and asked not in (None, run.status.launch.rerun)

@@ -1,0 +1,45 @@
+"""What a task may reach when a bridge runs it, as the bridge's user, for somebody else.
+
+It is checked where a file or key is used, since a plan on shared storage may have been written by anyone.
+"""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.work import Confinement
+
+_limits: Confinement | None = None
+
+
+def confine(limits: Confinement | None) -> None:
+    """For the rest of this process."""
+    global _limits
+    _limits = limits
+
+
+def reachable(path: Path) -> Path:
+    """The path itself, unless it or a link on the way leads out."""
+    if _limits is not None:
+        _limits.require(path)
+    return path
+
+
+def require_reachable_folder(folder: Path) -> None:
+    """With all that is in it, for a library that opens the files itself."""
+    if _limits is not None:
+        for parent, folders, files in os.walk(reachable(folder)):
+            for name in (*folders, *files):
+                reachable(Path(parent, name))
+
+
+def require_key_allowed(variable: str, base_url: str) -> None:
+    if _limits is None:
+        return
+    allowed = (urlsplit(address) for address in _limits.api_keys.get(variable, ()))
+    asked = urlsplit(base_url)
+    if not any((url[:2], url.path.rstrip("/")) == (asked[:2], asked.path.rstrip("/")) for url in allowed):
+        raise InvalidInputError(
+            f"the bridge does not let {variable} be sent to {base_url}; its owner can list that under apiKeys"
+        )

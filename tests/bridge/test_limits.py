@@ -1,0 +1,169 @@
+"""What a run may not do through a bridge."""
+
+import json
+
+import pytest
+import yaml
+
+from evalfleet.bridge.admission import settings_refusal
+from evalfleet.bridge.config import read_config
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evaltask import TaskRunner
+from evalfleet_task import confinement
+from support.endpoint import Endpoint
+from support.manifests import doubling, doubling_rows, served
+from support.shared import REPOSITORY
+from support.stages import Stages
+
+SLURM = {"defaults": {"partition": "gpu"}, "allow": {"partition": ["long"], "account": [42], "time": [60]}}
+RJOB = {"allow": {"mount": ["/a", "/b"], "env": ["HF_HOME=/cache"], "image": "Any"}}
+
+
+@pytest.fixture
+def configure(tmp_path):
+    root = tmp_path / "root"
+    root.mkdir()
+    (root / "kubeconfig").write_text(doubling_rows(2))
+
+    def configure(**fields):
+        usual = {"name": "a", "root": ".", "namespaces": ["n"], "kubeconfig": "kubeconfig"}
+        runners = {"slurm": SLURM, "rjob": RJOB, "dlc": {}, "volc": {}}
+        (root / "bridge.yaml").write_text(yaml.safe_dump(usual | {"runners": runners} | fields))
+        return read_config(root / "bridge.yaml")
+
+    return configure
+
+
+def refusal(config, kind, **settings):
+    runner = TaskRunner(type=kind, retry=0, worker_pools={}, settings={kind.lower(): settings})
+    return settings_refusal(config.runners, runner)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Slurm", {"partition": "gpu", "account": 42, "memory": "9G", "time": 60}),
+        ("Slurm", {"partition": "long"}),
+        ("RJOB", {"mount": "/b", "env": {"HF_HOME": "/cache"}, "image": "mine", "taskId": "x"}),
+    ],
+)
+def test_a_run_may_choose_what_the_file_lists_and_what_is_harmless(configure, kind, settings):
+    assert refusal(configure(), kind, **settings) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value"),
+    [
+        *[("Slurm", field, "x") for field in ("partition", "account", "qos", "quotatype", "time")],
+        *[("Slurm", field, "x") for field in ("pythonEnvPath", "bashrcPath", "condaEnvName")],
+        ("Slurm", "extraEnvs", ["LD_PRELOAD=x"]),
+        ("Slurm", "extraArgs", ["--wrap=x"]),
+        *[("DLC", field, "x") for field in ("workerImage", "dlcConfigPath", "workspaceId", "resourceId")],
+        ("DLC", "dataSources", ["d-1"]),
+        ("VOLC", "volcanoConfigPath", "x"),
+        ("VOLC", "flavors", [{"gpus": 0, "flavor": "dear"}]),
+        ("RJOB", "mount", ["/a", "/"]),
+        ("RJOB", "env", {"HF_HOME": "/cache", "PYTHONPATH": "."}),
+        ("RJOB", "hostNetwork", True),
+        ("RJOB", "replicas", 1000),
+    ],
+)
+def test_all_else_is_refused_by_name(configure, kind, field, value):
+    assert f"may not set {kind.lower()}.{field} " in refusal(configure(), kind, **{field: value})
+
+
+def test_a_runner_that_is_not_offered_is_refused(configure):
+    assert "does not offer the runner Local, only slurm" in refusal(configure(), "Local")
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"runners": {}}, "offer at least one"),
+        ({"runners": {"slurm": {"allow": {"partitions": ["a"]}}}}, "allow.partitions: unknown setting"),
+        ({"runners": {"slurm": {"defaults": {"partiton": "a"}}}}, "did you mean partition"),
+        ({"root": "absent"}, "root: .* is not a folder"),
+        ({"namespaces": "n"}, "namespaces"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(configure, fields, words):
+    with pytest.raises(InvalidInputError, match=f"bridge.yaml: .*{words}"):
+        configure(**fields)
+
+
+def test_the_example_file_is_valid(configure):
+    example = yaml.safe_load((REPOSITORY / "examples/bridge/bridge.yaml").read_text())
+    assert configure(**example | {"root": ".", "kubeconfig": "kubeconfig"}).runners.slurm.defaults.partition
+
+
+class Confined(Stages):
+    def file(self, stage, **fields):
+        return super().file(stage, confinement=self.limits, **fields)
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as server:
+        yield server
+
+
+@pytest.fixture
+def confined(configure, tmp_path, endpoint):
+    for folder in ("outside", "lent", "root/.evalfleet"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "quiz.jsonl").write_text(doubling_rows(4))
+    config = configure(directories=["../lent"], apiKeys={"LENT_KEY": [endpoint.url]})
+    stages = Confined(config.root_path)
+    stages.limits = config.confinement()
+    (stages.root / "quiz.jsonl").write_text(doubling_rows(4))
+    (stages.root / "link").symlink_to(tmp_path / "outside")
+    yield stages
+    confinement.confine(None)
+
+
+def test_a_task_reaches_the_root_the_listed_folders_and_the_listed_keys(confined, endpoint, monkeypatch):
+    monkeypatch.setenv("LENT_KEY", "sesame")
+    datasets = [doubling(), doubling("lent", path="../lent/quiz.jsonl")]
+    assert confined.run(models=[served(endpoint.url, apiKeyEnv="LENT_KEY")], datasets=datasets).complete
+    assert endpoint.headers[0]["Authorization"] == "Bearer sesame"
+
+
+@pytest.mark.parametrize("way", ["../outside", "link", "{tmp}/outside", ".evalfleet"])
+@pytest.mark.parametrize("use", ["dataset", "shots", "model", "station"])
+def test_no_path_leads_out_or_into_the_bridges_own_files(confined, endpoint, tmp_path, way, use):
+    folder = way.format(tmp=tmp_path)
+    changes = {
+        "dataset": {"datasets": [doubling(path=f"{folder}/quiz.jsonl")]},
+        "shots": {"datasets": [doubling(fewShot={"count": 1, "path": f"{folder}/quiz.jsonl"})]},
+        "model": {"models": [{"name": "m", "huggingFace": {"path": folder}}]},
+        "station": {"station": {"path": folder}},
+    }
+    with pytest.raises(InvalidInputError, match="outside what the bridge offers"):
+        confined.plan(**{"models": [served(endpoint.url)], "datasets": [doubling()]} | changes[use])
+    assert [path.name for path in (tmp_path / "outside").iterdir()] == ["quiz.jsonl"]
+
+
+def test_a_link_in_a_model_or_an_experiment_does_not_lead_out(confined, endpoint, tmp_path):
+    (confined.root / "model").mkdir()
+    (confined.root / "model/config.json").symlink_to(confined.root / "kubeconfig")
+    with pytest.raises(InvalidInputError, match=r"config\.json leads outside"):
+        confined.plan(models=[{"name": "m", "huggingFace": {"path": "model"}}], datasets=[doubling()])
+    confined.plan(models=[served(endpoint.url)], datasets=[doubling()])
+    (confined.directory / "predictions").symlink_to(tmp_path / "outside")
+    with pytest.raises(InvalidInputError, match="leads outside"):
+        confined.infer("served", "quiz")
+
+
+def test_a_variable_is_sent_nowhere_that_is_not_listed_even_by_a_forged_plan(confined, endpoint, monkeypatch):
+    monkeypatch.setenv("LENT_KEY", "sesame")
+    for model in (served(endpoint.url, apiKeyEnv="HOME"), served(f"{endpoint.url}/x", apiKeyEnv="LENT_KEY")):
+        with pytest.raises(InvalidInputError, match="does not let"):
+            confined.plan(models=[model], datasets=[doubling()])
+    confined.plan(models=[served(endpoint.url)], datasets=[doubling()])
+    (file,) = confined.directory.glob("configs/*/plan.json")
+    plan = json.loads(file.read_text())
+    plan["spec"]["models"][0]["openAI"]["apiKeyEnv"] = "HOME"
+    file.write_text(json.dumps(plan))
+    with pytest.raises(InvalidInputError, match="does not let HOME"):
+        confined.infer("served", "quiz")
+    assert endpoint.requests == []
