@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 	$(BIN)/evalfleet run examples/demo.yaml
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not slow and not model and not cluster" $(ARGS)

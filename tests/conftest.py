@@ -21,11 +21,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(CLUSTER_TESTS):
             item.add_marker(pytest.mark.cluster)
+            # One process has the rig. Its tests mostly wait, so the others run beside them.
+            item.add_marker(pytest.mark.xdist_group("cluster"))
             # Whichever test comes first would be charged for the images. The fixtures have their own limits.
             if not item.get_closest_marker("timeout"):
                 item.add_marker(pytest.mark.timeout(func_only=True, timeout=900))
-    # The cluster's tests run last, so that its images are built while the others run.
-    items.sort(key=lambda item: item.path.is_relative_to(CLUSTER_TESTS))
 
 
 @pytest.fixture(scope="session")

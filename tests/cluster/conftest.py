@@ -14,29 +14,13 @@ from support.bridge import Bridge, Bridged
 from support.cluster import Cluster, Images, Operator, run
 from support.contract import HeldEndpoint
 from support.manifests import doubling_rows
-from support.rig import TOOLS, ImageBuild, Rig, install_tools, why_no_rig
+from support.rig import TOOLS, Rig, install_tools, why_no_rig
 from support.runs import EndpointPod
 from support.space import HostSpace, PodSpace
 from support.tiers import enabled, unavailable
 
 NAMED = os.environ.get("EVALFLEET_TEST_KUBECONFIG")
 KEEP = enabled("EVALFLEET_TEST_KEEP")
-BUILD = pytest.StashKey[ImageBuild]()
-
-
-def image_build(config):
-    if BUILD not in config.stash:
-        config.stash[BUILD] = ImageBuild()
-        config.add_cleanup(config.stash[BUILD].close)
-    return config.stash[BUILD]
-
-
-def pytest_collection_finish(session):
-    """Start on the images now: on a new machine they take minutes."""
-    if NAMED or session.config.option.collectonly or session.testsfailed:
-        return
-    if any("images" in getattr(item, "fixturenames", ()) for item in session.items) and not why_no_rig():
-        image_build(session.config)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -104,10 +88,10 @@ def named_image(target):
 
 
 @pytest.fixture(scope="session")
-def images(request, cluster):
+def images(cluster):
     """The names of the Dockerfile's two images, which the cluster can run."""
     if cluster.rig:
-        return image_build(request.config).load(cluster.rig)
+        return cluster.rig.build_images()
     return Images(named_image("operator"), named_image("task"))
 
 

@@ -47,9 +47,6 @@ def test_a_scheduler_that_cannot_be_read_fails_no_job(login_node, kind):
     calls = len(standin.calls())
     wait_until(lambda: len(standin.calls()) > calls + 6, "some garbled polls", interval=0.05)
     node.endpoint.release()
-    process = node.process
-    wait_until(lambda: node.row("Summarize")["status"] == "finish", "the run", interval=0.1)
-    process.terminate()
     assert (node.values(), len(node.submitted())) == (SCORE, 1)
 
 

@@ -1,13 +1,8 @@
 """tests/rigs/kube from Python: a one-node cluster, and the Dockerfile's images for it."""
 
-import contextlib
 import os
 import secrets
-import shutil
-import signal
 import socket
-import subprocess
-import tempfile
 from pathlib import Path
 
 import psutil
@@ -45,10 +40,10 @@ class Rig:
         self.state = KEPT_STATE if keep else Path(f"{KEPT_STATE}-{secrets.token_hex(4)}")
         self.kubeconfig = self.state / "kubeconfig"
 
-    def kube(self, *args, check=True, **variables):
+    def kube(self, *args, check=True, timeout=600, **variables):
         """Run the script, as in kube("exec", "curl", ...)."""
         env = os.environ | {"KUBE_STATE": str(self.state), "KUBE_GPUS": "4", "KUBE_OWNER": ""} | variables
-        return run([KUBE, *args], check=check, env=env)
+        return run([KUBE, *args], check=check, env=env, timeout=timeout)
 
     def up(self):
         if self.keep and self.kube("status", check=False).returncode == 0:
@@ -62,47 +57,27 @@ class Rig:
     def down(self):
         self.kube("down")
 
+    def build_images(self) -> Images:
+        """From the working tree."""
+        names = []
+        for target in Images._fields:
+            file = self.state / f"{target}.id"
+            self.kube(
+                "build",
+                f"evalfleet-{target}",
+                "--target",
+                target,
+                "--iidfile",
+                file,
+                REPOSITORY,
+                timeout=2400,
+            )
+            names.append(self.load(target, file.read_text().strip().removeprefix("sha256:")))
+        return Images(*names)
+
     def load(self, target: str, image_id: str) -> str:
         """Put the image on the node. Its tag is its id, so Helm restarts the operator when it changed."""
         name = f"localhost/evalfleet-{target}:{image_id[:12]}"
         if name not in self.kube("exec", "ctr", "-n", "k8s.io", "images", "ls", "-q").stdout.split():
             self.kube("load", image_id, name)
         return name
-
-
-class ImageBuild:
-    """Builds both images in the background, giving way to the tests that run meanwhile."""
-
-    _SCRIPT = """
-        "$1" install
-        for target in operator task; do
-            "$1" build "evalfleet-$target" --target "$target" --iidfile "$2/$target" .
-        done
-    """
-
-    def __init__(self):
-        self._folder = Path(tempfile.mkdtemp(prefix="evalfleet-images-"))
-        with (self._folder / "log").open("w") as log:
-            self._process = subprocess.Popen(
-                ["nice", "bash", "-ec", self._SCRIPT, "build", KUBE, self._folder],
-                cwd=REPOSITORY,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                process_group=0,
-            )
-
-    def load(self, rig: Rig) -> Images:
-        if self._process.poll() is None:
-            with contextlib.suppress(OSError):  # A test waits for it now.
-                os.setpriority(os.PRIO_PGRP, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0))
-        if self._process.wait(timeout=2400):
-            raise AssertionError(f"the images did not build:\n{(self._folder / 'log').read_text()[-6000:]}")
-        ids = {target: (self._folder / target).read_text().strip() for target in Images._fields}
-        return Images(*(rig.load(target, id_.removeprefix("sha256:")) for target, id_ in ids.items()))
-
-    def close(self):
-        if self._process.poll() is None:
-            os.killpg(self._process.pid, signal.SIGTERM)
-            self._process.wait()
-        shutil.rmtree(self._folder)

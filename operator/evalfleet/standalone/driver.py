@@ -27,6 +27,7 @@ from evalfleet_task.store.storage import Storage
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CANCEL_SECONDS = 90
+_CONFIRM_SECONDS = 5
 
 # Lasts as long as the controllers, and gives the resources that they are to write to.
 Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources]]
@@ -146,10 +147,12 @@ class Driver:
             return
         self._options.observer.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
         outside.cancel_jobs(jobs)
-        deadline = time.monotonic() + _CANCEL_SECONDS
-        while not (
-            all(job.record.closed for job in jobs) or self._over.is_set() or time.monotonic() > deadline
-        ):
+        began = time.monotonic()
+        while (going := [job for job in jobs if not job.record.closed]) and not self._over.is_set():
+            # With a receipt the task is over, whatever the scheduler does or does not say.
+            working = any(job.evidence.exit_code is None for job in going)
+            if time.monotonic() - began > (_CANCEL_SECONDS if working else _CONFIRM_SECONDS):
+                break
             await asyncio.sleep(0.05)
         if left := [
             f"{job.record.type} {job.record.id or job.record.name}" for job in jobs if not job.record.closed
