@@ -206,6 +206,15 @@ spec:
                           maxItems: 32
                           type: array
                           description: The answer is cut before the first of these strings.
+                        reasoning:
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                          description: 'Auto (default) finds thinking by its field or tags. Always: the output starts
+                            inside it, with no opening tag. Never: tags are text, and an endpoint is sent the stop
+                            strings.'
                       type: object
                     pod:
                       description: Laid over the runner's pod settings, for this model's inference tasks.
@@ -453,6 +462,15 @@ spec:
                           maxItems: 32
                           type: array
                           description: The answer is cut before the first of these strings.
+                        reasoning:
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                          description: 'Auto (default) finds thinking by its field or tags. Always: the output starts
+                            inside it, with no opening tag. Never: tags are text, and an endpoint is sent the stop
+                            strings.'
                       type: object
                     scorer:
                       description: 'How an answer is graded. Default: Option if there are choices, else Exact.'

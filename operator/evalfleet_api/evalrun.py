@@ -153,10 +153,10 @@ class EvalRunSpec(Settings):
                 raise ValueError(
                     f"model {model.name} has gpus: {model.gpus}, but maxGPUs is {cap}; raise that"
                 )
-            if ranked and model.open_ai:
+            if ranked and model.open_ai and model.open_ai.api == "Chat":
                 raise ValueError(
                     f"dataset {ranked} has method LogLikelihood, which the Chat API of model {model.name} "
-                    "cannot answer; use method Generate with the Option scorer"
+                    "cannot answer; use api Completions, or method Generate with the Option scorer"
                 )
         return self
 

@@ -29,6 +29,11 @@ class Generation(Settings):
     stop: list[Annotated[str, Field(min_length=1, max_length=256)]] | None = Field(
         None, max_length=32, description="The answer is cut before the first of these strings."
     )
+    reasoning: Mode | None = Field(
+        None,
+        description="Auto (default) finds thinking by its field or tags. Always: the output starts inside "
+        "it, with no opening tag. Never: tags are text, and an endpoint is sent the stop strings.",
+    )
 
 
 class HuggingFace(Settings):

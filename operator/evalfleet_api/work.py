@@ -63,6 +63,8 @@ class Confinement(Record):
     hidden: list[str] = []
     # By variable, the addresses to which its key may be sent.
     api_keys: dict[str, list[str]] = {}
+    # Whether a model may bring a command that starts its server.
+    may_launch: bool = False
 
     def require(self, path: Path) -> None:
         real = Path(os.path.realpath(path))

@@ -24,6 +24,7 @@ class GenerationRequest:
     stop: tuple[str, ...] = ()
     # Set when sampling. It derives from the key, so no shard or batch can change it.
     seed: int | None = None
+    reasoning: Literal["Auto", "Always", "Never"] = "Auto"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,8 @@ class Generated:
     finish_reason: Literal["stop", "length"]
     prompt_tokens: int | None
     output_tokens: int | None
+    # The thinking, which `text` does not hold.
+    reasoning: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

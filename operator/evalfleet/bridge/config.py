@@ -28,6 +28,7 @@ class BridgeConfig(Settings):
     runners: Offers
     directories: list[Line] = Field([])
     api_keys: dict[str, list[Line]] = Field({})
+    allow_launch: bool = False
     state_dir: Line = ".evalfleet"
     max_jobs: int = Field(256, ge=1)
     lease_seconds: int = Field(40, ge=3, le=3600)
@@ -54,6 +55,7 @@ class BridgeConfig(Settings):
             ],
             hidden=[os.path.realpath(path) for path in own],
             api_keys=self.api_keys,
+            may_launch=self.allow_launch,
         )
 
     @model_validator(mode="after")

@@ -1,8 +1,8 @@
 """The two faces of a model: what planning needs of it, and what inference does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from pydantic import Field, JsonValue
 
@@ -66,3 +66,26 @@ class Engine(Protocol):
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         """Deliver exactly one reply for each request, in any order, each as soon as it is known."""
+
+    def close(self) -> None:
+        """Stops whatever the engine has started."""
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One dataset's requests, among others that are asked at the same time. It is never empty."""
+
+    requests: Sequence[Request]
+    deliver: Deliver
+    pulse: Pulse
+    # Call it before working on one of its requests. What the calling coroutine logs then goes to its log.
+    enter: Callable[[], None] = lambda: None
+
+
+@runtime_checkable
+class ConcurrentEngine(Engine, Protocol):
+    def answer_lanes(self, lanes: Iterator[Lane]) -> None:
+        """In order, starting the next while the last replies of one are awaited.
+
+        Taking a lane reads files, so it is done in another thread, one lane ahead at most.
+        """

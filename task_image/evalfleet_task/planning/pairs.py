@@ -62,7 +62,7 @@ class Asking:
             return {"method": "LogLikelihood"}
         fixed: dict[str, JsonValue] = {"maxTokens": given.max_tokens, "stop": [*sorted(set(given.stop))]}
         sampled = {"topP": given.top_p, "topK": given.top_k, "seed": self.seed} if given.temperature else {}
-        return {**fixed, "temperature": given.temperature, **sampled}
+        return {**fixed, "reasoning": given.reasoning, "temperature": given.temperature, **sampled}
 
     def lines(self, examples: Sequence[Example]) -> Iterator[Line]:
         maker = RequestMaker(self.identity, self.seed)

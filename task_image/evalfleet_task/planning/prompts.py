@@ -46,6 +46,7 @@ def generation_settings(model: Model, dataset: Dataset, window: int | None) -> G
         top_p=merged.top_p,
         top_k=merged.top_k,
         stop=tuple(merged.stop or ()),
+        reasoning=merged.reasoning or "Auto",
     )
 
 

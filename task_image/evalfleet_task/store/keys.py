@@ -29,7 +29,9 @@ class RequestMaker:
 
     def generation(self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0) -> GenerationRequest:
         """The request for a prompt, with the generation settings of `settings`."""
-        key = self._key("generation", prompt, settings.max_tokens, sorted(set(settings.stop)))
+        key = self._key(
+            "generation", prompt, settings.max_tokens, sorted(set(settings.stop)), settings.reasoning
+        )
         if settings.temperature == 0:
             return replace(settings, key=key, prompt=prompt, top_p=None, top_k=None)
         draw = self._key(key, settings.temperature, settings.top_p, settings.top_k, self._seed, repeat)

@@ -59,6 +59,9 @@ class HuggingFaceEngine:
             if replies:
                 deliver(replies)
 
+    def close(self) -> None:
+        """The weights go with the process."""
+
     def _replies(self, requests: Sequence[Request]) -> Iterator[Sequence[Reply]]:
         unread = deque(sorted(requests, key=_text))
         waiting: deque[Job] = deque()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import torch
 
+from evalfleet_task import thinking
 from evalfleet_task.models.huggingface.sampling import Sampler
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import (
     Answer,
     Failure,
-    Generated,
     GenerationRequest,
     Likelihood,
     LikelihoodRequest,
@@ -119,15 +119,13 @@ class Writing:
         output = self.tokens[self._prompt_length :]
         if not (ended or len(output) == self._request.max_tokens or self._meets_stop(output)):
             return []
-        text = self._tokenizer.decode(output)
-        stop = self._first_stop(text)
         return [
-            Generated(
-                self._request.key,
-                text[:stop],
-                "stop" if ended or stop is not None else "length",
-                self._prompt_length,
-                len(output) + ended,
+            thinking.generated(
+                self._request,
+                self._tokenizer.decode(output),
+                cut_off=not ended,
+                prompt_tokens=self._prompt_length,
+                output_tokens=len(output) + ended,
             )
         ]
 
@@ -136,13 +134,11 @@ class Writing:
             return False
         # Decoding it all at every step would take quadratic time.
         tail = self._tokenizer.decode(output[-self._reach :])
-        if _UNDECODABLE not in tail and self._first_stop(tail) is None:
+        if _UNDECODABLE not in tail and thinking.first_stop(self._request, tail) is None:
             return False
         # The last character may still lack some of its bytes.
-        return self._first_stop(self._tokenizer.decode(output).rstrip(_UNDECODABLE)) is not None
-
-    def _first_stop(self, text: str) -> int | None:
-        return min((text.index(stop) for stop in self._request.stop if stop in text), default=None)
+        text = self._tokenizer.decode(output).rstrip(_UNDECODABLE)
+        return thinking.first_stop(self._request, thinking.split(self._request, text).answer) is not None
 
 
 Job = Scoring | Writing

@@ -51,6 +51,9 @@ class ChatEngine:
         if self._fatal is not None:
             raise self._fatal
 
+    def close(self) -> None:
+        """It has started nothing."""
+
     async def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
