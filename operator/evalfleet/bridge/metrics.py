@@ -20,7 +20,10 @@ _BUCKETS = (0.05, 0.25, 1, 5, 15, 60)
 
 class BridgeMetrics(Collector):
     def __init__(
-        self, queue: WorkQueue, tasks: Callable[[], Iterable[EvalTask]], jobs: Callable[[], Iterable[OutsideJob]]
+        self,
+        queue: WorkQueue,
+        tasks: Callable[[], Iterable[EvalTask]],
+        jobs: Callable[[], Iterable[OutsideJob]],
     ) -> None:
         self.registry, queue.on_pass = process_registry(queue, "bridge")
         self._tasks = tasks

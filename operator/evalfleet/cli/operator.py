@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import logging
 
 from evalfleet.cli import Exit, start_logging
 from evalfleet.cluster.operator import Options, run_operator

@@ -5,18 +5,24 @@ import logging
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import kopf
 from aiohttp import web
 
 from evalfleet import names
-from evalfleet.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, ApiError, Body, Kind, load_configuration
+from evalfleet.cluster.api import (
+    JOBS,
+    LEASES,
+    PODS,
+    RUNS,
+    TASKS,
+    Api,
+    Body,
+    load_configuration,
+)
 from evalfleet.cluster.bridges import Bridges
-from evalfleet.cluster.watching import Watched, Watches, until_one_ends
-from evalfleet_api.evaltask import EvalTask
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.resources import ClusterResources
+from evalfleet.cluster.watching import Watched, Watches, until_one_ends
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.controllers.resources import run_key_of
@@ -25,7 +31,7 @@ from evalfleet.metrics.collector import Metrics
 from evalfleet.metrics.server import MetricsServer
 from evalfleet.runners.jobs import TaskImage
 from evalfleet.runners.kubernetes import KubernetesRunner
-from evalfleet_api.errors import PermanentError
+from evalfleet_api.evaltask import EvalTask
 
 _OURS = ",".join(f"{name}={value}" for name, value in names.MANAGED_BY.items()) + f",{names.TASK_LABEL}"
 
@@ -82,14 +88,21 @@ async def run_operator(options: Options) -> None:
             log.info("Watching EvalRuns in all namespaces; tasks run %s", options.image.name)
             runner = KubernetesRunner(api, jobs, pods, options.image, options.progress_reads_per_second)
             await manager.serve(
-                queue, metrics.resources, runner, Site("Kubernetes"), bridge_trouble=bridges.trouble, also=bridges.let_go
+                queue,
+                metrics.resources,
+                runner,
+                Site("Kubernetes"),
+                bridge_trouble=bridges.trouble,
+                also=bridges.let_go,
             )
 
         parts = [*watches.parts(), bridges.announce_changes(), control()]
         if options.health_port is not None:
             parts.append(_serve_health(options.health_port, listed.is_set))
         if options.metrics_listener is not None:
-            parts.append(MetricsServer(options.metrics_listener, metrics.render, listed.is_set).serve_for_ever())
+            parts.append(
+                MetricsServer(options.metrics_listener, metrics.render, listed.is_set).serve_for_ever()
+            )
         await until_one_ends(parts)
 
 

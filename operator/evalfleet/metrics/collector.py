@@ -6,13 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import get_args
 
 from prometheus_client import (
-    CollectorRegistry,
     Counter,
-    Gauge,
     Histogram,
-    Info,
-    ProcessCollector,
-    disable_created_metrics,
     generate_latest,
 )
 from prometheus_client.core import Metric
@@ -22,9 +17,8 @@ from evalfleet.controllers.queue import PassResult, WorkQueue
 from evalfleet.controllers.resources import Resources, RunKey
 from evalfleet.metrics import catalog, census, transitions
 from evalfleet.metrics.catalog import Quantity, Tally
-from evalfleet.metrics.process import process_registry
 from evalfleet.metrics.ledger import Ledger
-from evalfleet_api import __version__
+from evalfleet.metrics.process import process_registry
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.work import Stage

@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector, disable_created_metrics
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from evalfleet.controllers.queue import PassResult, WorkQueue
 from evalfleet.controllers.resources import RunKey
@@ -19,9 +27,7 @@ def process_registry(queue: WorkQueue, component: str) -> tuple[CollectorRegistr
     # In the text format they would be a second series beside each counter, all with the same time.
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
-    passes = Counter(
-        "evalfleet_controller_passes_total", "Passes over a run.", ["result"], registry=registry
-    )
+    passes = Counter("evalfleet_controller_passes_total", "Passes over a run.", ["result"], registry=registry)
     pass_seconds = Histogram(
         "evalfleet_controller_pass_duration_seconds",
         "How long passes took.",
