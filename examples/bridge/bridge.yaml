@@ -10,7 +10,7 @@ apiKeys:
 
 runners:
   slurm:
-    defaults: {partition: gpu, account: nlp, time: "8:00:00", cpus: 8, memory: 64G}
+    defaults: {partition: gpu, account: nlp, qos: normal, time: "8:00:00", cpus: 8, memory: 64G}
     allow:
       partition: [gpu, gpu-long]
       qos: [normal, low]

@@ -7,15 +7,20 @@ import yaml
 
 from evalfleet.bridge.admission import settings_refusal
 from evalfleet.bridge.config import read_config
+from evalfleet.schedulers.site import Schedulers
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import TaskRunner
+from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_task import confinement
 from support.endpoint import Endpoint
 from support.manifests import doubling, doubling_rows, served
 from support.shared import REPOSITORY
 from support.stages import Stages
 
-SLURM = {"defaults": {"partition": "gpu"}, "allow": {"partition": ["long"], "account": [42], "time": [60]}}
+SLURM = {
+    "defaults": {"partition": "gpu", "time": 30},
+    "allow": {"partition": ["long"], "account": [42, None], "time": [60]},
+}
 RJOB = {"allow": {"mount": ["/a", "/b"], "env": ["HF_HOME=/cache"], "image": "Any"}}
 
 
@@ -70,6 +75,31 @@ def test_a_run_may_choose_what_the_file_lists_and_what_is_harmless(configure, ki
 )
 def test_all_else_is_refused_by_name(configure, kind, field, value):
     assert f"may not set {kind.lower()}.{field} " in refusal(configure(), kind, **{field: value})
+
+
+def test_leaving_a_setting_out_is_no_way_round_its_list(configure):
+    config = configure(runners={"slurm": {"allow": {"time": [60], "bashrcPath": ["/etc/profile"]}}})
+    assert refusal(config, "Slurm") == "a run must set slurm.time; choose from 60"
+    assert refusal(config, "Slurm", time=60) is None
+
+
+def test_a_refusal_gives_away_no_variables_value(configure):
+    assert "/cache" not in refusal(configure(), "RJOB", env={"HF_HOME": "guess"})
+
+
+@pytest.mark.parametrize(
+    ("field", "usual", "asked", "expected"),
+    [
+        ("extraArgs", ["--a", "1"], [], ["--a", "1"]),
+        ("extraArgs", ["--a", "1"], ["--a", "1"], ["--a", "1"]),
+        ("extraArgs", ["--a", "1"], ["--b", "1"], ["--a", "1", "--b", "1"]),
+        ("mount", ["/a"], ["/b", "/a"], ["/a", "/b"]),
+        ("env", {"A": "1"}, {"B": "2"}, {"A": "1", "B": "2"}),
+    ],
+)
+def test_a_run_adds_to_the_bridges_lists_and_takes_nothing_out(configure, field, usual, asked, expected):
+    schedulers = Schedulers(configure(runners={"rjob": {"defaults": {field: usual}}}).runners)
+    assert schedulers.layered("RJOB", RunnerSettings(rjob={field: asked})).rjob.dump() == {field: expected}
 
 
 def test_a_runner_that_is_not_offered_is_refused(configure):

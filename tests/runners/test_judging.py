@@ -3,8 +3,8 @@
 import pytest
 
 from evalfleet.controllers import task_decisions
-from evalfleet.runners.base import Output
-from evalfleet.runners.outside.judging import Evidence, is_over, verdict
+from evalfleet.runners.base import Output, Queued
+from evalfleet.runners.outside.judging import Evidence, is_over, standing, verdict
 from evalfleet.schedulers.base import Job, Sighting, SubmitError, UnknownError
 from evalfleet.schedulers.slurm import COMMANDS, Slurm, read_submission, read_table
 from evalfleet.schedulers.tools import CommandLine, Reply, Tools
@@ -30,7 +30,7 @@ def seen(state, **fields):
         (seen("timeout", exit_code=143), True, ("Waiting", 0)),
         (seen("timeout", exit_code=143), False, ("Waiting", 1)),
         (seen("absent", id=None, started=False), False, ("Waiting", 0)),
-        (seen("absent", id=None, started=False, doubt="garbled"), False, ("Waiting", 1)),
+        (seen("absent", id=None, started=False, doubt="garbled"), False, ("Waiting", 0)),
     ],
 )
 async def test_success_takes_a_receipt_and_only_a_jobs_own_fault_uses_a_retry(evidence, answered, outcome):
@@ -94,3 +94,22 @@ async def test_one_squeue_serves_all_jobs_and_the_accounts_explain_those_that_it
     assert isinstance(found.pop("job5"), UnknownError)
     assert [sighting.state for sighting in found.values()] == ["running", "absent", "stopped", "failed"]
     assert calls == ["list", "history"]
+
+
+async def test_submissions_that_are_always_lost_come_to_an_end():
+    (task,) = (await World().plan()).tasks("Infer")
+    ended = verdict(seen("absent", id=None, started=False, doubt="garbled"), answered_some=False)
+    for _ in range(task.spec.runner.retry + 4):
+        assert not task.status.finished
+        status = task_decisions.observe(task, ended, Output(), task.metadata.creation_timestamp)
+        task = task.model_copy(update={"status": status})
+    assert (task.status.reason, "garbled" in task.status.message) == ("RetriesExhausted", True)
+
+
+async def test_a_suspended_job_waits_and_so_cannot_stall(tmp_path):
+    tools = Tools(commands={"list": ["printf", "JOBID|STATE|REASON|NAME\n7|SUSPENDED|None|job\n"]})
+    found = await Slurm(CommandLine(COMMANDS, tools)).look(
+        [Job("job", "j", tmp_path, 0, SlurmSettings(), "7")]
+    )
+    evidence = Evidence(id="7", started=True, sighting=found["job"])
+    assert standing(evidence, 1) == Queued("Pending", "suspended in Slurm", "7")

@@ -61,3 +61,10 @@ def test_both_ways_to_choose_an_environment(tmp_path):
 def test_an_environment_that_cannot_be_set_up_is_invalid_input(tmp_path, chosen, words):
     code, console = run(tmp_path, SlurmSettings(**chosen))
     assert (code, words in console.splitlines()[-1]) == (2, True)
+
+
+@pytest.mark.parametrize(("bashrc", "expected"), [("set -eu", 3), ("exit 0", 2), ("exec bash", 2)])
+def test_a_bashrc_neither_breaks_the_script_nor_passes_for_the_task(tmp_path, bashrc, expected):
+    (tmp_path / "bashrc").write_text(bashrc)
+    code, _ = run(tmp_path, SlurmSettings(bashrc_path=str(tmp_path / "bashrc")))
+    assert (code, (tmp_path / "exit").read_text()) == (expected, f"{expected}\n")

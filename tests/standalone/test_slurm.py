@@ -136,3 +136,23 @@ def test_the_flags_override_the_manifest_and_say_so_and_slurms_refusal_is_passed
     assert re.search("its job was refused: sbatch: .*invalid partition", stderr)
     assert "--partition goes with --slurm" in node.project.run("-p", "main", expect=2).stderr
     assert "sbatch is not on PATH" in node.project.run("--slurm", env={"PATH": ""}, expect=2).stderr
+
+
+def test_a_job_that_a_person_cancels_after_a_reattachment_stays_cancelled(node):
+    start(node)
+    job = held(node)
+    node.kill()
+    node.launch()
+    assert held(node) == job
+    node.scheduler.stop(job)
+    assert f"somebody cancelled job {job}" in node.finish(expect=1).stderr
+    assert len(node.submitted()) == 1
+
+
+def test_an_impatient_second_ctrl_c_still_cancels_the_jobs(node):
+    start(node, settings={"extraArgs": ["--hold"]})
+    wait_until(lambda: "JobHeld" in (node.row()["reason"] or ""), "the job")
+    hurry = f"kill -INT {node.process.pid} 2>/dev/null; sleep 1"
+    node.scheduler.write("scancel", f'{hurry}; exec {shutil.which("scancel")} "$@"')
+    node.cancel()
+    assert node.live() == []

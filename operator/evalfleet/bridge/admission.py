@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evalfleet.schedulers.site import Offer, Offers
+from evalfleet.schedulers.site import ADDITIVE_FIELDS, Offer, Offers
 from evalfleet_api.errors import InvalidInputError, RunRefusedError
 from evalfleet_api.evaltask import EvalTask, TaskRunner
 from evalfleet_api.schedulers import BLOCKS, RunnerSettings
@@ -16,6 +16,8 @@ _HARMLESS = frozenset(
     {"time", "cpus", "cpu", "memory", "workerCpu", "workerMemory", "maxWorkersPerGPU"}
     | {"hfOffline", "preemptible", "taskId"}
 )
+# With none of these, a job gets less. With none of the others, it gets what the scheduler chooses.
+_OPTIONAL = frozenset({*ADDITIVE_FIELDS, "pythonEnvPath", "bashrcPath", "condaEnvName"})
 
 
 def settings_refusal(offers: Offers, runner: TaskRunner) -> str | None:
@@ -23,11 +25,15 @@ def settings_refusal(offers: Offers, runner: TaskRunner) -> str | None:
     if offer is None:
         offered = ", ".join(name for name in BLOCKS if getattr(offers, name))
         return f"it does not offer the runner {runner.type}, only {offered}"
-    for field, value in (runner.settings or RunnerSettings()).of(runner.type).dump().items():
+    asked = (runner.settings or RunnerSettings()).of(runner.type).dump()
+    for field, value in asked.items():
         if not _is_allowed(offer, field, value):
-            choices = offer.allow.get(field)
-            others = f"choose from {', '.join(map(str, choices))}" if choices else "remove it"
-            return f"a run may not set {block}.{field} so; {others}, or have it added to the bridge's `allow`"
+            remedy = f"{_choices(offer, field)}, or have it added to the bridge's `allow`"
+            return f"a run may not set {block}.{field} so; {remedy}"
+    given = asked.keys() | (offer.defaults.dump() if offer.defaults else {}).keys() | _OPTIONAL
+    for field, choices in offer.allow.items():
+        if field not in given and choices and choices != "Any" and None not in choices:
+            return f"a run must set {block}.{field}; {_choices(offer, field)}"
     return None
 
 
@@ -46,6 +52,14 @@ def admit(task: EvalTask, offers: Offers, root: Path, confinement: Confinement) 
             f"{bridge} does not see {plan} in its root. Stages in different places need storage that both "
             "reach: use a claim that holds the bridge's root, or run every stage through the bridge"
         )
+
+
+def _choices(offer: Offer[Any], field: str) -> str:
+    choices = [str(choice) for choice in offer.allow.get(field, []) if choice is not None]
+    if field in ("env", "extraEnvs") and choices:
+        # Their values may be secrets, and the run's status is for all to read.
+        return "use only the variables that the bridge lists, with its values"
+    return f"choose from {', '.join(choices)}" if choices else "remove it"
 
 
 def _is_allowed(offer: Offer[Any], field: str, value: object) -> bool:

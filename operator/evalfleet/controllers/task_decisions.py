@@ -124,19 +124,25 @@ def _end(
     if ended.exit_code == TaskExit.OK:
         if task.spec.stage in _REPORTING_STAGES and not (last and last.report):
             words = f"its report was lost ({output.last_line or 'the log is empty'})"
-            ending: Ending = "Failed" if task.status.attempt > _FREE_INTERRUPTIONS else "Interrupted"
-            return _retry(task, ending, words, now, changes)
+            return _retry(task, _after_loss(task), words, now, changes)
         changes["state"] = _completed(last or changes["state"])
         return _change(task, now, phase="Succeeded", reason="Succeeded", message="finish", **changes)
     if ended.exit_code == TaskExit.INTERRUPTED or ended.disrupted:
         return _retry(task, "Interrupted", ended.cause or "it was asked to stop", now, changes)
     words = said or _crash(ended, output)
+    if ended.lost:
+        return _retry(task, _after_loss(task), words, now, changes)
     if ended.exit_code in (TaskExit.INVALID, TaskExit.PERMANENT):
         reason = "InvalidInput" if ended.exit_code == TaskExit.INVALID else "PermanentError"
         return _change(
             task, now, phase="Failed", reason=reason, message=words, last_ending="Failed", **changes
         )
     return _retry(task, "Failed" if said else "Died", words, now, changes)
+
+
+def _after_loss(task: EvalTask) -> Ending:
+    """A loss is bad luck at first. If it keeps happening, something is set up wrongly."""
+    return "Failed" if task.status.attempt > _FREE_INTERRUPTIONS else "Interrupted"
 
 
 def _retry(

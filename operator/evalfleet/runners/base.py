@@ -57,6 +57,8 @@ class Ended:
     # It was taken away (evicted, preempted, deleted) through no fault of its own.
     disrupted: bool = False
     process: str | None = None
+    # It never came to be, and nothing says why.
+    lost: bool = False
 
 
 Observation = Queued | Running | Ended

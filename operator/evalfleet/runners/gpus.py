@@ -1,8 +1,11 @@
 """The GPUs of this machine, found without importing torch."""
 
+import logging
 import os
 import subprocess
 from itertools import takewhile
+
+log = logging.getLogger(__name__)
 
 
 def local_gpus() -> list[str]:
@@ -20,6 +23,9 @@ def _installed() -> list[str]:
     command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
     try:
         listing = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
+    except FileNotFoundError:
+        return []
+    except (OSError, subprocess.SubprocessError) as error:
+        log.warning("No GPU is used, since nvidia-smi failed (%s). CUDA_VISIBLE_DEVICES can name them", error)
         return []
     return [line for line in listing.split() if line.isdigit()]

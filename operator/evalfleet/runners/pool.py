@@ -27,9 +27,9 @@ class GpuPool:
         # The runs that wait, in the order in which they came, with when each last asked.
         self._line: dict[RunKey, float] = {}
 
-    def check(self, model: str | None, gpus: int) -> None:
-        """On a machine with no GPU at all, a model that asks for one runs on the CPU."""
-        if gpus > max(1, len(self._devices)):
+    def check(self, model: str | None, gpus: int, *, cpu_stands_in: bool = True) -> None:
+        """With `cpu_stands_in`, a model that asks for one GPU runs on a machine that has none."""
+        if gpus > max(int(cpu_stands_in), len(self._devices)):
             raise InvalidInputError(
                 f"model {model} has gpus: {gpus}, but this machine offers {len(self._devices)}; "
                 "lower gpus, or list more devices in CUDA_VISIBLE_DEVICES"

@@ -41,6 +41,8 @@ class Sighting:
     words: str | None = None
     # The wait will not pass by itself, or is for resources.
     blocked: bool = False
+    # It has run, and the scheduler has frozen it for now.
+    paused: bool = False
 
 
 class UnknownError(Exception):

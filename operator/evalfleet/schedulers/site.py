@@ -18,14 +18,18 @@ from evalfleet_api.schedulers import (
     LocalSettings,
     RJOBSettings,
     RunnerSettings,
+    SchedulerSettings,
     SlurmSettings,
     VOLCSettings,
     lay_over,
 )
 from evalfleet_api.schema import Settings
 from evalfleet_api.stages import RunnerType
+from evalfleet_api.validation import parse
 
 PATH_FIELDS = ("pythonEnvPath", "bashrcPath", "dlcConfigPath", "volcanoConfigPath")
+# A run adds to what the site has in these, and can take nothing out.
+ADDITIVE_FIELDS = ("extraEnvs", "env", "extraArgs", "mount", "dataSources")
 
 _KINDS: dict[RunnerType, tuple[Any, Callable[[CommandLine], Scheduler[Any]]]] = {
     "Local": (detached, detached.Detached),
@@ -85,7 +89,9 @@ class Schedulers:
 
     def layered(self, kind: RunnerType, asked: RunnerSettings | None) -> RunnerSettings:
         offer, own = self._offers.of(kind), (asked or RunnerSettings()).of(kind)
-        return RunnerSettings.only(kind, lay_over(offer.defaults, own) if offer and offer.defaults else own)
+        return RunnerSettings.only(
+            kind, _over_defaults(offer.defaults, own) if offer and offer.defaults else own
+        )
 
     def resolve(
         self, kind: RunnerType, asked: RunnerSettings | None, gpus: int, root: Path
@@ -99,6 +105,19 @@ class Schedulers:
         chosen = type(chosen).model_validate(fields)
         self.connection(kind).scheduler.check(chosen, gpus)
         return RunnerSettings.only(kind, chosen)
+
+
+def _over_defaults(defaults: SchedulerSettings, own: SchedulerSettings) -> SchedulerSettings:
+    usual, fields = defaults.dump(), lay_over(defaults, own).dump()
+    for name in usual.keys() & ADDITIVE_FIELDS:
+        first, more = usual[name], fields[name]
+        if name == "env":
+            fields[name] = first | more
+        elif name != "extraArgs":
+            fields[name] = list(dict.fromkeys([*first, *more]))
+        elif more != first:
+            fields[name] = [*first, *more]
+    return parse(type(own), fields)
 
 
 def absolute(root: Path, path: str) -> Path:

@@ -116,7 +116,8 @@ class Slurm:
         if entry.state == "PENDING" and entry.reason not in _NO_REASON:
             return Sighting(state, f"pending in Slurm ({entry.reason})", blocked=True)
         blocked = entry.state not in ("PENDING", "CONFIGURING")
-        return Sighting(state, f"{entry.state.lower()} in Slurm", blocked=blocked)
+        paused = entry.state in ("SUSPENDED", "STOPPED")
+        return Sighting(state, f"{entry.state.lower()} in Slurm", blocked=blocked, paused=paused)
 
 
 def submit_options(job: Job[SlurmSettings]) -> list[str]:

@@ -101,6 +101,10 @@ class Driver:
                 self._over.clear()
                 await asyncio.gather(local.close(), self._cancel_jobs(outside))
         board = monitor.last_board()
+        if self._reattached and self._resources.current.status.finished:
+            options.observer.say(
+                "Warning: this is by the killed run's plan. If data or weights changed, continue it again."
+            )
         if not controllers.cancelled():
             controllers.result()
         return self._resources.current, board
@@ -123,7 +127,8 @@ class Driver:
             self._launch = run.status.launch.number
             if run.spec and (run.spec.infer_runner.is_scheduled or run.spec.eval_runner.is_scheduled):
                 reattaching.remember(self._storage, run)
-        if run.status.finished and self._reattached:
+        # After a failure a new plan would also bring back the job that somebody cancelled.
+        if run.status.phase == "Succeeded" and self._reattached:
             self._reattached = False
             self._resources.current = reattaching.planned_again(run)
         elif run.status.finished and not _awaits_rerun(run):
@@ -141,17 +146,20 @@ class Driver:
             await self._cancel_jobs(outside, " of an earlier launch")
 
     async def _cancel_jobs(self, outside: OutsideRunner, whose: str = "") -> None:
-        """A signal ends the wait."""
+        """A signal ends the wait, once the scheduler has been told."""
         jobs = [job for job in outside.jobs if not job.record.closed]
         if not jobs:
             return
         self._options.observer.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
         outside.cancel_jobs(jobs)
         began = time.monotonic()
-        while (going := [job for job in jobs if not job.record.closed]) and not self._over.is_set():
+        while going := [job for job in jobs if not job.record.closed]:
+            hurried = self._over.is_set()
+            if hurried and all(job.cancel_delivered for job in going):
+                break
             # With a receipt the task is over, whatever the scheduler does or does not say.
             working = any(job.evidence.exit_code is None for job in going)
-            if time.monotonic() - began > (_CANCEL_SECONDS if working else _CONFIRM_SECONDS):
+            if time.monotonic() - began > (_CANCEL_SECONDS if working and not hurried else _CONFIRM_SECONDS):
                 break
             await asyncio.sleep(0.05)
         if left := [

@@ -186,6 +186,8 @@ class Follower:
                 await self._scheduler.cancel([self._view(job) for job in due])
         except UnknownError as error:
             self._complain(f"Cancelling failed, and is tried again: {error}")
+        for job in due:
+            job.cancel_delivered = True
 
     async def _look(self, jobs: Sequence[OutsideJob]) -> None:
         views = [self._view(job) for job in jobs]

@@ -60,6 +60,8 @@ class OutsideJob:
     # When something last happened that the scheduler will soon have news of.
     stirred_at: float = 0
     cancel_sent_at: float | None = None
+    # The scheduler's command to cancel it has run to its end.
+    cancel_delivered: bool = False
     evidence: Evidence = field(init=False)
     _state_bytes: int = 0
 

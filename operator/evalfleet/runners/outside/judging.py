@@ -68,13 +68,15 @@ def verdict(seen: Evidence, *, answered_some: bool) -> Ended:
         )
     if job is None:
         cause = f"its submission was lost{f' ({seen.doubt})' if seen.doubt else ''}"
-        return Ended(None, cause, disrupted=seen.doubt is None)
+        return Ended(None, cause, lost=True)
     cause = "its job ended without running the task; does it see this machine's files under the same paths?"
     return Ended(None, f"{cause} ({words})" if words else cause, process=job)
 
 
 def standing(seen: Evidence, gpus: int) -> Queued | Running:
     """Of a job that is not over."""
+    if seen.sighting and seen.sighting.paused:
+        return Queued("Pending", seen.sighting.words or "paused by the scheduler", seen.id)
     if seen.started or (seen.sighting and seen.sighting.state == "running"):
         return Running(seen.id or "unconfirmed", gpus)
     if seen.doubt:

@@ -127,7 +127,8 @@ class OutsideRunner:
         devices = self._pool.devices_of(str(folder.path))
         variables = {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
         if kind == "Local":
-            self._pool.check(task.spec.model, gpus)
+            # Whoever sent it here is far away, and would not see that it crawls.
+            self._pool.check(task.spec.model, gpus, cpu_stands_in=False)
             key = run_key_of(task)
             guests = (job.record for job in self._jobs.values() if job.key != key and not job.record.closed)
             company += sum(record.computes and record.type == "Local" for record in guests)

@@ -20,7 +20,8 @@ work "$@" &
 task=$!
 trap 'kill -TERM $task 2>/dev/null' TERM INT HUP
 (
-    trap - TERM INT HUP
+    # A signal to the whole job must leave this, to kill a task that does not heed it.
+    trap '' TERM INT HUP
     until [ -e "$folder/cancel" ]; do kill -0 $task || exit; sleep 1; done
     kill -TERM $task; kill -CONT $task
     for _ in {1..15}; do kill -0 $task || exit; sleep 1; done
@@ -31,6 +32,10 @@ trap 'kill -TERM $task 2>/dev/null' TERM INT HUP
 while kill -0 $task 2>/dev/null; do wait $task; done 2>/dev/null
 wait $task
 code=$?
+if [ $code = 0 ] && [ ! -e "$folder/started/task" ]; then
+    echo "the job ended before its task began; the file in bashrcPath must not exit, or exec another shell"
+    code=$invalid
+fi
 echo $code >"$folder/.exit" && mv "$folder/.exit" "$folder/exit"
 exit $code
 """
@@ -54,10 +59,12 @@ def job_script(
     steps += [
         '[ -z "$SLURM_CPUS_ON_NODE" ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-$SLURM_CPUS_ON_NODE}"',
         _or_refuse(f"command -v {quote(python)} >/dev/null", f"the job has no {python}; set pythonEnvPath"),
+        ': >"$folder/started/task"',
         f"exec {join([python, *command[1:]])}",
     ]
     work = "".join(f"    {step}\n" for step in steps)
-    return f"#!/bin/bash\nreadonly folder={quote(str(folder))}\nwork() {{\n{work}}}\n{_BODY}"
+    constants = f"readonly folder={quote(str(folder))} invalid={TaskExit.INVALID:d}"
+    return f"#!/bin/bash\n{constants}\nwork() {{\n{work}}}\n{_BODY}"
 
 
 def variables_of(settings: SchedulerSettings) -> dict[str, str]:
@@ -74,7 +81,7 @@ def _environment(settings: JobSettings, python: str) -> tuple[str, list[str]]:
     steps = []
     if path := settings.bashrc_path:
         steps += [_or_refuse(f"[ -r {quote(path)} ]", f"the job cannot read bashrcPath {path}")]
-        steps += [f"source {quote(path)}"]
+        steps += [f"source {quote(path)}", "set +eu"]
     if name := settings.conda_env_name:
         steps += ['[ "$(type -t conda)" != file ] || eval "$(conda shell.bash hook)"']
         words = f"the job cannot activate condaEnvName {name}; set bashrcPath to a file that sets conda up"
@@ -85,4 +92,4 @@ def _environment(settings: JobSettings, python: str) -> tuple[str, list[str]]:
 
 
 def _or_refuse(step: str, words: str) -> str:
-    return f"{step} || {{ printf '%s\\n' {quote(words)}; exit {TaskExit.INVALID:d}; }}"
+    return f"{step} || {{ printf '%s\\n' {quote(words)}; exit $invalid; }}"
