@@ -115,11 +115,32 @@ spec:
                       description: A model behind an OpenAI-compatible endpoint.
                       properties:
                         baseURL:
-                          description: The address before /chat/completions.
                           maxLength: 1024
                           minLength: 1
                           pattern: ^[^\x00\r\n]*$
                           type: string
+                          description: The address before /chat/completions.
+                        launch:
+                          description: 'In place of baseURL: a server that each inference task starts on its own
+                            GPUs, and stops.'
+                          properties:
+                            command:
+                              description: The program and its arguments, with $(PORT) for the port. No shell reads
+                                them. Part of the model's identity.
+                              items:
+                                x-kubernetes-int-or-string: true
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            readyPath:
+                              maxLength: 256
+                              pattern: ^/[!-~]*$
+                              type: string
+                              description: 'A page that answers 200 when the server is ready. Default: /health,
+                                else /v1/models.'
+                          required:
+                          - command
+                          type: object
                         model:
                           description: The name that the endpoint knows the model by.
                           maxLength: 1024
@@ -135,21 +156,58 @@ spec:
                             one, answers are reused only inside their experiment.
                         api:
                           default: Chat
-                          description: Which of the endpoint's APIs to call.
-                          type: string
+                          description: Completions takes plain text, with no chat template, and gives log-likelihoods.
                           enum:
                           - Chat
+                          - Completions
+                          type: string
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                           type: string
                           description: The name of the environment variable that holds the key, never the key itself.
+                        headers:
+                          maxProperties: 32
+                          type: object
+                          description: More headers, with values that are no secret.
+                          additionalProperties:
+                            maxLength: 1024
+                            pattern: ^[ -~]*$
+                            type: string
+                        headersFromEnv:
+                          maxProperties: 32
+                          type: object
+                          description: More headers, each with the variable that holds its value.
+                          additionalProperties:
+                            maxLength: 128
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                        caFile:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: PEM certificates to trust beside the system's.
+                        extraBody:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: More fields for every request. Part of the model's identity.
                         concurrency:
                           default: 16
                           description: The most requests in flight, for the whole run.
                           maximum: 4096
                           minimum: 1
                           type: integer
+                        requestsPerMinute:
+                          maximum: 1000000000
+                          minimum: 1
+                          type: integer
+                          description: For the whole run, retries included.
+                        tokensPerMinute:
+                          maximum: 1000000000000
+                          minimum: 1
+                          type: integer
+                          description: For the whole run. A request counts as its prompt and maxTokens.
                         timeoutSeconds:
                           default: 600
                           description: How long one request may take.
@@ -164,9 +222,11 @@ spec:
                           minimum: 0
                           type: integer
                       required:
-                      - baseURL
                       - model
                       type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of baseURL and launch
+                        rule: has(self.baseURL) != has(self.launch)
                     gpus:
                       default: 0
                       description: GPUs for each of the model's inference tasks.
@@ -213,8 +273,8 @@ spec:
                           - Never
                           type: string
                           description: 'Auto (default) finds thinking by its field or tags. Always: the output starts
-                            inside it, with no opening tag. Never: tags are text, and an endpoint is sent the stop
-                            strings.'
+                            inside it, with no opening tag. Never: tags are text, and a chat endpoint is sent the
+                            stop strings.'
                       type: object
                     pod:
                       description: Laid over the runner's pod settings, for this model's inference tasks.
@@ -361,9 +421,36 @@ spec:
                       type: string
                       description: A template for the system message. Without a chat template, it heads the prompt.
                     prompt:
-                      description: A template for the question.
                       maxLength: 100000
                       type: string
+                      description: A template for the question.
+                    messages:
+                      items:
+                        description: One turn of a conversation.
+                        properties:
+                          role:
+                            description: Whose turn it is.
+                            enum:
+                            - system
+                            - user
+                            - assistant
+                            type: string
+                          content:
+                            description: A template for its text.
+                            maxLength: 100000
+                            type: string
+                        required:
+                        - role
+                        - content
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                      description: 'In place of prompt: a conversation that the user ends.'
+                    messagesFrom:
+                      maxLength: 100000
+                      type: string
+                      description: 'In place of prompt: an expression over the row that gives such a list.'
                     answer:
                       description: 'A template for the right answer. With choices: the index from 0, letter or text
                         of one.'
@@ -469,8 +556,8 @@ spec:
                           - Never
                           type: string
                           description: 'Auto (default) finds thinking by its field or tags. Always: the output starts
-                            inside it, with no opening tag. Never: tags are text, and an endpoint is sent the stop
-                            strings.'
+                            inside it, with no opening tag. Never: tags are text, and a chat endpoint is sent the
+                            stop strings.'
                       type: object
                     scorer:
                       description: 'How an answer is graded. Default: Option if there are choices, else Exact.'
@@ -489,6 +576,19 @@ spec:
                       required:
                       - type
                       type: object
+                    repeats:
+                      maximum: 1024
+                      minimum: 1
+                      type: integer
+                      description: 'How often each row is asked. A score is the mean. Default: 1.'
+                    passAtK:
+                      items:
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                      maxItems: 16
+                      type: array
+                      description: 'For each k, the metric pass@k: the chance that one of k answers is right.'
                     maxRejected:
                       minimum: 0
                       type: integer
@@ -497,10 +597,15 @@ spec:
                   required:
                   - name
                   - path
-                  - prompt
                   - answer
                   type: object
                   x-kubernetes-validations:
+                  - message: set exactly one of prompt, messages and messagesFrom
+                    rule: '[has(self.prompt), has(self.messages), has(self.messagesFrom)].exists_one(x, x)'
+                  - message: method LogLikelihood gives the same answer every time; remove repeats and passAtK
+                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || !(has(self.repeats) || has(self.passAtK))'
+                  - message: no k in passAtK may exceed repeats; raise repeats
+                    rule: '!has(self.passAtK) || self.passAtK.all(k, k <= (has(self.repeats) ? self.repeats : 1))'
                   - message: set choices or choicesFrom, not both
                     rule: '!(has(self.choices) && has(self.choicesFrom))'
                   - message: method LogLikelihood needs choices or choicesFrom
@@ -1560,10 +1665,12 @@ spec:
                         type: object
                     type: object
                   task:
-                    type: string
-                    description: The kind of task.
                     enum:
                     - Infer
+                    - InferConcurrent
+                    type: string
+                    description: For API models. InferConcurrent (default) starts a dataset while the last answers
+                      of another are awaited. Infer, which local models always use, ends one first.
                 type: object
               eval:
                 description: The stage that grades the answers. Planning and summarising use its runner too.
@@ -2126,10 +2233,18 @@ spec:
                         type: object
                     type: object
                   task:
-                    type: string
-                    description: The kind of task.
                     enum:
                     - Eval
+                    - EvalWatch
+                    type: string
+                    description: Eval (default) starts a task when a dataset is answered. EvalWatch is one task
+                      beside inference, which grades each as it completes.
+                  heartbeatTimeoutSeconds:
+                    maximum: 10000000
+                    minimum: 1
+                    type: integer
+                    description: 'After this long with no sign of inference, EvalWatch ends and leaves the rest
+                      to Eval tasks. Default: 60.'
                 type: object
                 x-kubernetes-validations:
                 - message: a score is taken over a whole dataset, so eval cannot split one; use the Naive partitioner

@@ -11,10 +11,15 @@ from evalfleet_api.models import Generation
 from evalfleet_api.schema import Line, Name, Settings, Template, rules
 
 MAX_CHOICES = 256
+MAX_MESSAGES = 1000
+MAX_REPEATS = 1024
 Separator = Annotated[str, Field(max_length=256)]
 
 _RANKS = "(has(self.method) && self.method == 'LogLikelihood')"
 _HAS_CHOICES = "(has(self.choices) || has(self.choicesFrom))"
+_ONE_QUESTION = "set exactly one of prompt, messages and messagesFrom"
+_RANKING_IS_NOT_REPEATED = "method LogLikelihood gives the same answer every time; remove repeats and passAtK"
+_K_NEEDS_REPEATS = "no k in passAtK may exceed repeats; raise repeats"
 _ONE_SOURCE = "set choices or choicesFrom, not both"
 _RANKING_NEEDS_CHOICES = "method LogLikelihood needs choices or choicesFrom"
 _OPTION_NEEDS_CHOICES = "the Option scorer takes its letters from choices or choicesFrom; set one"
@@ -35,6 +40,13 @@ class Scorer(Settings):
         if self.ignore_case is not None and self.type != "Exact":
             raise ValueError("ignoreCase belongs to the Exact scorer; remove it")
         return self
+
+
+class MessageTemplate(Settings):
+    """One turn of a conversation."""
+
+    role: Literal["system", "user", "assistant"] = Field(description="Whose turn it is.")
+    content: Template = Field(description="A template for its text.")
 
 
 class FewShot(Settings):
@@ -60,6 +72,15 @@ class Dataset(Settings):
 
     model_config = ConfigDict(
         json_schema_extra=rules(
+            (
+                "[has(self.prompt), has(self.messages), has(self.messagesFrom)].exists_one(x, x)",
+                _ONE_QUESTION,
+            ),
+            (f"!{_RANKS} || !(has(self.repeats) || has(self.passAtK))", _RANKING_IS_NOT_REPEATED),
+            (
+                "!has(self.passAtK) || self.passAtK.all(k, k <= (has(self.repeats) ? self.repeats : 1))",
+                _K_NEEDS_REPEATS,
+            ),
             ("!(has(self.choices) && has(self.choicesFrom))", _ONE_SOURCE),
             (f"!{_RANKS} || {_HAS_CHOICES}", _RANKING_NEEDS_CHOICES),
             (f"!{_RANKS} || !has(self.generation)", _RANKING_TAKES_NO_GENERATION),
@@ -77,7 +98,16 @@ class Dataset(Settings):
     system: Template | None = Field(
         None, description="A template for the system message. Without a chat template, it heads the prompt."
     )
-    prompt: Template = Field(description="A template for the question.")
+    prompt: Template | None = Field(None, description="A template for the question.")
+    messages: list[MessageTemplate] | None = Field(
+        None,
+        min_length=1,
+        max_length=64,
+        description="In place of prompt: a conversation that the user ends.",
+    )
+    messages_from: Template | None = Field(
+        None, description="In place of prompt: an expression over the row that gives such a list."
+    )
     answer: Template = Field(
         description="A template for the right answer. With choices: the index from 0, letter or text of one."
     )
@@ -101,6 +131,17 @@ class Dataset(Settings):
     scorer: Scorer | None = Field(
         None, description="How an answer is graded. Default: Option if there are choices, else Exact."
     )
+    repeats: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_REPEATS,
+        description="How often each row is asked. A score is the mean. Default: 1.",
+    )
+    pass_at_k: list[Annotated[int, Field(ge=1, le=MAX_REPEATS)]] | None = Field(
+        None,
+        max_length=16,
+        description="For each k, the metric pass@k: the chance that one of k answers is right.",
+    )
     max_rejected: int | None = Field(
         None,
         ge=0,
@@ -122,6 +163,12 @@ class Dataset(Settings):
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
+        if sum(field is not None for field in (self.prompt, self.messages, self.messages_from)) != 1:
+            raise ValueError(_ONE_QUESTION)
+        if self.ranks_choices and (self.repeats is not None or self.pass_at_k is not None):
+            raise ValueError(_RANKING_IS_NOT_REPEATED)
+        if max(self.pass_at_k or [1]) > (self.repeats or 1):
+            raise ValueError(_K_NEEDS_REPEATS)
         if self.choices is not None and self.choices_from is not None:
             raise ValueError(_ONE_SOURCE)
         if self.ranks_choices and not self.has_choices:

@@ -21,7 +21,14 @@ from evalfleet_api.schema import (
     require_distinct,
     rules,
 )
-from evalfleet_api.stages import EvalStage, InferStage, Partitioner, Runner, layer_runners
+from evalfleet_api.stages import (
+    DEFAULT_HEARTBEAT_TIMEOUT_SECONDS,
+    EvalStage,
+    InferStage,
+    Partitioner,
+    Runner,
+    layer_runners,
+)
 from evalfleet_api.summary import Score
 
 LATEST = "latest"
@@ -120,6 +127,14 @@ class EvalRunSpec(Settings):
     @property
     def infer_partitioner(self) -> Partitioner | None:
         return self.infer.partitioner if self.infer else None
+
+    @property
+    def watches(self) -> bool:
+        return self.mode == "All" and self.eval is not None and self.eval.task == "EvalWatch"
+
+    @property
+    def heartbeat_timeout(self) -> int:
+        return (self.eval and self.eval.heartbeat_timeout_seconds) or DEFAULT_HEARTBEAT_TIMEOUT_SECONDS
 
     @property
     def reads_station(self) -> bool:

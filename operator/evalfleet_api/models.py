@@ -1,11 +1,10 @@
 """The models of a manifest."""
 
-import re
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.pods import PodSettings
 from evalfleet_api.schema import Line, Name, Settings, rules
 
@@ -32,7 +31,7 @@ class Generation(Settings):
     reasoning: Mode | None = Field(
         None,
         description="Auto (default) finds thinking by its field or tags. Always: the output starts inside "
-        "it, with no opening tag. Never: tags are text, and an endpoint is sent the stop strings.",
+        "it, with no opening tag. Never: tags are text, and a chat endpoint is sent the stop strings.",
     )
 
 
@@ -58,47 +57,6 @@ class HuggingFace(Settings):
         le=65536,
         description="The most sequences in one batch. Default: as many as fit. No part of an answer's key.",
     )
-
-
-class OpenAI(Settings):
-    """A model behind an OpenAI-compatible endpoint."""
-
-    base_url: Line = Field(alias="baseURL", description="The address before /chat/completions.")
-    model: Line = Field(description="The name that the endpoint knows the model by.")
-    revision: Line | None = Field(
-        None,
-        description="Your label for the weights behind the name. Change it when they change. "
-        "Without one, answers are reused only inside their experiment.",
-    )
-    api: Literal["Chat"] = Field("Chat", description="Which of the endpoint's APIs to call.")
-    api_key_env: str | None = Field(
-        None,
-        pattern=r"^[A-Za-z_][A-Za-z0-9_]*$",
-        max_length=128,
-        description="The name of the environment variable that holds the key, never the key itself.",
-    )
-    concurrency: int = Field(16, ge=1, le=4096, description="The most requests in flight, for the whole run.")
-    timeout_seconds: float = Field(600, gt=0, le=86400, description="How long one request may take.")
-    retries: int = Field(5, ge=0, le=100, description="How often a failed request is sent again.")
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_an_address_without_secrets(cls, value: str) -> str:
-        url = urlsplit(value)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-            raise ValueError("write an address such as http://localhost:8000/v1")
-        if url.username or url.password or re.search(r"(key|token|secret)=", url.query, re.IGNORECASE):
-            raise ValueError("the manifest is stored with the results, so keep keys out of it: use apiKeyEnv")
-        return value
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_not_a_key(cls, value: str | None) -> str | None:
-        if value and any(
-            len(word) >= 20 and not (word.isalpha() or word.isupper()) for word in value.split("_")
-        ):
-            raise ValueError("this looks like the key itself; give the name of the variable that holds it")
-        return value
 
 
 class Model(Settings):

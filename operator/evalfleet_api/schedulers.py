@@ -13,7 +13,7 @@ _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 _PYTHON_ENV = "A virtual environment with evalfleet, as the job sees it. Default: the submitter's own Python."
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
@@ -22,7 +22,7 @@ def _as_list(value: Any) -> Any:
 
 
 # Unquoted, an id or a number of minutes is a number to YAML.
-Word = Annotated[Line, BeforeValidator(_as_text), WithJsonSchema({"x-kubernetes-int-or-string": True})]
+Word = Annotated[Line, BeforeValidator(as_text), WithJsonSchema({"x-kubernetes-int-or-string": True})]
 Text = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$")]
 Assignment = Annotated[str, Field(max_length=4096, pattern=rf"^{_VARIABLE}=[^\x00]*$")]
 Variables = dict[Annotated[str, Field(pattern=rf"^{_VARIABLE}$")], Text]

@@ -12,6 +12,7 @@ MAX_TASKS = 5000
 DEFAULT_WORKERS = 16
 DEFAULT_SCHEDULER_WORKERS = 32
 DEFAULT_RETRY = 2
+DEFAULT_HEARTBEAT_TIMEOUT_SECONDS = 60
 DEFAULT_STALL_TIMEOUT_SECONDS = 900
 DEFAULT_LOAD_TIMEOUT_SECONDS = 7200
 DEFAULT_TASK_SIZE = {"Rows": 40_000, "Tokens": 1_000_000}
@@ -176,7 +177,11 @@ class InferStage(Settings):
         None, description="Default: as many tasks for a model as there are workers to gain from."
     )
     runner: Runner | None = Field(None, description="Laid over spec.runner.")
-    task: Literal["Infer"] | None = Field(None, description="The kind of task.")
+    task: Literal["Infer", "InferConcurrent"] | None = Field(
+        None,
+        description="For API models. InferConcurrent (default) starts a dataset while the last answers of "
+        "another are awaited. Infer, which local models always use, ends one first.",
+    )
 
 
 class EvalStage(Settings):
@@ -190,7 +195,18 @@ class EvalStage(Settings):
 
     partitioner: Partitioner | None = Field(None, description="Default: a task for each model and dataset.")
     runner: Runner | None = Field(None, description="Laid over spec.runner.")
-    task: Literal["Eval"] | None = Field(None, description="The kind of task.")
+    task: Literal["Eval", "EvalWatch"] | None = Field(
+        None,
+        description="Eval (default) starts a task when a dataset is answered. "
+        "EvalWatch is one task beside inference, which grades each as it completes.",
+    )
+    heartbeat_timeout_seconds: int | None = Field(
+        None,
+        ge=1,
+        le=10**7,
+        description="After this long with no sign of inference, EvalWatch ends and leaves the rest to Eval "
+        f"tasks. Default: {DEFAULT_HEARTBEAT_TIMEOUT_SECONDS}.",
+    )
 
     @model_validator(mode="after")
     def _keeps_datasets_whole(self) -> Self:

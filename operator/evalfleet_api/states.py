@@ -21,6 +21,7 @@ Activity = Literal[
     "planning",
     "loading model",
     "inferencing",
+    "watching",
     "evaluating",
     "summarizing",
     "finish",
@@ -28,7 +29,7 @@ Activity = Literal[
     "interrupted",
 ]
 # In these, the work counts its own steps. In the others libraries work, and say nothing.
-COUNTED_PHASES = ("inferencing", "evaluating")
+COUNTED_PHASES = ("inferencing", "watching", "evaluating")
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Amount = Annotated[float, Field(ge=0, lt=1e15)]
 Text = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: one_line(text, 1024))]

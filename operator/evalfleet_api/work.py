@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.schema import Line, Name, Native, Record
+from evalfleet_api.schema import MAX_MODELS, Line, Name, Native, Record
 
 # A task reaches its pod in an annotation, and those hold 256 KiB together.
 MAX_SHARDS = 1000
@@ -39,6 +39,10 @@ class Work(Record):
         "If another has made `experiment`, the name gets a suffix.",
     )
     model: Name | None = Field(None, description="Infer and Eval: the model.")
+    concurrent: bool = Field(False, description="Infer: it is an InferConcurrent task.")
+    watched: list[Name] = Field(
+        [], max_length=MAX_MODELS, description="Eval: the models of an EvalWatch task, in place of model."
+    )
     shards: list[Shard] = Field([], max_length=MAX_SHARDS, description="Infer and Eval: the rows.")
     peers: int = Field(1, ge=1, description="Infer: how many tasks at once share the model's concurrency.")
 
@@ -46,11 +50,20 @@ class Work(Record):
     def datasets(self) -> list[str]:
         return list(dict.fromkeys(shard.dataset for shard in self.shards))
 
+    @property
+    def pairs(self) -> dict[tuple[str, str], str]:
+        """Its models and datasets, each with the name that it has in state records."""
+        if self.model:
+            return {(self.model, dataset): dataset for dataset in self.datasets}
+        return {(model, dataset): f"{model}/{dataset}" for model in self.watched for dataset in self.datasets}
+
     @model_validator(mode="after")
     def _has_what_its_stage_needs(self) -> Self:
         if self.stage == "Plan" and self.manifest is None:
             raise ValueError("a Plan task needs manifest, the spec of a run")
-        if self.stage in ("Infer", "Eval") and not (self.model and self.shards):
+        if self.stage in ("Infer", "Eval") and not (
+            (self.model or (self.stage == "Eval" and self.watched)) and self.shards
+        ):
             raise ValueError(f"an {self.stage} task needs model and shards")
         return self
 

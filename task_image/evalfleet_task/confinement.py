@@ -43,3 +43,8 @@ def require_key_allowed(variable: str, base_url: str) -> None:
         raise InvalidInputError(
             f"the bridge does not let {variable} be sent to {base_url}; its owner can list that under apiKeys"
         )
+
+
+def require_launch_allowed() -> None:
+    if _limits is not None and not _limits.may_launch:
+        raise InvalidInputError("the bridge does not run openAI.launch; its owner can set allowLaunch")

@@ -4,11 +4,15 @@ import logging
 import sys
 import time
 from contextlib import suppress
+from contextvars import ContextVar
 from itertools import count
 
 from evalfleet_api.text import printable
 from evalfleet_task.collector import CONSOLE_LOCK
 from evalfleet_task.store.storage import Appender, Storage
+
+# The `extra` of a record that may hold a model's text.
+NOT_ON_CONSOLE = {"not_on_console": True}
 
 
 class _Formatter(logging.Formatter):
@@ -22,6 +26,7 @@ class ConsoleLog(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.setFormatter(_Formatter())
+        self.addFilter(lambda record: not hasattr(record, "not_on_console"))
 
     def emit(self, record: logging.LogRecord) -> None:
         with CONSOLE_LOCK, suppress(OSError):
@@ -29,12 +34,14 @@ class ConsoleLog(logging.Handler):
 
 
 class StoredLog(logging.Handler):
-    """Writes to the log of the dataset in hand."""
+    """Writes to the log of the dataset in hand. Each thread or coroutine may have another in hand."""
 
     def __init__(self) -> None:
         super().__init__()
         self.setFormatter(_Formatter())
-        self._file: Appender | None = None
+        self._files: dict[str | None, Appender] = {}
+        self._finished: list[str | None] = []
+        self._in_hand: ContextVar[str | None] = ContextVar("log", default=None)
 
     def open(self, storage: Storage, stem: str) -> str:
         """Go on in `<stem>.out`, or in `<stem>.2.out` and so on: no attempt overwrites another's log."""
@@ -47,25 +54,35 @@ class StoredLog(logging.Handler):
                 file = storage.appender(path)
             except FileExistsError:
                 continue
-            self._switch(file)
+            self._close(self._finished)
+            self._files[path] = file
+            self.use(path)
             return path
         raise AssertionError
 
+    def use(self, path: str | None) -> None:
+        self._in_hand.set(path)
+
+    def done_with(self, path: str | None) -> None:
+        """It stays open until another is opened, since a task's last words need a log."""
+        self._finished.append(path)
+
     def emit(self, record: logging.LogRecord) -> None:
-        if self._file is not None:
+        files = dict(self._files)
+        if file := files.get(self._in_hand.get()) or next(reversed(files.values()), None):
             with suppress(OSError):
-                self._file.append(f"{self.format(record)}\n".encode())
+                file.append(f"{self.format(record)}\n".encode())
 
     def close(self) -> None:
-        self._switch(None)
+        self._close(list(self._files))
         super().close()
 
-    def _switch(self, file: Appender | None) -> None:
+    def _close(self, paths: list[str | None]) -> None:
         self.acquire()
         try:
-            previous, self._file = self._file, file
+            while paths:
+                if file := self._files.pop(paths.pop(), None):
+                    with suppress(OSError):
+                        file.close()
         finally:
             self.release()
-        if previous is not None:
-            with suppress(OSError):
-                previous.close()

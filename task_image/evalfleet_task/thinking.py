@@ -60,7 +60,10 @@ def generated(
     reasoning: str | None = None,
 ) -> Generated:
     """From all that a model wrote. `reasoning` is thinking that a server has already taken out of `text`."""
-    thinking, answer = Parts(reasoning, text.lstrip()) if reasoning else split(request, text)
+    if reasoning and not text.lstrip().startswith(tuple(_TAGS)):
+        thinking, answer = Parts(reasoning, text.lstrip())
+    else:
+        thinking, answer = split(request, text)
     stop = first_stop(request, answer)
     return Generated(
         key=request.key,
@@ -68,5 +71,5 @@ def generated(
         finish_reason="length" if cut_off and stop is None else "stop",
         prompt_tokens=prompt_tokens,
         output_tokens=output_tokens,
-        reasoning=thinking,
+        reasoning=reasoning or thinking,
     )

@@ -9,7 +9,7 @@ from evalfleet_api.evalrun import EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTaskSpec, EvalTaskStatus
 from evalfleet_api.pods import PodSettings, layer_pods
 from support.manifests import doubling, manifest, served
-from support.shared import REPOSITORY
+from support.shared import EXAMPLES, REPOSITORY
 
 MODEL = served("http://llm/v1")
 HEAD = "apiVersion: evalfleet.dev/v1alpha1\nkind: EvalRun\nmetadata: {name: a}\n"
@@ -51,6 +51,8 @@ def read(tmp_path, content):
         (text_of(models=[served("llm:8000")]), "spec.models[0].openAI.baseURL: write an address"),
         (text_of(models=[served("http://me:key@llm/v1")]), "use apiKeyEnv"),
         (text_of(models=[served("http://llm/v1?api-key=1")]), "use apiKeyEnv"),
+        (text_of(models=[served("http://llm/v1", headers={"X-Api-Key": "1"})]), "under headersFromEnv"),
+        (text_of(models=[served("http://llm/v1", extraBody={"max_tokens": 1})]), "use generation.maxTokens"),
         (text_of(models=[MODEL | {"gpus": 4}], runner={"maxGPUs": 2}), "gpus: 4, but maxGPUs is 2"),
         (
             text_of(datasets=[doubling(method="LogLikelihood", choices=["a", "b"], scorer=None)]),
@@ -86,9 +88,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, save):
     assert read(tmp_path, save(text_of())) == read(tmp_path, text_of())
 
 
-@pytest.mark.parametrize(
-    "example", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_the_examples_are_valid(example):
     assert read_manifest(example)[1].models
 

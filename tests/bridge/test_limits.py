@@ -13,7 +13,7 @@ from evalfleet_api.evaltask import TaskRunner
 from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_task import confinement
 from support.endpoint import Endpoint
-from support.manifests import doubling, doubling_rows, served
+from support.manifests import doubling, doubling_rows, launched, served
 from support.shared import REPOSITORY
 from support.stages import Stages
 
@@ -197,3 +197,22 @@ def test_a_variable_is_sent_nowhere_that_is_not_listed_even_by_a_forged_plan(con
     with pytest.raises(InvalidInputError, match="does not let HOME"):
         confined.infer("served", "quiz")
     assert endpoint.requests == []
+
+
+def test_a_model_brings_no_command_header_or_file_that_the_bridge_has_not_allowed(
+    confined, configure, endpoint
+):
+    model = launched(["touch", "pwned"])
+    with pytest.raises(InvalidInputError, match="allowLaunch"):
+        confined.plan(models=[model], datasets=[doubling()])
+    with pytest.raises(InvalidInputError, match="does not let HOME"):
+        confined.plan(models=[served(endpoint.url, headersFromEnv={"X": "HOME"})], datasets=[doubling()])
+    with pytest.raises(InvalidInputError, match="leads outside"):
+        confined.run(models=[served(endpoint.url, caFile="kubeconfig")], datasets=[doubling()])
+
+    strict, confined.limits = confined.limits, configure(allowLaunch=True).confinement()
+    confined.plan(models=[model], datasets=[doubling()])
+    confined.limits = strict
+    with pytest.raises(InvalidInputError, match="allowLaunch"):
+        confined.infer("served", "quiz")
+    assert not (confined.root / "pwned").exists()

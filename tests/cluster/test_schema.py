@@ -7,7 +7,7 @@ from evalfleet.cluster.resources import read_run
 from evalfleet.manifest import read_manifest
 from evalfleet_api.errors import InvalidInputError
 from support.manifests import doubling, manifest, served
-from support.shared import REPOSITORY
+from support.shared import EXAMPLES
 
 MODEL = served("http://llm:8000/v1")
 VALID = {"models": [MODEL], "datasets": [doubling()], "storage": {"claimName": "evals"}}
@@ -32,6 +32,9 @@ def dry_run(cluster, text):
         ({"datasets": [doubling(limit="ten")]}, "spec.datasets[0].limit"),
         ({"datasets": [doubling(method="Guess")]}, "spec.datasets[0].method"),
         ({"datasets": [doubling(scorer={"type": "Option"})]}, "takes its letters from choices"),
+        ({"models": [served("http://llm/v1", launch={"command": ["x"]})]}, "one of baseURL and launch"),
+        ({"datasets": [doubling(messagesFrom="chat")]}, "exactly one of prompt, messages"),
+        ({"datasets": [doubling(repeats=2, passAtK=[3])]}, "raise repeats"),
         ({"datasets": [RANKED]}, "needs choices or choicesFrom"),
         ({"infer": {"partitioner": {"type": "Naive", "numWorker": 2}}}, "Naive partitioner takes only n"),
         ({"eval": {"partitioner": {"type": "NumWorker"}}}, "eval cannot split one"),
@@ -78,9 +81,7 @@ spec:
     assert (stored.experiment, stored.eval.partitioner.n) == ("20260903_120000", 3)
 
 
-@pytest.mark.parametrize(
-    "example", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_the_examples_are_accepted(operator, example):
     result = dry_run(operator.cluster, example.read_text())
     assert result.returncode == 0, result.stderr

@@ -17,7 +17,7 @@ from huggingface.harness import (
     shuffled,
     watch_inputs,
 )
-from support.tiny_models import tiny_model
+from support.tiny_models import tiny_model, tiny_tokenizer
 
 pytestmark = pytest.mark.slow
 
@@ -158,3 +158,21 @@ def test_half_precision_is_loaded_when_asked_for_and_stays_close(tmp_path, dtype
     assert ask(engine, [request])[0].log_likelihood == pytest.approx(
         Oracle(folder).likelihood(request), abs=0.3
     )
+
+
+@pytest.mark.parametrize(
+    ("prompt", "budget", "reasoning", "expected"),
+    [
+        ("1", 20, "Auto", ("a.b", "c", "stop")),
+        ("1<think>", 20, "Auto", ("a.b", "c", "stop")),
+        ("1", 4, "Auto", ("a.b", "", "length")),
+        ("1", 20, "Never", (None, "<think>a", "stop")),
+    ],
+)
+def test_no_stop_string_fires_inside_the_thinking(tmp_path, prompt, budget, reasoning, expected):
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_tokens(["<think>", "</think>"])
+    folder = scripted_model(tmp_path, "1<think>a.b</think>c!d</s>", tokenizer=tokenizer)
+    request = GenerationRequest("k", prompt, budget, stop=(".", "!"), reasoning=reasoning)
+    [reply] = ask(engine_for(folder), [request])
+    assert (reply.reasoning, reply.text, reply.finish_reason) == expected

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,8 +20,10 @@ class Response:
 DROP = object()
 
 
-def completion(text, finish_reason="stop"):
-    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
+def completion(text, finish_reason="stop", **message):
+    """In the shapes of both APIs."""
+    message = {"role": "assistant", "content": text} | message
+    choice = {"message": message, "text": text, "finish_reason": finish_reason}
     return Response(body={"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}})
 
 
@@ -30,7 +33,11 @@ def refusal(status, message="no", **headers):
 
 
 def question_of(body):
-    return body["messages"][-1]["content"]
+    return body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+
+
+def obeying_stops(body, text):
+    return text[: min((text.index(stop) for stop in body.get("stop", ()) if stop in text), default=None)]
 
 
 def doubles(body):
@@ -42,10 +49,11 @@ def doubles(body):
 class Endpoint:
     """`script` gets a request's body, and gives text, a Response or DROP."""
 
-    def __init__(self, script=doubles, address=("127.0.0.1", 0)):
+    def __init__(self, script=doubles, address=("127.0.0.1", 0), tls=None):
         self.script = script
         self.requests = []
         self.headers = []
+        self.times = []
         self.most_in_flight = 0
         self.connections = set()
         # A script can wait for this, which is set when the test ends at the latest.
@@ -54,7 +62,9 @@ class Endpoint:
         self._lock = threading.Lock()
         self._server = _Server(address, _Handler)
         self._server.endpoint = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/v1"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -78,6 +88,7 @@ class Endpoint:
         with self._lock:
             self.requests.append(body)
             self.headers.append(headers)
+            self.times.append(time.monotonic())
             self._in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self._in_flight)
         try:
@@ -109,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        found = self.path == "/v1/chat/completions"
+        found = self.path == ("/v1/chat/completions" if "messages" in body else "/v1/completions")
         reply = (
             self.server.endpoint.respond(body, dict(self.headers)) if found else refusal(404, "no such path")
         )

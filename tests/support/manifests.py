@@ -18,6 +18,12 @@ def served(url, name="served", *, gpus=None, generation=None, pod=None, **settin
     return model | {field: value for field, value in extras.items() if value is not None}
 
 
+def launched(command, name="served", **settings):
+    model = served(None, name, launch={"command": command}, **settings)
+    del model["openAI"]["baseURL"]
+    return model
+
+
 def doubling(name="quiz", **fields):
     """A dataset for support.endpoint.doubles, which gets three rows in four right."""
     return {

@@ -60,7 +60,7 @@ def test_loading_that_uses_no_cpu_says_so(recorder, monkeypatch):
 
 
 def test_one_refusal_is_forgotten_while_a_long_answer_follows(stages, endpoint, recorder, monkeypatch):
-    monkeypatch.setattr("evalfleet_task.models.openai.engine._TROUBLE_SECONDS", 0)
+    monkeypatch.setattr("evalfleet_task.models.openai.client._TROUBLE_SECONDS", 0)
     endpoint.script = lambda body: (
         refusal(429) if len(endpoint.requests) == 1 else endpoint.released.wait() and doubles(body)
     )
@@ -75,7 +75,7 @@ def test_one_refusal_is_forgotten_while_a_long_answer_follows(stages, endpoint, 
 
 
 def test_waiting_for_one_long_answer_is_progress_and_is_noted(stages, endpoint, recorder, monkeypatch):
-    monkeypatch.setattr("evalfleet_task.models.openai.engine._QUIET_SECONDS", 0)
+    monkeypatch.setattr("evalfleet_task.models.openai.client._QUIET_SECONDS", 0)
     endpoint.script = lambda body: endpoint.released.wait() and doubles(body)
     thread = threading.Thread(target=infer(stages, recorder, served(endpoint.url, concurrency=3)).run)
     thread.start()

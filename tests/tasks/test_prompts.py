@@ -24,7 +24,9 @@ def local(stages, **options):
 
 
 def test_an_endpoint_gets_shots_as_turns_and_the_datasets_settings_over_the_models(stages, endpoint):
-    model = served(endpoint.url, generation={"maxTokens": 4096, "stop": ["x"], "topP": 0.5})
+    model = served(
+        endpoint.url, generation={"maxTokens": 4096, "stop": ["x"], "topP": 0.5, "reasoning": "Never"}
+    )
     stages.run(models=[model], datasets=[doubling(limit=1, fewShot=SHOTS, generation={"stop": ["Q:"]})])
     turns = [("user", "Double 50"), ("assistant", "100"), ("user", "Double 60"), ("assistant", "120")]
     assert endpoint.requests == [
@@ -112,3 +114,44 @@ def test_planning_and_the_engine_agree_on_what_fits_the_window(stages, method):
     summary = stages.run(models=[local(stages, window=64)], datasets=[dataset])
     assert summary.complete
     assert {row["prompt"].count("Double") for row in stages.rows("tiny")} == {1, 2}
+
+
+HISTORY = [
+    {"role": "system", "content": "Be brief."},
+    {"role": "user", "content": "Double 1"},
+    {"role": "assistant", "content": "2"},
+    {"role": "user", "content": "Double 3"},
+]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"messages": [*HISTORY[:3], {"role": "user", "content": "Double {{ number }}"}]},
+        {"messagesFrom": "chat"},
+        {"messagesFrom": "cell"},
+    ],
+)
+def test_a_conversation_goes_to_chat_as_turns_and_to_completions_as_text(stages, endpoint, source):
+    row = {"number": 3, "twice": 6, "chat": HISTORY, "cell": json.dumps(HISTORY)}
+    write_jsonl(stages.root / "quiz.jsonl", [row])
+    models = [served(endpoint.url), served(endpoint.url, "base", api="Completions")]
+    assert stages.run(models=models, datasets=[doubling(prompt=None, **source)]).scores[0].value == 100
+    chat, plain = endpoint.requests
+    assert (chat["messages"], plain["prompt"]) == (HISTORY, "Be brief.\n\nDouble 1 2\n\nDouble 3")
+
+
+@pytest.mark.parametrize(
+    ("chat", "words"),
+    [
+        (HISTORY[:3], "end with the user's"),
+        ([], "not a list of 1 to"),
+        ("hello", "is not JSON"),
+        ([{"from": "human", "value": "Hello"}], "message 1 needs a role"),
+        ([{"role": "user", "content": "Hello", "name": "x"}], "cannot be sent"),
+    ],
+)
+def test_a_conversation_that_cannot_be_asked_is_refused_by_its_line(stages, endpoint, chat, words):
+    write_jsonl(stages.root / "quiz.jsonl", [{"twice": 6, "chat": HISTORY}, {"twice": 6, "chat": chat}])
+    with pytest.raises(InvalidInputError, match=f"quiz.jsonl, line 2: messagesFrom: .*{words}"):
+        stages.plan(models=[served(endpoint.url)], datasets=[doubling(prompt=None, messagesFrom="chat")])

@@ -40,6 +40,7 @@ class BoardMaker:
         status = run.status
         made = [task for task in tasks if _is_current(task, run)]
         schedule = self._schedule_of(run, made)
+        schedule = schedule and schedule.given(made)
         # An Eval task is made only when its answers are there, and a suspended run has no open tasks.
         existing = {_work(task) for task in made}
         to_come = [task for task in schedule.tasks if _work(task) not in existing] if schedule else []

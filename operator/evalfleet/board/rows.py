@@ -23,7 +23,6 @@ def rows_of(task: EvalTask, now: datetime) -> list[Row]:
     spec, status = task.spec, task.status
     common: dict[str, Any] = {
         "stage": spec.stage,
-        "model": spec.model,
         "gpus": spec.gpus,
         "runner": spec.runner.type,
     }
@@ -35,10 +34,13 @@ def rows_of(task: EvalTask, now: datetime) -> list[Row]:
         return [Row(name=spec.stage, seconds=_task_seconds(status, now), log=log, **common, **own)]
 
     states = {state.name: state for state in status.state.datasets} if status.state else {}
-    in_hand = _in_hand(spec.datasets, states, status)
+    in_hand = _in_hand(list(spec.pairs.values()), states, status)
     rows = []
-    for dataset in spec.datasets:
-        state = states.get(dataset)
+    for (model, dataset), key in spec.pairs.items():
+        state = states.get(key)
+        if spec.watched and status.finished and not (state and state.phase == "finish"):
+            # An Eval task takes it over, with a row of its own.
+            continue
         fields = own | _counts(state)
         if status.phase == "Succeeded" or (state and state.phase == "finish"):
             problem = state.problem if state else None
@@ -46,7 +48,7 @@ def rows_of(task: EvalTask, now: datetime) -> list[Row]:
             fields |= {"kind": "finished", "status": word, "reason": problem}
         elif status.phase != "Running":
             fields["rate"] = None
-        elif dataset == in_hand:
+        elif key == in_hand or (state and state.phase in _WORKING and status.current_state):
             fields |= _working(state, status, now)
         elif state and state.phase == "failed" and status.current_state:
             fields |= {"kind": "trouble", "status": "failed", "reason": state.problem}
@@ -58,7 +60,9 @@ def rows_of(task: EvalTask, now: datetime) -> list[Row]:
                 "process": None,
                 "rate": None,
             }
-        rows.append(Row(name=f"{spec.stage} {spec.model}/{dataset}", dataset=dataset, **common, **fields))
+        rows.append(
+            Row(name=f"{spec.stage} {model}/{dataset}", model=model, dataset=dataset, **common, **fields)
+        )
     return rows
 
 

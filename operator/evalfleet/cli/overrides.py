@@ -25,6 +25,9 @@ def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace, say: Callable[[
         fields["experiment"] = arguments.reuse.rstrip("/")
     if arguments.mode is not None:
         fields["mode"] = MODES[arguments.mode]
+    if arguments.debug:
+        # A watcher runs beside inference.
+        fields.get("eval", {}).pop("task", None)
     _set_station(fields, arguments)
     _set_runner(fields, arguments, say)
     return parse(EvalRunSpec, fields)

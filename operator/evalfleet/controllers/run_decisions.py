@@ -122,7 +122,7 @@ def _advance(
         unfinished = [task for task in tasks.values() if not task.status.finished]
         return RunStep(run_status.failed_by(run, plan, now), delete=unfinished)
 
-    schedule = schedule_of(scheduler, plan)
+    schedule = schedule_of(scheduler, plan).given(tasks.values())
     if run.status.requests is None:
         return RunStep(_take_experiment(scheduler, schedule, neighbours, now))
 
@@ -149,10 +149,14 @@ def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
         if not ended(wanted)
         for dataset in _open_datasets(wanted, tasks.get(wanted.metadata.name))
     }
+    # A watcher that started before any inference would take the wait for GPUs for a death.
+    begun = any(
+        task.spec.stage == "Infer" and (task.status.state or task.status.finished) for task in tasks.values()
+    )
     whole = [
         wanted
         for wanted in schedule.eval
-        if not any((wanted.spec.model, shard.dataset) in open_pairs for shard in wanted.spec.shards)
+        if (begun if wanted.spec.watched else open_pairs.isdisjoint(wanted.spec.pairs))
     ]
     last = [schedule.summarize] if all(map(ended, schedule.infer + schedule.eval)) else []
     return [wanted for wanted in (*schedule.infer, *whole, *last) if wanted.metadata.name not in tasks]

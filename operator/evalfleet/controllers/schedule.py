@@ -1,8 +1,8 @@
 """From a run's spec and its plan's report to the tasks that it needs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalfleet import names, partitioners
@@ -15,6 +15,7 @@ from evalfleet_api.models import Model
 from evalfleet_api.pods import layer_pods, without_env_values
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schedulers import RunnerSettings
+from evalfleet_api.schema import MAX_DATASETS
 from evalfleet_api.stages import (
     DEFAULT_RETRY,
     MAX_TASKS,
@@ -43,10 +44,25 @@ class Schedule:
     infer: list[EvalTask]
     eval: list[EvalTask]
     summarize: EvalTask
+    # With EvalWatch: the tasks that grade whatever a watcher leaves.
+    in_reserve: Sequence[EvalTask] = ()
 
     @property
     def tasks(self) -> list[EvalTask]:
         return [*self.infer, *self.eval, self.summarize]
+
+    def given(self, tasks: Iterable[EvalTask]) -> "Schedule":
+        """With the tasks from the reserve that have turned out to be needed."""
+        if not self.in_reserve:
+            return self
+        left: set[tuple[str, str]] = set()
+        for task in tasks:
+            if task.spec.watched and task.status.finished:
+                states = task.status.state.datasets if task.status.state else []
+                graded = {state.name for state in states if state.phase == "finish"}
+                left |= {pair for pair, name in task.spec.pairs.items() if name not in graded}
+        needed = [task for task in self.in_reserve if not left.isdisjoint(task.spec.pairs)]
+        return replace(self, eval=[*self.eval, *needed], in_reserve=())
 
 
 @dataclass(frozen=True)
@@ -83,7 +99,26 @@ class Scheduler:
                 raise InvalidInputError(
                     f"a run takes at most {MAX_TASKS:,} tasks; have the partitioners cut fewer"
                 )
-        return Schedule(report, infer, evals, self._task("Summarize", experiment=report.experiment))
+        summarize = self._task("Summarize", experiment=report.experiment)
+        if self.spec.watches and infer:
+            return Schedule(report, infer, self._watchers(evals, report.experiment), summarize, evals)
+        return Schedule(report, infer, evals, summarize)
+
+    def _watchers(self, evals: Sequence[EvalTask], experiment: str) -> list[EvalTask]:
+        """One, unless there are more pairs than a state record holds."""
+        pairs = [pair for task in evals for pair in task.spec.pairs]
+        models = list(dict.fromkeys(model for model, _ in pairs))
+        shards = [Shard(dataset=name) for name in dict.fromkeys(dataset for _, dataset in pairs)]
+        size = MAX_DATASETS // max(1, len(shards))
+        groups = [models[start : start + size] for start in range(0, len(models), size)]
+        # A worker of their own, or they would hold the one that inference needs.
+        runner = self._runner("Eval").model_copy(update={"worker_pools": {"watch": max(1, len(groups))}})
+        return [
+            self._task(
+                "Eval", runner=runner, experiment=experiment, watched=group, shards=shards, position=position
+            )
+            for position, group in enumerate(groups, -len(groups))
+        ]
 
     def _infer_tasks(
         self, model: Model, pairs: Sequence[PairReport], busy: Sequence[Model], experiment: str, first: int
@@ -95,10 +130,15 @@ class Scheduler:
         peers = 1
         if model.open_ai:
             workers = self.spec.infer_runner.workers
-            peers = min(len(cuts), workers, model.open_ai.concurrency)
+            peers = min(
+                len(cuts), workers, model.open_ai.concurrency, model.open_ai.requests_per_minute or workers
+            )
         runner = self._runner("Infer", model, peers)
         fields = {"experiment": experiment, "model": model.name, "gpus": model.gpus, "peers": peers}
-        fields["computes"] = model.hugging_face is not None
+        fields["computes"] = model.open_ai is None or model.open_ai.launch is not None
+        fields["concurrent"] = model.open_ai is not None and not (
+            self.spec.infer and self.spec.infer.task == "Infer"
+        )
         return [
             self._task("Infer", runner=runner, shards=shards, position=position, **fields)
             for position, shards in enumerate(cuts, first)
@@ -205,7 +245,9 @@ class Scheduler:
             controller=True,
             block_owner_deletion=True,
         )
-        name = names.task_name(run.name, stage, spec.model, [run.uid, spec.plan, stage, spec.model, ranges])
+        name = names.task_name(
+            run.name, stage, spec.model, [run.uid, spec.plan, stage, spec.model or spec.watched, ranges]
+        )
         metadata = Metadata(
             name=name,
             namespace=run.namespace,

@@ -125,7 +125,9 @@ def _end(
         if task.spec.stage in _REPORTING_STAGES and not (last and last.report):
             words = f"its report was lost ({output.last_line or 'the log is empty'})"
             return _retry(task, _after_loss(task), words, now, changes)
-        changes["state"] = _completed(last or changes["state"])
+        # A watcher may end well with datasets left.
+        known = last or changes["state"]
+        changes["state"] = known if task.spec.watched else _completed(known)
         return _change(task, now, phase="Succeeded", reason="Succeeded", message="finish", **changes)
     if ended.exit_code == TaskExit.INTERRUPTED or ended.disrupted:
         return _retry(task, "Interrupted", ended.cause or "it was asked to stop", now, changes)

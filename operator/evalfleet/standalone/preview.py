@@ -87,7 +87,7 @@ class Preview:
             rows.append(
                 [
                     spec.stage,
-                    spec.model or "",
+                    spec.model or ", ".join(spec.watched),
                     str(spec.gpus),
                     f"{tokens:,}" if tokens else "",
                     " ".join(ranges),

@@ -1,6 +1,12 @@
 """A row after its templates are filled in. It is the same for every model."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Turn(NamedTuple):
+    role: str
+    content: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +31,5 @@ class Example:
     gold: str
     # The index of the right choice, for a dataset that ranks choices or uses the Option scorer.
     gold_choice: int | None
+    # The turns of a conversation that come before the prompt.
+    history: tuple[Turn, ...] = ()

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalfleet_api.datasets import MAX_CHOICES, Dataset
+from evalfleet_task.datasets.conversations import Conversations
+from evalfleet_task.datasets.example import Turn
 from evalfleet_task.datasets.labels import Label
 from evalfleet_task.datasets.rows import (
     CellError,
@@ -34,6 +36,7 @@ class Filled:
     # How `answer` names one of the choices, where the dataset is graded by choice.
     label: Label | None
     may_group_by_dots: bool
+    history: tuple[Turn, ...] = ()
 
 
 class Filler:
@@ -44,7 +47,7 @@ class Filler:
         file = shots.path if shots and shots.path else dataset.path
         self._reads_ids = not as_shots
         self._is_graded_by_choice = dataset.effective_scorer.type == "Option"
-        self._prompt = Template(dataset.prompt, "prompt", file)
+        self._prompt = Conversations(dataset, file)
         self._system = Template(dataset.system, "system", file) if dataset.system and not as_shots else None
         if shots and shots.answer is not None:
             self._answer = Template(shots.answer, "fewShot.answer", file)
@@ -60,7 +63,13 @@ class Filler:
 
     @property
     def names(self) -> set[str]:
-        templates = (self._prompt, self._system, self._answer, self._choice_list, *self._each_choice)
+        templates = (
+            *self._prompt.templates,
+            self._system,
+            self._answer,
+            self._choice_list,
+            *self._each_choice,
+        )
         return {name for template in templates if template for name in template.names}
 
     def fill(self, row: Row) -> Filled:
@@ -70,9 +79,10 @@ class Filler:
         choices = self._choice_texts(values, row)
         helpers = {"choices": choices, "letters": LETTERS[: len(choices)]} if choices else _WITHOUT_CHOICES
 
-        prompt = self._prompt.render(row, helpers)
-        if not prompt.strip():
-            raise self._prompt.refusal(row, "the prompt is empty; fill in the row, or remove it")
+        own_system, history, prompt = self._prompt.fill(row, helpers)
+        if history and not self._reads_ids:
+            problem = "a conversation of several turns cannot be an example; write the examples into messages"
+            raise refusal(row.origin, "fewShot", problem)
         value = self._answer.evaluate(row, helpers)
         answer = self._answer.text_of(value, row)
         if not answer.strip():
@@ -82,10 +92,11 @@ class Filler:
         if self._is_graded_by_choice:
             is_typed_index = type(value) is int and all(isinstance(choice, str) for choice in values)
             label = Label(row.origin, answer.strip(), choices, is_typed_index)
-        system = self._system.render(row, helpers) if self._system else None
+        shared = self._system.render(row, helpers) if self._system else None
+        system = "\n\n".join(filter(None, [shared, own_system]))
         row_id = _id_of(row) if self._reads_ids else None
         return Filled(
-            row.origin, row_id, system or None, prompt, choices, answer, label, row.may_group_by_dots
+            row.origin, row_id, system or None, prompt, choices, answer, label, row.may_group_by_dots, history
         )
 
     def _separate_choices(self, row: Row) -> list[Any]:

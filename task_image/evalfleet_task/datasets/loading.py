@@ -45,6 +45,7 @@ def load_examples(dataset: Dataset, root: Path, seed: int) -> list[Example]:
             choices=question.choices,
             gold=gold,
             gold_choice=gold_choice,
+            history=question.history,
         )
         for index, (question, (gold, gold_choice), its_shots) in enumerate(
             zip(questions, golds, all_shots, strict=True)
@@ -95,7 +96,8 @@ def _shots_for(
         Source(few_shot.path, root, "fewShot.path") if few_shot.path else Source(dataset.path, root, "path")
     )
     keys = [shots.question_key(question.prompt) for question in questions]
-    if few_shot.path is None and few_shot.answer is None and dataset.limit is None:
+    is_plain = not any(question.history for question in questions)
+    if few_shot.path is None and few_shot.answer is None and dataset.limit is None and is_plain:
         # The questions are the whole file, filled in as the examples would be.
         rows = _pool_of(zip(keys, questions, strict=True), few_shot, set(keys))
     else:

@@ -87,5 +87,5 @@ class ConcurrentEngine(Engine, Protocol):
     def answer_lanes(self, lanes: Iterator[Lane]) -> None:
         """In order, starting the next while the last replies of one are awaited.
 
-        Taking a lane reads files, so it is done in another thread, one lane ahead at most.
+        Taking a lane reads files, so it is done in another thread.
         """

@@ -11,9 +11,9 @@ from evalfleet_task.store.storage import Storage
 def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
     _require_allowed(model, root)
     if model.open_ai:
-        from evalfleet_task.models.openai.prompter import ChatPrompter
+        from evalfleet_task.models.openai.prompter import EndpointPrompter
 
-        return ChatPrompter(model.open_ai)
+        return EndpointPrompter(model.open_ai)
     from evalfleet_task.models import huggingface
 
     return huggingface.open_prompter(model, root, memo)
@@ -25,9 +25,9 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     if model.hugging_face:
         confinement.require_reachable_folder(root / str(pin.source["path"]))
     if model.open_ai:
-        from evalfleet_task.models.openai.engine import ChatEngine
+        from evalfleet_task.models.openai.engine import EndpointEngine
 
-        return ChatEngine(model.open_ai, peers)
+        return EndpointEngine(model.open_ai, peers, root)
     from evalfleet_task.models import huggingface
 
     return huggingface.open_engine(model, pin, root)
@@ -36,5 +36,9 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
 def _require_allowed(model: Model, root: Path) -> None:
     if model.hugging_face:
         confinement.require_reachable_folder(root / model.hugging_face.path)
-    if model.open_ai and model.open_ai.api_key_env:
-        confinement.require_key_allowed(model.open_ai.api_key_env, model.open_ai.base_url)
+    if settings := model.open_ai:
+        if settings.base_url is None:
+            confinement.require_launch_allowed()
+            return
+        for variable in filter(None, [settings.api_key_env, *(settings.headers_from_env or {}).values()]):
+            confinement.require_key_allowed(variable, settings.base_url)

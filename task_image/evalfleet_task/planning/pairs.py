@@ -66,24 +66,28 @@ class Asking:
 
     def lines(self, examples: Sequence[Example]) -> Iterator[Line]:
         maker = RequestMaker(self.identity, self.seed)
+        repeats = range(self.dataset.repeats or 1)
         for row in self._renderer.render(examples):
             if not self._renderer.fits(row):
                 self._too_long += 1
-                yield refused(row.example, row.prompt, ("rejected", self._why_too_long(row)))
+                why: Refusal = ("rejected", self._why_too_long(row))
+                yield from (refused(row.example, row.prompt, why, repeat) for repeat in repeats)
                 continue
             self._shortened += row.dropped_shots > 0
-            requests: list[Request] = (
-                [maker.generation(row.prompt, self._generation)]
-                if self._generation
-                else [maker.likelihood(str(row.prompt), end) for end in row.continuations]
-            )
-            yield Line(
-                _planned(row.example, row.prompt, [request.key for request in requests]), row, requests
-            )
+            for repeat in repeats:
+                requests: list[Request] = (
+                    [maker.generation(row.prompt, self._generation, repeat)]
+                    if self._generation
+                    else [maker.likelihood(str(row.prompt), end) for end in row.continuations]
+                )
+                keys = [request.key for request in requests]
+                yield Line(_planned(row.example, row.prompt, keys, None, repeat), row, requests)
 
     def warnings(self) -> Iterator[str]:
         """About the lines that were made."""
         window = f"the window of {self.prompter.window} tokens"
+        if (self.dataset.repeats or 1) > 1 and self._generation and not self._generation.temperature:
+            yield "at temperature 0 every repeat is the same answer, which is asked once; set a temperature"
         if self._shortened:
             yield f"{count(self._shortened, 'row')} lost few-shot examples, to fit {window}"
         if self._too_long:
@@ -105,8 +109,8 @@ class Asking:
         return f"{row.example.origin} takes {row.tokens} tokens{budget}, but the window holds {window}"
 
 
-def refused(example: Example, prompt: Prompt, refusal: Refusal) -> Line:
-    return Line(_planned(example, prompt, [], refusal))
+def refused(example: Example, prompt: Prompt, refusal: Refusal, repeat: int) -> Line:
+    return Line(_planned(example, prompt, [], refusal, repeat))
 
 
 class Lists:
@@ -146,17 +150,19 @@ class Lists:
                 write(encoded)
                 self.fingerprint.update(encoded)
                 self.keys.update(line.row.keys)
-                self.rows += 1
+                self.rows += line.row.repeat == 0
                 pending = [(request, why) for request in line.requests if (why := why_pending(request.key))]
                 self.pending_because.update(why for _, why in pending)
                 if line.rendered and pending:
                     yield line.rendered, [request for request, _ in pending]
 
 
-def _planned(example: Example, prompt: Prompt, keys: list[str], refusal: Refusal | None = None) -> PlannedRow:
+def _planned(
+    example: Example, prompt: Prompt, keys: list[str], refusal: Refusal | None, repeat: int
+) -> PlannedRow:
     choices = list(example.choices)
     return PlannedRow(
-        example.index, example.id, prompt, choices, example.gold, example.gold_choice, keys, refusal
+        example.index, example.id, prompt, choices, example.gold, example.gold_choice, keys, refusal, repeat
     )
 
 

@@ -82,7 +82,9 @@ class Planner:
             pair = Pair(model.name, dataset.name)
             lists = self._new_lists(pair, dataset)
             lines = (
-                refused(example, example.prompt, ("error", why)) for example in self._examples[dataset.name]
+                refused(example, example.prompt, ("error", why), repeat)
+                for example in self._examples[dataset.name]
+                for repeat in range(dataset.repeats or 1)
             )
             lists.write(lines, lambda _: None, by_prefix=False)
             self._record(pair, dataset, lists, {}, None)
@@ -134,7 +136,7 @@ class Planner:
         return Pending(dataset.name, not dataset.ranks_choices, lists.costs if self._by_tokens else [])
 
     def _new_lists(self, pair: Pair, dataset: Dataset) -> Lists:
-        grading = [self._versions[dataset.name], dataset.max_rejected or 0]
+        grading = [self._versions[dataset.name], dataset.max_rejected or 0, dataset.pass_at_k]
         return Lists(self._experiment.storage, f"{self._folder}/{pair}", grading)
 
     def _record(
@@ -149,6 +151,7 @@ class Planner:
             model=pair.model,
             dataset=pair.dataset,
             rows=lists.rows,
+            repeats=dataset.repeats or 1,
             version=self._versions[dataset.name][:6],
             fingerprint=lists.fingerprint.hexdigest(),
             settings=settings,
@@ -194,5 +197,5 @@ def dataset_version(dataset: Dataset, examples: Iterable[Example]) -> str:
     for shots, rows in groupby(examples, key=lambda example: example.shots):
         version.update(digest([[shot.prompt, shot.answer] for shot in shots]).encode())
         for row in rows:
-            version.update(digest([row.system, row.prompt, row.choices, row.gold]).encode())
+            version.update(digest([row.system, row.prompt, row.choices, row.gold, *row.history]).encode())
     return version.hexdigest()

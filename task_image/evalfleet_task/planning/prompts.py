@@ -95,12 +95,18 @@ class Renderer:
         shots = example.shots[: len(example.shots) - dropped]
         if not self._prompter.chats:
             parts = [shot.prompt + self._delimiter + shot.answer for shot in shots]
+            for role, content in example.history:
+                if role == "assistant" and parts:
+                    parts[-1] += self._delimiter + content
+                else:
+                    parts.append(content)
             head = example.system + _BLANK_LINE if example.system else ""
             return head + self._separator.join([*parts, example.prompt])
         messages = [Message(role="system", content=example.system)] if example.system else []
         for shot in shots:
             messages.append(Message(role="user", content=shot.prompt))
             messages.append(Message(role="assistant", content=self._delimiter + shot.answer))
+        messages += [Message(role=role, content=content) for role, content in example.history]
         return self._prompter.render_chat([*messages, Message(role="user", content=example.prompt)])
 
 

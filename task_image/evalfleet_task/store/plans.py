@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
-from evalfleet_api.reports import PlanReport
+from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schema import Record
 from evalfleet_api.work import Shard
 from evalfleet_task.models.base import Pin
@@ -27,7 +27,7 @@ Refusal = tuple[Literal["error", "rejected"], str]
 
 @dataclass(frozen=True, slots=True)
 class PlannedRow:
-    """What grading needs of a row."""
+    """What grading needs of a row. Each repeat of it is another."""
 
     index: int
     id: str
@@ -38,6 +38,7 @@ class PlannedRow:
     # One for each choice when ranking, else one for the generation. None if the row cannot be asked.
     keys: list[str]
     refusal: Refusal | None = None
+    repeat: int = 0
 
 
 class PlannedModel(Record):
@@ -49,6 +50,7 @@ class PlannedPair(Record):
     model: str
     dataset: str
     rows: int
+    repeats: int = 1
     version: str
     # A hash of all that the result depends on. A result with another is stale.
     fingerprint: str
@@ -76,6 +78,11 @@ class Plan(Record):
             if (pair.model, pair.dataset) == (model, dataset):
                 return pair
         raise InvalidInputError(f"the plan has no model {model} on a dataset {dataset}")
+
+    def report_of(self, pair: PlannedPair) -> PairReport:
+        return next(
+            item for item in self.report.pairs if (item.model, item.dataset) == (pair.model, pair.dataset)
+        )
 
 
 def read_plan(experiment: Experiment, plan: str) -> Plan | None:

@@ -1,4 +1,4 @@
-"""The four kinds of task. Each runs from Python with `run()`, or anywhere by its `get_command()`."""
+"""The kinds of task. Each runs from Python with `run()`, or anywhere by its `get_command()`."""
 
 import json
 import os
@@ -9,11 +9,22 @@ from evalfleet_api.validation import parse
 from evalfleet_api.work import Stage, TaskFile
 from evalfleet_task.tasks.base import Task, explain
 from evalfleet_task.tasks.evaluate import EvalTask
-from evalfleet_task.tasks.infer import InferTask
+from evalfleet_task.tasks.infer import InferConcurrentTask, InferTask
 from evalfleet_task.tasks.plan import PlanTask
 from evalfleet_task.tasks.summarize import SummarizeTask
+from evalfleet_task.tasks.watch import EvalWatchTask
 
-__all__ = ["EvalTask", "InferTask", "PlanTask", "SummarizeTask", "Task", "explain", "load_task"]
+__all__ = [
+    "EvalTask",
+    "EvalWatchTask",
+    "InferConcurrentTask",
+    "InferTask",
+    "PlanTask",
+    "SummarizeTask",
+    "Task",
+    "explain",
+    "load_task",
+]
 
 _KINDS: dict[Stage, type[Task]] = {
     "Plan": PlanTask,
@@ -34,4 +45,8 @@ def load_task(path: str | os.PathLike[str]) -> Task:
         raise InvalidInputError(f"{path} is not a task file, which is JSON: {error}") from None
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
+    if file.stage == "Infer" and file.concurrent:
+        return InferConcurrentTask(file, path)
+    if file.stage == "Eval" and file.watched and not file.model:
+        return EvalWatchTask(file, path)
     return _KINDS[file.stage](file, path)

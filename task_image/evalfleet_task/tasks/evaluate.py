@@ -2,11 +2,12 @@
 
 import logging
 
-from evalfleet_task.results import Tally, grade_row, result_file, result_rows_file
+from evalfleet_task.results import grade_row, result_file, result_rows_file, with_unended_thinking
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import encode_document
 from evalfleet_task.store.plans import PlannedPair, read_rows
 from evalfleet_task.store.storage import write_bytes
+from evalfleet_task.tally import Tally
 from evalfleet_task.tasks.base import Task
 
 log = logging.getLogger(__name__)
@@ -17,18 +18,19 @@ class EvalTask(Task):
         assert self.file.model is not None
         pairs = [self._plan.pair(self.file.model, dataset) for dataset in self.file.datasets]
         for pair in pairs:
-            self.state_collector.dataset(pair.dataset).total = pair.rows
+            self.state_collector.dataset(pair.dataset).total = pair.rows * pair.repeats
         for pair in pairs:
-            self._grade(pair)
+            self._grade(pair, pair.dataset)
 
-    def _grade(self, planned: PlannedPair) -> None:
+    def _grade(self, planned: PlannedPair, name: str) -> None:
+        """`name` is the pair's in state records."""
         storage, pair = self._experiment.storage, planned.pair
         dataset = self._plan.spec.dataset(pair.dataset)
-        progress = self.state_collector.dataset(pair.dataset)
+        progress = self.state_collector.dataset(name)
         progress.log = self._open_log(f"eval/{pair}")
-        self.state_collector.update_task_state("evaluating", dataset=pair.dataset)
+        self.state_collector.update_task_state("evaluating", dataset=name)
 
-        found, failures = self._answers(planned), self._failures(planned)
+        found, failures = with_unended_thinking(self._answers(planned)), self._failures(planned)
         tally = Tally(dataset, planned)
         with storage.writer(result_rows_file(pair)) as file:
             for row in read_rows(storage, planned):
@@ -42,7 +44,8 @@ class EvalTask(Task):
         write_bytes(storage, result_file(pair), encode_document(result.document()))
 
         outcomes = {name: number for name, number in result.scores[0].outcomes.items() if number}
-        self.state_collector.update_task_state(dataset=pair.dataset, extra=outcomes)
+        self.state_collector.update_task_state(dataset=name, extra=outcomes)
         progress.problem = result.problem
         progress.end("finish")
         log.info("%s: %s", pair, result.problem or {score.metric: score.value for score in result.scores})
+        self._log.done_with(progress.log)

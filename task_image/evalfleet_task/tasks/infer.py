@@ -1,35 +1,60 @@
-"""Infer: ask one model the requests in some ranges of the plan."""
+"""Infer and InferConcurrent: ask one model the requests in some ranges of the plan."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import cached_property
+from itertools import chain
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
+from evalfleet_api.work import Shard
 from evalfleet_task.interrupts import uninterrupted
-from evalfleet_task.models.base import Engine
+from evalfleet_task.models.base import ConcurrentEngine, Engine, Lane
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.requests import Failure, Reply, Request
 from evalfleet_task.results import discard_result
-from evalfleet_task.store import answers
+from evalfleet_task.store import answers, signals
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
 from evalfleet_task.store.plans import PlannedModel, PlannedPair, read_pending
 from evalfleet_task.tasks.base import Task
+
+_LONGEST_BEAT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 class InferTask(Task):
+    """One dataset after another."""
+
     def _run(self) -> None:
         assert self.file.model is not None
         pairs = [self._plan.pair(self.file.model, dataset) for dataset in self.file.datasets]
-        # Counted first and read again later, so that only one dataset's prompts are ever in memory.
-        for pair in pairs[1:]:
-            self._unanswered(pair)
-        problems = [problem for pair in pairs if (problem := self._infer(pair))]
-        if problems:
-            # Each request has had its own retries, so another attempt at the task would add nothing.
-            raise PermanentError("; ".join(problems))
+        self._problems: list[str] = []
+        with ExitStack() as self._resources:
+            if self._plan.spec.watches:
+                seconds = min(_LONGEST_BEAT_SECONDS, self._plan.spec.heartbeat_timeout / 5)
+                self._resources.enter_context(
+                    signals.beating(self._experiment.storage, self.file.plan, seconds)
+                )
+            try:
+                # Counted first and read again later, so that few datasets' prompts are ever in memory.
+                for pair in pairs[1:]:
+                    self._unanswered(pair)
+                self._ask(self._lanes(pairs))
+                if self._problems:
+                    # Each request has had its own retries, so another attempt at the task would add nothing.
+                    raise PermanentError("; ".join(self._problems))
+            except PermanentError:
+                self._settle(pairs)
+                raise
+            self._settle(pairs)
+
+    def _ask(self, lanes: Iterator[Lane]) -> None:
+        for lane in lanes:
+            lane.enter()
+            self._engine.pulse = lane.pulse
+            self._engine.answer(lane.requests, lane.deliver)
 
     @cached_property
     def _model(self) -> PlannedModel:
@@ -41,16 +66,21 @@ class InferTask(Task):
     def _engine(self) -> Engine:
         assert self.file.model is not None
         log.info("Loading %s", self.file.model)
-        return open_engine(
-            self._plan.spec.model(self.file.model), self._model.pin, self._root, self.file.peers
+        model = self._plan.spec.model(self.file.model)
+        return self._resources.enter_context(
+            closing(open_engine(model, self._model.pin, self._root, self.file.peers))
         )
+
+    def _shards(self, pair: PlannedPair) -> list[Shard]:
+        return [shard for shard in self.file.shards if shard.dataset == pair.dataset]
 
     def _unanswered(self, pair: PlannedPair) -> list[Request]:
         """The task's requests, less those that an earlier attempt answered."""
         storage = self._experiment.storage
-        shards = (shard for shard in self.file.shards if shard.dataset == pair.dataset)
         requests = {
-            request.key: request for shard in shards for request in read_pending(storage, pair, shard)
+            request.key: request
+            for shard in self._shards(pair)
+            for request in read_pending(storage, pair, shard)
         }
         progress = self.state_collector.dataset(pair.dataset)
         progress.total = len(requests)
@@ -59,31 +89,38 @@ class InferTask(Task):
         progress.done = progress.total - len(requests)
         return list(requests.values())
 
-    def _infer(self, pair: PlannedPair) -> str | None:
-        progress = self.state_collector.dataset(pair.dataset)
-        progress.log = self._open_log(f"infer/{pair.pair}")
-        requests = self._unanswered(pair)
-        log.info("%s: %d of %s are left to ask", pair.pair, len(requests), count(progress.total, "request"))
-        failures = self._ask(pair, requests) if requests else []
-        errors = [failure for failure in failures if failure.kind == "error"]
-        if errors:
-            progress.problem = (
-                f"{len(errors):,} of {count(progress.total, 'request')} failed ({errors[0].message})"
+    def _lanes(self, pairs: Sequence[PlannedPair]) -> Iterator[Lane]:
+        """The model is loaded for the first dataset that needs it."""
+        for pair in pairs:
+            progress = self.state_collector.dataset(pair.dataset)
+            progress.log = self._open_log(f"infer/{pair.pair}")
+            requests = self._unanswered(pair)
+            log.info(
+                "%s: %d of %s are left to ask", pair.pair, len(requests), count(progress.total, "request")
             )
-        elif failures:
-            progress.problem = f"{count(len(failures), 'request')} rejected ({failures[0].message})"
-        progress.end("failed" if errors else "finish")
-        log.info("%s: %d of %s are answered", pair.pair, progress.done, count(progress.total, "request"))
-        return f"{pair.dataset}: {progress.problem}" if errors else None
+            if not requests:
+                self._end(pair, [])
+                continue
+            if "_engine" not in vars(self):
+                self.state_collector.update_task_state("loading model", dataset=pair.dataset)
+                _ = self._engine
+            discard_result(self._experiment.storage, pair.pair)
+            yield self._lane(pair, requests)
 
-    def _ask(self, pair: PlannedPair, requests: Sequence[Request]) -> list[Failure]:
+    def _lane(self, pair: PlannedPair, requests: Sequence[Request]) -> Lane:
         storage, identity = self._experiment.storage, self._model.identity
         progress = self.state_collector.dataset(pair.dataset)
-        self.state_collector.update_task_state("loading model", dataset=pair.dataset)
-        engine = self._engine
-        engine.pulse = progress.pulse
+        files = self._resources.enter_context(ExitStack())
+        answered, unanswered = (
+            files.enter_context(answers.SegmentWriter(storage, folder, identity))
+            for folder in (predictions_folder(pair.pair), failures_folder(self.file.plan, pair.pair))
+        )
         failures: list[Failure] = []
-        discard_result(storage, pair.pair)
+
+        def enter() -> None:
+            self._log.use(progress.log)
+            if progress.phase in ("not start", "loading model"):
+                self.state_collector.update_task_state("inferencing", dataset=pair.dataset)
 
         def deliver(replies: Sequence[Reply]) -> None:
             failed = [reply for reply in replies if isinstance(reply, Failure)]
@@ -95,13 +132,47 @@ class InferTask(Task):
             failures.extend(failed)
             for failure in failed:
                 log.warning("Request %s: %s: %s", failure.key, failure.kind, failure.message)
+            if progress.done + len(failures) == progress.total:
+                # Closed first: whoever hears that the dataset is finished must find all of it.
+                files.close()
+                self._end(pair, failures)
 
-        self.state_collector.update_task_state("inferencing", dataset=pair.dataset)
-        with (
-            answers.SegmentWriter(storage, predictions_folder(pair.pair), identity) as answered,
-            answers.SegmentWriter(
-                storage, failures_folder(self.file.plan, pair.pair), identity
-            ) as unanswered,
-        ):
-            engine.answer(requests, deliver)
-        return failures
+        return Lane(requests, deliver, progress.pulse, enter)
+
+    def _end(self, pair: PlannedPair, failures: Sequence[Failure]) -> None:
+        progress = self.state_collector.dataset(pair.dataset)
+        requests = count(progress.total, "request")
+        errors = [failure for failure in failures if failure.kind == "error"]
+        if errors:
+            progress.problem = f"{len(errors):,} of {requests} failed ({errors[0].message})"
+            self._problems.append(f"{pair.dataset}: {progress.problem}")
+        elif failures:
+            progress.problem = f"{count(len(failures), 'request')} rejected ({failures[0].message})"
+        else:
+            # With a failure, a later attempt at this task would ask again.
+            self._settle([pair])
+        progress.end("failed" if errors else "finish")
+        log.info("%s: %d of %s are answered", pair.pair, progress.done, requests)
+        self._log.done_with(progress.log)
+
+    def _settle(self, pairs: Sequence[PlannedPair]) -> None:
+        if self._plan.spec.watches:
+            for pair in pairs:
+                rows = self._plan.report_of(pair).pending_rows
+                signals.mark_settled(
+                    self._experiment.storage, self.file.plan, pair.pair, self._shards(pair), rows
+                )
+
+
+class InferConcurrentTask(InferTask):
+    """The next dataset starts while the last answers of one are awaited, so that an endpoint never idles."""
+
+    def _ask(self, lanes: Iterator[Lane]) -> None:
+        first = next(lanes, None)
+        if first is None:
+            return
+        every = chain([first], lanes)
+        if isinstance(self._engine, ConcurrentEngine):
+            self._engine.answer_lanes(every)
+        else:
+            super()._ask(every)

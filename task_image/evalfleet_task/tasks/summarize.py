@@ -11,12 +11,13 @@ from posixpath import join
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.reports import SummaryReport
 from evalfleet_api.summary import Score, Summary, format_table, score_table
-from evalfleet_task.results import Result, Tally, current_result, why_unanswered
+from evalfleet_task.results import Result, current_result, why_unanswered
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
 from evalfleet_task.store.plans import PlannedPair, read_rows
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
+from evalfleet_task.tally import Tally
 from evalfleet_task.tasks.base import Task, explain
 
 log = logging.getLogger(__name__)

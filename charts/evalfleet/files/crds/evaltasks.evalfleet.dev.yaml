@@ -109,6 +109,18 @@ spec:
                 pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
                 type: string
                 description: 'Infer and Eval: the model.'
+              concurrent:
+                default: false
+                description: 'Infer: it is an InferConcurrent task.'
+                type: boolean
+              watched:
+                description: 'Eval: the models of an EvalWatch task, in place of model.'
+                items:
+                  maxLength: 100
+                  pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                  type: string
+                maxItems: 128
+                type: array
               shards:
                 description: 'Infer and Eval: the rows.'
                 items:
@@ -775,6 +787,7 @@ spec:
                     - planning
                     - loading model
                     - inferencing
+                    - watching
                     - evaluating
                     - summarizing
                     - finish
@@ -809,6 +822,7 @@ spec:
                           - planning
                           - loading model
                           - inferencing
+                          - watching
                           - evaluating
                           - summarizing
                           - finish

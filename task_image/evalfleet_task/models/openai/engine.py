@@ -1,182 +1,113 @@
-"""Asks an endpoint, a bounded number of requests at a time."""
+"""Asks an endpoint, a bounded number of requests at a time, whichever datasets they are of."""
 
 import asyncio
-import logging
-import os
-import random
-import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from pathlib import Path
 
-import aiohttp
-
+from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
-from evalfleet_api.models import OpenAI
-from evalfleet_task.models.base import Deliver, Pulse
-from evalfleet_task.models.openai.protocol import Retry, read_refusal, read_success, request_body
-from evalfleet_task.requests import Failure, Generated, GenerationRequest, Request
+from evalfleet_task.models.base import Deliver, Lane, Pulse
+from evalfleet_task.models.openai.access import Access
+from evalfleet_task.models.openai.asking import Asker
+from evalfleet_task.models.openai.client import Client, StoppedError
+from evalfleet_task.models.openai.server import Server
+from evalfleet_task.requests import Failure, Request
 
 _BEAT_SECONDS = 0.25
-_QUIET_SECONDS = 30
-# A request that was sent again and has not failed for this long may be getting a long answer.
-_TROUBLE_SECONDS = 10
-_FIRST_WAIT_SECONDS = 0.5
-_LONGEST_WAIT_SECONDS = 30
-_FORBIDDEN_BEFORE_STOPPING = 8
-_MAX_RESPONSE_BYTES = 64 * 2**20
-
-log = logging.getLogger(__name__)
+# A server that has begun to fail its requests may take this long to exit.
+_DYING_SECONDS = 3
 
 
-class ChatEngine:
-    def __init__(self, settings: OpenAI, peers: int) -> None:
+class EndpointEngine:
+    def __init__(self, settings: OpenAI, peers: int, root: Path = Path()) -> None:
+        """With `launch`, it returns when the server is ready."""
         self.pulse = Pulse()
-        self._settings = settings
-        self._concurrency = max(1, settings.concurrency // peers)
-        self._key = _read_key(settings.api_key_env)
-        base = urlsplit(settings.base_url)
-        self._url = base._replace(path=base.path.rstrip("/") + "/chat/completions").geturl()
-        # Looked up once: aiohttp's trust_env would do it in a thread for every request.
-        self._proxy = None if proxy_bypass(base.netloc) else getproxies().get(base.scheme)
-        self._last_contact = 0.0
-        self._trouble_until = 0.0
-        self._statuses: Counter[int] = Counter()
+        access = Access(settings, root)
+        self._server = Server(settings.launch, root, access) if settings.launch else None
+        address = self._server.base_url if self._server else settings.base_url
+        assert address is not None
+        self._client = Client(settings, address, access, peers)
+        self._asker = Asker(self._client)
         self._fatal: Exception | None = None
+        self._had_errors = False
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        self.pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0)
-        asyncio.run(self._answer(requests, deliver))
+        self.answer_lanes(iter([Lane(requests, deliver, self.pulse)]))
+
+    def answer_lanes(self, lanes: Iterator[Lane]) -> None:
+        asyncio.run(self._answer(_Queue(lanes)))
+        if self._server and (self._fatal or self._had_errors):
+            self._server.require_alive(_DYING_SECONDS)
         if self._fatal is not None:
             raise self._fatal
 
     def close(self) -> None:
-        """It has started nothing."""
+        if self._server:
+            self._server.close()
 
-    async def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=self._settings.timeout_seconds),
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
-        ) as session:
-            queue = iter(requests)
-            count = min(self._concurrency, len(requests))
-            workers = [asyncio.create_task(self._work(session, queue, deliver)) for _ in range(count)]
-            beating = asyncio.create_task(self._beat())
+    async def _answer(self, queue: "_Queue") -> None:
+        async with self._client.connected():
+            beating = asyncio.create_task(self._beat(queue))
+            running = {asyncio.create_task(self._work(queue)) for _ in range(self._client.concurrency)}
+            running.add(beating)
             try:
-                await asyncio.gather(*workers)
+                while running != {beating}:
+                    done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.gather(*done)
             finally:
-                for worker in (*workers, beating):
-                    worker.cancel()
-                await asyncio.gather(*workers, beating, return_exceptions=True)
+                others = asyncio.all_tasks() - {asyncio.current_task()}
+                for task in others:
+                    task.cancel()
+                await asyncio.gather(*others, return_exceptions=True)
 
-    async def _beat(self) -> None:
-        """A long answer and a hung endpoint look alike from here. timeoutSeconds tells them apart."""
-        began, limit = time.monotonic(), self._settings.timeout_seconds
-        note = f"no reply for over {_QUIET_SECONDS}s; timeoutSeconds lets a request take {limit:g}s"
+    async def _beat(self, queue: "_Queue") -> None:
         while True:
-            self.pulse.steps += 1
-            quiet = time.monotonic() - max(began, self._last_contact) > _QUIET_SECONDS
-            self.pulse.note = note if quiet else None
-            if time.monotonic() > self._trouble_until:
-                self.pulse.trouble = None
+            if self._server:
+                self._server.require_alive()
+            trouble, note = self._client.trouble, self._client.note
+            for pulse in queue.pulses:
+                pulse.steps += 1
+                pulse.trouble, pulse.note = trouble, note
             await asyncio.sleep(_BEAT_SECONDS)
 
-    async def _work(self, session: aiohttp.ClientSession, queue: Iterator[Request], deliver: Deliver) -> None:
-        for request in queue:
-            assert isinstance(request, GenerationRequest)
-            if self._fatal is not None:
-                return
+    async def _work(self, queue: "_Queue") -> None:
+        while self._fatal is None and (item := await queue.take()):
+            lane, request = item
+            lane.enter()
             try:
-                reply = await self._ask(session, request)
-            except (PermanentError, ConnectionError) as error:
-                # Nothing more is sent, but the requests in flight are paid for, and may yet be answered.
-                self._fatal = self._fatal or error
+                reply = await self._asker.ask(request, lane.pulse)
+            except StoppedError:
                 return
-            deliver([reply])
-            self.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
-            if not isinstance(reply, Failure) or reply.kind == "rejected":
-                self.pulse.trouble = None
-
-    async def _ask(self, session: aiohttp.ClientSession, request: GenerationRequest) -> Generated | Failure:
-        began = time.monotonic()
-        reply = await self._send(session, request)
-        for attempt in range(self._settings.retries):
-            if not isinstance(reply, Retry) or self._fatal is not None:
-                break
-            pause = min(_FIRST_WAIT_SECONDS * 2**attempt, _LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
-            pause = max(pause, reply.after_seconds)
-            log.warning("%s; sending the request again in %.1f s", reply.message, pause)
-            self._had_trouble(reply.message, pause)
-            await asyncio.sleep(pause)
-            self.pulse.resent += 1
-            reply = await self._send(session, request)
-        if not isinstance(reply, Retry):
-            return reply
-        if reply.unreachable and self._last_contact < began:
-            # Otherwise every row in turn would wait out its retries.
-            raise ConnectionError(f"{reply.message}; check baseURL, and that the server is up")
-        self._had_trouble(reply.message, 0)
-        return Failure(request.key, "error", reply.message)
-
-    def _had_trouble(self, words: str, lasts: float) -> None:
-        self.pulse.trouble = words
-        self._trouble_until = max(self._trouble_until, time.monotonic() + lasts + _TROUBLE_SECONDS)
-
-    async def _send(
-        self, session: aiohttp.ClientSession, request: GenerationRequest
-    ) -> Generated | Failure | Retry:
-        body = request_body(self._settings.model, request)
-        self.pulse.extra["POST"] += 1
-        try:
-            async with session.post(
-                self._url, json=body, proxy=self._proxy, allow_redirects=False
-            ) as response:
-                self._last_contact = time.monotonic()
-                data = await _read_bounded(response)
-        except TimeoutError:
-            self._had_trouble("a request timed out", self._settings.timeout_seconds)
-            return Retry(f"no answer within timeoutSeconds ({self._settings.timeout_seconds:g})")
-        except aiohttp.ClientError as error:
-            unreachable = isinstance(error, aiohttp.ClientConnectorError)
-            return Retry(self._without_key(str(error) or type(error).__name__), unreachable=unreachable)
-        self.pulse.extra["RECV"] += 1
-        self._statuses[response.status] += 1
-        if response.status == 200:
-            return read_success(request, data)
-        text = self._without_key(data.decode(errors="replace"))
-        reply = read_refusal(request, response.status, text, response.headers.get("Retry-After"))
-        # A gateway's filter forbids single prompts, and a key without rights all of them.
-        if self._statuses[403] >= _FORBIDDEN_BEFORE_STOPPING + self._concurrency and not self._statuses[200]:
-            raise PermanentError(
-                f"the endpoint answers {reply.message}; check that the key may use this model"
-            )
-        return reply
-
-    def _without_key(self, text: str) -> str:
-        """Some endpoints quote the key in their complaint about it."""
-        return text.replace(self._key, "***") if self._key else text
+            except (PermanentError, ConnectionError) as error:
+                self._fatal = self._fatal or error
+                self._client.stop()
+                return
+            self._had_errors |= isinstance(reply, Failure) and reply.kind == "error"
+            lane.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
+            lane.deliver([reply])
 
 
-async def _read_bounded(response: aiohttp.ClientResponse) -> bytes:
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > _MAX_RESPONSE_BYTES:
-            raise aiohttp.ClientPayloadError(f"the response is larger than {_MAX_RESPONSE_BYTES >> 20} MiB")
-    return bytes(data)
+class _Queue:
+    """The requests of one lane after another."""
 
+    def __init__(self, lanes: Iterator[Lane]) -> None:
+        self.pulses: list[Pulse] = []
+        self._lanes = lanes
+        self._items: Iterator[tuple[Lane, Request]] = iter(())
+        self._ended = False
+        self._taking = asyncio.Lock()
 
-def _read_key(variable: str | None) -> str | None:
-    if variable is None:
-        return None
-    # A Secret made with `echo` ends in a newline, which no header may hold.
-    key = os.environ.get(variable, "").strip()
-    if not key:
-        raise PermanentError(
-            f"apiKeyEnv names {variable}, which is not set; export it, or on a cluster set it in pod.env"
-        )
-    if not (key.isascii() and key.isprintable()):
-        raise PermanentError(f"the key in {variable} holds a line break or other stray character; remove it")
-    return key
+    async def take(self) -> tuple[Lane, Request] | None:
+        async with self._taking:
+            while (item := next(self._items, None)) is None and not self._ended:
+                # Reading a lane must not use up the time-outs of the requests in flight.
+                self._open(await asyncio.to_thread(next, self._lanes, None))
+            return item
+
+    def _open(self, lane: Lane | None) -> None:
+        if lane is None:
+            self._ended = True
+            return
+        lane.pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0)
+        self.pulses.append(lane.pulse)
+        self._items = ((lane, request) for request in lane.requests)

@@ -2,28 +2,35 @@
 
 from collections.abc import Sequence
 
-from evalfleet_api.models import OpenAI
+from pydantic import JsonValue
+
+from evalfleet_api.endpoints import OpenAI
 from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import Message, Prompt, prompt_text
 
 _BYTES_PER_TOKEN = 4
 
 
-class ChatPrompter:
-    chats = True
+class EndpointPrompter:
     window = None
 
     def __init__(self, settings: OpenAI) -> None:
-        self.pin = Pin(
-            identity={
-                "kind": "openAI",
-                "api": settings.api,
-                "model": settings.model,
-                "revision": settings.revision,
-            },
-            source={"baseURL": settings.base_url},
-            shareable=settings.revision is not None,
-        )
+        self.chats = settings.api == "Chat"
+        identity: dict[str, JsonValue] = {
+            "kind": "openAI",
+            "api": settings.api,
+            "model": settings.model,
+            "revision": settings.revision,
+        }
+        if settings.extra_body:
+            identity["extraBody"] = settings.extra_body
+        if settings.launch:
+            identity["launch"] = [*settings.launch.command]
+        source: dict[str, JsonValue] = {"baseURL": settings.base_url}
+        if settings.headers:
+            # They can choose among the models behind a gateway, as an address does.
+            source["headers"] = {**settings.headers}
+        self.pin = Pin(identity=identity, source=source, shareable=settings.revision is not None)
 
     def render_chat(self, messages: list[Message]) -> Prompt:
         return messages

@@ -1,19 +1,20 @@
-"""The Chat Completions API: what to send, and what a response means."""
+"""The Chat and Completions APIs: what to send for a generation, and what a response means."""
 
 import json
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Literal
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.text import one_line
-from evalfleet_task.requests import Failure, Generated, GenerationRequest
+from evalfleet_task import thinking
+from evalfleet_task.requests import Generated, GenerationRequest
 
 MAX_WAIT_SECONDS = 600
 
-# OpenAI takes four. Any others are applied to the text that comes back.
+# OpenAI takes four. All are applied to the text that comes back.
 _MAX_STOPS_SENT = 4
 _REFUSED_FOR_GOOD = re.compile(
     r"context[ _](length|window|size)|maximum (context|model) length|too (long|many tokens)"
@@ -30,68 +31,97 @@ _NORMAL_ENDINGS = (None, "stop", "length", "eos", "eos_token", "stop_sequence", 
 
 
 @dataclass(frozen=True)
+class Problem:
+    """Sending it again would change nothing."""
+
+    kind: Literal["error", "rejected"]
+    message: str
+
+
+@dataclass(frozen=True)
 class Retry:
     """The request may succeed if it is sent again."""
 
     message: str
     after_seconds: float = 0
     unreachable: bool = False
+    throttled: bool = False
 
 
-def request_body(model: str, request: GenerationRequest) -> dict[str, Any]:
+def may_send_stops(request: GenerationRequest) -> bool:
+    """A server stops inside thinking too. If a chat template opened that, nothing would show it."""
+    if request.reasoning == "Never":
+        return True
+    return isinstance(request.prompt, str) and not thinking.starts_inside(request)
+
+
+def generation_body(request: GenerationRequest, *, stops: bool) -> dict[str, Any]:
     body = {
-        "model": model,
-        "messages": request.prompt,
+        "prompt" if isinstance(request.prompt, str) else "messages": request.prompt,
         "max_tokens": request.max_tokens,
         "temperature": request.temperature,
         "top_p": request.top_p,
         "top_k": request.top_k,
         "seed": request.seed,
-        "stop": list(request.stop[:_MAX_STOPS_SENT]) or None,
+        "stop": list(request.stop[:_MAX_STOPS_SENT]) if stops and request.stop else None,
     }
     return {name: value for name, value in body.items() if value is not None}
 
 
-def read_success(request: GenerationRequest, body: bytes) -> Generated | Failure | Retry:
+def read_generation(request: GenerationRequest, body: str) -> Generated | Problem | Retry:
     try:
         document = json.loads(body)
         choice = document["choices"][0]
-        message, ending = choice["message"], choice.get("finish_reason")
-        text, refusal = _text(message.get("content")), message.get("refusal")
+        ending = choice.get("finish_reason")
+        chats = not isinstance(request.prompt, str)
+        text, reasoning = _read_message(choice["message"]) if chats else (_text(choice["text"]), None)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return Retry("the response is not a chat completion")
+        return Retry("the response is not a completion")
     if ending == "content_filter":
-        return Failure(request.key, "rejected", "the endpoint's content filter withheld the answer")
+        return Problem("rejected", "the endpoint's content filter withheld the answer")
     if ending not in _NORMAL_ENDINGS:
         # vLLM and SGLang answer 200 with half a text when they abort a request.
         return Retry(f"the endpoint ended the answer early ({one_line(str(ending), 50)})")
     if text is None and ending is None:
         return Retry("the response has neither text nor a finish reason")
-    if not text and isinstance(refusal, str):
-        text = refusal
-    text = text or ""
-    cuts = [text.index(stop) for stop in request.stop if stop in text]
-    usage = document.get("usage")
-    return Generated(
-        key=request.key,
-        text=text[: min(cuts, default=None)],
-        finish_reason="length" if ending == "length" and not cuts else "stop",
-        prompt_tokens=_tokens(usage, "prompt_tokens"),
-        output_tokens=_tokens(usage, "completion_tokens"),
+    return thinking.generated(
+        request,
+        text or "",
+        cut_off=ending == "length",
+        prompt_tokens=token_count(document, "prompt_tokens"),
+        output_tokens=token_count(document, "completion_tokens"),
+        reasoning=reasoning,
     )
 
 
-def read_refusal(
-    request: GenerationRequest, status: int, text: str, retry_after: str | None
-) -> Failure | Retry:
+def read_refusal(status: int, text: str, retry_after: str | None) -> Problem | Retry:
     """Raises PermanentError where every other request would be refused too."""
     words = f"HTTP {status}: {one_line(_error_text(text), 300)}"
-    if status in _REMEDIES or 300 <= status < 400:
-        raise PermanentError(f"the endpoint answered {words}; {_REMEDIES.get(status, 'check baseURL')}")
+    # OpenAI says 429 when the money has run out.
+    meaning = 402 if status == 429 and "insufficient_quota" in text else status
+    if meaning in _REMEDIES or 300 <= status < 400:
+        raise PermanentError(f"the endpoint answered {words}; {_REMEDIES.get(meaning, 'check baseURL')}")
     if status in (408, 409, 425, 429) or status >= 500:
-        return Retry(words, _seconds(retry_after))
-    for_good = status == 413 or _REFUSED_FOR_GOOD.search(text)
-    return Failure(request.key, "rejected" if for_good else "error", words)
+        return Retry(words, _seconds(retry_after), throttled=status == 429)
+    return Problem("rejected" if status == 413 or _REFUSED_FOR_GOOD.search(text) else "error", words)
+
+
+def token_count(document: dict[str, Any], name: str) -> int | None:
+    usage = document.get("usage")
+    value = usage.get(name) if isinstance(usage, dict) else None
+    return value if type(value) is int and value >= 0 else None
+
+
+def _read_message(message: dict[str, Any]) -> tuple[str | None, str | None]:
+    content, refusal = message.get("content"), message.get("refusal")
+    parts = content if isinstance(content, list) else []
+    thoughts = [message.get("reasoning_content"), message.get("reasoning")]
+    thoughts += ["".join(_text(part["thinking"]) or "" for part in parts if part.get("type") == "thinking")]
+    text = _text(content)
+    return (
+        refusal if not text and refusal and isinstance(refusal, str) else text,
+        next((thought for thought in thoughts if thought and isinstance(thought, str)), None),
+    )
 
 
 def _text(content: Any) -> str | None:
@@ -100,11 +130,6 @@ def _text(content: Any) -> str | None:
     if content is None or isinstance(content, str):
         return content
     raise TypeError
-
-
-def _tokens(usage: Any, name: str) -> int | None:
-    value = usage.get(name) if isinstance(usage, dict) else None
-    return value if type(value) is int and value >= 0 else None
 
 
 def _error_text(text: str) -> str:

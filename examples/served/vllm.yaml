@@ -1,0 +1,33 @@
+# The task starts vLLM on two GPUs. docs/served.md says how to build the image, which only a cluster needs.
+apiVersion: evalfleet.dev/v1alpha1
+kind: EvalRun
+metadata: {name: vllm}
+spec:
+  models:
+    - name: qwen3-32b
+      gpus: 2
+      openAI:
+        model: qwen3
+        concurrency: 128
+        timeoutSeconds: 3600
+        launch:
+          command:
+            - vllm
+            - serve
+            - Qwen/Qwen3-32B
+            - --served-model-name=qwen3
+            - --tensor-parallel-size=2
+            - --reasoning-parser=qwen3
+            - --host=127.0.0.1
+            - --port=$(PORT)
+      generation: {maxTokens: 16384, temperature: 0.6, topP: 0.95}
+      pod: {image: "registry.example.org/evalfleet-vllm:1"}
+  datasets:
+    - name: arithmetic
+      path: ../data/arithmetic.csv    # on a cluster: a path on the claim
+      prompt: "{{ question }}"
+      answer: "{{ answer }}"
+      scorer: {type: Number}
+      repeats: 8
+      passAtK: [1, 8]
+  storage: {claimName: evals}

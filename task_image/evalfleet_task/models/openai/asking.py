@@ -1,0 +1,83 @@
+"""The calls that a request takes. Most take one."""
+
+import asyncio
+from functools import partial
+
+from evalfleet_task.models.base import Pulse
+from evalfleet_task.models.openai import likelihoods
+from evalfleet_task.models.openai.client import Call, Client
+from evalfleet_task.models.openai.likelihoods import NO_ECHO, Echo
+from evalfleet_task.models.openai.protocol import Problem, generation_body, may_send_stops, read_generation
+from evalfleet_task.requests import (
+    Failure,
+    Generated,
+    GenerationRequest,
+    Likelihood,
+    LikelihoodRequest,
+    Reply,
+    Request,
+)
+
+_NO_ECHOES_BEFORE_GIVING_UP = 8
+
+
+class Asker:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._thinks = False
+        self._echoes = False
+        self._no_echoes = 0
+        # The latest contexts that were asked alone. A row's choices come one after another.
+        self._contexts: dict[str, asyncio.Task[Echo | Problem]] = {}
+
+    async def ask(self, request: Request, pulse: Pulse) -> Reply:
+        if isinstance(request, GenerationRequest):
+            reply: Reply | Problem = await self._generate(request, pulse)
+        else:
+            reply = await self._score(request, pulse)
+        return Failure(request.key, reply.kind, reply.message) if isinstance(reply, Problem) else reply
+
+    async def _generate(self, request: GenerationRequest, pulse: Pulse) -> Generated | Problem:
+        stops = bool(request.stop) and may_send_stops(request)
+        stops &= request.reasoning == "Never" or not self._thinks
+        body = generation_body(request, stops=stops)
+        reply = await self._client.ask(Call(body, partial(read_generation, request), pulse))
+        if (
+            stops
+            and request.reasoning != "Never"
+            and isinstance(reply, Generated)
+            and reply.reasoning is not None
+        ):
+            # The server may have stopped inside the thinking, or at the blank line after it.
+            self._thinks = True
+            if reply.finish_reason == "stop" and not reply.text:
+                return await self._generate(request, pulse)
+        return reply
+
+    async def _score(self, request: LikelihoodRequest, pulse: Pulse) -> Likelihood | Failure | Problem:
+        whole = await self._echo(request.context + request.continuation, pulse)
+        if isinstance(whole, Problem):
+            return whole
+        seam = likelihoods.evident_seam(request, whole)
+        if seam is None:
+            context = await self._context(request.context, pulse)
+            if isinstance(context, Problem):
+                return context
+            seam = likelihoods.first_difference(context, whole)
+        return likelihoods.score(request, whole, seam)
+
+    async def _context(self, text: str, pulse: Pulse) -> Echo | Problem:
+        if text not in self._contexts:
+            if len(self._contexts) > self._client.concurrency:
+                del self._contexts[next(iter(self._contexts))]
+            self._contexts[text] = asyncio.create_task(self._echo(text, pulse))
+        return await self._contexts[text]
+
+    async def _echo(self, text: str, pulse: Pulse) -> Echo | Problem:
+        if self._no_echoes >= _NO_ECHOES_BEFORE_GIVING_UP and not self._echoes:
+            return NO_ECHO
+        call = Call(likelihoods.echo_body(text), partial(likelihoods.read_echo, text), pulse)
+        reply = await self._client.ask(call)
+        self._echoes |= isinstance(reply, Echo)
+        self._no_echoes += reply is NO_ECHO
+        return reply

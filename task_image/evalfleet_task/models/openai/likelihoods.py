@@ -1,0 +1,93 @@
+"""Log-likelihoods from the Completions API, which echoes a prompt with the log-probability of each token.
+
+`text_offset` is not used: SGLang gives -1, and vLLM counts the letters of a BOS token.
+"""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from evalfleet_task.models.openai.protocol import Problem, Retry, token_count
+from evalfleet_task.requests import Failure, Likelihood, LikelihoodRequest
+
+NO_ECHO = Problem(
+    "error",
+    "the endpoint gives no log-probabilities of a prompt (echo with logprobs); "
+    "use a server that does, or method Generate",
+)
+
+
+@dataclass(frozen=True)
+class Echo:
+    """A prompt, token by token."""
+
+    tokens: list[str]
+    # The first has none.
+    values: list[float | None]
+    # Of the likeliest token at each place.
+    best: list[float | None]
+
+    @property
+    def prompt_tokens(self) -> int:
+        return len(self.tokens)
+
+
+def echo_body(text: str) -> dict[str, Any]:
+    # To some servers, no tokens means no limit.
+    return {"prompt": text, "max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
+
+
+def read_echo(text: str, body: str) -> Echo | Problem | Retry:
+    try:
+        document = json.loads(body)
+        choice = document["choices"][0]
+        said, table = choice["text"], choice.get("logprobs")
+        if choice.get("finish_reason") == "abort":
+            return Retry("the endpoint aborted the request")
+        if not table or not table.get("tokens"):
+            return NO_ECHO
+        tokens = [str(token) for token in table["tokens"]]
+        values = [None if value is None else float(value) for value in table["token_logprobs"]]
+        tops = table.get("top_logprobs") or [None] * len(tokens)
+        best = [max(map(float, top.values())) if top else None for top in tops]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        return Retry("the response is not a completion")
+    if not len(tokens) == len(values) == len(best):
+        return Retry("the response's tokens and log-probabilities differ in number")
+    counted = token_count(document, "prompt_tokens")
+    # The one generated token may be missing, if it ended the text.
+    ends_with_prompt = len(tokens) == counted if counted else bool(tokens[-1]) and text.endswith(tokens[-1])
+    end = len(tokens) - (not (said == text and ends_with_prompt))
+    # A BOS token may be counted and not listed. Any more, and a cache has swallowed part of the prompt.
+    if end == 0 or (counted and end < counted - 1):
+        return NO_ECHO
+    return Echo(tokens[:end], values[:end], best[:end])
+
+
+def evident_seam(request: LikelihoodRequest, whole: Echo) -> int | None:
+    """The first token to score, if the tokens' texts leave no doubt. Else the context must be asked alone."""
+    # Tokenizers split white space by what follows it.
+    if not request.context or request.context[-1].isspace():
+        return None
+    seam, tail = len(whole.tokens), ""
+    while seam > 1 and len(tail) < len(request.continuation):
+        seam -= 1
+        tail = whole.tokens[seam] + tail
+    before = whole.tokens[seam - 1]
+    return seam if tail == request.continuation and before and request.context.endswith(before) else None
+
+
+def first_difference(context: Echo, whole: Echo) -> int:
+    pairs = enumerate(zip(context.tokens, whole.tokens, strict=False))
+    return next((place for place, (one, other) in pairs if one != other), len(context.tokens))
+
+
+def score(request: LikelihoodRequest, whole: Echo, seam: int) -> Likelihood | Failure:
+    values = [value for value in whole.values[seam:] if value is not None and math.isfinite(value)]
+    if not values or len(values) != len(whole.tokens) - seam:
+        return Failure(request.key, "error", "the endpoint gave no log-probability for a token of the choice")
+    greedy = all(
+        best is not None and value >= best for value, best in zip(values, whole.best[seam:], strict=True)
+    )
+    return Likelihood(request.key, math.fsum(values), greedy, seam, len(values))

@@ -1,0 +1,54 @@
+"""EvalWatch: one task that grades each dataset as its inference completes."""
+
+import logging
+import time
+
+from evalfleet_api.text import duration
+from evalfleet_task.store import signals
+from evalfleet_task.store.plans import PlannedPair
+from evalfleet_task.tasks.evaluate import EvalTask
+
+_LOOK_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class EvalWatchTask(EvalTask):
+    """It cannot tell dead inference from one that waits for GPUs. So it only ends, and leaves the rest."""
+
+    def _run(self) -> None:
+        storage, plan = self._experiment.storage, self._plan
+        own_log = self._open_log("eval/watch")
+        waiting = []
+        for (model, dataset), name in self.file.pairs.items():
+            pair = plan.pair(model, dataset)
+            progress = self.state_collector.dataset(name)
+            progress.total = pair.rows * pair.repeats
+            if plan.report_of(pair).scored:
+                progress.done = progress.total
+                progress.end("finish")
+            else:
+                waiting.append((pair, name))
+
+        beat, heard_at = None, time.monotonic()
+        while True:
+            self._log.use(own_log)
+            self.state_collector.update_task_state("watching")
+            if (latest := signals.last_beat(storage, self.file.plan)) != beat:
+                beat, heard_at = latest, time.monotonic()
+            silence = time.monotonic() - heard_at
+            settled = signals.settled_rows(storage, self.file.plan)
+            ready = [item for item in waiting if settled.get(item[0].pair, 0) >= self._pending(item[0])]
+            for pair, name in ready:
+                self._grade(pair, name)
+                waiting.remove((pair, name))
+            if not waiting:
+                return
+            if not ready and silence > plan.spec.heartbeat_timeout:
+                left = ", ".join(name for _, name in waiting)
+                log.warning("No sign of inference for %s. Eval tasks will grade %s", duration(silence), left)
+                return
+            time.sleep(0 if ready else min(_LOOK_SECONDS, plan.spec.heartbeat_timeout / 10))
+
+    def _pending(self, pair: PlannedPair) -> int:
+        return self._plan.report_of(pair).pending_rows
