@@ -106,13 +106,14 @@ def test_the_operator_has_these_rights_and_no_others(render):
         ("evalfleet.dev", "evalruns"): read,
         ("evalfleet.dev", "evalruns/status"): {"update", "patch"},
         ("evalfleet.dev", "evalruns/finalizers"): {"update"},
-        ("evalfleet.dev", "evaltasks"): read | {"create", "delete"},
+        ("evalfleet.dev", "evaltasks"): read | {"create", "delete", "patch"},
         ("evalfleet.dev", "evaltasks/status"): {"update", "patch"},
         ("evalfleet.dev", "evaltasks/finalizers"): {"update"},
         ("batch", "jobs"): read | {"create", "delete"},
         ("", "pods"): read,
         ("", "pods/log"): {"get"},
         ("", "events"): {"create", "list"},
+        ("coordination.k8s.io", "leases"): {"list", "watch"},
     }
     account = operator_pod(objects)["serviceAccountName"]
     assert binding["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "platform"}]

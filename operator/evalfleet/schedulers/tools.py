@@ -119,7 +119,9 @@ async def _run(words: Sequence[str], env: Mapping[str, str] | None, timeout: flo
             *words, stdin=asyncio.subprocess.DEVNULL, stdout=out, stderr=err, env=env, start_new_session=True
         )
         try:
-            code = await asyncio.wait_for(process.wait(), timeout)
+            # Not wait_for, which in Python 3.11 swallows a cancellation that comes as the command ends.
+            async with asyncio.timeout(timeout):
+                code = await process.wait()
         except BaseException:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
