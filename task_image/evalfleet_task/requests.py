@@ -43,6 +43,8 @@ class Generated:
     output_tokens: int | None
     # The thinking, which `text` does not hold.
     reasoning: str | None = None
+    # All of a chat reply that was cut off and shows no tag. The server's template may have opened thinking.
+    unmarked: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

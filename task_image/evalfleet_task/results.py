@@ -1,7 +1,6 @@
 """Grading: from a row and its replies to a line of results."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 from evalfleet_api import __version__
@@ -64,18 +63,6 @@ def metric_names(dataset: Dataset) -> tuple[str, ...]:
 def line_metrics(dataset: Dataset) -> tuple[str, ...]:
     """Those that a single answer has."""
     return ("accuracy", "accuracy_norm") if dataset.ranks_choices else ("accuracy",)
-
-
-def with_unended_thinking(answers: dict[str, Answer]) -> dict[str, Answer]:
-    """Where a server's template opens the thinking, a reply that is cut off inside it has no tag at all.
-
-    It is told from an answer by the company it keeps: the model thought in every reply that it finished.
-    """
-    replies = [reply for reply in answers.values() if isinstance(reply, Generated)]
-    if {reply.reasoning is not None for reply in replies if reply.finish_reason == "stop"} != {True}:
-        return answers
-    bare = (reply for reply in replies if reply.reasoning is None)
-    return answers | {reply.key: replace(reply, text="", reasoning=reply.text) for reply in bare}
 
 
 def grade_row(

@@ -1,8 +1,9 @@
 """A model's thinking is kept apart from its answer. It is never graded, and no stop string ends it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from evalfleet_task.requests import Generated, GenerationRequest
+from evalfleet_task.requests import Answer, Generated, GenerationRequest
 
 _TAGS = {
     "<think>": "</think>",
@@ -63,8 +64,10 @@ def generated(
     if reasoning and not text.lstrip().startswith(tuple(_TAGS)):
         thinking, answer = Parts(reasoning, text.lstrip())
     else:
-        thinking, answer = split(request, text)
+        # An empty field still means a parser, which leaves the blank line after the tag.
+        thinking, answer = split(request, text if reasoning is None else text.lstrip())
     stop = first_stop(request, answer)
+    unseen_template = request.reasoning == "Auto" and not isinstance(request.prompt, str)
     return Generated(
         key=request.key,
         text=(answer or "")[:stop],
@@ -72,4 +75,23 @@ def generated(
         prompt_tokens=prompt_tokens,
         output_tokens=output_tokens,
         reasoning=reasoning or thinking,
+        unmarked=text if unseen_template and cut_off and thinking is None and text else None,
     )
+
+
+def settle(answers: dict[str, Answer]) -> tuple[dict[str, Answer], str | None]:
+    """Tells a dataset's unmarked replies by the company they keep. Gives a warning if they have none.
+
+    They are thinking if the model thought in every other reply.
+    """
+    replies = [reply for reply in answers.values() if isinstance(reply, Generated)]
+    unmarked = [reply for reply in replies if reply.unmarked is not None]
+    thought = {reply.reasoning is not None for reply in replies if reply.unmarked is None and reply.text}
+    if unmarked and not thought and not any(reply.reasoning for reply in replies):
+        return answers, "no reply ended within maxTokens; if the model thinks first, set reasoning to Always"
+    if False in thought:
+        return answers, None
+    cut_off = (
+        replace(reply, text="", reasoning=reply.unmarked, finish_reason="length") for reply in unmarked
+    )
+    return answers | {reply.key: reply for reply in cut_off}, None

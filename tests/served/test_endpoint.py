@@ -57,7 +57,10 @@ def test_a_request_that_hangs_ends_at_its_time_out(endpoint):
 @pytest.mark.parametrize(
     ("response", "expected"),
     [
-        (completion("2\nQ: next", "length"), Generated("key", "2", "stop", 7, 3)),
+        (completion("2\nQ: next", "length"), Generated("key", "2", "stop", 7, 3, unmarked="2\nQ: next")),
+        (completion("\n\n2", reasoning_content=""), Generated("key", "2", "stop", 7, 3)),
+        (completion(None, refusal="Not 2"), Failure("key", "rejected", "the endpoint refused: Not 2")),
+        (refusal(400, "it took too long"), Failure("key", "error", "HTTP 400: it took too long")),
         (completion(None, "length"), Generated("key", "", "length", 7, 3)),
         (completion([{"type": "text", "text": "2"}]), Generated("key", "2", "stop", 7, 3)),
         (refusal(400, "bad field"), Failure("key", "error", "HTTP 400: bad field")),
@@ -153,9 +156,11 @@ def test_more_fields_and_headers_are_sent_and_a_secret_one_is_never_repeated(end
 
 
 def test_a_placeholder_key_is_not_cut_out_of_an_answer(endpoint, monkeypatch):
-    monkeypatch.setenv("KEY", "EMPTY")
-    endpoint.script = lambda body: "EMPTY"
-    assert ask(endpoint.url, apiKeyEnv="KEY")[0].text == "EMPTY"
+    monkeypatch.setenv("KEY", "x")
+    endpoint.script = lambda body: "six"
+    assert ask(endpoint.url, apiKeyEnv="KEY")[0].text == "six"
+    endpoint.script = lambda body: refusal(400, "maximum context length")
+    assert ask(endpoint.url, apiKeyEnv="KEY")[0].kind == "rejected"
 
 
 def test_a_private_authority_is_trusted_only_when_it_is_named(tmp_path):
@@ -186,6 +191,7 @@ THOUGHT = "Perhaps 3.\n\nNo."
         (REQUEST.prompt, f"<think>{THOUGHT}</think>\n\n2\n\nMore"),
         (REQUEST.prompt, f"{THOUGHT}</think>\n\n2\n\nMore"),
         ("Double 1", f"<think>{THOUGHT}</think>\n\n2\n\nMore"),
+        ("Double 1", f"\n\n<think>{THOUGHT}</think>\n\n2\n\nMore"),
         ("Double 1<think>\n", f"{THOUGHT}</think>\n\n2\n\nMore"),
     ],
 )
@@ -224,3 +230,25 @@ def test_stop_strings_are_sent_where_there_is_no_thinking(endpoint, request_, ap
 def test_thinking_that_comes_in_a_field_is_kept_apart(endpoint, response):
     endpoint.script = lambda body: response
     assert ask(endpoint.url) == [Generated("key", "2", "stop", 7, 3, THOUGHT)]
+
+
+def test_throttling_uses_no_retry_while_a_slow_answer_is_being_written(endpoint, monkeypatch):
+    monkeypatch.setattr(client, "_THROTTLED_SECONDS", 1e-6)
+    monkeypatch.setattr(client, "_REFUSAL_SECONDS", 0)
+
+    def script(body):
+        if body is endpoint.requests[0]:
+            endpoint.released.wait()
+        elif len(endpoint.requests) < 8:
+            return refusal(429)
+        endpoint.released.set()
+        return "2"
+
+    endpoint.script = script
+    assert [reply.text for reply in ask(endpoint.url, [REQUEST] * 2, retries=0)] == ["2", "2"]
+
+
+def test_an_endpoint_that_only_ever_fails_soon_gets_one_try_for_each_row(endpoint):
+    endpoint.script = lambda body: refusal(504)
+    assert {reply.kind for reply in ask(endpoint.url, [REQUEST] * 50, concurrency=1, retries=2)} == {"error"}
+    assert len(endpoint.requests) == 9 * 3 + 41

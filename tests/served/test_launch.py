@@ -53,9 +53,10 @@ def test_each_task_has_a_server_on_its_own_gpu_and_port_and_the_command_is_the_m
 
     project.run("-r", env=env)
     assert (len(servers(project)), len(asked(project))) == (2, 40)
-    project.write(models=[launched([*COMMAND, "other"])], datasets=[doubling()])
+    project.write(models=[launched(["timeout", 600, *COMMAND])], datasets=[doubling()])
     project.run("-r")
     assert len(asked(project)) == 80
+    wait_until_gone(servers(project)[-1])
 
 
 def test_a_servers_death_is_a_failed_attempt_and_the_next_goes_on_from_there(project):
@@ -77,7 +78,7 @@ def test_a_servers_death_is_a_failed_attempt_and_the_next_goes_on_from_there(pro
 def test_a_server_that_does_not_start_says_why(project, command, words):
     project.write(models=[launched(command)], datasets=[doubling()], runner={"retry": 0})
     result = project.run(expect=1)
-    assert words in result.stderr
+    assert words in " ".join(result.summary["problems"])
     assert set(result.values.values()) == {None}
 
 

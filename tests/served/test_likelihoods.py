@@ -16,7 +16,7 @@ def tokens_of(text):
     return [part for word in found for part in ([word] if word.isascii() else [word] * len(word.encode()))]
 
 
-def echoing(spell=lambda token: token, opening=(), generated=("!",)):
+def echoing(spell=lambda token: token, opening=(), generated=("!",), unlisted=0):
     def script(body):
         prompt = [*opening, *map(spell, tokens_of(body["prompt"]))]
         # Powers of two, so that a sum tells which tokens are in it.
@@ -26,7 +26,7 @@ def echoing(spell=lambda token: token, opening=(), generated=("!",)):
         tops = [None, *({"best": value if place < 2 else 0} for place, value in enumerate(values[1:]))]
         table = {"tokens": tokens, "token_logprobs": values, "top_logprobs": tops, "text_offset": [-1] * 99}
         choice = {"text": body["prompt"] + "".join(generated), "logprobs": table, "finish_reason": "length"}
-        return Response(body={"choices": [choice], "usage": {"prompt_tokens": len(prompt)}})
+        return Response(body={"choices": [choice], "usage": {"prompt_tokens": len(prompt) + unlisted}})
 
     return script
 
@@ -42,6 +42,7 @@ SERVERS = {
     "plain": echoing(),
     "with BOS": echoing(opening=["<s>"]),
     "ends at once": echoing(generated=()),
+    "hides BOS and EOS": echoing(generated=[""], unlisted=1),
     "drops spaces": echoing(spell=lambda token: token.removeprefix(" ")),
     "garbles bytes": echoing(spell=lambda token: token if token.isascii() else "\ufffd"),
     "hides bytes": echoing(spell=lambda token: token if token.isascii() else ""),

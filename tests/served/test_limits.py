@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_task.models.openai.limits import Limits
+from support.manifests import served
+from support.world import World, pair
 
 
 def limits(now=0, peers=1, **settings):
@@ -45,12 +47,30 @@ def test_nearly_all_of_a_limit_is_used():
     assert took < 62
 
 
-def test_a_prompt_that_was_longer_than_it_looked_delays_the_next():
-    paced = limits(tokensPerMinute=1000)
+def test_one_long_request_does_not_slow_those_after_it():
+    *_, (took, _) = send(limits(tokensPerMinute=30_000), [29_000] + [600] * 200)
+    assert took < 6.1 * 61
+
+
+def test_a_prompts_tokens_are_guessed_high_and_then_learnt():
+    paced, prompt = limits(tokensPerMinute=10_000), "word " * 100
+    assert paced.prompt_tokens(prompt) == 500
+    paced.learn(prompt, charged=500, counted=100)
+    assert 100 <= paced.prompt_tokens(prompt) < 120
+    assert paced.prompt_tokens("1234567890" * 50) >= 500
+
     before = paced.due(10)
-    paced.correct(guessed=100, counted=600)
-    assert paced.due(10) - before >= 30
+    paced.learn(prompt, charged=110, counted=5110)
+    assert (paced.due(10) - before >= 30, paced.prompt_tokens(prompt) > 2000) == (True, True)
 
 
 def test_a_request_that_no_minute_can_hold_is_refused_with_the_remedy():
-    assert "is 500; raise that, or lower maxTokens" in limits(peers=2, tokensPerMinute=1000).objection(501)
+    assert "is 500; raise that, or lower" in limits(peers=2, tokensPerMinute=1000).objection("Hello", 500)
+
+
+async def test_a_limit_is_divided_only_into_shares_that_hold_a_request():
+    infer = {"partitioner": {"type": "NumWorker", "numWorker": 4}}
+    world = World(models=[served("http://llm/v1", "m", tokensPerMinute=12_000)], infer=infer)
+    await world.plan(pairs=[pair(100).model_copy(update={"pending_tokens": 100 * 4100})])
+    assert [task.spec.peers for task in world.tasks("Infer")] == [1] * 4
+    assert len(world.tasks("Infer", "Running")) == 1

@@ -78,7 +78,7 @@ def test_a_mistyped_model_stops_early_with_no_score_and_no_key_is_written_down(p
     )
     result = project.run(expect=1, env={"KEY": "open-sesame"})
     assert (set(result.values.values()), len(endpoint.requests) <= 2) == ({None}, True)
-    assert "check baseURL and model" in result.stderr
+    assert "check baseURL and model" in result.summary["problems"][-1]
     written = [path.read_bytes() for path in result.directory.rglob("*") if path.is_file()]
     assert not any(b"sesame" in data for data in [*written, (result.stdout + result.stderr).encode()])
 

@@ -22,7 +22,7 @@ def script(body):
     return doubles(body)
 
 
-worker = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"])
+worker = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"], start_new_session=True)
 with Path("servers").open("a") as servers:
     facts = {"pids": [os.getpid(), worker.pid], "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
     print(json.dumps(facts | {"port": sys.argv[1]}), file=servers)

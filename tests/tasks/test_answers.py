@@ -73,7 +73,39 @@ def test_a_missing_repeat_withholds_every_metric_within_its_bounds(stages, endpo
 
 def test_rejected_rows_score_zero_up_to_max_rejected_and_withhold_the_score_beyond(stages, endpoint):
     long = ("Double 1", "Double 2")
-    endpoint.script = lambda body: refusal(400, "too long") if question_of(body) in long else doubles(body)
+    endpoint.script = lambda body: (
+        refusal(400, "prompt is too long") if question_of(body) in long else doubles(body)
+    )
     (withheld,), (given,) = (run(stages, endpoint, maxRejected=most).scores for most in (1, 2))
     assert (withheld.value, withheld.value_bounds, withheld.outcomes["rejected"]) == (None, [65, 75], 2)
     assert (given.value, given.value_bounds) == (65, None)
+
+
+def test_a_stop_string_does_not_make_an_answer_of_thinking_that_was_cut_off(stages, endpoint):
+    def script(body):
+        number = int(question_of(body).split()[-1])
+        return (
+            completion(f"Maybe {2 * number}\n\nWait", "length") if number % 2 else f"Hm</think>{2 * number}"
+        )
+
+    endpoint.script = script
+    (score,) = run(stages, endpoint, generation={"stop": ["\n\n"]}).scores
+    assert (score.value, score.outcomes["truncated"]) == (50, 10)
+    assert stages.rows()[1]["reasoning"] == "Maybe 2\n\nWait"
+
+
+def test_cut_off_replies_are_answers_beside_plain_ones_and_in_doubt_by_themselves(stages, endpoint):
+    endpoint.script = lambda body: completion(doubles(body), "length")
+    assert "set reasoning to Always" in " ".join(run(stages, endpoint, limit=4).warnings)
+    endpoint.script = doubles
+    summary = run(stages, endpoint)
+    assert (summary.scores[0].value, "Always" in " ".join(summary.warnings)) == (75, False)
+
+
+def test_a_later_attempt_does_not_ask_what_was_rejected_and_a_later_launch_does(stages, endpoint):
+    endpoint.script = lambda body: refusal(413) if question_of(body) == "Double 1" else doubles(body)
+    run(stages, endpoint)
+    stages.infer("served", "quiz")
+    assert endpoint.asked["Double 1"] == 1
+    run(stages, endpoint)
+    assert endpoint.asked["Double 1"] == 2

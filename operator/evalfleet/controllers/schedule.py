@@ -7,6 +7,7 @@ from typing import Any
 
 from evalfleet import names, partitioners
 from evalfleet_api import API_VERSION
+from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
@@ -23,6 +24,9 @@ from evalfleet_api.stages import (
     RunnerType,
 )
 from evalfleet_api.work import Shard, Stage
+
+# Times the mean of its dataset.
+_LONG_REQUEST = 10
 
 
 @dataclass(frozen=True)
@@ -129,10 +133,7 @@ class Scheduler:
         )
         peers = 1
         if model.open_ai:
-            workers = self.spec.infer_runner.workers
-            peers = min(
-                len(cuts), workers, model.open_ai.concurrency, model.open_ai.requests_per_minute or workers
-            )
+            peers = min(len(cuts), self.spec.infer_runner.workers, _most_sharers(model.open_ai, pairs))
         runner = self._runner("Infer", model, peers)
         fields = {"experiment": experiment, "model": model.name, "gpus": model.gpus, "peers": peers}
         fields["computes"] = model.open_ai is None or model.open_ai.launch is not None
@@ -256,3 +257,12 @@ class Scheduler:
             finalizers=[names.FINALIZER] if spec.runner.bridge else [],
         )
         return EvalTask(metadata=metadata, spec=spec)
+
+
+def _most_sharers(endpoint: OpenAI, pairs: Sequence[PairReport]) -> int:
+    """Among how many tasks its limits can be divided, with room in each share for a long request."""
+    most = [endpoint.concurrency, endpoint.requests_per_minute or endpoint.concurrency]
+    if endpoint.tokens_per_minute:
+        usual = max(pair.pending_tokens // max(1, pair.pending_requests) for pair in pairs)
+        most.append(max(1, endpoint.tokens_per_minute // max(1, _LONG_REQUEST * usual)))
+    return min(most)

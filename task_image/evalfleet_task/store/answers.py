@@ -110,7 +110,8 @@ def _to_record(reply: Reply) -> dict[str, Any]:
             return record | {"failure": reply.kind, "message": reply.message}
         case Generated():
             record |= {"output": reply.text, "finishReason": reply.finish_reason}
-            record |= {} if reply.reasoning is None else {"reasoning": reply.reasoning}
+            more = {"reasoning": reply.reasoning, "unmarked": reply.unmarked}
+            record |= {name: text for name, text in more.items() if text is not None}
         case Likelihood():
             record |= {"logLikelihood": reply.log_likelihood, "greedy": reply.greedy}
     return record | {"promptTokens": reply.prompt_tokens, "outputTokens": reply.output_tokens}
@@ -125,8 +126,8 @@ def _from_record(record: Any, path: str) -> Reply:
     tokens = [_field(record, name, int, type(None)) for name in ("promptTokens", "outputTokens")]
     if "output" in record:
         finish_reason = _word(record, "finishReason", "stop", "length")
-        reasoning = _field(record, "reasoning", str) if "reasoning" in record else None
-        return Generated(key, _field(record, "output", str), finish_reason, tokens[0], tokens[1], reasoning)
+        more = {name: _field(record, name, str) for name in ("reasoning", "unmarked") if name in record}
+        return Generated(key, _field(record, "output", str), finish_reason, tokens[0], tokens[1], **more)
     value = _field(record, "logLikelihood", float, int)
     if not -1e300 < value < 1e300:
         raise ValueError("logLikelihood")

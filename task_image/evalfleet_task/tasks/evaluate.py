@@ -2,7 +2,8 @@
 
 import logging
 
-from evalfleet_task.results import grade_row, result_file, result_rows_file, with_unended_thinking
+from evalfleet_task import thinking
+from evalfleet_task.results import grade_row, result_file, result_rows_file
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import encode_document
 from evalfleet_task.store.plans import PlannedPair, read_rows
@@ -30,7 +31,8 @@ class EvalTask(Task):
         progress.log = self._open_log(f"eval/{pair}")
         self.state_collector.update_task_state("evaluating", dataset=name)
 
-        found, failures = with_unended_thinking(self._answers(planned)), self._failures(planned)
+        found, doubt = thinking.settle(self._answers(planned))
+        failures = self._failures(planned)
         tally = Tally(dataset, planned)
         with storage.writer(result_rows_file(pair)) as file:
             for row in read_rows(storage, planned):
@@ -41,6 +43,8 @@ class EvalTask(Task):
             # The totals vouch for the rows, so the old ones go before the new rows appear.
             storage.delete(result_file(pair))
         result = tally.result()
+        if doubt:
+            result = result.model_copy(update={"warnings": [*result.warnings, doubt]})
         write_bytes(storage, result_file(pair), encode_document(result.document()))
 
         outcomes = {name: number for name, number in result.scores[0].outcomes.items() if number}

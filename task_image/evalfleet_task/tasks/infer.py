@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from itertools import chain
 
@@ -17,7 +17,7 @@ from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers, signals
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
 from evalfleet_task.store.plans import PlannedModel, PlannedPair, read_pending
-from evalfleet_task.tasks.base import Task
+from evalfleet_task.tasks.base import Task, explain
 
 _LONGEST_BEAT_SECONDS = 5
 
@@ -42,13 +42,25 @@ class InferTask(Task):
                 for pair in pairs[1:]:
                     self._unanswered(pair)
                 self._ask(self._lanes(pairs))
-                if self._problems:
-                    # Each request has had its own retries, so another attempt at the task would add nothing.
-                    raise PermanentError("; ".join(self._problems))
-            except PermanentError:
-                self._settle(pairs)
+            except Exception as error:
+                if isinstance(error, PermanentError) or not self.file.will_retry:
+                    # The first error is the one to report.
+                    with suppress(OSError, PermanentError):
+                        self._give_up(pairs, explain(error))
                 raise
             self._settle(pairs)
+            if self._problems:
+                # Each request has had its own retries, so another attempt at the task would add nothing.
+                raise PermanentError("; ".join(self._problems))
+
+    def _give_up(self, pairs: Sequence[PlannedPair], why: str) -> None:
+        """So that the results and the summary say why a row was never asked."""
+        for pair in pairs:
+            known, folder = self._failures(pair), failures_folder(self.file.plan, pair.pair)
+            left = (request.key for request in self._unanswered(pair) if request.key not in known)
+            with answers.SegmentWriter(self._experiment.storage, folder, self._model.identity) as file:
+                file.write(Failure(key, "error", why) for key in left)
+        self._settle(pairs)
 
     def _ask(self, lanes: Iterator[Lane]) -> None:
         for lane in lanes:
@@ -94,20 +106,24 @@ class InferTask(Task):
         for pair in pairs:
             progress = self.state_collector.dataset(pair.dataset)
             progress.log = self._open_log(f"infer/{pair.pair}")
+            # What an earlier attempt had rejected may be graded by now, and so must stay rejected.
+            rejected = {key: item for key, item in self._failures(pair).items() if item.kind == "rejected"}
             requests = self._unanswered(pair)
+            failures = [rejected[request.key] for request in requests if request.key in rejected]
+            requests = [request for request in requests if request.key not in rejected]
             log.info(
                 "%s: %d of %s are left to ask", pair.pair, len(requests), count(progress.total, "request")
             )
             if not requests:
-                self._end(pair, [])
+                self._end(pair, failures)
                 continue
             if "_engine" not in vars(self):
                 self.state_collector.update_task_state("loading model", dataset=pair.dataset)
                 _ = self._engine
             discard_result(self._experiment.storage, pair.pair)
-            yield self._lane(pair, requests)
+            yield self._lane(pair, requests, failures)
 
-    def _lane(self, pair: PlannedPair, requests: Sequence[Request]) -> Lane:
+    def _lane(self, pair: PlannedPair, requests: Sequence[Request], failures: list[Failure]) -> Lane:
         storage, identity = self._experiment.storage, self._model.identity
         progress = self.state_collector.dataset(pair.dataset)
         files = self._resources.enter_context(ExitStack())
@@ -115,7 +131,6 @@ class InferTask(Task):
             files.enter_context(answers.SegmentWriter(storage, folder, identity))
             for folder in (predictions_folder(pair.pair), failures_folder(self.file.plan, pair.pair))
         )
-        failures: list[Failure] = []
 
         def enter() -> None:
             self._log.use(progress.log)
@@ -148,8 +163,8 @@ class InferTask(Task):
             self._problems.append(f"{pair.dataset}: {progress.problem}")
         elif failures:
             progress.problem = f"{count(len(failures), 'request')} rejected ({failures[0].message})"
-        else:
-            # With a failure, a later attempt at this task would ask again.
+        if not errors:
+            # With an error, a later attempt at this task would ask again.
             self._settle([pair])
         progress.end("failed" if errors else "finish")
         log.info("%s: %d of %s are answered", pair.pair, progress.done, requests)

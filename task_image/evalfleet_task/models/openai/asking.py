@@ -38,21 +38,20 @@ class Asker:
         return Failure(request.key, reply.kind, reply.message) if isinstance(reply, Problem) else reply
 
     async def _generate(self, request: GenerationRequest, pulse: Pulse) -> Generated | Problem:
-        stops = bool(request.stop) and may_send_stops(request)
-        stops &= request.reasoning == "Never" or not self._thinks
-        body = generation_body(request, stops=stops)
-        reply = await self._client.ask(Call(body, partial(read_generation, request), pulse))
-        if (
-            stops
-            and request.reasoning != "Never"
-            and isinstance(reply, Generated)
-            and reply.reasoning is not None
-        ):
-            # The server may have stopped inside the thinking, or at the blank line after it.
-            self._thinks = True
-            if reply.finish_reason == "stop" and not reply.text:
-                return await self._generate(request, pulse)
+        may_think = request.reasoning != "Never"
+        stops = bool(request.stop) and may_send_stops(request) and not (may_think and self._thinks)
+        reply = await self._write(request, pulse, stops=stops)
+        if stops and may_think and isinstance(reply, Generated):
+            # The server may have stopped inside the thinking, or at a blank line before or after it.
+            doubtful = reply.reasoning is not None or any(stop.isspace() for stop in request.stop)
+            if doubtful and reply.finish_reason == "stop" and not reply.text.strip():
+                reply = await self._write(request, pulse, stops=False)
+            self._thinks |= isinstance(reply, Generated) and reply.reasoning is not None
         return reply
+
+    async def _write(self, request: GenerationRequest, pulse: Pulse, *, stops: bool) -> Generated | Problem:
+        body = generation_body(request, stops=stops)
+        return await self._client.ask(Call(body, partial(read_generation, request), pulse))
 
     async def _score(self, request: LikelihoodRequest, pulse: Pulse) -> Likelihood | Failure | Problem:
         whole = await self._echo(request.context + request.continuation, pulse)

@@ -21,7 +21,7 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_task.models.base import Pulse
 from evalfleet_task.models.openai.access import Access
 from evalfleet_task.models.openai.likelihoods import Echo
-from evalfleet_task.models.openai.limits import Limits, guess_tokens
+from evalfleet_task.models.openai.limits import Limits
 from evalfleet_task.models.openai.protocol import Problem, Retry, read_refusal
 from evalfleet_task.requests import Generated
 
@@ -33,7 +33,9 @@ _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
 # By then a limit for each minute has been reset.
 _THROTTLED_SECONDS = 90
-_FORBIDDEN_BEFORE_STOPPING = 8
+# A request that has not been refused by then is being worked on.
+_REFUSAL_SECONDS = 5
+_FAILURES_TO_GO_BY = 8
 _MAX_RESPONSE_BYTES = 64 * 2**20
 # OpenAI's reasoning models say this of max_tokens.
 _RENAME = "use 'max_completion_tokens' instead"
@@ -65,9 +67,12 @@ class Client:
         # Looked up once: aiohttp's trust_env would do it in a thread for every request.
         direct = settings.launch or proxy_bypass(base.netloc)
         self._proxy = None if direct else getproxies().get(base.scheme)
-        self._last_contact = self._last_success = self._busy_since = time.monotonic()
+        self._last_contact = self._last_taken = self._busy_since = time.monotonic()
         self._limits = Limits(settings, peers, self._last_contact)
-        self._in_flight = 0
+        # When each was sent, oldest first.
+        self._in_flight: list[float] = []
+        self._has_answered = False
+        self._given_up = 0
         self._trouble: tuple[str | None, float] = (None, 0)
         self._statuses: Counter[int] = Counter()
         self._renames_max_tokens = False
@@ -103,18 +108,17 @@ class Client:
 
     async def ask(self, call: Call[Result]) -> Result | Problem:
         """Raises PermanentError or ConnectionError where every other request would fare the same."""
-        began, faults, throttles = time.monotonic(), 0, 0
+        began, faults = time.monotonic(), 0
         for tries in count():
             reply = await self._send_in_turn(call, again=tries > 0)
             if not isinstance(reply, Retry):
                 if not isinstance(reply, Problem) or reply.kind == "rejected":
                     self._trouble = (None, 0)
                 return reply
-            now = time.monotonic()
-            faults, throttles = faults + (not reply.throttled), throttles + reply.throttled
-            # For as long as others get through, a throttled request only has to wait for its turn.
-            shut_out = now - max(began, self._last_success) >= _THROTTLED_SECONDS
-            if faults + throttles * shut_out > self._settings.retries:
+            faults += not reply.throttled or self._is_shut_out()
+            # An endpoint that has only ever failed is not worth hours of pauses.
+            hopeless = not self._has_answered and self._given_up >= _FAILURES_TO_GO_BY + self.concurrency
+            if faults > (0 if hopeless else self._settings.retries):
                 break
             pause = min(_FIRST_WAIT_SECONDS * 2 ** min(tries, 16), _LONGEST_WAIT_SECONDS)
             pause = max(pause * random.uniform(0.5, 1), reply.after_seconds)
@@ -126,22 +130,32 @@ class Client:
             # Otherwise every row in turn would wait out its retries.
             raise ConnectionError(f"{reply.message}; check baseURL, and that the server is up")
         self._had_trouble(reply.message, 0)
+        self._given_up += 1
         return Problem("error", reply.message)
+
+    def _is_shut_out(self) -> bool:
+        """For as long as the endpoint takes others, a throttled request only has to wait for its turn."""
+        now = time.monotonic()
+        if self._in_flight and now - self._in_flight[0] > _REFUSAL_SECONDS:
+            self._last_taken = now
+        return now - self._last_taken >= _THROTTLED_SECONDS
 
     def _had_trouble(self, words: str, lasts: float) -> None:
         self._trouble = (words, max(self._trouble[1], time.monotonic() + lasts + _TROUBLE_SECONDS))
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopped.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._stopped.wait()
 
     async def _send_in_turn(self, call: Call[Result], *, again: bool) -> Result | Problem | Retry:
         body = {**(self._settings.extra_body or {}), "model": self._settings.model, **call.body}
-        guessed = guess_tokens(body.get("messages") or body["prompt"])
-        tokens = guessed + body["max_tokens"]
-        if words := self._limits.objection(tokens):
+        prompt = body.get("messages") or body["prompt"]
+        if words := self._limits.objection(prompt, body["max_tokens"]):
             return Problem("error", words)
         async with self._turn:
+            charged = self._limits.prompt_tokens(prompt)
+            tokens = charged + body["max_tokens"]
             while not self._stopped.is_set() and (wait := self._limits.due(tokens) - time.monotonic()) > 0:
                 await self._sleep(wait)
             if self._stopped.is_set():
@@ -155,8 +169,8 @@ class Client:
             # A rate limit is the account's, and not this request's.
             self._limits.hold(time.monotonic() + reply.after_seconds * reply.throttled)
         elif not isinstance(reply, Problem):
-            self._last_success = time.monotonic()
-            self._limits.correct(guessed, reply.prompt_tokens or 0)
+            self._last_taken, self._has_answered = time.monotonic(), True
+            self._limits.learn(prompt, charged, reply.prompt_tokens or 0)
         elif _RENAME in reply.message.lower() and "max_tokens" in body:
             self._renames_max_tokens = True
             return await self._send_in_turn(call, again=True)
@@ -164,8 +178,9 @@ class Client:
 
     async def _send(self, call: Call[Result], body: dict[str, Any]) -> Result | Problem | Retry:
         call.pulse.extra["POST"] += 1
-        self._busy_since = self._busy_since if self._in_flight else time.monotonic()
-        self._in_flight += 1
+        sent_at = time.monotonic()
+        self._busy_since = self._busy_since if self._in_flight else sent_at
+        self._in_flight.append(sent_at)
         try:
             async with self._session.post(
                 self._url, json=body, proxy=self._proxy, allow_redirects=False
@@ -181,15 +196,15 @@ class Client:
             words = self._access.without_keys(str(error) or type(error).__name__)
             return Retry(words, unreachable=isinstance(error, aiohttp.ClientConnectorError))
         finally:
-            self._in_flight -= 1
+            self._in_flight.remove(sent_at)
         call.pulse.extra["RECV"] += 1
         self._statuses[response.status] += 1
-        text = self._access.without_keys(data.decode(errors="replace"), is_answer=response.status == 200)
+        text, hide = data.decode(errors="replace"), self._access.without_keys
         if response.status == 200:
-            return call.read(text)
-        reply = read_refusal(response.status, text, response.headers.get("Retry-After"))
+            return call.read(hide(text, is_answer=True))
+        reply = read_refusal(response.status, text, response.headers.get("Retry-After"), hide)
         # A gateway's filter forbids single prompts, and a key without rights all of them.
-        if self._statuses[403] >= _FORBIDDEN_BEFORE_STOPPING + self.concurrency and not self._statuses[200]:
+        if self._statuses[403] >= _FAILURES_TO_GO_BY + self.concurrency and not self._statuses[200]:
             raise PermanentError(
                 f"the endpoint answers {reply.message}; check that the key may use this model"
             )

@@ -57,8 +57,10 @@ def read_echo(text: str, body: str) -> Echo | Problem | Retry:
         return Retry("the response's tokens and log-probabilities differ in number")
     counted = token_count(document, "prompt_tokens")
     # The one generated token may be missing, if it ended the text.
-    ends_with_prompt = len(tokens) == counted if counted else bool(tokens[-1]) and text.endswith(tokens[-1])
-    end = len(tokens) - (not (said == text and ends_with_prompt))
+    last = tokens[-1]
+    is_prompts = "\ufffd" in last or (last != "" and text.endswith(last))
+    is_prompts |= token_count(document, "completion_tokens") == 0
+    end = len(tokens) - (not (said == text and is_prompts and len(tokens) <= (counted or len(tokens))))
     # A BOS token may be counted and not listed. Any more, and a cache has swallowed part of the prompt.
     if end == 0 or (counted and end < counted - 1):
         return NO_ECHO

@@ -1,33 +1,48 @@
 """Keeping to a task's share of requestsPerMinute and tokensPerMinute."""
 
+import math
+import re
+from collections import deque
+
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_task.requests import Prompt, prompt_text
 
 # With room for one request to travel longer than another.
 _MINUTE = 61.0
-_BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 8
+# Up to four letters, or any other character that is no space.
+_LIKELY_TOKEN = re.compile(r"[A-Za-z]{1,4}|[^ ]")
+_MEMORY = 0.9
 
 
 class Allowance:
     """Spreads what is sent evenly, so that no minute holds more than `share`.
 
-    Each request waits for its cost before it goes, the first too. So a task need not know what the one
-    before it sent.
+    Each request waits for its cost before it goes, and the first also for one like it. So a task need not
+    know what the one before it sent.
     """
 
     def __init__(self, share: int, now: float) -> None:
         self.share = share
         self._last = now
-        self._largest = 0
+        self._sent: deque[tuple[float, int]] = deque()
+        self._total = 0
 
     def due(self, cost: int) -> float:
-        # A minute may open with a request that waited in the one before, which leaves this for the rest.
-        room = self.share - max(self._largest, cost) + 1
-        return self._last + _MINUTE * min(1, cost / room)
+        owed = cost if self._sent else 2 * cost - 1
+        due, total = self._last + _MINUTE * min(1, owed / self.share), self._total + cost
+        for at, spent in self._sent:
+            if total <= self.share:
+                break
+            due, total = max(due, at + _MINUTE), total - spent
+        return due
 
     def spend(self, cost: int, now: float) -> None:
-        self._last, self._largest = now, max(self._largest, cost)
+        self._last = now
+        self._sent.append((now, cost))
+        self._total += cost
+        while self._sent[0][0] < now - _MINUTE:
+            self._total -= self._sent.popleft()[1]
 
     def owe(self, cost: int) -> None:
         self._last += _MINUTE * min(1, cost / self.share)
@@ -40,15 +55,25 @@ class Limits:
             for limit in (settings.requests_per_minute, settings.tokens_per_minute)
         )
         self._held_until = 0.0
+        # Of recent prompts.
+        self._guessed = self._counted = 0.0
 
-    def objection(self, tokens: int) -> str | None:
-        """Why a request of this size can never be sent."""
-        if self._tokens and tokens > self._tokens.share:
+    def objection(self, prompt: Prompt, max_tokens: int) -> str | None:
+        """Why a request can never be sent."""
+        if self._tokens and (tokens := _guess(prompt) + max_tokens) > self._tokens.share:
             return (
                 f"the prompt and maxTokens count as {tokens:,} tokens, but the task's share of "
                 f"tokensPerMinute is {self._tokens.share:,}; raise that, or lower maxTokens"
             )
         return None
+
+    def prompt_tokens(self, prompt: Prompt) -> int:
+        """There is no tokenizer to ask. Until the endpoint has answered, every byte may be a token."""
+        if self._tokens is None:
+            return 0
+        if not self._guessed:
+            return max(_guess(prompt), len(prompt_text(prompt).encode()))
+        return math.ceil(_guess(prompt) * max(1, self._counted / self._guessed))
 
     def due(self, tokens: int) -> float:
         return max([self._held_until, *(allowance.due(cost) for allowance, cost in self._costs(tokens))])
@@ -57,20 +82,21 @@ class Limits:
         for allowance, cost in self._costs(tokens):
             allowance.spend(cost, now)
 
-    def correct(self, guessed: int, counted: int) -> None:
+    def learn(self, prompt: Prompt, charged: int, counted: int) -> None:
         """A prompt that was longer than it looked is made up for."""
-        if self._tokens and counted > guessed:
-            self._tokens.owe(counted - guessed)
+        if self._tokens:
+            self._guessed = _MEMORY * self._guessed + _guess(prompt)
+            self._counted = _MEMORY * self._counted + counted
+            self._tokens.owe(max(0, counted - charged))
 
     def hold(self, until: float) -> None:
         self._held_until = max(self._held_until, until)
 
     def _costs(self, tokens: int) -> list[tuple[Allowance, int]]:
         costs = ((self._requests, 1), (self._tokens, tokens))
-        return [(allowance, cost) for allowance, cost in costs if allowance]
+        return [(allowance, min(cost, allowance.share)) for allowance, cost in costs if allowance]
 
 
-def guess_tokens(prompt: Prompt) -> int:
-    """On the high side, since there is no tokenizer to ask."""
+def _guess(prompt: Prompt) -> int:
     messages = 1 if isinstance(prompt, str) else len(prompt)
-    return len(prompt_text(prompt).encode()) // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE * messages
+    return len(_LIKELY_TOKEN.findall(prompt_text(prompt))) + _TOKENS_PER_MESSAGE * messages

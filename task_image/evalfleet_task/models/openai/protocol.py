@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -17,7 +18,8 @@ MAX_WAIT_SECONDS = 600
 # OpenAI takes four. All are applied to the text that comes back.
 _MAX_STOPS_SENT = 4
 _REFUSED_FOR_GOOD = re.compile(
-    r"context[ _](length|window|size)|maximum (context|model) length|too (long|many tokens)"
+    r"context[ _](length|window|size)|maximum (context|model) length|too many tokens"
+    r"|(prompt|input|message|request|string)s?( is| are)? too long|`inputs` (tokens|must have)"
     r"|content[ _](filter|policy|management)",
     re.IGNORECASE,
 )
@@ -79,6 +81,8 @@ def read_generation(request: GenerationRequest, body: str) -> Generated | Proble
         return Retry("the response is not a completion")
     if ending == "content_filter":
         return Problem("rejected", "the endpoint's content filter withheld the answer")
+    if chats and not text and (refusal := choice["message"].get("refusal")):
+        return Problem("rejected", f"the endpoint refused: {one_line(str(refusal), 300)}")
     if ending not in _NORMAL_ENDINGS:
         # vLLM and SGLang answer 200 with half a text when they abort a request.
         return Retry(f"the endpoint ended the answer early ({one_line(str(ending), 50)})")
@@ -94,9 +98,11 @@ def read_generation(request: GenerationRequest, body: str) -> Generated | Proble
     )
 
 
-def read_refusal(status: int, text: str, retry_after: str | None) -> Problem | Retry:
-    """Raises PermanentError where every other request would be refused too."""
-    words = f"HTTP {status}: {one_line(_error_text(text), 300)}"
+def read_refusal(
+    status: int, text: str, retry_after: str | None, hide: Callable[[str], str] = str
+) -> Problem | Retry:
+    """Raises PermanentError where every other request would be refused too. `hide` takes keys out."""
+    words = f"HTTP {status}: {one_line(hide(_error_text(text)), 300)}"
     # OpenAI says 429 when the money has run out.
     meaning = 402 if status == 429 and "insufficient_quota" in text else status
     if meaning in _REMEDIES or 300 <= status < 400:
@@ -113,15 +119,13 @@ def token_count(document: dict[str, Any], name: str) -> int | None:
 
 
 def _read_message(message: dict[str, Any]) -> tuple[str | None, str | None]:
-    content, refusal = message.get("content"), message.get("refusal")
+    content = message.get("content")
     parts = content if isinstance(content, list) else []
+    blocks = [_text(part["thinking"]) for part in parts if part.get("type") == "thinking"]
     thoughts = [message.get("reasoning_content"), message.get("reasoning")]
-    thoughts += ["".join(_text(part["thinking"]) or "" for part in parts if part.get("type") == "thinking")]
-    text = _text(content)
-    return (
-        refusal if not text and refusal and isinstance(refusal, str) else text,
-        next((thought for thought in thoughts if thought and isinstance(thought, str)), None),
-    )
+    thoughts += ["".join(filter(None, blocks))] if blocks else []
+    given = [thought for thought in thoughts if isinstance(thought, str)]
+    return _text(content), max(given, key=len, default=None)
 
 
 def _text(content: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-import signal
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,16 +16,13 @@ from evalfleet_api.endpoints import ServerLaunch
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line
 from evalfleet_task.logs import NOT_ON_CONSOLE
+from evalfleet_task.models.openai import guard
 from evalfleet_task.models.openai.access import Access
 
 _HOST = "127.0.0.1"
 _PORT = "$(PORT)"
-# It leads the server's process group, and kills that when its input closes, however the task has died.
-_GUARD = ["/bin/sh", "-c", "trap '' TERM INT HUP; read _; kill -KILL 0"]
 _LOOK_SECONDS = 0.25
 _PROBE_SECONDS = 10
-# Less than any runner gives the task itself.
-_GRACE_SECONDS = 5
 _LONGEST_LINE = 2**16
 _LAST_LINES = 8
 _LAST_WORDS = 700
@@ -41,8 +38,6 @@ class Server:
         with ExitStack() as held:
             self._port = held.enter_context(_claim_port()).getsockname()[1]
             self.base_url = f"http://{_HOST}:{self._port}/v1"
-            guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
-            self._group = held.enter_context(guard).pid
             self._process = self._start(launch, root)
             self._reader = threading.Thread(target=self._read, name="server log", daemon=True)
             self._reader.start()
@@ -60,7 +55,7 @@ class Server:
         except subprocess.TimeoutExpired:
             return
         self._reader.join(1)
-        how = f"exit code {code}" if code >= 0 else f"signal {-code}"
+        how = "killed, perhaps for lack of memory" if code == 128 + 9 else f"exit code {code}"
         words = " | ".join(list(self._lines))[-_LAST_WORDS:]
         raise ConnectionError(f"the model's server ended {when} ({how}); its last lines: {words or 'none'}")
 
@@ -74,34 +69,28 @@ class Server:
         log.info("Starting %s on port %d", command[0], self._port)
         # The environment that holds evalfleet need not have been activated.
         path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-        try:
-            return subprocess.Popen(
-                command,
-                cwd=root,
-                env=os.environ | {"PORT": str(self._port), "PATH": path, "PYTHONUNBUFFERED": "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                process_group=self._group,
-            )
-        except (FileNotFoundError, PermissionError) as error:
+        if not shutil.which(root / command[0] if "/" in command[0] else command[0], path=path):
             raise InvalidInputError(
-                f"launch.command cannot run {command[0]} ({error.strerror}); "
-                "install it where the task runs, or on a cluster set pod.image"
-            ) from None
+                f"launch.command cannot run {command[0]}; install it where the task runs, "
+                "or on a cluster set pod.image"
+            )
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", guard.__file__, *command],
+            cwd=root,
+            env=os.environ | {"PORT": str(self._port), "PATH": path, "PYTHONUNBUFFERED": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # So that it is there to clear up when the task's own group is killed.
+            process_group=0,
+        )
 
     def _stop(self) -> None:
-        self._signal(signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE_SECONDS)
-        self._signal(signal.SIGKILL)
-        self._process.kill()
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError), self._process.stdin as pipe:
+            pipe.write(b".")
         self._process.wait()
         self._reader.join(1)
-
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._group, number)
 
     def _read(self) -> None:
         assert self._process.stdout is not None

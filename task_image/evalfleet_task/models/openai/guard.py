@@ -1,0 +1,68 @@
+"""A program that runs a command, and ends all that the command started when either it or the task is over.
+
+Its input is a pipe from the task. A byte there asks it to stop the server gently; the pipe's end, which comes
+however the task has died, to kill it. It is run by its path, and imports nothing of evalfleet.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+# Less than any runner gives the task itself.
+_GRACE_SECONDS = 5
+_LOOK_SECONDS = 0.1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(command: list[str]) -> int:
+    # Orphans become ours, so none gets away by leaving its parent or its process group.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+    while server.poll() is None and not select.select([0], [], [], _LOOK_SECONDS)[0]:
+        pass
+    if server.poll() is None and os.read(0, 1):
+        _signal_all(server.pid, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(_GRACE_SECONDS)
+    while _signal_all(server.pid, signal.SIGKILL):
+        time.sleep(_LOOK_SECONDS / 10)
+    code = server.wait()
+    return code if code >= 0 else 128 - code
+
+
+def _signal_all(group: int, number: int) -> bool:
+    """Whether any descendant was there to get it. Without /proc, only the server's own group is known."""
+    with suppress(OSError):
+        os.killpg(group, number)
+    reached = False
+    for pid in _descendants():
+        with suppress(OSError):
+            os.kill(pid, number)
+            reached = True
+    return reached
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for file in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            state, parent = (file / "stat").read_bytes().rpartition(b")")[2].split()[:2]
+            if state != b"Z":
+                children.setdefault(int(parent), []).append(int(file.name))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
