@@ -16,7 +16,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest -m "not slow and not model and not cluster" $(ARGS)
+	$(BIN)/pytest --numprocesses=2 -m "not slow and not model and not cluster" $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/balance.py

@@ -16,7 +16,10 @@ def test_a_pod_starts_its_server_with_a_key_from_a_secret_and_a_watcher_grades(o
     command = ["python", "endpoint_server.py", "$(PORT)", 20]
     model = launched(command, gpus=1, apiKeyEnv="SERVER_KEY", pod={"env": [key]}, extraBody={"a": {"b": [1]}})
     apply_run(
-        space, models=[model], datasets=[doubling(), doubling("few", limit=4)], eval={"task": "EvalWatch"}
+        space,
+        models=[model],
+        datasets=[doubling(), doubling("few", path="quiz.jsonl", limit=4)],
+        eval={"task": "EvalWatch"},
     )
 
     status = succeeded(space)
