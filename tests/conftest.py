@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.contract")
 
+from support.endpoint import Endpoint  # noqa: E402
 from support.schedulers import Machine, Slurm, SlurmRig, Vendor  # noqa: E402
 
 CLUSTER_TESTS = Path(__file__).parent / "cluster"
@@ -50,3 +51,9 @@ def scheduler(request, tmp_path):
     yield scheduler
     for item in made:
         item.close()
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as server:
+        yield server

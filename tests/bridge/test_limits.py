@@ -12,7 +12,6 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import TaskRunner
 from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_task import confinement
-from support.endpoint import Endpoint
 from support.manifests import doubling, doubling_rows, launched, served
 from support.shared import REPOSITORY
 from support.stages import Stages
@@ -129,12 +128,6 @@ def test_the_example_file_is_valid(configure):
 class Confined(Stages):
     def file(self, stage, **fields):
         return super().file(stage, confinement=self.limits, **fields)
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as server:
-        yield server
 
 
 @pytest.fixture

@@ -1,13 +1,6 @@
 import pytest
 
-from support.endpoint import Endpoint
 from support.local import Project
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as server:
-        yield server
 
 
 @pytest.fixture

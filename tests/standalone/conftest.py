@@ -1,7 +1,6 @@
 import pytest
 
 from support.contract import HeldEndpoint
-from support.endpoint import Endpoint
 from support.local import Project
 from support.login_node import LoginNode
 
@@ -14,12 +13,6 @@ def project(tmp_path):
     project = Project(folder)
     yield project
     project.close()
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as server:
-        yield server
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import pytest
 
-from support.endpoint import Endpoint
 from support.manifests import doubling_rows
 from support.stages import Stages
 
@@ -9,9 +8,3 @@ from support.stages import Stages
 def stages(tmp_path):
     (tmp_path / "quiz.jsonl").write_text(doubling_rows(20))
     return Stages(tmp_path)
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as server:
-        yield server

@@ -10,7 +10,7 @@ from evalfleet import names
 from evalfleet.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Body, Kind
 from evalfleet.cluster.bodies import read_run, read_task
 from evalfleet.cluster.cache import Cache
-from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, run_key_of
+from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, key_of, run_key_of
 from evalfleet_api import API_VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
@@ -19,14 +19,10 @@ from evalfleet_api.hashing import digest
 log = logging.getLogger(__name__)
 
 
-def _key(run: EvalRun) -> RunKey:
-    return RunKey(run.metadata.namespace, run.metadata.name)
-
-
 class ClusterResources:
     def __init__(self, api: Api, on_change: Callable[[RunKey], None]) -> None:
         self._api = api
-        self.run_cache = Cache[EvalRun](read_run, _key, lambda run: on_change(_key(run)))
+        self.run_cache = Cache[EvalRun](read_run, key_of, lambda run: on_change(key_of(run)))
         self.task_cache = Cache[EvalTask](read_task, run_key_of, lambda task: on_change(run_key_of(task)))
 
     def run(self, key: RunKey) -> EvalRun | None:

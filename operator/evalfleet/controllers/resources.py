@@ -43,6 +43,10 @@ class Resources(Protocol):
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None: ...
 
 
+def key_of(run: EvalRun) -> RunKey:
+    return RunKey(run.metadata.namespace, run.metadata.name)
+
+
 def run_key_of(task: EvalTask) -> RunKey:
     owner = task.metadata.controller
     return RunKey(task.metadata.namespace, owner.name if owner else task.metadata.name)

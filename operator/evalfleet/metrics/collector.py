@@ -14,7 +14,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from evalfleet.controllers.queue import PassResult, WorkQueue
-from evalfleet.controllers.resources import Resources, RunKey
+from evalfleet.controllers.resources import Resources, RunKey, key_of
 from evalfleet.metrics import catalog, census, transitions
 from evalfleet.metrics.catalog import Quantity, Tally
 from evalfleet.metrics.ledger import Ledger
@@ -66,15 +66,15 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         self._ledger.meter_all()
         # The cache may hold two runs of one name for a while, and only one of them is current.
-        keys = {_key(run) for run in self._all_runs()}
+        keys = {key_of(run) for run in self._all_runs()}
         runs = census.by_priority(run for key in keys if (run := self.resources.run(key)))
         fleet: Multiset[tuple[Quantity, str]] = Multiset()
         tallies: dict[RunKey, Tally] = {}
         for run in runs:
-            gauges = census.gauges(run, self.resources.tasks(_key(run)))
+            gauges = census.gauges(run, self.resources.tasks(key_of(run)))
             fleet.update(gauges)
             if len(tallies) < census.MAX_RUNS:
-                tallies[_key(run)] = {**gauges, **self._ledger.totals(_key(run))}
+                tallies[key_of(run)] = {**gauges, **self._ledger.totals(key_of(run))}
         whole = {**fleet, **self._ledger.fleet}
         yield from (catalog.fleet_family(quantity, whole) for quantity in catalog.OF_THE_FLEET)
         yield from (catalog.run_family(quantity, tallies) for quantity in catalog.OF_A_RUN)
@@ -133,7 +133,3 @@ class _Counted:
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
         await self._inner.set_task_status(task, status)
         self._metrics.task_written(task, status)
-
-
-def _key(run: EvalRun) -> RunKey:
-    return RunKey(run.metadata.namespace, run.metadata.name)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from evalfleet.controllers.resources import RunKey, StaleError
+from evalfleet.controllers.resources import RunKey, StaleError, key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.hashing import digest
@@ -12,7 +12,7 @@ from evalfleet_api.hashing import digest
 
 class MemoryResources:
     def __init__(self, run: EvalRun, on_change: Callable[[RunKey], None]) -> None:
-        self.key = RunKey(run.metadata.namespace, run.metadata.name)
+        self.key = key_of(run)
         self.current = run
         self._tasks: dict[str, EvalTask] = {}
         self._made: Counter[str] = Counter()

@@ -173,6 +173,9 @@ class InferTask(Task):
     def _settle(self, pairs: Sequence[PlannedPair]) -> None:
         if self._plan.spec.watches:
             for pair in pairs:
+                if self.state_collector.dataset(pair.dataset).phase == "finish":
+                    # It was marked as it ended.
+                    continue
                 rows = self._plan.report_of(pair).pending_rows
                 signals.mark_settled(
                     self._experiment.storage, self.file.plan, pair.pair, self._shards(pair), rows
