@@ -5,10 +5,11 @@ import pytest
 from evalfleet.controllers import task_decisions
 from evalfleet.runners.base import Output, Queued
 from evalfleet.runners.outside.judging import Evidence, is_over, standing, verdict
+from evalfleet.schedulers import rjob
 from evalfleet.schedulers.base import Job, Sighting, SubmitError, UnknownError
 from evalfleet.schedulers.slurm import COMMANDS, Slurm, read_submission, read_table
 from evalfleet.schedulers.tools import CommandLine, Reply, Tools
-from evalfleet_api.schedulers import SlurmSettings
+from evalfleet_api.schedulers import RJOBSettings, SlurmSettings
 from support.world import World
 
 
@@ -113,3 +114,11 @@ async def test_a_suspended_job_waits_and_so_cannot_stall(tmp_path):
     )
     evidence = Evidence(id="7", started=True, sighting=found["job"])
     assert standing(evidence, 1) == Queued("Pending", "suspended in Slurm", "7")
+
+
+async def test_so_does_one_that_rjob_has_suspended(tmp_path):
+    tools = Tools(commands={"status": ["echo", "rjob job: Suspended"]})
+    scheduler = rjob.RJOB(CommandLine(rjob.COMMANDS, tools))
+    found = await scheduler.look([Job("job", "j", tmp_path, 0, RJOBSettings(), "job")])
+    evidence = Evidence(id="job", started=True, sighting=found["job"])
+    assert standing(evidence, 1) == Queued("Pending", "Suspended in RJOB", "job")

@@ -235,9 +235,10 @@ def test_thinking_that_comes_in_a_field_is_kept_apart(endpoint, response):
 def test_throttling_uses_no_retry_while_a_slow_answer_is_being_written(endpoint, monkeypatch):
     monkeypatch.setattr(client, "_THROTTLED_SECONDS", 1e-6)
     monkeypatch.setattr(client, "_REFUSAL_SECONDS", 0)
+    slow = replace(REQUEST, max_tokens=9999)
 
     def script(body):
-        if body is endpoint.requests[0]:
+        if body["max_tokens"] == slow.max_tokens:
             endpoint.released.wait()
         elif len(endpoint.requests) < 8:
             return refusal(429)
@@ -245,10 +246,25 @@ def test_throttling_uses_no_retry_while_a_slow_answer_is_being_written(endpoint,
         return "2"
 
     endpoint.script = script
-    assert [reply.text for reply in ask(endpoint.url, [REQUEST] * 2, retries=0)] == ["2", "2"]
+    assert [reply.text for reply in ask(endpoint.url, [slow, REQUEST], retries=0)] == ["2", "2"]
 
 
 def test_an_endpoint_that_only_ever_fails_soon_gets_one_try_for_each_row(endpoint):
     endpoint.script = lambda body: refusal(504)
     assert {reply.kind for reply in ask(endpoint.url, [REQUEST] * 50, concurrency=1, retries=2)} == {"error"}
     assert len(endpoint.requests) == 9 * 3 + 41
+
+
+@pytest.mark.timeout(60)
+def test_refusals_that_are_slow_to_come_do_not_pass_for_answers_being_written(endpoint, monkeypatch):
+    monkeypatch.setattr(client, "_THROTTLED_SECONDS", 1e-6)
+    monkeypatch.setattr(client, "_REFUSAL_SECONDS", 0.05)
+
+    def script(body):
+        endpoint.released.wait(0.2)
+        return refusal(429) if len(endpoint.requests) < 24 else "2"
+
+    endpoint.script = script
+    replies = ask(endpoint.url, [REQUEST] * 8, retries=0)
+    assert len(endpoint.requests) < 16
+    assert replies == [Failure("key", "error", "HTTP 429: no")] * 8

@@ -169,7 +169,8 @@ class Vendor(ABC, Generic[Chosen]):
         reason = f" ({one_line(entry.reason, 200)})" if entry.reason else ""
         if state == "queued":
             words = f"{word} in {self.block.upper()}{reason}"
-            return Sighting(state, words, blocked=word.casefold() in self.blocked)
+            known = word.casefold()
+            return Sighting(state, words, blocked=known in self.blocked, paused=known == "suspended")
         # The state does not tell who stopped it.
         if state == "preempted" or (state == "stopped" and self._preemptible(job.settings)):
             return Sighting("preempted", f"its job was preempted{reason}")

@@ -33,7 +33,7 @@ _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
 # By then a limit for each minute has been reset.
 _THROTTLED_SECONDS = 90
-# A request that has not been refused by then is being worked on.
+# A request that is still out when one sent this much later has been refused is being worked on.
 _REFUSAL_SECONDS = 5
 _FAILURES_TO_GO_BY = 8
 _MAX_RESPONSE_BYTES = 64 * 2**20
@@ -67,7 +67,7 @@ class Client:
         # Looked up once: aiohttp's trust_env would do it in a thread for every request.
         direct = settings.launch or proxy_bypass(base.netloc)
         self._proxy = None if direct else getproxies().get(base.scheme)
-        self._last_contact = self._last_taken = self._busy_since = time.monotonic()
+        self._last_contact = self._last_answer = self._busy_since = time.monotonic()
         self._limits = Limits(settings, peers, self._last_contact)
         # When each was sent, oldest first.
         self._in_flight: list[float] = []
@@ -110,12 +110,13 @@ class Client:
         """Raises PermanentError or ConnectionError where every other request would fare the same."""
         began, faults = time.monotonic(), 0
         for tries in count():
+            tried_at = time.monotonic()
             reply = await self._send_in_turn(call, again=tries > 0)
             if not isinstance(reply, Retry):
                 if not isinstance(reply, Problem) or reply.kind == "rejected":
                     self._trouble = (None, 0)
                 return reply
-            faults += not reply.throttled or self._is_shut_out()
+            faults += not reply.throttled or self._is_shut_out(tried_at)
             # An endpoint that has only ever failed is not worth hours of pauses.
             hopeless = not self._has_answered and self._given_up >= _FAILURES_TO_GO_BY + self.concurrency
             if faults > (0 if hopeless else self._settings.retries):
@@ -133,12 +134,11 @@ class Client:
         self._given_up += 1
         return Problem("error", reply.message)
 
-    def _is_shut_out(self) -> bool:
+    def _is_shut_out(self, tried_at: float) -> bool:
         """For as long as the endpoint takes others, a throttled request only has to wait for its turn."""
-        now = time.monotonic()
-        if self._in_flight and now - self._in_flight[0] > _REFUSAL_SECONDS:
-            self._last_taken = now
-        return now - self._last_taken >= _THROTTLED_SECONDS
+        if self._in_flight and tried_at - self._in_flight[0] > _REFUSAL_SECONDS:
+            return False
+        return time.monotonic() - self._last_answer >= _THROTTLED_SECONDS
 
     def _had_trouble(self, words: str, lasts: float) -> None:
         self._trouble = (words, max(self._trouble[1], time.monotonic() + lasts + _TROUBLE_SECONDS))
@@ -169,7 +169,7 @@ class Client:
             # A rate limit is the account's, and not this request's.
             self._limits.hold(time.monotonic() + reply.after_seconds * reply.throttled)
         elif not isinstance(reply, Problem):
-            self._last_taken, self._has_answered = time.monotonic(), True
+            self._last_answer, self._has_answered = time.monotonic(), True
             self._limits.learn(prompt, charged, reply.prompt_tokens or 0)
         elif _RENAME in reply.message.lower() and "max_tokens" in body:
             self._renames_max_tokens = True
