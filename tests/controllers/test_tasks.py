@@ -1,5 +1,6 @@
 """The task controller's decisions: retries, caps and adoption."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -72,6 +73,20 @@ async def test_small_tasks_do_not_starve_a_large_one_of_gpus():
         order.append([task.spec.model for task in running])
         await world.end(running[0])
     assert order == [["a"], ["large"], ["b"]]
+
+
+async def test_the_tasks_that_are_due_a_worker_exist_first_however_the_api_server_orders_creations():
+    world = World(infer=SHARDED, runner={"maxNumWorkers": 2})
+    create = world.resources.create_task
+
+    async def last_first(task):
+        for _ in range(10 - task.spec.position):
+            await asyncio.sleep(0)
+        await create(task)
+
+    world.resources.create_task = last_first
+    await world.plan()
+    assert [task.spec.position for task in world.tasks("Infer")] == [1, 0, 5, 4, 3, 2]
 
 
 async def test_an_attempt_that_was_submitted_but_not_recorded_is_adopted_and_counted():

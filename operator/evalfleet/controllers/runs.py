@@ -51,7 +51,8 @@ class RunController:
             self._schedules.pop(key, None)
         try:
             await all_of(map(self._resources.delete_task, step.delete))
-            await all_of(map(self._resources.create_task, step.create[:_CREATIONS_PER_PASS]))
+            for wave in _in_waves(step.create[:_CREATIONS_PER_PASS]):
+                await all_of(map(self._resources.create_task, wave))
         except RefusedError as error:
             self._refusals.setdefault(key, str(error))
             raise
@@ -86,3 +87,9 @@ class RunController:
         bridges = {task.spec.runner.bridge for task in tasks if not task.status.finished}
         troubles = (self._bridge_trouble(key.namespace, name) for name in sorted(filter(None, bridges)))
         return next((("BridgeUnavailable", words) for words in troubles if words), None)
+
+
+def _in_waves(tasks: Sequence[EvalTask]) -> tuple[Sequence[EvalTask], Sequence[EvalTask]]:
+    """A bridge starts a task as soon as it exists, so those that are due a worker must exist first."""
+    workers = min(tasks[0].spec.runner.worker_pools.values()) if tasks else 0
+    return tasks[:workers], tasks[workers:]
