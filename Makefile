@@ -6,13 +6,14 @@ ARGS ?=
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PEER := .venv/.peer
 
 .PHONY: demo test test-fast bench lint generate install
 
 demo: $(INSTALLED)
 	$(BIN)/evalfleet run examples/demo.yaml
 
-test: $(INSTALLED)
+test: $(PEER)
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 test-fast: $(INSTALLED)
@@ -36,4 +37,9 @@ $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet -e ".[task,dev]"
+	touch $@
+
+# What the tests compare prompts and verdicts with. evalfleet itself never imports it.
+$(PEER): $(INSTALLED)
+	$(BIN)/pip install --quiet "$(TORCH)" "lm-eval[ifeval]==0.4.13"
 	touch $@

@@ -3,21 +3,31 @@
 No field has a default in the schema: a stored default could not be told from the user's own value.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from evalfleet_api.models import Generation
-from evalfleet_api.schema import Line, Name, Settings, Template, rules
+from evalfleet_api.schema import Line, Name, Settings, Template, require_distinct, rules
+from evalfleet_api.scorers import RANKING_SCORERS, Scorer
 
 MAX_CHOICES = 256
 MAX_MESSAGES = 1000
 MAX_REPEATS = 1024
+MAX_SHOTS = 1000
+MAX_SUBSETS = 500
 Separator = Annotated[str, Field(max_length=256)]
 
 _RANKS = "(has(self.method) && self.method == 'LogLikelihood')"
-_HAS_CHOICES = "(has(self.choices) || has(self.choicesFrom))"
-_ONE_QUESTION = "set exactly one of prompt, messages and messagesFrom"
+_SCORER = "(has(self.scorer) && has(self.scorer.type) ? self.scorer.type : '')"
+_QUESTIONS = "[has(self.prompt), has(self.messages), has(self.messagesFrom)].filter(x, x).size()"
+# A benchmark may have choices, and so may the columns of a file that is given no template.
+_MAY_HAVE_CHOICES = (
+    f"(has(self.choices) || has(self.choicesFrom) || has(self.benchmark) || {_QUESTIONS} == 0)"
+)
+_NEEDS_A_NAME = "set name, or name a benchmark"
+_ONE_PLACE = "set exactly one of path, hub and configMap, or name a benchmark"
+_ONE_QUESTION = "set only one of prompt, messages and messagesFrom"
 _RANKING_IS_NOT_REPEATED = "method LogLikelihood gives the same answer every time; remove repeats and passAtK"
 _K_NEEDS_REPEATS = "no k in passAtK may exceed repeats; raise repeats"
 _ONE_SOURCE = "set choices or choicesFrom, not both"
@@ -25,21 +35,29 @@ _RANKING_NEEDS_CHOICES = "method LogLikelihood needs choices or choicesFrom"
 _OPTION_NEEDS_CHOICES = "the Option scorer takes its letters from choices or choicesFrom; set one"
 _RANKING_TAKES_NO_GENERATION = "method LogLikelihood generates nothing; remove generation"
 _RANKING_TAKES_NO_SCORER = "method LogLikelihood picks the likeliest choice; remove scorer"
+_ABOUT_CHOICES = ("answerIs", "shuffleChoices", "keepEmptyChoices", "blank")
 
 
-class Scorer(Settings):
-    """How a generated answer is read and graded."""
+class Hub(Settings):
+    """A dataset on the Hugging Face Hub. For a benchmark, these fields change its own."""
 
-    type: Literal["Exact", "Number", "Option"] = Field(
-        description="Exact compares the text, Number the final number, and Option the letter of a choice."
+    id: Line | None = Field(None, description="Its id, or a folder in the Hub's layout.")
+    config: Line | None = Field(None, description="Its configuration. With `subsets`, each of those is one.")
+    split: Line | None = Field(None, description="The split to score. Default: test.")
+    revision: Line | None = Field(None, description="A branch, tag or commit. Default: main.")
+
+
+class ConfigMapFile(Settings):
+    """A file in a ConfigMap of the run's namespace, or under `evalfleet run` of the manifest's own file."""
+
+    name: str = Field(
+        max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", description="The ConfigMap's name."
     )
-    ignore_case: bool | None = Field(None, description="For Exact: whether letter case is ignored.")
-
-    @model_validator(mode="after")
-    def _options_suit_the_type(self) -> Self:
-        if self.ignore_case is not None and self.type != "Exact":
-            raise ValueError("ignoreCase belongs to the Exact scorer; remove it")
-        return self
+    key: str = Field(
+        max_length=253,
+        pattern=r"^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$",
+        description="The file's key, whose ending gives its format.",
+    )
 
 
 class MessageTemplate(Settings):
@@ -50,12 +68,18 @@ class MessageTemplate(Settings):
 
 
 class FewShot(Settings):
-    """Solved examples that are put before each question."""
+    """Solved examples that are put before each question. For a benchmark, these fields change its own."""
 
-    count: int = Field(ge=0, le=1000, description="How many examples.")
-    path: Line | None = Field(
-        None, description="The file of examples. Default: the dataset's own; no row is its own example."
+    count: int | None = Field(
+        None, ge=0, le=MAX_SHOTS, description="How many examples. Default: all that `path` holds."
     )
+    path: Line | None = Field(
+        None,
+        description="The file of examples, or a folder with one for each subset. "
+        "Default: the dataset's own rows; no row is its own example.",
+    )
+    split: Line | None = Field(None, description="The split that holds the examples.")
+    where: Template | None = Field(None, description="An expression that is true of the rows to choose from.")
     pick: Literal["First", "Random"] | None = Field(
         None, description="First (default) takes the first rows. Random draws for each row, from `seed`."
     )
@@ -72,33 +96,58 @@ class Dataset(Settings):
 
     model_config = ConfigDict(
         json_schema_extra=rules(
+            ("has(self.name) || has(self.benchmark)", _NEEDS_A_NAME),
             (
-                "[has(self.prompt), has(self.messages), has(self.messagesFrom)].exists_one(x, x)",
-                _ONE_QUESTION,
+                "has(self.benchmark) || "
+                "[has(self.path), has(self.hub), has(self.configMap)].exists_one(x, x)",
+                _ONE_PLACE,
             ),
+            (f"{_QUESTIONS} <= 1", _ONE_QUESTION),
             (f"!{_RANKS} || !(has(self.repeats) || has(self.passAtK))", _RANKING_IS_NOT_REPEATED),
             (
-                "!has(self.passAtK) || self.passAtK.all(k, k <= (has(self.repeats) ? self.repeats : 1))",
+                "!has(self.passAtK) || (has(self.benchmark) && !has(self.repeats)) || "
+                "self.passAtK.all(k, k <= (has(self.repeats) ? self.repeats : 1))",
                 _K_NEEDS_REPEATS,
             ),
             ("!(has(self.choices) && has(self.choicesFrom))", _ONE_SOURCE),
-            (f"!{_RANKS} || {_HAS_CHOICES}", _RANKING_NEEDS_CHOICES),
+            (f"!{_RANKS} || {_MAY_HAVE_CHOICES} || {_SCORER} == 'Greedy'", _RANKING_NEEDS_CHOICES),
             (f"!{_RANKS} || !has(self.generation)", _RANKING_TAKES_NO_GENERATION),
-            (
-                f"!{_RANKS} || !has(self.scorer) || self.scorer.type == 'Option'",
-                _RANKING_TAKES_NO_SCORER,
-            ),
-            (f"!has(self.scorer) || self.scorer.type != 'Option' || {_HAS_CHOICES}", _OPTION_NEEDS_CHOICES),
+            (f"!{_RANKS} || {_SCORER} in {['', *RANKING_SCORERS]}", _RANKING_TAKES_NO_SCORER),
+            (f"{_SCORER} != 'Option' || {_MAY_HAVE_CHOICES}", _OPTION_NEEDS_CHOICES),
         )
     )
 
-    name: Name = Field(description="The dataset's name in tables and paths. No part of an answer's key.")
-    path: Line = Field(description="A JSON Lines or CSV file.")
-    limit: int | None = Field(None, ge=1, description="Use only the first rows.")
+    name: Name = Field(
+        default_factory=str,
+        description="Its name in tables and paths. Default: its benchmark. No part of an answer's key.",
+    )
+    benchmark: Name | None = Field(
+        None,
+        description="One of those that `evalfleet benchmarks` lists. Other fields change its definition.",
+    )
+    path: Line | None = Field(
+        None, description="A file of rows, or a folder of `[<subset>/]<split>.<format>`."
+    )
+    hub: Hub | None = None
+    config_map: ConfigMapFile | None = None
+    split: Line | None = Field(None, description="The split to score. Default: `hub.split`, or else test.")
+    encoding: str | None = Field(
+        None, max_length=40, description="Of text files, such as GB18030. Default: UTF-8 or UTF-16."
+    )
+    sheet: Line | None = Field(None, description="The sheet of a workbook that has several.")
+    subsets: list[Line] | None = Field(
+        None, min_length=1, max_length=MAX_SUBSETS, description="The subsets to score. Default: all."
+    )
+    subset_from: Template | None = Field(
+        None, description="An expression over the row that names its subset, where one file holds them all."
+    )
+    limit: int | None = Field(None, ge=1, description="Use only the first rows of each subset.")
     system: Template | None = Field(
         None, description="A template for the system message. Without a chat template, it heads the prompt."
     )
-    prompt: Template | None = Field(None, description="A template for the question.")
+    prompt: Template | None = Field(
+        None, description="A template for the question. Default: made from columns such as question, A and B."
+    )
     messages: list[MessageTemplate] | None = Field(
         None,
         min_length=1,
@@ -108,8 +157,10 @@ class Dataset(Settings):
     messages_from: Template | None = Field(
         None, description="In place of prompt: an expression over the row that gives such a list."
     )
-    answer: Template = Field(
-        description="A template for the right answer. With choices: the index from 0, letter or text of one."
+    answer: Template | None = Field(
+        None,
+        description="A template for the right answer. With choices: the index from 0, letter or text of one. "
+        "Default: a column such as answer.",
     )
     answer_is: Literal["Index", "Letter", "Text"] | None = Field(
         None, description="How `answer` names a choice. Needed only where the rows leave that open."
@@ -123,6 +174,18 @@ class Dataset(Settings):
     choices_from: Template | None = Field(
         None, description="An expression over the row that gives the list of choices, such as choices.text."
     )
+    shuffle_choices: bool | None = Field(
+        None, description="Puts each row's choices in an order of its own, which derives from `seed`."
+    )
+    keep_empty_choices: bool | None = Field(
+        None, description="Takes an empty item of choicesFrom for a choice, and not for a mistake."
+    )
+    blank: str | None = Field(
+        None,
+        min_length=1,
+        max_length=64,
+        description="LogLikelihood: each choice fills this mark in the prompt, and what follows is scored.",
+    )
     delimiter: Separator | None = Field(
         None, description="Between a prompt and its answer. Default: a space, or nothing after a chat header."
     )
@@ -130,6 +193,12 @@ class Dataset(Settings):
     generation: Generation | None = None
     scorer: Scorer | None = Field(
         None, description="How an answer is graded. Default: Option if there are choices, else Exact."
+    )
+    metrics: list[Name] | None = Field(
+        None,
+        min_length=1,
+        max_length=16,
+        description="Which of the scorer's metrics to report. The first is the primary one. Default: all.",
     )
     repeats: int | None = Field(
         None,
@@ -158,27 +227,79 @@ class Dataset(Settings):
         return self.choices is not None or self.choices_from is not None
 
     @property
+    def has_question(self) -> bool:
+        return any(field is not None for field in (self.prompt, self.messages, self.messages_from))
+
+    @property
     def effective_scorer(self) -> Scorer:
         return self.scorer or Scorer(type="Option" if self.has_choices else "Exact")
 
+    @property
+    def judge(self) -> str | None:
+        return self.scorer.judge if self.scorer else None
+
+    @property
+    def scored_split(self) -> str:
+        return self.split or (self.hub and self.hub.split) or "test"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_named_after_its_benchmark(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "name" not in fields and isinstance(fields.get("benchmark"), str):
+            return fields | {"name": fields["benchmark"]}
+        return fields
+
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        if sum(field is not None for field in (self.prompt, self.messages, self.messages_from)) != 1:
+        if not self.name:
+            raise ValueError(_NEEDS_A_NAME)
+        places = sum(field is not None for field in (self.path, self.hub, self.config_map))
+        # With a benchmark, path is a copy of what hub names.
+        if (self.path and self.config_map) or (places != 1 and self.benchmark is None):
+            raise ValueError(_ONE_PLACE)
+        if sum(field is not None for field in (self.prompt, self.messages, self.messages_from)) > 1:
             raise ValueError(_ONE_QUESTION)
         if self.ranks_choices and (self.repeats is not None or self.pass_at_k is not None):
             raise ValueError(_RANKING_IS_NOT_REPEATED)
-        if max(self.pass_at_k or [1]) > (self.repeats or 1):
-            raise ValueError(_K_NEEDS_REPEATS)
         if self.choices is not None and self.choices_from is not None:
             raise ValueError(_ONE_SOURCE)
-        if self.ranks_choices and not self.has_choices:
-            raise ValueError(_RANKING_NEEDS_CHOICES)
         if self.ranks_choices and self.generation is not None:
             raise ValueError(_RANKING_TAKES_NO_GENERATION)
-        if self.ranks_choices and self.effective_scorer.type != "Option":
+        if self.ranks_choices and self.scorer and self.scorer.type not in (None, *RANKING_SCORERS):
             raise ValueError(_RANKING_TAKES_NO_SCORER)
-        if self.effective_scorer.type == "Option" and not self.has_choices:
-            raise ValueError(_OPTION_NEEDS_CHOICES)
-        if self.answer_is is not None and not self.has_choices:
-            raise ValueError("answerIs says how answer names a choice; set choices, or remove it")
+        if self.subsets:
+            require_distinct(self.subsets, "subset")
+        if self.benchmark is None or self.repeats is not None:
+            self._require_enough_repeats()
+        if self.benchmark is None and self.has_question:
+            self.require_whole()
         return self
+
+    def require_whole(self) -> None:
+        """Raises ValueError. It holds once a benchmark or a file's columns have supplied their fields."""
+        scorer = self.effective_scorer
+        scorer.require_whole()
+        self._require_enough_repeats()
+        if self.hub and self.hub.id is None and self.path is None:
+            raise ValueError("hub.id is required; name the dataset")
+        if scorer.type in ("Greedy", "Probability") and not self.ranks_choices:
+            raise ValueError(f"the {scorer.type} scorer grades log-likelihoods; set method to LogLikelihood")
+        if scorer.type == "Greedy" and self.has_choices:
+            raise ValueError("the Greedy scorer scores the right answer alone; remove the choices")
+        if self.ranks_choices and scorer.type != "Greedy" and not self.has_choices:
+            raise ValueError(_RANKING_NEEDS_CHOICES)
+        if self.ranks_choices and scorer.pattern is not None:
+            raise ValueError("method LogLikelihood generates nothing; remove scorer.pattern")
+        if scorer.type == "Option" and not self.has_choices:
+            raise ValueError(_OPTION_NEEDS_CHOICES)
+        given = self.dump()
+        if not self.has_choices and (field := next((name for name in _ABOUT_CHOICES if name in given), None)):
+            raise ValueError(f"{field} is about choices; set choices, or remove it")
+        if self.blank is not None and not (self.ranks_choices and scorer.type == "Option"):
+            raise ValueError("blank goes with method LogLikelihood and no scorer; remove it")
+        if self.shuffle_choices and (self.ranks_choices or scorer.type != "Option"):
+            raise ValueError("shuffleChoices goes with method Generate and the Option scorer; remove it")
+
+    def _require_enough_repeats(self) -> None:
+        if max(self.pass_at_k or [1]) > (self.repeats or 1):
+            raise ValueError(_K_NEEDS_REPEATS)

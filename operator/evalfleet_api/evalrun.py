@@ -35,6 +35,7 @@ LATEST = "latest"
 # Each new value of this annotation plans the run again, which asks for whatever has no answer.
 RERUN_ANNOTATION = f"{GROUP}/rerun"
 MAX_STATUS_SCORES = 1000
+MAX_JUDGES = 16
 
 _BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 _MAY_BE_BRIDGED = (
@@ -96,6 +97,12 @@ class EvalRunSpec(Settings):
     models: list[Model] = Field(
         min_length=1, max_length=MAX_MODELS, description="The models to evaluate.", json_schema_extra=_BY_NAME
     )
+    judges: list[Model] | None = Field(
+        None,
+        max_length=MAX_JUDGES,
+        description="Models that grade answers. A dataset names one in scorer.judge.",
+        json_schema_extra=_BY_NAME,
+    )
     datasets: list[Dataset] = Field(min_length=1, max_length=MAX_DATASETS, description="What to ask them.")
     runner: Runner | None = None
     infer: InferStage | None = None
@@ -143,15 +150,19 @@ class EvalRunSpec(Settings):
     def work_dir(self, run_name: str) -> str:
         return (self.storage and self.storage.work_dir) or f"outputs/{run_name}"
 
+    @property
+    def models_and_judges(self) -> list[Model]:
+        return [*self.models, *(self.judges or ())]
+
     def model(self, name: str) -> Model:
-        return next(model for model in self.models if model.name == name)
+        return next(model for model in self.models_and_judges if model.name == name)
 
     def dataset(self, name: str) -> Dataset:
         return next(dataset for dataset in self.datasets if dataset.name == name)
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:
-        require_distinct((model.name for model in self.models), "model")
+        require_distinct((model.name for model in self.models_and_judges), "model")
         require_distinct((dataset.name for dataset in self.datasets), "dataset")
         if len(self.models) * len(self.datasets) > MAX_PAIRS:
             raise ValueError(f"a run takes at most {MAX_PAIRS:,} pairs of model and dataset; split it")
@@ -163,15 +174,28 @@ class EvalRunSpec(Settings):
     def _every_model_can_run(self) -> Self:
         cap = self.infer_runner.max_gpus
         ranked = next((dataset.name for dataset in self.datasets if dataset.ranks_choices), None)
-        for model in self.models:
+        for model in self.models_and_judges:
             if cap is not None and model.gpus > cap:
                 raise ValueError(
                     f"model {model.name} has gpus: {model.gpus}, but maxGPUs is {cap}; raise that"
                 )
-            if ranked and model.open_ai and model.open_ai.api == "Chat":
+            if ranked and model in self.models and not model.gives_likelihoods:
                 raise ValueError(
                     f"dataset {ranked} has method LogLikelihood, which the Chat API of model {model.name} "
                     "cannot answer; use api Completions, or method Generate with the Option scorer"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _every_judge_exists(self) -> Self:
+        judges = [judge.name for judge in self.judges or ()]
+        for dataset in self.datasets:
+            if dataset.judge is not None and dataset.judge not in judges:
+                remedy = (
+                    f"use {' or '.join(judges)}" if judges else "add it there, with the fields of a model"
+                )
+                raise ValueError(
+                    f"dataset {dataset.name} names the judge {dataset.judge}, which judges lacks; {remedy}"
                 )
         return self
 

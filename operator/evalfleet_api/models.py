@@ -28,6 +28,12 @@ class Generation(Settings):
     stop: list[Annotated[str, Field(min_length=1, max_length=256)]] | None = Field(
         None, max_length=32, description="The answer is cut before the first of these strings."
     )
+    base_stop: list[Annotated[str, Field(min_length=1, max_length=256)]] | None = Field(
+        None,
+        max_length=32,
+        description="In place of stop, for a model that is given plain text and so runs on. "
+        "Where a later layer sets stop, that holds for every model.",
+    )
     reasoning: Mode | None = Field(
         None,
         description="Auto (default) finds thinking by its field or tags. Always: the output starts inside "
@@ -76,6 +82,10 @@ class Model(Settings):
     pod: PodSettings | None = Field(
         None, description="Laid over the runner's pod settings, for this model's inference tasks."
     )
+
+    @property
+    def gives_likelihoods(self) -> bool:
+        return self.open_ai is None or self.open_ai.api != "Chat"
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from evalfleet_api.schema import Record
 
-Outcome = Literal["correct", "wrong", "unparsed", "truncated", "rejected", "error"]
+Outcome = Literal["correct", "wrong", "scored", "unparsed", "truncated", "rejected", "error"]
 
 
 class Score(Record):

@@ -1,6 +1,7 @@
 """Text that comes from a task, a file or an endpoint, made fit to show."""
 
 import re
+from collections.abc import Iterable
 
 # Control characters, which can drive a terminal; the marks that reorder a line; and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,3 +34,12 @@ def duration(seconds: float) -> str:
     if hours < 2:
         return f"{minutes}m"
     return f"{hours}h{minutes % 60}m" if hours < 48 else f"{hours // 24}d{hours % 24}h"
+
+
+def quote(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(names: Iterable[str]) -> str:
+    quoted = [quote(name) for name in names]
+    return ", ".join(quoted[:30]) + (f" and {len(quoted) - 30} more" if len(quoted) > 30 else "") or "none"

@@ -1,24 +1,25 @@
 """From the lines of one model on one dataset to its scores."""
 
-import math
-from collections import Counter
-from collections.abc import Mapping
-from statistics import stdev
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.summary import Outcome, Score
 from evalfleet_api.text import count
-from evalfleet_task.results import NOT_ANSWERED, Result, line_metrics, metric_names
+from evalfleet_task import estimates
+from evalfleet_task.results import NOT_ANSWERED, Result
 from evalfleet_task.store.plans import PlannedPair
+
+PASS_AT = "pass@"
 
 # Above this share of answers, a score says more about the prompt or the settings than about the model.
 _DOUBTFUL_SHARE = 0.1
 
 
-def pass_at(k: int, right: int, repeats: int) -> float:
-    """The chance that k of the answers, drawn without replacement, hold a right one. It has no bias."""
-    return 1 - math.comb(repeats - right, k) / math.comb(repeats, k)
+def line_metrics(metrics: Sequence[str]) -> list[str]:
+    """Those that a single answer has. pass@k is taken from the first."""
+    return [metric for metric in metrics if not metric.startswith(PASS_AT)]
 
 
 class Tally:
@@ -26,15 +27,18 @@ class Tally:
         self._dataset = dataset
         self._pair = pair
         # By row, over its repeats.
-        self._sums = {metric: [0.0] * pair.rows for metric in line_metrics(dataset)}
+        self._sums = {metric: [0.0] * pair.rows for metric in line_metrics(pair.metrics)}
+        self._weights = {metric: [1.0] * pair.rows for metric in pair.metrics}
         self._graded = [0] * pair.rows
-        self._outcomes: Counter[str] = Counter()
+        self._subsets: defaultdict[str, list[int]] = defaultdict(list)
+        # By subset, and under None for the whole dataset.
+        self._outcomes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         self._rows: dict[str, set[int]] = {"error": set(), "rejected": set()}
         self._first: dict[str, str] = {}
         self._cut_off = self._empty = 0
 
     def add_outcome(self, index: int, outcome: str, error: str | None = None) -> None:
-        self._outcomes[outcome] += 1
+        self._outcomes[None][outcome] += 1
         if error is not None:
             self._rows[outcome].add(index)
             self._first.setdefault(outcome, f"row {index}: {error}")
@@ -42,21 +46,25 @@ class Tally:
     def add(self, line: Mapping[str, Any]) -> None:
         index = line["index"]
         self.add_outcome(index, line["outcome"], line.get("error"))
+        if (subset := line["subset"]) is not None:
+            self._outcomes[subset][line["outcome"]] += 1
+            self._subsets[subset] += [index] * (line["repeat"] == 0)
         self._graded[index] += "error" not in line
         self._cut_off += line["finishReason"] == "length"
         self._empty += line["finishReason"] == "stop" and not line["output"].strip()
         for metric, sums in self._sums.items():
             sums[index] += line["scores"][metric] or 0
+            self._weights[metric][index] = line.get("weights", {}).get(metric, 1)
 
     def result(self, problem: str | None = None) -> Result:
-        """Rows that were never added count as errors, so that none leaves the denominator."""
-        outcomes = {name: self._outcomes[name] for name in get_args(Outcome)}
-        outcomes["error"] += self._pair.rows * self._pair.repeats - self._outcomes.total()
+        """The whole dataset comes first, and then each subset."""
         problem = problem or self.problem()
-        scores = [
-            self._score(metric, outcomes, withheld=problem is not None)
-            for metric in metric_names(self._dataset)
-        ]
+        scores = self._scores(None, range(self._pair.rows), withheld=problem is not None)
+        lacking = self._rows["error"] | self._rows["rejected"]
+        for subset, rows in self._subsets.items():
+            scores += self._scores(
+                subset, rows, withheld=problem is not None and not lacking.isdisjoint(rows)
+            )
         return Result(
             fingerprint=self._pair.fingerprint, scores=scores, problem=problem, warnings=self._warnings()
         )
@@ -65,7 +73,8 @@ class Tally:
         """Why the rows that were added allow no score."""
         rows, allowed = count(self._pair.rows, "row"), self._dataset.max_rejected or 0
         if errors := len(self._rows["error"]):
-            return f"{errors:,} of {rows} got no answer ({self._first.get('error', NOT_ANSWERED)})"
+            lack = "answer or no verdict" if self._dataset.judge else "answer"
+            return f"{errors:,} of {rows} got no {lack} ({self._first.get('error', NOT_ANSWERED)})"
         if (rejected := len(self._rows["rejected"])) > allowed:
             first = self._first["rejected"]
             return f"{rejected:,} of {rows} were rejected, and maxRejected allows {allowed} ({first})"
@@ -76,7 +85,7 @@ class Tally:
         doubts = {
             "ran into maxTokens": self._cut_off,
             "were empty": self._empty,
-            "held nothing that the scorer could read": self._outcomes["unparsed"],
+            "held nothing that the scorer could read": self._outcomes[None]["unparsed"],
         }
         return [
             f"{number:,} of {count(answers, 'answer')} {words}"
@@ -84,31 +93,47 @@ class Tally:
             if number > _DOUBTFUL_SHARE * answers
         ]
 
-    def _by_row(self, metric: str, *, hopeful: bool) -> list[float]:
+    def _by_row(self, metric: str, rows: Sequence[int], *, hopeful: bool) -> list[float]:
         """With the answers that are missing taken for wrong ones, or if `hopeful` for right ones."""
         repeats = self._pair.repeats
-        sums = self._sums.get(metric, self._sums["accuracy"])
-        if hopeful:
-            sums = [right + repeats - graded for right, graded in zip(sums, self._graded, strict=True)]
+        every = self._sums.get(metric) or next(iter(self._sums.values()))
+        sums = (every[row] + (repeats - self._graded[row] if hopeful else 0) for row in rows)
         if metric in self._sums:
             return [right / repeats for right in sums]
-        return [pass_at(int(metric.removeprefix("pass@")), round(right), repeats) for right in sums]
+        return [estimates.pass_at(int(metric.removeprefix(PASS_AT)), round(right), repeats) for right in sums]
 
-    def _score(self, metric: str, outcomes: dict[str, int], *, withheld: bool) -> Score:
-        values, rows = self._by_row(metric, hopeful=False), self._pair.rows
-        least = 100 * math.fsum(values) / rows
-        most = 100 * math.fsum(self._by_row(metric, hopeful=True)) / rows if withheld else least
-        return Score(
-            model=self._pair.model,
-            dataset=self._pair.dataset,
-            version=self._pair.version,
-            metric=metric,
-            mode="ll" if self._dataset.ranks_choices else "gen",
-            value=None if withheld else least,
-            value_bounds=[least, most] if withheld else None,
-            # Over rows: the repeats of one row are no independent evidence.
-            stderr=None if withheld or rows < 2 else 100 * stdev(values) / math.sqrt(rows),
-            rows=rows,
-            repeats=self._pair.repeats,
-            outcomes=outcomes,
+    def _scores(self, subset: str | None, rows: Sequence[int], *, withheld: bool) -> list[Score]:
+        """Rows that were never added count as errors, so that none leaves the denominator."""
+        counted, foreign = (
+            self._outcomes[subset],
+            ("correct", "wrong") if self._pair.is_graded else ("scored",),
         )
+        outcomes = {name: counted[name] for name in get_args(Outcome) if name not in foreign}
+        outcomes["error"] += len(rows) * self._pair.repeats - counted.total()
+        scores = []
+        for metric in self._pair.metrics:
+            values, weights = (
+                self._by_row(metric, rows, hopeful=False),
+                [self._weights[metric][row] for row in rows],
+            )
+            least = estimates.percent(values, weights)
+            most = estimates.percent(self._by_row(metric, rows, hopeful=True), weights) if withheld else least
+            # Over rows: the repeats of one row are no independent evidence.
+            error = None if withheld else estimates.standard_error(values, weights)
+            scores.append(
+                Score(
+                    model=self._pair.model,
+                    dataset=self._pair.dataset,
+                    subset=subset,
+                    version=self._pair.version,
+                    metric=metric,
+                    mode="ll" if self._dataset.ranks_choices else "gen",
+                    value=None if withheld else least,
+                    value_bounds=[least, most] if withheld else None,
+                    stderr=error,
+                    rows=len(rows),
+                    repeats=self._pair.repeats,
+                    outcomes=outcomes,
+                )
+            )
+        return scores

@@ -4,7 +4,7 @@ import pytest
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.datasets import load_examples
+from evalfleet_task.datasets import Definition, load_dataset
 
 
 @pytest.fixture
@@ -13,11 +13,12 @@ def load(tmp_path):
 
     def load(content, *, seed=0, **fields):
         fields = {"name": "quiz", "path": "quiz.jsonl", "prompt": "{{ q }}", "answer": "{{ a }}"} | fields
+        fields = {name: value for name, value in fields.items() if value is not None}
         if isinstance(content, list):
             content = "".join(json.dumps(row) + "\n" for row in content)
         if content is not None:
             (tmp_path / fields["path"]).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_examples(Dataset.model_validate(fields), tmp_path, seed)
+        return load_dataset(Definition(Dataset.model_validate(fields)), tmp_path, seed).examples
 
     return load
 

@@ -14,7 +14,7 @@ def test_rows_with_three_and_five_options_list_their_own_letters(load):
     choices = [f"{{{{ {letter} }}}}" for letter in "ABCDE"]
     three, five = load(table, path="quiz.csv", choices=choices, prompt=LISTING + "{{ letters | join }}")
     assert (three.prompt, three.gold) == ("A. p\nB. q\nC. r\nABC", "C")
-    assert (five.prompt, five.gold, five.gold_choice) == ("A. p\nB. q\nC. r\nD. s\nE. t\nABCDE", "E", 4)
+    assert (five.prompt, five.gold) == ("A. p\nB. q\nC. r\nD. s\nE. t\nABCDE", "E")
 
 
 def test_a_null_last_option_is_no_option(load):
@@ -26,7 +26,7 @@ def test_choices_reach_the_model_unchanged(load):
     line = '{"q": "x", "a": "B", "options": ["k = [a/(b+c)]", " padded ", 1.50, true, "{{ q }}"]}'
     (example,) = load(line, choicesFrom="options", method="LogLikelihood")
     assert example.choices == ("k = [a/(b+c)]", " padded ", "1.50", "true", "{{ q }}")
-    assert (example.gold, example.gold_choice) == ("B", 1)
+    assert example.gold == "B"
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_any_expression_may_give_the_choices(load, expression):
 
 def test_choices_that_only_fill_the_prompt_leave_the_answer_alone(load):
     (example,) = load(rows(("7", WORDS)), choicesFrom="options", scorer={"type": "Exact"})
-    assert (example.gold, example.gold_choice) == ("7", None)
+    assert example.gold == "7"
 
 
 @pytest.mark.parametrize(

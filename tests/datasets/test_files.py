@@ -17,8 +17,8 @@ def pairs(examples):
 
 def test_an_example_knows_its_place(load):
     assert load('\n{"q": "x", "a": " y "}\n{"id": 7, "q": "z", "a": "w"}') == [
-        Example(0, "0", "quiz.jsonl, line 2", None, (), "x", (), "y", None),
-        Example(1, "7", "quiz.jsonl, line 3", None, (), "z", (), "w", None),
+        Example(0, "0", "quiz.jsonl, line 2", None, (), "x", (), "y"),
+        Example(1, "7", "quiz.jsonl, line 3", None, (), "z", (), "w"),
     ]
 
 
@@ -134,10 +134,12 @@ def test_a_bad_file_is_refused_with_its_line_field_and_remedy(refusal, path, con
     assert message.encode()
 
 
-@pytest.mark.parametrize(("make", "kind"), [(Path.mkdir, "a folder"), (os.mkfifo, "a pipe")])
+@pytest.mark.parametrize(
+    ("make", "kind"), [(Path.mkdir, "there is no 'test.jsonl'"), (os.mkfifo, "this is a pipe")]
+)
 def test_only_a_file_is_read(refusal, tmp_path, make, kind):
     make(tmp_path / "quiz.jsonl")
-    assert f"path: this is {kind}" in refusal(None)
+    assert f"path: {kind}" in refusal(None)
 
 
 def test_a_file_that_may_not_be_read_is_refused(refusal, monkeypatch, tmp_path):

@@ -11,9 +11,9 @@ def plain_prompt(example):
 
 
 def assert_same_rankings(examples, file):
-    assert [(plain_prompt(e), [f" {choice}" for choice in e.choices], e.gold_choice) for e in examples] == [
-        (row["context"], row["continuations"], row["gold"]) for row in read_jsonl(shared_file(file))
-    ]
+    assert [
+        (plain_prompt(e), [f" {choice}" for choice in e.choices], "ABCDE".index(e.gold)) for e in examples
+    ] == [(row["context"], row["continuations"], row["gold"]) for row in read_jsonl(shared_file(file))]
 
 
 def test_arc_easy(load):

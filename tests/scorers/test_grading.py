@@ -2,9 +2,21 @@ import math
 
 import pytest
 
-from evalfleet_api.datasets import Scorer
-from evalfleet_task.scorers import Grade, grade_ranking, grade_text
+from evalfleet_api.scorers import Scorer
+from evalfleet_task.requests import Likelihood
+from evalfleet_task.scorers import Grade, Reference
+from evalfleet_task.scorers.letters import LETTERS
+from evalfleet_task.scorers.ranking import RankingScorer
+from support import scoring
 from support.shared import read_jsonl, shared_file
+
+
+def replies(values, greedy=False):
+    return [Likelihood("", value, greedy, 1, 1) for value in values]
+
+
+def grade_ranking(values, choices, gold, primary="accuracy"):
+    return RankingScorer(Scorer()).grade(replies(values), Reference(LETTERS[gold], choices), primary)
 
 
 @pytest.mark.parametrize(
@@ -19,8 +31,9 @@ from support.shared import read_jsonl, shared_file
     ],
 )
 def test_exact_ignores_only_outer_white_space(output, gold, ignore_case, extracted, accuracy):
-    scorer = Scorer(type="Exact", ignore_case=ignore_case)
-    assert grade_text(scorer, output, gold, ()) == Grade(extracted, {"accuracy": accuracy})
+    assert scoring.grade("Exact", output, gold, ignoreCase=ignore_case) == Grade(
+        extracted, {"accuracy": accuracy}
+    )
 
 
 def test_accuracy_norm_divides_by_characters_and_comes_second():
@@ -62,4 +75,4 @@ def test_a_reply_stuck_in_a_loop_is_still_graded(scorer, piece):
     # A pattern that backtracks would not get through this before the test run's own time limit.
     output = "The answer is " + piece * (200_000 // len(piece)) + "x"
     gold = {"Number": "7", "Option": "B"}[scorer]
-    assert grade_text(Scorer(type=scorer), output, gold, ("yes", "no")).scores == {"accuracy": 0}
+    assert scoring.grade(scorer, output, gold, ("yes", "no")).scores == {"accuracy": 0}

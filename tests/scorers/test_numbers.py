@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalfleet_api.datasets import Scorer
-from evalfleet_task.scorers import Grade, grade_text
+from evalfleet_task.scorers import Grade, Reference
 from evalfleet_task.scorers.numbers import read_gold
+from support.scoring import scorer
 from support.shared import read_jsonl, shared_file
 
 
 def grade(output, gold="0"):
-    return grade_text(Scorer(type="Number"), output, gold, ())
+    return scorer("Number").grade(output, Reference(gold))
 
 
 @pytest.mark.parametrize(

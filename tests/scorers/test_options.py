@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from evalfleet_api.datasets import Scorer
-from evalfleet_task.scorers import Grade, grade_text
+from evalfleet_task.scorers import Grade
+from support.scoring import grade
 from support.shared import read_jsonl, shared_file
 
 CITIES = ("London", "Paris", "Rome", "Oslo")
@@ -11,7 +11,7 @@ TEN = tuple(f"city {number}" for number in range(10))
 
 
 def read(output, choices=CITIES):
-    return grade_text(Scorer(type="Option"), output, "A", choices).extracted
+    return grade("Option", output, "A", choices).extracted
 
 
 @pytest.mark.parametrize(
@@ -152,9 +152,8 @@ def test_the_rows_own_choices_decide_what_is_a_letter(output, choices, letter):
 
 
 def test_only_the_right_letter_scores():
-    scorer = Scorer(type="Option")
-    assert grade_text(scorer, "B", "B", CITIES) == Grade("B", {"accuracy": 1})
-    assert grade_text(scorer, "C", "B", CITIES) == Grade("C", {"accuracy": 0})
+    assert grade("Option", "B", "B", CITIES) == Grade("B", {"accuracy": 1})
+    assert grade("Option", "C", "B", CITIES) == Grade("C", {"accuracy": 0})
 
 
 @pytest.mark.parametrize(("style", "correct"), [("cot", 218), ("direct", 159)])

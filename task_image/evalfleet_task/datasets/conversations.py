@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from evalfleet_api.datasets import MAX_MESSAGES, Dataset
+from evalfleet_api.text import quote
 from evalfleet_task.datasets.example import Turn
-from evalfleet_task.datasets.rows import CellError, Row, parse_json, quote, refusal
+from evalfleet_task.datasets.rows import CellError, Row, parse_json, refusal
 from evalfleet_task.datasets.templates import Template
 
 _ROLES = ("system", "user", "assistant")

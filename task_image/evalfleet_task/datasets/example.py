@@ -1,7 +1,8 @@
 """A row after its templates are filled in. It is the same for every model."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 
 class Turn(NamedTuple):
@@ -19,7 +20,7 @@ class Shot:
 class Example:
     # The position among the dataset's rows, from 0.
     index: int
-    # The row's `id` column, or else its index.
+    # The row's `id` column, or else its position in its subset.
     id: str
     # The file and line, for messages: "data/quiz.csv, line 7".
     origin: str
@@ -29,7 +30,14 @@ class Example:
     choices: tuple[str, ...]
     # What the scorer compares with: a choice's letter under Option, the number under Number.
     gold: str
-    # The index of the right choice, for a dataset that ranks choices or uses the Option scorer.
-    gold_choice: int | None
     # The turns of a conversation that come before the prompt.
     history: tuple[Turn, ...] = ()
+    subset: str | None = None
+    also_right: tuple[str, ...] = ()
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:
+    """The text up to the choice that fills the blank, and the text after it."""
+    before, _, after = prompt.partition(blank)
+    return before + choice, after.strip()

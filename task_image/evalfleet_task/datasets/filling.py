@@ -1,65 +1,81 @@
 """A dataset's templates, applied to one row."""
 
-from collections.abc import Mapping
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evalfleet_api.datasets import MAX_CHOICES, Dataset
+from evalfleet_api.hashing import digest
+from evalfleet_api.text import listing, quote
+from evalfleet_task.datasets.columns import LETTER_COLUMNS, USUAL_NAMES, is_blank, letter_columns
 from evalfleet_task.datasets.conversations import Conversations
 from evalfleet_task.datasets.example import Turn
 from evalfleet_task.datasets.labels import Label
-from evalfleet_task.datasets.rows import (
-    CellError,
-    Row,
-    TypedList,
-    as_text,
-    listing,
-    parse_json,
-    quote,
-    refusal,
-)
+from evalfleet_task.datasets.rows import CellError, Row, TypedList, as_text, parse_json, refusal, to_json
 from evalfleet_task.datasets.sources import is_unicode
 from evalfleet_task.datasets.templates import Template
+from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
 
-_WITHOUT_CHOICES: Mapping[str, Any] = {"letters": LETTERS}
+_CHOICE_HELPERS = frozenset({"choices", "letters", "lettered"})
 
 
 @dataclass(frozen=True, slots=True)
 class Filled:
     origin: str
     id: str | None
+    subset: str | None
     system: str | None
+    history: tuple[Turn, ...]
     prompt: str
+    # As the model gets them.
     choices: tuple[str, ...]
-    answer: str
-    # How `answer` names one of the choices, where the dataset is graded by choice.
+    # For each of those, its place in the row.
+    order: Sequence[int]
+    # Empty if the scorer needs none.
+    answers: tuple[str, ...]
+    # How `answer` names one of the choices in the row's order, where the dataset is graded by choice.
     label: Label | None
+    inputs: Mapping[str, Any]
     may_group_by_dots: bool
-    history: tuple[Turn, ...] = ()
 
 
 class Filler:
     """Fills in rows as questions, or as the solved examples that go before them."""
 
-    def __init__(self, dataset: Dataset, *, as_shots: bool = False) -> None:
-        shots = dataset.few_shot if as_shots else None
-        file = shots.path if shots and shots.path else dataset.path
-        self._reads_ids = not as_shots
-        self._is_graded_by_choice = dataset.effective_scorer.type == "Option"
+    def __init__(
+        self, dataset: Dataset, scorer: BaseScorer, file: str, seed: int, *, as_shots: bool = False
+    ) -> None:
+        shot_answer = dataset.few_shot.answer if as_shots and dataset.few_shot else None
+        self._dataset = dataset
+        self._scorer = scorer
+        self._seed = seed
+        self._as_shots = as_shots
+        self._is_graded_by_choice = dataset.effective_scorer.type == "Option" and shot_answer is None
         self._prompt = Conversations(dataset, file)
         self._system = Template(dataset.system, "system", file) if dataset.system and not as_shots else None
-        if shots and shots.answer is not None:
-            self._answer = Template(shots.answer, "fewShot.answer", file)
-            self._is_graded_by_choice = False
-        else:
-            self._answer = Template(dataset.answer, "answer", file)
+        self._answer = None if dataset.answer is None else Template(dataset.answer, "answer", file)
+        if shot_answer is not None:
+            self._answer = Template(shot_answer, "fewShot.answer", file)
+        self._subset = _expression(dataset.subset_from, "subsetFrom", file)
+        self._inputs = {} if as_shots else _input_templates(scorer, file)
         self._each_choice = [
             Template(text, f"choices[{n}]", file) for n, text in enumerate(dataset.choices or ())
         ]
-        self._choice_list = None
-        if dataset.choices_from is not None:
-            self._choice_list = Template.of_expression(dataset.choices_from, "choicesFrom", file)
+        self._choice_list = _expression(dataset.choices_from, "choicesFrom", file)
+        shown = {name for template in self._prompt.templates for name in template.names}
+        if dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
+            problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
+            raise refusal(file, "shuffleChoices", problem)
+        if (
+            shot_answer is not None
+            and self._answer
+            and _CHOICE_HELPERS.isdisjoint(shown | self._answer.names)
+        ):
+            # So a file of examples needs no more than questions and answers.
+            self._each_choice, self._choice_list = [], None
 
     @property
     def names(self) -> set[str]:
@@ -67,46 +83,91 @@ class Filler:
             *self._prompt.templates,
             self._system,
             self._answer,
+            self._subset,
             self._choice_list,
             *self._each_choice,
+            *self._inputs.values(),
         )
-        return {name for template in templates if template for name in template.names}
+        names = {name for template in templates if template for name in template.names}
+        return names | (USUAL_NAMES if LETTER_COLUMNS in names else set())
 
-    def fill(self, row: Row) -> Filled:
-        values = (
-            self._listed_choices(self._choice_list, row) if self._choice_list else self._separate_choices(row)
-        )
-        choices = self._choice_texts(values, row)
-        helpers = {"choices": choices, "letters": LETTERS[: len(choices)]} if choices else _WITHOUT_CHOICES
+    def subset_of(self, row: Row) -> str | None:
+        if self._subset is None:
+            return None
+        name = self._subset.render(row, {}).strip()
+        if not 0 < len(name) <= 200 or not name.isprintable():
+            raise self._subset.refusal(
+                row, f"{quote(name)} cannot name a subset; give 1 to 200 plain characters"
+            )
+        return name
 
-        own_system, history, prompt = self._prompt.fill(row, helpers)
-        if history and not self._reads_ids:
+    def fill(self, row: Row, subset: str | None) -> Filled:
+        helpers: dict[str, Any] = {"letters": LETTERS} | ({} if subset is None else {"subset": subset})
+        values = self._choice_values(row, helpers)
+        in_row = self._choice_texts(values, row)
+        order = _shuffled(in_row, row, self._seed) if self._dataset.shuffle_choices else range(len(in_row))
+        choices = tuple(in_row[index] for index in order)
+
+        asked, shown = row, helpers | _choice_helpers(choices)
+        if self._dataset.shuffle_choices:
+            # A column of that name would show the row's own order.
+            asked = Row(row.items(), row.origin)
+            asked.update(_choice_helpers(choices))
+        own_system, history, prompt = self._prompt.fill(asked, shown)
+        if history and self._as_shots:
             problem = "a conversation of several turns cannot be an example; write the examples into messages"
             raise refusal(row.origin, "fewShot", problem)
-        value = self._answer.evaluate(row, helpers)
-        answer = self._answer.text_of(value, row)
-        if not answer.strip():
-            raise self._answer.refusal(row, "the right answer is empty; fill it in, or remove the row")
+        self._require_one_blank(prompt, row)
+        shared = self._system.render(asked, shown) if self._system else None
 
+        helpers |= _choice_helpers(in_row)
+        value = self._answer.evaluate(row, helpers) if self._answer else None
+        answers = self._answers_in(value, row)
         label = None
         if self._is_graded_by_choice:
             is_typed_index = type(value) is int and all(isinstance(choice, str) for choice in values)
-            label = Label(row.origin, answer.strip(), choices, is_typed_index)
-        shared = self._system.render(row, helpers) if self._system else None
-        system = "\n\n".join(filter(None, [shared, own_system]))
-        row_id = _id_of(row) if self._reads_ids else None
+            label = Label(row.origin, answers[0].strip(), in_row, is_typed_index)
         return Filled(
-            row.origin, row_id, system or None, prompt, choices, answer, label, row.may_group_by_dots, history
+            origin=row.origin,
+            id=None if self._as_shots else _id_of(row),
+            subset=subset,
+            system="\n\n".join(filter(None, [shared, own_system])) or None,
+            history=history,
+            prompt=prompt,
+            choices=choices,
+            order=order,
+            answers=answers,
+            label=label,
+            inputs={name: _as_json(template, row, helpers) for name, template in self._inputs.items()},
+            may_group_by_dots=row.may_group_by_dots,
         )
 
-    def _separate_choices(self, row: Row) -> list[Any]:
-        values = [template.evaluate(row, _WITHOUT_CHOICES) for template in self._each_choice]
-        while values and _is_blank(values[-1]):
-            values.pop()
-        return values
+    def _answers_in(self, value: object, row: Row) -> tuple[str, ...]:
+        if self._answer is None:
+            return ()
+        is_list = self._scorer.takes_several_answers and isinstance(value, list | tuple)
+        items = value if is_list and isinstance(value, list | tuple) else [value]
+        answers = tuple(self._answer.text_of(item, row) for item in items)
+        if not answers or not all(map(str.strip, answers)):
+            raise self._answer.refusal(row, "the right answer is empty; fill it in, or remove the row")
+        return answers
 
-    def _listed_choices(self, template: Template, row: Row) -> list[Any]:
-        value = template.evaluate(row, _WITHOUT_CHOICES)
+    def _require_one_blank(self, prompt: str, row: Row) -> None:
+        blank = self._dataset.blank
+        if blank is not None and (prompt.count(blank) != 1 or not prompt.partition(blank)[2].strip()):
+            problem = f"the prompt must hold {quote(blank)} once, with text after it; correct the row"
+            raise refusal(row.origin, "blank", problem)
+
+    def _choice_values(self, row: Row, helpers: Mapping[str, Any]) -> list[Any]:
+        template = self._choice_list
+        if template is None:
+            values = [template.evaluate(row, helpers) for template in self._each_choice]
+            while values and is_blank(values[-1]):
+                values.pop()
+            return values
+        if LETTER_COLUMNS in template.names:
+            helpers = {**helpers, LETTER_COLUMNS: letter_columns(row)}
+        value = template.evaluate(row, helpers)
         if isinstance(value, str):
             value = _list_in(value, template, row)
             # The other templates must see the list too, or options[0] would be a bracket.
@@ -130,14 +191,43 @@ class Filler:
         texts = []
         for index, value in enumerate(values):
             template = self._choice_list or self._each_choice[index]
-            if _is_blank(value):
+            if is_blank(value) and not self._dataset.keep_empty_choices:
                 raise template.refusal(row, f"choice {LETTERS[index]} is empty; fill it in, or remove it")
-            texts.append(template.text_of(value, row))
+            texts.append("" if value is None else template.text_of(value, row))
         return tuple(texts)
 
 
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def _expression(source: str | None, field: str, file: str) -> Template | None:
+    return None if source is None else Template.of_expression(source, field, file)
+
+
+def _input_templates(scorer: BaseScorer, file: str) -> dict[str, Template]:
+    given = scorer.settings.inputs or {}
+    if scorer.inputs is not None and (unknown := sorted(given.keys() - scorer.inputs.keys())):
+        raise refusal(file, "scorer.inputs", f"{quote(unknown[0])} is unknown; use {listing(scorer.inputs)}")
+    sources = {**(scorer.inputs or {}), **given}
+    return {name: Template(source, f"scorer.inputs.{name}", file) for name, source in sources.items()}
+
+
+def _as_json(template: Template, row: Row, helpers: Mapping[str, Any]) -> Any:
+    try:
+        text = to_json(template.evaluate(row, helpers))
+        return json.loads(template.text_of(text, row))
+    except (CellError, ValueError) as error:
+        raise template.refusal(row, error) from None
+
+
+def _choice_helpers(choices: Sequence[str]) -> dict[str, Any]:
+    if not choices:
+        return {}
+    lettered = "\n".join(f"{letter}. {choice}" for letter, choice in zip(LETTERS, choices, strict=False))
+    return {"choices": choices, "letters": LETTERS[: len(choices)], "lettered": lettered}
+
+
+def _shuffled(choices: Sequence[str], row: Row, seed: int) -> list[int]:
+    """It follows from the row's own text, so no limit, shard or other row can change it."""
+    key = digest([seed, choices, sorted(cell for cell in row.values() if isinstance(cell, str))])
+    return sorted(range(len(choices)), key=lambda index: hashlib.sha256(f"{key}:{index}".encode()).digest())
 
 
 def _list_in(text: str, template: Template, row: Row) -> TypedList:

@@ -1,6 +1,6 @@
 """The file formats, by the ending of the name. A reader yields rows one by one, so `limit` can stop it."""
 
-from collections.abc import Callable, Generator, Set
+from collections.abc import Callable, Generator, Iterable, Set
 from contextlib import closing
 
 from evalfleet_task.datasets import tables
@@ -52,3 +52,10 @@ _READERS: dict[str, Callable[[Source, Set[str]], Rows]] = {
     ".csv": tables.read_table,
     ".tsv": tables.read_table,
 }
+ENDINGS = tuple(_READERS)
+
+
+def read_all(sources: Iterable[Source], wanted: Set[str]) -> Rows:
+    """The rows of one file after another."""
+    for source in sources:
+        yield from read_rows(source, wanted)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from evalfleet_task.datasets.rows import listing, quote, refusal
+from evalfleet_api.text import listing, quote
+from evalfleet_task.datasets.rows import refusal
 from evalfleet_task.scorers.letters import LETTERS, index_of
 
 Form = Literal["Index", "Letter", "Text"]

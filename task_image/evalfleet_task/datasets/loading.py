@@ -1,65 +1,194 @@
 """A dataset of the manifest, read and checked from its first row to its last."""
 
-import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from evalfleet_api.datasets import Dataset, FewShot
+from evalfleet_api.datasets import MAX_SUBSETS, Dataset
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.datasets import labels, shots
-from evalfleet_task.datasets.example import Example, Shot
+from evalfleet_api.models import Generation
+from evalfleet_api.text import count, listing, quote
+from evalfleet_api.validation import parse
+from evalfleet_task.datasets import columns, labels
+from evalfleet_task.datasets.example import Example
 from evalfleet_task.datasets.filling import Filled, Filler
-from evalfleet_task.datasets.formats import read_rows
-from evalfleet_task.datasets.labels import Form, Label
-from evalfleet_task.datasets.rows import quote, refusal
+from evalfleet_task.datasets.formats import read_all
+from evalfleet_task.datasets.golds import reference_of
+from evalfleet_task.datasets.labels import Form
+from evalfleet_task.datasets.places import Place, place_of
+from evalfleet_task.datasets.pools import Pools
+from evalfleet_task.datasets.rows import Row
 from evalfleet_task.datasets.sources import Source
-from evalfleet_task.scorers import numbers
-from evalfleet_task.scorers.letters import LETTERS
+from evalfleet_task.scorers.base import BaseScorer
+from evalfleet_task.scorers.kinds import scorer_of
 
-# How many rows beyond `limit` may be read to learn how the answers name their choices.
+# How many rows beyond `limit` may be read to learn what the columns and the labels mean.
 _LOOK_AHEAD = 1000
-_GROUPED_OR_DECIMAL = re.compile(r"[^\d.]*+[1-9]\d{0,2}\.\d{3}\D*+")
+
+# The files of each subset, or under None those of a dataset that is not kept by subset.
+_Parts = dict[str | None, list[Source]]
+_WHOLE: Sequence[str | None] = (None,)
 
 
-def load_examples(dataset: Dataset, root: Path, seed: int) -> list[Example]:
+@dataclass(frozen=True)
+class Definition:
+    """A dataset with its benchmark's fields."""
+
+    dataset: Dataset
+    # The benchmark's settings, which stay apart: a model's go between them and the dataset's.
+    generation: Generation | None = None
+    # Its subsets are all of the benchmark's, and not the user's choice. A local copy may hold fewer.
+    takes_any_subsets: bool = False
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Loaded:
+    # With every field that asking and grading need.
+    dataset: Dataset
+    generation: Generation | None
+    scorer: BaseScorer
+    # Those to report, with the primary one first.
+    metrics: list[str]
+    examples: list[Example]
+    # What whoever reads the score should know.
+    notes: list[str] = field(default_factory=list)
+
+
+def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     """Raises InvalidInputError with the file, the line, the manifest's field and the remedy."""
-    filler = Filler(dataset)
-    with closing(read_rows(Source(dataset.path, root, "path"), filler.names)) as rows:
-        filled = map(filler.fill, rows)
-        questions = list(islice(filled, dataset.limit and min(dataset.limit, sys.maxsize)))
-        forms = (dataset.answer_is,) if dataset.answer_is else _forms_of(questions, filled)
+    notes = list(definition.notes)
+    place = place_of(definition.dataset, root)
+    parts = _parts_of(definition, place)
+    dataset = _made_whole(definition.dataset, parts)
+    scorer = scorer_of(dataset)
+    metrics = _metrics_of(dataset, scorer)
+    scorer.require_ready()
 
-    golds = [_gold_of(question, dataset, forms) for question in questions]
-    all_shots = _shots_for(questions, dataset, root, seed, forms)
-    return [
-        Example(
-            index=index,
-            id=question.id or str(index),
-            origin=question.origin,
-            system=question.system,
-            shots=its_shots,
-            prompt=question.prompt,
-            choices=question.choices,
-            gold=gold,
-            gold_choice=gold_choice,
-            history=question.history,
+    filler = Filler(dataset, scorer, next(iter(parts.values()))[0].name, seed)
+    questions, forms = _questions_of(dataset, parts, filler)
+    references = [reference_of(question, scorer, forms) for question in questions]
+    by_subset: defaultdict[str | None, list[int]] = defaultdict(list)
+    for index, question in enumerate(questions):
+        by_subset[question.subset].append(index)
+    _require_subsets(definition, by_subset, notes)
+
+    pools, examples, short = Pools(dataset, scorer, place, root, seed, forms), {}, 0
+    for indexes in by_subset.values():
+        given = pools.give([questions[index] for index in indexes])
+        short += given.short
+        for position, (index, shots) in enumerate(zip(indexes, given.shots, strict=True)):
+            question, reference = questions[index], references[index]
+            examples[index] = Example(
+                index=index,
+                id=question.id or str(position),
+                origin=question.origin,
+                system=given.instruction or question.system,
+                shots=shots,
+                prompt=question.prompt,
+                choices=question.choices,
+                gold=reference.gold,
+                history=question.history,
+                subset=question.subset,
+                also_right=tuple(reference.also_right),
+                inputs=reference.inputs,
+            )
+    if short:
+        notes.append(f"{count(short, 'row')} got fewer examples, as one of those is the question or a repeat")
+    in_order = [examples[index] for index in range(len(questions))]
+    return Loaded(dataset, definition.generation, scorer, metrics, in_order, notes)
+
+
+def _parts_of(definition: Definition, place: Place) -> _Parts:
+    dataset = definition.dataset
+    split, named = dataset.scored_split, dataset.subsets
+    there = place.subsets(split)
+    if dataset.subset_from is not None:
+        return {None: [source for subset in there or _WHOLE for source in place.sources(subset, split)]}
+    if not there and named and len(named) > 1 and not place.has_splits:
+        remedy = "name a folder of <subset>/<split> files, one subset, or a column in subsetFrom"
+        raise InvalidInputError(f"subsets: a single file cannot hold {len(named)} subsets; {remedy}")
+    if named and definition.takes_any_subsets and dataset.path:
+        named = [name for name in named if name in there] or named
+    if len(named or there) > MAX_SUBSETS:
+        raise InvalidInputError(f"subsets: there are more than {MAX_SUBSETS}; name those to score")
+    return {subset: place.sources(subset, split) for subset in named or there or _WHOLE}
+
+
+def _require_subsets(definition: Definition, found: Collection[str | None], notes: list[str]) -> None:
+    named = definition.dataset.subsets or ()
+    missing = [name for name in named if name not in found]
+    if missing and not (definition.takes_any_subsets and found):
+        raise InvalidInputError(f"subsets: no row is of the subset {quote(missing[0])}; correct its name")
+    if missing:
+        held = f"{len(named) - len(missing)} of the benchmark's {len(named)} subsets"
+        notes.append(f"this copy holds only {held}, so the score is not the whole benchmark's")
+    if len(found) > MAX_SUBSETS:
+        raise InvalidInputError(
+            f"subsetFrom: there are more than {MAX_SUBSETS} subsets; name a coarser column"
         )
-        for index, (question, (gold, gold_choice), its_shots) in enumerate(
-            zip(questions, golds, all_shots, strict=True)
+
+
+def _made_whole(dataset: Dataset, parts: _Parts) -> Dataset:
+    """With the templates that its columns make unnecessary."""
+    if not dataset.has_question or dataset.answer is None:
+        needs_answer = not (dataset.scorer and dataset.scorer.type) or scorer_of(dataset).needs_answer
+        with closing(read_all(next(iter(parts.values())), columns.USUAL_NAMES)) as file:
+            rows = [next(file)]
+            with suppress(InvalidInputError):
+                rows.extend(islice(file, _LOOK_AHEAD))
+        dataset = parse(
+            Dataset, dataset.dump() | columns.lacking_fields(dataset, rows, needs_answer=needs_answer)
         )
-    ]
+    try:
+        dataset.require_whole()
+    except ValueError as error:
+        raise InvalidInputError(str(error)) from None
+    return dataset
 
 
-def _labels_of(rows: Sequence[Filled]) -> list[Label]:
-    return [row.label for row in rows if row.label]
+def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:
+    if unknown := [name for name in dataset.metrics or () if name not in scorer.metrics]:
+        raise InvalidInputError(
+            f"metrics: the scorer has no {quote(unknown[0])}; use {listing(scorer.metrics)}"
+        )
+    if dataset.pass_at_k and scorer.is_graded:
+        raise InvalidInputError("passAtK: this scorer's answers are not simply right or wrong; remove it")
+    return list(
+        dict.fromkeys([*(dataset.metrics or scorer.metrics), *(f"pass@{k}" for k in dataset.pass_at_k or ())])
+    )
+
+
+def _questions_of(dataset: Dataset, parts: _Parts, filler: Filler) -> tuple[list[Filled], tuple[Form, ...]]:
+    questions: list[Filled] = []
+    forms: tuple[Form, ...] = (dataset.answer_is,) if dataset.answer_is else ()
+    for number, (subset, sources) in enumerate(parts.items(), 1):
+        with closing(read_all(sources, filler.names)) as rows:
+            questions += _within_limit(dataset, rows, filler, subset)
+            if number == len(parts) and not forms:
+                forms = _forms_of(questions, (filler.fill(row, subset) for row in rows))
+    return questions, forms
+
+
+def _within_limit(
+    dataset: Dataset, rows: Iterator[Row], filler: Filler, subset: str | None
+) -> Iterator[Filled]:
+    taken: Counter[str | None] = Counter()
+    for row in rows:
+        name = filler.subset_of(row) or subset
+        if taken[name] != dataset.limit and (not dataset.subsets or name in dataset.subsets):
+            taken[name] += 1
+            yield filler.fill(row, name)
+        if dataset.subset_from is None and taken[name] == dataset.limit:
+            return
 
 
 def _forms_of(questions: Sequence[Filled], later_rows: Iterator[Filled]) -> tuple[Form, ...]:
     """A small `limit` must not change what a label means, so later rows are heard where it could."""
-    evidence = _labels_of(questions)
+    evidence = [row.label for row in questions if row.label]
     if evidence and not labels.is_settled(evidence):
         # A fault in a row that is not evaluated is no reason to refuse the run.
         with suppress(InvalidInputError):
@@ -67,89 +196,3 @@ def _forms_of(questions: Sequence[Filled], later_rows: Iterator[Filled]) -> tupl
                 if row.label and row.label.may_name_a_choice:
                     evidence.append(row.label)
     return labels.decide_forms(evidence) if evidence else labels.FORMS
-
-
-def _gold_of(question: Filled, dataset: Dataset, forms: Sequence[Form]) -> tuple[str, int | None]:
-    if question.label:
-        index = labels.right_choice(question.label, forms)
-        return LETTERS[index], index
-    if dataset.effective_scorer.type != "Number":
-        return question.answer.strip(), None
-    if question.may_group_by_dots and _GROUPED_OR_DECIMAL.fullmatch(question.answer):
-        problem = f"in a file with semicolons, the dot in {quote(question.answer)} may mark thousands"
-        remedy = "write thousands without a dot, or save the file with commas between the cells"
-        raise refusal(question.origin, "answer", f"{problem}; {remedy}")
-    number = numbers.read_gold(question.answer)
-    if number is None:
-        problem = f"the Number scorer cannot read one number in {quote(question.answer)}"
-        raise refusal(question.origin, "answer", f"{problem}; write it like 1234.5, or choose another scorer")
-    return str(number), None
-
-
-def _shots_for(
-    questions: Sequence[Filled], dataset: Dataset, root: Path, seed: int, forms: tuple[Form, ...]
-) -> list[tuple[Shot, ...]]:
-    few_shot = dataset.few_shot
-    if few_shot is None or few_shot.count == 0:
-        return [()] * len(questions)
-    source = (
-        Source(few_shot.path, root, "fewShot.path") if few_shot.path else Source(dataset.path, root, "path")
-    )
-    keys = [shots.question_key(question.prompt) for question in questions]
-    is_plain = not any(question.history for question in questions)
-    if few_shot.path is None and few_shot.answer is None and dataset.limit is None and is_plain:
-        # The questions are the whole file, filled in as the examples would be.
-        rows = _pool_of(zip(keys, questions, strict=True), few_shot, set(keys))
-    else:
-        filler = Filler(dataset, as_shots=True)
-        with closing(read_rows(source, filler.names)) as file:
-            keyed = ((shots.question_key(row.prompt), row) for row in map(filler.fill, file))
-            rows = _pool_of(keyed, few_shot, set(keys))
-    pool = _to_shots(rows, dataset, forms)
-
-    for question, key in zip(questions, keys, strict=True):
-        if (available := len(pool) - (key in pool)) < few_shot.count:
-            problem = (
-                f"{source.name} has {available} other question(s), too few for {few_shot.count} example(s)"
-            )
-            raise refusal(
-                question.origin,
-                "fewShot.count",
-                f"{problem}; lower the count, or name a larger file in fewShot.path",
-            )
-    if few_shot.pick == "Random":
-        return list(map(shots.random_shots(pool, few_shot.count, seed), keys))
-    return list(map(shots.first_shots(pool, few_shot.count), keys))
-
-
-def _pool_of(
-    rows: Iterable[tuple[bytes, Filled]], few_shot: FewShot, asked: set[bytes]
-) -> dict[bytes, Filled]:
-    """The rows that may serve as examples, one for each question."""
-    pool: dict[bytes, Filled] = {}
-    for key, row in rows:
-        pool.setdefault(key, row)
-        # One more is needed only to stand in for a question that is itself among the first.
-        is_enough = len(pool) > few_shot.count or (len(pool) == few_shot.count and asked.isdisjoint(pool))
-        if is_enough and few_shot.pick != "Random":
-            break
-    return pool
-
-
-def _to_shots(pool: dict[bytes, Filled], dataset: Dataset, forms: tuple[Form, ...]) -> dict[bytes, Shot]:
-    pool_labels = _labels_of(list(pool.values()))
-    # A few examples say little about their form, so the dataset's holds wherever it fits them.
-    if (
-        pool_labels
-        and not dataset.answer_is
-        and (len(forms) > 1 or forms[0] not in labels.fitting_forms(pool_labels))
-    ):
-        forms = labels.decide_forms(pool_labels)
-
-    def answer(row: Filled) -> str:
-        if row.label is None:
-            return row.answer
-        index = labels.right_choice(row.label, forms)
-        return row.choices[index] if dataset.ranks_choices else LETTERS[index]
-
-    return {key: Shot(row.prompt, answer(row)) for key, row in pool.items()}

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.text import listing, quote
 
 # About four million tokens of English.
 MAX_ROW_LENGTH = 16_000_000
@@ -19,15 +20,6 @@ class CellError(Exception):
 def refusal(origin: str, field: str, problem: object) -> InvalidInputError:
     # A message must be printable even where the text that it quotes is not.
     return InvalidInputError(f"{origin}: {field}: {problem}".encode(errors="backslashreplace").decode())
-
-
-def quote(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listing(names: Iterable[str]) -> str:
-    quoted = [quote(name) for name in names]
-    return ", ".join(quoted[:30]) + (f" and {len(quoted) - 30} more" if len(quoted) > 30 else "") or "none"
 
 
 def fold(name: str) -> str:

@@ -14,16 +14,8 @@ from jinja2 import StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
-from evalfleet_task.datasets.rows import (
-    MAX_ROW_LENGTH,
-    CellError,
-    Row,
-    as_text,
-    listing,
-    parse_json,
-    quote,
-    to_json,
-)
+from evalfleet_api.text import listing, quote
+from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, CellError, Row, as_text, parse_json, to_json
 
 # In characters. Handling a value costs its length and a step.
 ALLOWANCE = 8 * MAX_ROW_LENGTH
@@ -96,6 +88,7 @@ class Sandbox(SandboxedEnvironment):
             "indent": self._indent,
             "int": _int,
             "join": self._join,
+            "remove_between": _remove_between,
             "replace": self._replace,
             "round": _round,
             "string": as_text,
@@ -311,3 +304,19 @@ def _from_json(value: Any) -> Any:
         return parse_json(value)
     except CellError as error:
         raise CellError(f"fromjson cannot read {quote(value)}: {error}; correct the cell") from None
+
+
+def _remove_between(value: Any, opening: str, closing: str) -> str:
+    """With the marks, wherever both are on one line."""
+    if not (opening and closing):
+        raise CellError('remove_between needs two marks, as in remove_between("[", "]")')
+    lines = []
+    for line in as_text(value).split("\n"):
+        kept, position = [], 0
+        while (start := line.find(opening, position)) >= 0 and (
+            end := line.find(closing, start + len(opening))
+        ) >= 0:
+            kept.append(line[position:start])
+            position = end + len(closing)
+        lines.append("".join(kept) + line[position:])
+    return "\n".join(lines)

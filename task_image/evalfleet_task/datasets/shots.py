@@ -48,7 +48,7 @@ def random_shots(pool: Mapping[bytes, Shot], count: int, seed: int) -> Picker:
         # Of all its methods, Python promises a stable sequence only for random().
         draw = random.Random(int.from_bytes(hashlib.sha256(b"%d:" % seed + question).digest())).random
         drawn: dict[bytes, Shot] = {}
-        while len(drawn) < count:
+        while len(drawn) < min(count, len(pool) - (question in pool)):
             key = slots[int(draw() * size)]
             if key is not None and key != question:
                 drawn[key] = pool[key]

@@ -30,6 +30,8 @@ class Source:
     root: Path
     # The manifest field that names the file.
     field: str
+    encoding: str | None = None
+    sheet: str | None = None
 
     @property
     def path(self) -> Path:

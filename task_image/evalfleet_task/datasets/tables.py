@@ -10,7 +10,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, Row, first_repeated, fold, quote
+from evalfleet_api.text import quote
+from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, Row, first_repeated, fold
 from evalfleet_task.datasets.sources import TOO_LONG, Source
 
 _SEPARATORS = ",;\t|"

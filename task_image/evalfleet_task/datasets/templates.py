@@ -7,8 +7,9 @@ from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefine
 from jinja2.visitor import NodeTransformer
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets import sandbox
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, CellError, Row, as_text, listing, quote, refusal
+from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, CellError, Row, as_text, refusal
 from evalfleet_task.datasets.sources import is_unicode
 
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign, nodes.With)

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.hashing import digest
-from evalfleet_api.models import Model
+from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import Sample
 from evalfleet_api.text import count
 from evalfleet_task.datasets import Example
@@ -43,12 +43,12 @@ class Asking:
     prompter: Prompter
     identity: str
     seed: int
+    # A benchmark's own settings, which the model's are laid over.
+    defaults: Generation | None = None
 
     def __post_init__(self) -> None:
-        ranks = self.dataset.ranks_choices
-        self._generation = (
-            None if ranks else generation_settings(self.model, self.dataset, self.prompter.window)
-        )
+        layers = (self.defaults, self.model.generation, self.dataset.generation)
+        self._generation = None if self.dataset.ranks_choices else generation_settings(layers, self.prompter)
         self._renderer = Renderer(
             self.dataset, self.prompter, self._generation.max_tokens if self._generation else 0
         )
@@ -78,10 +78,12 @@ class Asking:
                 requests: list[Request] = (
                     [maker.generation(row.prompt, self._generation, repeat)]
                     if self._generation
-                    else [maker.likelihood(str(row.prompt), end) for end in row.continuations]
+                    else [maker.likelihood(context, end) for context, end in row.ranked]
                 )
                 keys = [request.key for request in requests]
-                yield Line(_planned(row.example, row.prompt, keys, None, repeat), row, requests)
+                yield Line(
+                    _planned(row.example, row.prompt, keys, None, repeat, row.dropped_shots), row, requests
+                )
 
     def warnings(self) -> Iterator[str]:
         """About the lines that were made."""
@@ -99,7 +101,10 @@ class Asking:
             model=self.model.name,
             dataset=self.dataset.name,
             prompt=_abridged(prompt_text(row.prompt), _SAMPLE_LENGTH),
-            continuations=[_abridged(end, 200) for end in row.continuations[:26]],
+            continuations=[
+                _abridged(end, 200)
+                for end in (example.choices if self.dataset.blank else row.continuations)[:26]
+            ],
             gold=_abridged(example.gold, 200),
         )
 
@@ -158,11 +163,26 @@ class Lists:
 
 
 def _planned(
-    example: Example, prompt: Prompt, keys: list[str], refusal: Refusal | None, repeat: int
+    example: Example,
+    prompt: Prompt,
+    keys: list[str],
+    refusal: Refusal | None,
+    repeat: int,
+    dropped_shots: int = 0,
 ) -> PlannedRow:
-    choices = list(example.choices)
     return PlannedRow(
-        example.index, example.id, prompt, choices, example.gold, example.gold_choice, keys, refusal, repeat
+        index=example.index,
+        id=example.id,
+        prompt=prompt,
+        choices=list(example.choices),
+        gold=example.gold,
+        keys=keys,
+        refusal=refusal,
+        repeat=repeat,
+        subset=example.subset,
+        also_right=example.also_right,
+        inputs=example.inputs,
+        dropped_shots=dropped_shots,
     )
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from itertools import groupby
@@ -16,13 +16,13 @@ from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
-from evalfleet_task.datasets import Example
+from evalfleet_task.datasets import Loaded
 from evalfleet_task.models.base import Pin, Prompter
 from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.changes import History
 from evalfleet_task.planning.pairs import Asking, Lists, refused
 from evalfleet_task.planning.reuse import KnownAnswers, Lookup
-from evalfleet_task.results import current_result, metric_names, result_rows_file
+from evalfleet_task.results import current_result, result_rows_file
 from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
 from evalfleet_task.store.keys import model_identity
 from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair
@@ -33,22 +33,23 @@ class Planner:
     def __init__(
         self,
         spec: EvalRunSpec,
-        examples: Mapping[str, Sequence[Example]],
+        datasets: Sequence[Loaded],
         experiment: Experiment,
         plan: str,
         station: ResultStation | None,
     ) -> None:
         """Answers are looked for at `station` too, if there is one."""
         self.samples: dict[str, Sample] = {}
-        self.warnings: list[str] = []
-        self._spec = spec
-        self._examples = examples
+        self.warnings = [f"{item.dataset.name}: {note}" for item in datasets for note in item.notes]
+        self._asked = digest(spec.dump())
+        self._spec = spec.model_copy(update={"datasets": [item.dataset for item in datasets]})
+        self._loaded = {item.dataset.name: item for item in datasets}
         self._experiment = experiment
         self._station = station
         self._history = History(experiment)
         # A folder for each attempt, so that one that was given up for dead cannot change a stored plan.
         self._folder = f"{plan_folder(plan)}/lists-{secrets.token_hex(4)}"
-        self._versions = {item.name: dataset_version(item, examples[item.name]) for item in spec.datasets}
+        self._versions = {name: dataset_version(item) for name, item in self._loaded.items()}
         partitioner = spec.infer_partitioner
         self._by_tokens = partitioner if partitioner and partitioner.cost == "Tokens" else None
         self._models: dict[str, PlannedModel] = {}
@@ -64,9 +65,9 @@ class Planner:
         pending = []
         for dataset in self._spec.datasets:
             try:
-                pending.append(
-                    self._add_pair(Asking(model, dataset, prompter, identity, self._spec.seed), known)
-                )
+                defaults = self._loaded[dataset.name].generation
+                asking = Asking(model, dataset, prompter, identity, self._spec.seed, defaults)
+                pending.append(self._add_pair(asking, known))
             except InvalidInputError as error:
                 raise InvalidInputError(f"model {model.name} on dataset {dataset.name}: {error}") from None
         if settings := self._by_tokens:
@@ -83,7 +84,7 @@ class Planner:
             lists = self._new_lists(pair, dataset)
             lines = (
                 refused(example, example.prompt, ("error", why), repeat)
-                for example in self._examples[dataset.name]
+                for example in self._loaded[dataset.name].examples
                 for repeat in range(dataset.repeats or 1)
             )
             lists.write(lines, lambda _: None, by_prefix=False)
@@ -97,7 +98,12 @@ class Planner:
             warnings=self.warnings,
         )
         return Plan(
-            created=datetime.now(UTC), spec=self._spec, models=self._models, pairs=self._pairs, report=report
+            created=datetime.now(UTC),
+            asked=self._asked,
+            spec=self._spec,
+            models=self._models,
+            pairs=self._pairs,
+            report=report,
         )
 
     def _same_endpoint(self, model: Model, pin: Pin) -> set[str]:
@@ -119,7 +125,7 @@ class Planner:
 
     def _add_pair(self, asking: Asking, known: KnownAnswers) -> Pending:
         dataset = asking.dataset
-        pair, examples = Pair(asking.model.name, dataset.name), self._examples[dataset.name]
+        pair, examples = Pair(asking.model.name, dataset.name), self._loaded[dataset.name].examples
         lookup, lists = Lookup(known, pair), self._new_lists(pair, dataset)
         # The earlier plans are read only if something is pending.
         explainer = cache(lambda: self._history.explainer(pair, asking.prompter.pin, asking.settings))
@@ -136,7 +142,11 @@ class Planner:
         return Pending(dataset.name, not dataset.ranks_choices, lists.costs if self._by_tokens else [])
 
     def _new_lists(self, pair: Pair, dataset: Dataset) -> Lists:
-        grading = [self._versions[dataset.name], dataset.max_rejected or 0, dataset.pass_at_k]
+        grading = [
+            self._versions[dataset.name],
+            dataset.max_rejected or 0,
+            self._loaded[dataset.name].metrics,
+        ]
         return Lists(self._experiment.storage, f"{self._folder}/{pair}", grading)
 
     def _record(
@@ -153,6 +163,8 @@ class Planner:
             rows=lists.rows,
             repeats=dataset.repeats or 1,
             version=self._versions[dataset.name][:6],
+            metrics=self._loaded[dataset.name].metrics,
+            is_graded=self._loaded[dataset.name].scorer.is_graded,
             fingerprint=lists.fingerprint.hexdigest(),
             settings=settings,
             rows_file=lists.rows_file,
@@ -171,31 +183,37 @@ class Planner:
             pending_requests=lists.pending_because.total(),
             pending_tokens=sum(cost.tokens for cost in lists.costs),
             pending_because=dict(lists.pending_because),
-            scored=not lists.costs and not (lookup and lookup.borrows) and self._is_scored(planned, dataset),
+            scored=not lists.costs and not (lookup and lookup.borrows) and self._is_scored(planned),
         )
 
-    def _is_scored(self, pair: PlannedPair, dataset: Dataset) -> bool:
+    def _is_scored(self, pair: PlannedPair) -> bool:
         storage = self._experiment.storage
         result = current_result(storage, pair.pair, pair.fingerprint)
-        # Another release may have mended a scorer.
-        if result is None or result.problem is not None or result.scored_by != __version__:
+        # Another release may have mended a scorer, and another package may do so at any time.
+        is_custom = self._spec.dataset(pair.dataset).effective_scorer.type == "Custom"
+        if result is None or result.problem is not None or result.scored_by != __version__ or is_custom:
             return False
-        has_every_metric = set(metric_names(dataset)) <= {score.metric for score in result.scores}
+        has_every_metric = set(pair.metrics) <= {score.metric for score in result.scores}
         return has_every_metric and storage.exists(result_rows_file(pair.pair))
 
 
-def dataset_version(dataset: Dataset, examples: Iterable[Example]) -> str:
+def dataset_version(loaded: Loaded) -> str:
     """The same for every model, and for a dataset under another name or in another file."""
+    dataset = loaded.dataset
     settings = [
         dataset.ranks_choices,
         dataset.effective_scorer.dump(),
         dataset.generation and dataset.generation.dump(),
         dataset.delimiter,
         dataset.few_shot and dataset.few_shot.separator,
+        *filter(None, [loaded.generation and loaded.generation.dump(), dataset.blank]),
     ]
     version = hashlib.sha256(digest(settings).encode())
-    for shots, rows in groupby(examples, key=lambda example: example.shots):
+    for shots, rows in groupby(loaded.examples, key=lambda example: example.shots):
         version.update(digest([[shot.prompt, shot.answer] for shot in shots]).encode())
         for row in rows:
-            version.update(digest([row.system, row.prompt, row.choices, row.gold, *row.history]).encode())
+            rest = filter(None, [row.subset, row.also_right, row.inputs])
+            version.update(
+                digest([row.system, row.prompt, row.choices, row.gold, *row.history, *rest]).encode()
+            )
     return version.hexdigest()

@@ -1,12 +1,13 @@
 """From a row to the requests that one model gets for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.models import Generation, Model
+from evalfleet_api.models import Generation
 from evalfleet_task.datasets import Example
+from evalfleet_task.datasets.example import around_blank
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.requests import GenerationRequest, Message, Prompt
 
@@ -19,19 +20,28 @@ _TOKENIZER_BATCH = 256
 class Rendered:
     example: Example
     prompt: Prompt
-    # For ranking: each choice with its delimiter.
-    continuations: tuple[str, ...]
+    # For ranking: each choice as a context and a continuation.
+    ranked: tuple[tuple[str, str], ...]
     # The prompt, with its longest continuation.
     tokens: int
     # The most that may be generated.
     output_tokens: int
     dropped_shots: int = 0
 
+    @property
+    def continuations(self) -> list[str]:
+        return [end for _, end in self.ranked]
 
-def generation_settings(model: Model, dataset: Dataset, window: int | None) -> GenerationRequest:
-    """The dataset's settings over the model's, as a request that lacks only its key and prompt."""
-    layers = [layer.dump() for layer in (model.generation, dataset.generation) if layer]
-    merged = Generation.model_validate({name: value for layer in layers for name, value in layer.items()})
+
+def generation_settings(layers: Iterable[Generation | None], prompter: Prompter) -> GenerationRequest:
+    """Later layers over earlier ones, as a request that lacks only its key and prompt."""
+    fields: dict[str, object] = {}
+    for layer in filter(None, layers):
+        if layer.stop is not None:
+            fields.pop("baseStop", None)
+        fields |= layer.dump()
+    merged, window = Generation.model_validate(fields), prompter.window
+    stop = merged.stop if prompter.chats or merged.base_stop is None else merged.base_stop
     max_tokens = merged.max_tokens or min(DEFAULT_MAX_TOKENS, window // 2 if window else DEFAULT_MAX_TOKENS)
     if window is not None and max_tokens >= window:
         raise InvalidInputError(
@@ -45,7 +55,7 @@ def generation_settings(model: Model, dataset: Dataset, window: int | None) -> G
         temperature=float(merged.temperature or 0),
         top_p=merged.top_p,
         top_k=merged.top_k,
-        stop=tuple(merged.stop or ()),
+        stop=tuple(stop or ()),
         reasoning=merged.reasoning or "Auto",
     )
 
@@ -74,24 +84,33 @@ class Renderer:
         return window is None or row.tokens + row.output_tokens <= window
 
     def _measure(self, examples: Sequence[Example], dropped: int) -> list[Rendered]:
+        prompts = [self._prompt(example, example.prompt, dropped) for example in examples]
         drafts = [
-            (example, self._prompt(example, dropped), self._continuations(example)) for example in examples
+            (example, prompt, self._ranked(example, prompt, dropped))
+            for example, prompt in zip(examples, prompts, strict=True)
         ]
-        tokens = self._prompter.count_tokens([_longest(prompt, ends) for _, prompt, ends in drafts])
+        tokens = self._prompter.count_tokens([_longest(prompt, ranked) for _, prompt, ranked in drafts])
         window = self._prompter.window
         rows = []
-        for (example, prompt, ends), count in zip(drafts, tokens, strict=True):
+        for (example, prompt, ranked), count in zip(drafts, tokens, strict=True):
             # The choice with the most bytes need not have the most tokens. Near the edge, count them all.
-            if ends and window is not None and count + max(len(end.encode()) for end in ends) > window:
-                count = max(self._prompter.count_tokens([f"{prompt}{end}" for end in ends]))
-            rows.append(Rendered(example, prompt, ends, count, self._output_tokens, dropped))
+            margin = max((len((self._delimiter + text).encode()) for text in example.choices), default=0)
+            if ranked and window is not None and count + margin > window:
+                count = max(self._prompter.count_tokens([context + end for context, end in ranked]))
+            rows.append(Rendered(example, prompt, ranked, count, self._output_tokens, dropped))
         return rows
 
-    def _continuations(self, example: Example) -> tuple[str, ...]:
-        choices = example.choices if self._dataset.ranks_choices else ()
-        return tuple(self._delimiter + choice for choice in choices)
+    def _ranked(self, example: Example, prompt: Prompt, dropped: int) -> tuple[tuple[str, str], ...]:
+        if not self._dataset.ranks_choices:
+            return ()
+        if (blank := self._dataset.blank) is None:
+            return tuple((str(prompt), self._delimiter + end) for end in example.choices or [example.gold])
+        halves = (around_blank(example.prompt, blank, choice) for choice in example.choices)
+        return tuple(
+            (str(self._prompt(example, start, dropped)), self._delimiter + end) for start, end in halves
+        )
 
-    def _prompt(self, example: Example, dropped: int) -> Prompt:
+    def _prompt(self, example: Example, question: str, dropped: int) -> Prompt:
         shots = example.shots[: len(example.shots) - dropped]
         if not self._prompter.chats:
             parts = [shot.prompt + self._delimiter + shot.answer for shot in shots]
@@ -101,14 +120,14 @@ class Renderer:
                 else:
                     parts.append(content)
             head = example.system + _BLANK_LINE if example.system else ""
-            return head + self._separator.join([*parts, example.prompt])
+            return head + self._separator.join([*parts, question])
         messages = [Message(role="system", content=example.system)] if example.system else []
         for shot in shots:
             messages.append(Message(role="user", content=shot.prompt))
             messages.append(Message(role="assistant", content=self._delimiter + shot.answer))
         messages += [Message(role=role, content=content) for role, content in example.history]
-        return self._prompter.render_chat([*messages, Message(role="user", content=example.prompt)])
+        return self._prompter.render_chat([*messages, Message(role="user", content=question)])
 
 
-def _longest(prompt: Prompt, continuations: Sequence[str]) -> Prompt:
-    return f"{prompt}{max(continuations, key=lambda end: len(end.encode()))}" if continuations else prompt
+def _longest(prompt: Prompt, ranked: Sequence[tuple[str, str]]) -> Prompt:
+    return max(map("".join, ranked), key=lambda text: len(text.encode())) if ranked else prompt

@@ -3,8 +3,8 @@
 A plan never changes once `plan.json` exists, so a range in one of its lists means the same for ever.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from evalfleet_api.schema import Record
 from evalfleet_api.work import Shard
 from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
+from evalfleet_task.scorers import Reference
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import Experiment, Pair, plan_file, read_record
 from evalfleet_task.store.storage import Storage
@@ -34,11 +35,18 @@ class PlannedRow:
     prompt: Prompt
     choices: list[str]
     gold: str
-    gold_choice: int | None
     # One for each choice when ranking, else one for the generation. None if the row cannot be asked.
     keys: list[str]
     refusal: Refusal | None = None
     repeat: int = 0
+    subset: str | None = None
+    also_right: Sequence[str] = ()
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    dropped_shots: int = 0
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(self.gold, self.choices, self.also_right, self.inputs)
 
 
 class PlannedModel(Record):
@@ -52,6 +60,10 @@ class PlannedPair(Record):
     rows: int
     repeats: int = 1
     version: str
+    # Those that are reported, with the primary one first.
+    metrics: list[str] = Field([])
+    # Whether a row ends as `scored`, and not as `correct` or `wrong`.
+    is_graded: bool = False
     # A hash of all that the result depends on. A result with another is stale.
     fingerprint: str
     # The settings that are part of every key, kept so that a later plan can say which of them changed.
@@ -67,6 +79,8 @@ class PlannedPair(Record):
 class Plan(Record):
     format_version: Literal[1] = 1
     created: datetime
+    # A hash of the spec as it was given. `spec` has what benchmarks and columns added to it.
+    asked: str
     spec: EvalRunSpec
     # Without the models that could not be pinned.
     models: dict[str, PlannedModel]

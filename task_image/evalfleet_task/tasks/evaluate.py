@@ -3,7 +3,8 @@
 import logging
 
 from evalfleet_task import thinking
-from evalfleet_task.results import grade_row, result_file, result_rows_file
+from evalfleet_task.grading import Grader
+from evalfleet_task.results import result_file, result_rows_file
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import encode_document
 from evalfleet_task.store.plans import PlannedPair, read_rows
@@ -32,11 +33,10 @@ class EvalTask(Task):
         self.state_collector.update_task_state("evaluating", dataset=name)
 
         found, doubt = thinking.settle(self._answers(planned))
-        failures = self._failures(planned)
+        grader = Grader(dataset, planned, found, self._failures(planned))
         tally = Tally(dataset, planned)
         with storage.writer(result_rows_file(pair)) as file:
-            for row in read_rows(storage, planned):
-                line = grade_row(dataset, row, found, failures)
+            for line in grader.lines(read_rows(storage, planned)):
                 tally.add(line)
                 file.write(jsonl.encode(line))
                 progress.done += 1

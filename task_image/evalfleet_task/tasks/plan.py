@@ -7,12 +7,14 @@ from functools import cached_property
 from evalfleet_api import API_VERSION
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
 from evalfleet_api.pods import without_env_values
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.text import count
 from evalfleet_api.validation import parse
-from evalfleet_task.datasets import Example, load_examples
+from evalfleet_task.benchmarks import resolve
+from evalfleet_task.datasets import Loaded, load_dataset
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
 from evalfleet_task.planning.planner import Planner
@@ -51,7 +53,7 @@ class PlanTask(Task):
             if self.file.dry_run:
                 return plan.report.model_copy(update={"samples": list(planner.samples.values())})
             self._store(plan)
-        if self._plan.spec != self._spec:
+        if self._plan.asked != digest(self._spec.dump()):
             raise InvalidInputError(
                 f"plan {self.file.plan} exists, and is of another manifest; give a new plan id"
             )
@@ -74,8 +76,8 @@ class PlanTask(Task):
         )
 
     def _plan_models(self) -> Planner:
-        examples, station = self._load_datasets(), self._check_station()
-        planner = Planner(self._spec, examples, self._experiment, self.file.plan, station)
+        datasets, station = self._load_datasets(), self._check_station()
+        planner = Planner(self._spec, datasets, self._experiment, self.file.plan, station)
         if self._spec.station and self._spec.reads_station and station is None:
             planner.warnings.append(
                 f"there is no station at {self._spec.station.path} yet, so nothing was read"
@@ -97,16 +99,16 @@ class PlanTask(Task):
             raise _as_one_error(errors)
         return planner
 
-    def _load_datasets(self) -> dict[str, list[Example]]:
-        examples, problems = {}, []
+    def _load_datasets(self) -> list[Loaded]:
+        loaded, problems = [], []
         for dataset in self._spec.datasets:
             try:
-                examples[dataset.name] = load_examples(dataset, self._root, self._spec.seed)
+                loaded.append(load_dataset(resolve(dataset, self._spec.models), self._root, self._spec.seed))
             except InvalidInputError as error:
                 problems.append(f"dataset {dataset.name}: {error}")
         if problems:
             raise InvalidInputError("\n".join(problems))
-        return examples
+        return loaded
 
     def _check_station(self) -> ResultStation | None:
         """The station to read from, if any. One that cannot be made is refused now, not after the work."""

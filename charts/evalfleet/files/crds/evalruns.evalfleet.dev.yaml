@@ -266,6 +266,15 @@ spec:
                           maxItems: 32
                           type: array
                           description: The answer is cut before the first of these strings.
+                        baseStop:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: In place of stop, for a model that is given plain text and so runs on. Where
+                            a later layer sets stop, that holds for every model.
                         reasoning:
                           enum:
                           - Auto
@@ -395,6 +404,359 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              judges:
+                items:
+                  description: A model to evaluate.
+                  properties:
+                    name:
+                      description: The model's name in tables and paths. No part of an answer's key.
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                    huggingFace:
+                      description: A causal language model that tasks load with transformers.
+                      properties:
+                        path:
+                          description: A folder, or an id on the Hugging Face Hub.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        revision:
+                          default: main
+                          description: A branch, tag or commit on the Hub. Planning pins it.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        dtype:
+                          default: auto
+                          description: auto is float32 for a model with no `gpus`, and the checkpoint's own otherwise.
+                          enum:
+                          - auto
+                          - float32
+                          - float16
+                          - bfloat16
+                          type: string
+                        chatTemplate:
+                          default: Auto
+                          description: 'Whether to apply the tokenizer''s chat template. Auto: if it has one.'
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                        addBOS:
+                          default: Auto
+                          description: 'Whether a prompt that lacks a BOS token gets one. Auto: if the tokenizer
+                            asks for it.'
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                        batchSize:
+                          maximum: 65536
+                          minimum: 1
+                          type: integer
+                          description: 'The most sequences in one batch. Default: as many as fit. No part of an
+                            answer''s key.'
+                      required:
+                      - path
+                      type: object
+                    openAI:
+                      description: A model behind an OpenAI-compatible endpoint.
+                      properties:
+                        baseURL:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: The address before /chat/completions.
+                        launch:
+                          description: 'In place of baseURL: a server that each inference task starts on its own
+                            GPUs, and stops.'
+                          properties:
+                            command:
+                              description: The program and its arguments, with $(PORT) for the port. No shell reads
+                                them. Part of the model's identity.
+                              items:
+                                x-kubernetes-int-or-string: true
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            readyPath:
+                              maxLength: 256
+                              pattern: ^/[!-~]*$
+                              type: string
+                              description: 'A page that answers 200 when the server is ready. Default: /health,
+                                else /v1/models.'
+                          required:
+                          - command
+                          type: object
+                        model:
+                          description: The name that the endpoint knows the model by.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        revision:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Your label for the weights behind the name. Change it when they change. Without
+                            one, answers are reused only inside their experiment.
+                        api:
+                          default: Chat
+                          description: Completions takes plain text, with no chat template, and gives log-likelihoods.
+                          enum:
+                          - Chat
+                          - Completions
+                          type: string
+                        apiKeyEnv:
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                          description: The name of the environment variable that holds the key, never the key itself.
+                        headers:
+                          maxProperties: 32
+                          type: object
+                          description: More headers, with values that are no secret.
+                          additionalProperties:
+                            maxLength: 1024
+                            pattern: ^[ -~]*$
+                            type: string
+                        headersFromEnv:
+                          maxProperties: 32
+                          type: object
+                          description: More headers, each with the variable that holds its value.
+                          additionalProperties:
+                            maxLength: 128
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                        caFile:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: PEM certificates to trust beside the system's.
+                        extraBody:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: More fields for every request. Part of the model's identity.
+                        concurrency:
+                          default: 16
+                          description: The most requests in flight, for the whole run.
+                          maximum: 4096
+                          minimum: 1
+                          type: integer
+                        requestsPerMinute:
+                          maximum: 1000000000
+                          minimum: 1
+                          type: integer
+                          description: For the whole run, retries included.
+                        tokensPerMinute:
+                          maximum: 1000000000000
+                          minimum: 1
+                          type: integer
+                          description: For the whole run. A request counts as its prompt and maxTokens.
+                        timeoutSeconds:
+                          default: 600
+                          description: How long one request may take.
+                          exclusiveMinimum: true
+                          maximum: 86400
+                          type: number
+                          minimum: 0
+                        retries:
+                          default: 5
+                          description: How often a failed request is sent again.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                      required:
+                      - model
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of baseURL and launch
+                        rule: has(self.baseURL) != has(self.launch)
+                    gpus:
+                      default: 0
+                      description: GPUs for each of the model's inference tasks.
+                      maximum: 64
+                      minimum: 0
+                      type: integer
+                    generation:
+                      description: How text is generated. A dataset's settings are laid over the model's, field
+                        by field.
+                      properties:
+                        maxTokens:
+                          maximum: 10000000
+                          minimum: 1
+                          type: integer
+                          description: 'The most tokens in one answer. Default: 512, or half the model''s window
+                            if less.'
+                        temperature:
+                          maximum: 100
+                          minimum: 0
+                          type: number
+                          description: 0, the default, is greedy.
+                        topP:
+                          exclusiveMinimum: true
+                          maximum: 1
+                          type: number
+                          description: Sample from the likeliest tokens that hold this much probability.
+                          minimum: 0
+                        topK:
+                          minimum: 1
+                          type: integer
+                          description: Sample from this many of the likeliest tokens.
+                        stop:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: The answer is cut before the first of these strings.
+                        baseStop:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: In place of stop, for a model that is given plain text and so runs on. Where
+                            a later layer sets stop, that holds for every model.
+                        reasoning:
+                          enum:
+                          - Auto
+                          - Always
+                          - Never
+                          type: string
+                          description: 'Auto (default) finds thinking by its field or tags. Always: the output starts
+                            inside it, with no opening tag. Never: tags are text, and a chat endpoint is sent the
+                            stop strings.'
+                      type: object
+                    pod:
+                      description: Laid over the runner's pod settings, for this model's inference tasks.
+                      properties:
+                        image:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'The task image. Default: the one the chart names.'
+                        imagePullPolicy:
+                          enum:
+                          - Always
+                          - IfNotPresent
+                          - Never
+                          type: string
+                          description: When to pull the image.
+                        imagePullSecrets:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 16
+                          type: array
+                          description: As in a pod.
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                        env:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 128
+                          type: array
+                          description: As in a container.
+                        envFrom:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                          description: As in a container.
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                          type: object
+                          description: As in a pod.
+                        affinity:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: As in a pod.
+                        tolerations:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                          description: As in a pod.
+                        priorityClassName:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: As in a pod.
+                        runtimeClassName:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: As in a pod.
+                        serviceAccountName:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: For a cloud's workload identity. Its API token is not mounted.
+                        securityContext:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Laid over the pod's security context, for instance to set runAsUser or fsGroup.
+                        volumes:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                          description: More volumes, as in a pod.
+                        volumeMounts:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                          description: As in a container.
+                        labels:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                          type: object
+                          description: Labels of the Job and its pod.
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                          type: object
+                          description: Annotations of the pod.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of huggingFace and openAI
+                    rule: has(self.huggingFace) != has(self.openAI)
+                maxItems: 16
+                type: array
+                description: Models that grade answers. A dataset names one in scorer.judge.
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               datasets:
                 description: What to ask them.
                 items:
@@ -402,20 +764,102 @@ spec:
                     over a row.
                   properties:
                     name:
-                      description: The dataset's name in tables and paths. No part of an answer's key.
+                      description: 'Its name in tables and paths. Default: its benchmark. No part of an answer''s
+                        key.'
                       maxLength: 100
                       pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
                       type: string
+                    benchmark:
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                      description: One of those that `evalfleet benchmarks` lists. Other fields change its definition.
                     path:
-                      description: A JSON Lines or CSV file.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[^\x00\r\n]*$
                       type: string
+                      description: A file of rows, or a folder of `[<subset>/]<split>.<format>`.
+                    hub:
+                      description: A dataset on the Hugging Face Hub. For a benchmark, these fields change its own.
+                      properties:
+                        id:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Its id, or a folder in the Hub's layout.
+                        config:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Its configuration. With `subsets`, each of those is one.
+                        split:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'The split to score. Default: test.'
+                        revision:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'A branch, tag or commit. Default: main.'
+                      type: object
+                    configMap:
+                      description: A file in a ConfigMap of the run's namespace, or under `evalfleet run` of the
+                        manifest's own file.
+                      properties:
+                        name:
+                          description: The ConfigMap's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The file's key, whose ending gives its format.
+                          maxLength: 253
+                          pattern: ^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                          type: string
+                      required:
+                      - name
+                      - key
+                      type: object
+                    split:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[^\x00\r\n]*$
+                      type: string
+                      description: 'The split to score. Default: `hub.split`, or else test.'
+                    encoding:
+                      maxLength: 40
+                      type: string
+                      description: 'Of text files, such as GB18030. Default: UTF-8 or UTF-16.'
+                    sheet:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[^\x00\r\n]*$
+                      type: string
+                      description: The sheet of a workbook that has several.
+                    subsets:
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                      maxItems: 500
+                      minItems: 1
+                      type: array
+                      description: 'The subsets to score. Default: all.'
+                    subsetFrom:
+                      maxLength: 100000
+                      type: string
+                      description: An expression over the row that names its subset, where one file holds them all.
                     limit:
                       minimum: 1
                       type: integer
-                      description: Use only the first rows.
+                      description: Use only the first rows of each subset.
                     system:
                       maxLength: 100000
                       type: string
@@ -423,7 +867,8 @@ spec:
                     prompt:
                       maxLength: 100000
                       type: string
-                      description: A template for the question.
+                      description: 'A template for the question. Default: made from columns such as question, A
+                        and B.'
                     messages:
                       items:
                         description: One turn of a conversation.
@@ -452,10 +897,10 @@ spec:
                       type: string
                       description: 'In place of prompt: an expression over the row that gives such a list.'
                     answer:
-                      description: 'A template for the right answer. With choices: the index from 0, letter or text
-                        of one.'
                       maxLength: 100000
                       type: string
+                      description: 'A template for the right answer. With choices: the index from 0, letter or text
+                        of one. Default: a column such as answer.'
                     answerIs:
                       enum:
                       - Index
@@ -481,24 +926,48 @@ spec:
                       maxLength: 100000
                       type: string
                       description: An expression over the row that gives the list of choices, such as choices.text.
+                    shuffleChoices:
+                      type: boolean
+                      description: Puts each row's choices in an order of its own, which derives from `seed`.
+                    keepEmptyChoices:
+                      type: boolean
+                      description: Takes an empty item of choicesFrom for a choice, and not for a mistake.
+                    blank:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                      description: 'LogLikelihood: each choice fills this mark in the prompt, and what follows is
+                        scored.'
                     delimiter:
                       maxLength: 256
                       type: string
                       description: 'Between a prompt and its answer. Default: a space, or nothing after a chat header.'
                     fewShot:
-                      description: Solved examples that are put before each question.
+                      description: Solved examples that are put before each question. For a benchmark, these fields
+                        change its own.
                       properties:
                         count:
-                          description: How many examples.
                           maximum: 1000
                           minimum: 0
                           type: integer
+                          description: 'How many examples. Default: all that `path` holds.'
                         path:
                           maxLength: 1024
                           minLength: 1
                           pattern: ^[^\x00\r\n]*$
                           type: string
-                          description: 'The file of examples. Default: the dataset''s own; no row is its own example.'
+                          description: 'The file of examples, or a folder with one for each subset. Default: the
+                            dataset''s own rows; no row is its own example.'
+                        split:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: The split that holds the examples.
+                        where:
+                          maxLength: 100000
+                          type: string
+                          description: An expression that is true of the rows to choose from.
                         pick:
                           enum:
                           - First
@@ -513,8 +982,6 @@ spec:
                           maxLength: 256
                           type: string
                           description: 'Between examples, where there is no chat template. Default: an empty line.'
-                      required:
-                      - count
                       type: object
                     generation:
                       description: How text is generated. A dataset's settings are laid over the model's, field
@@ -549,6 +1016,15 @@ spec:
                           maxItems: 32
                           type: array
                           description: The answer is cut before the first of these strings.
+                        baseStop:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                          description: In place of stop, for a model that is given plain text and so runs on. Where
+                            a later layer sets stop, that holds for every model.
                         reasoning:
                           enum:
                           - Auto
@@ -563,19 +1039,100 @@ spec:
                       description: 'How an answer is graded. Default: Option if there are choices, else Exact.'
                       properties:
                         type:
-                          description: Exact compares the text, Number the final number, and Option the letter of
-                            a choice.
                           enum:
                           - Exact
                           - Number
                           - Option
+                          - Pattern
+                          - Contains
+                          - F1
+                          - Math
+                          - IFEval
+                          - Code
+                          - Judge
+                          - Custom
+                          - Greedy
+                          - Probability
                           type: string
+                          description: Greedy and Probability grade log-likelihoods, Option both those and text.
                         ignoreCase:
                           type: boolean
-                          description: 'For Exact: whether letter case is ignored.'
-                      required:
-                      - type
+                          description: 'Exact, Pattern and Contains: whether letter case is ignored.'
+                        pattern:
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          description: A regular expression. The first group of its last match is graded, and not
+                            the reply.
+                        inputs:
+                          additionalProperties:
+                            maxLength: 100000
+                            type: string
+                          maxProperties: 32
+                          type: object
+                          description: 'IFEval, Code and Custom: a template for each value that they need.'
+                        allowExecution:
+                          type: boolean
+                          description: 'Code: must be true, as it runs a model''s code.'
+                        timeoutSeconds:
+                          exclusiveMinimum: true
+                          maximum: 3600
+                          type: number
+                          description: 'Code: the time for one program. Default: 10.'
+                          minimum: 0
+                        memoryMiB:
+                          maximum: 1048576
+                          minimum: 64
+                          type: integer
+                          description: 'Code: the memory for one program. Default: 1024.'
+                        judge:
+                          maxLength: 100
+                          pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                          type: string
+                          description: 'Judge: the name of one of `spec.judges`.'
+                        prompt:
+                          maxLength: 100000
+                          type: string
+                          description: 'Judge: a template for its question, over the row and `prompt`, `output`
+                            and `gold`.'
+                        scale:
+                          description: The judge rates each answer, and the metric `rating` puts min at 0 and max
+                            at 100.
+                          properties:
+                            min:
+                              description: The worst rating.
+                              maximum: 1000
+                              minimum: 0
+                              type: integer
+                            max:
+                              description: The best rating.
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                          required:
+                          - min
+                          - max
+                          type: object
+                        name:
+                          maxLength: 100
+                          pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                          type: string
+                          description: 'Custom: the scorer''s name among the entry points.'
+                        options:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: 'Custom: its own settings.'
                       type: object
+                    metrics:
+                      items:
+                        maxLength: 100
+                        pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      description: 'Which of the scorer''s metrics to report. The first is the primary one. Default:
+                        all.'
                     repeats:
                       maximum: 1024
                       minimum: 1
@@ -594,29 +1151,37 @@ spec:
                       type: integer
                       description: 'How many rows may be refused for good (too long, filtered) and score zero, before
                         the score is withheld. Default: 0.'
-                  required:
-                  - name
-                  - path
-                  - answer
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of prompt, messages and messagesFrom
-                    rule: '[has(self.prompt), has(self.messages), has(self.messagesFrom)].exists_one(x, x)'
+                  - message: set name, or name a benchmark
+                    rule: has(self.name) || has(self.benchmark)
+                  - message: set exactly one of path, hub and configMap, or name a benchmark
+                    rule: has(self.benchmark) || [has(self.path), has(self.hub), has(self.configMap)].exists_one(x,
+                      x)
+                  - message: set only one of prompt, messages and messagesFrom
+                    rule: '[has(self.prompt), has(self.messages), has(self.messagesFrom)].filter(x, x).size() <=
+                      1'
                   - message: method LogLikelihood gives the same answer every time; remove repeats and passAtK
                     rule: '!(has(self.method) && self.method == ''LogLikelihood'') || !(has(self.repeats) || has(self.passAtK))'
                   - message: no k in passAtK may exceed repeats; raise repeats
-                    rule: '!has(self.passAtK) || self.passAtK.all(k, k <= (has(self.repeats) ? self.repeats : 1))'
+                    rule: '!has(self.passAtK) || (has(self.benchmark) && !has(self.repeats)) || self.passAtK.all(k,
+                      k <= (has(self.repeats) ? self.repeats : 1))'
                   - message: set choices or choicesFrom, not both
                     rule: '!(has(self.choices) && has(self.choicesFrom))'
                   - message: method LogLikelihood needs choices or choicesFrom
-                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || (has(self.choices) || has(self.choicesFrom))'
+                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || (has(self.choices) || has(self.choicesFrom)
+                      || has(self.benchmark) || [has(self.prompt), has(self.messages), has(self.messagesFrom)].filter(x,
+                      x).size() == 0) || (has(self.scorer) && has(self.scorer.type) ? self.scorer.type : '''') ==
+                      ''Greedy'''
                   - message: method LogLikelihood generates nothing; remove generation
                     rule: '!(has(self.method) && self.method == ''LogLikelihood'') || !has(self.generation)'
                   - message: method LogLikelihood picks the likeliest choice; remove scorer
-                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || !has(self.scorer) || self.scorer.type
-                      == ''Option'''
+                    rule: '!(has(self.method) && self.method == ''LogLikelihood'') || (has(self.scorer) && has(self.scorer.type)
+                      ? self.scorer.type : '''') in ['''', ''Option'', ''Greedy'', ''Probability'']'
                   - message: the Option scorer takes its letters from choices or choicesFrom; set one
-                    rule: '!has(self.scorer) || self.scorer.type != ''Option'' || (has(self.choices) || has(self.choicesFrom))'
+                    rule: '(has(self.scorer) && has(self.scorer.type) ? self.scorer.type : '''') != ''Option'' ||
+                      (has(self.choices) || has(self.choicesFrom) || has(self.benchmark) || [has(self.prompt), has(self.messages),
+                      has(self.messagesFrom)].filter(x, x).size() == 0)'
                 maxItems: 256
                 minItems: 1
                 type: array

@@ -1,0 +1,115 @@
+"""How a dataset's answers are graded."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from evalfleet_api.schema import Name, Native, Settings, Template
+
+ScorerType = Literal[
+    "Exact",
+    "Number",
+    "Option",
+    "Pattern",
+    "Contains",
+    "F1",
+    "Math",
+    "IFEval",
+    "Code",
+    "Judge",
+    "Custom",
+    "Greedy",
+    "Probability",
+]
+# Those that can grade log-likelihoods.
+RANKING_SCORERS = ("Option", "Greedy", "Probability")
+
+_BELONGS_TO: dict[str, tuple[ScorerType, ...]] = {
+    "ignoreCase": ("Exact", "Pattern", "Contains"),
+    "pattern": ("Pattern", "Exact", "Number", "Option", "Contains", "F1", "Math"),
+    "inputs": ("IFEval", "Code", "Custom"),
+    "allowExecution": ("Code",),
+    "timeoutSeconds": ("Code",),
+    "memoryMiB": ("Code",),
+    "judge": ("Judge",),
+    "prompt": ("Judge",),
+    "scale": ("Judge",),
+    "name": ("Custom",),
+    "options": ("Custom",),
+}
+_NEEDS = {"Pattern": "pattern", "Judge": "judge", "Custom": "name"}
+
+
+class Scale(Settings):
+    """The judge rates each answer, and the metric `rating` puts min at 0 and max at 100."""
+
+    min: int = Field(ge=0, le=1000, description="The worst rating.")
+    max: int = Field(ge=1, le=1000, description="The best rating.")
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("max must be above min")
+        return self
+
+
+class Scorer(Settings):
+    """How an answer is read and graded. Without `type`, the fields change the benchmark's own scorer."""
+
+    type: ScorerType | None = Field(
+        None, description="Greedy and Probability grade log-likelihoods, Option both those and text."
+    )
+    ignore_case: bool | None = Field(
+        None, description="Exact, Pattern and Contains: whether letter case is ignored."
+    )
+    pattern: str | None = Field(
+        None,
+        min_length=1,
+        max_length=4096,
+        description="A regular expression. The first group of its last match is graded, and not the reply.",
+    )
+    inputs: dict[Annotated[str, Field(max_length=64)], Template] | None = Field(
+        None, max_length=32, description="IFEval, Code and Custom: a template for each value that they need."
+    )
+    allow_execution: bool | None = Field(None, description="Code: must be true, as it runs a model's code.")
+    timeout_seconds: float | None = Field(
+        None, gt=0, le=3600, description="Code: the time for one program. Default: 10."
+    )
+    memory_mib: int | None = Field(
+        None,
+        alias="memoryMiB",
+        ge=64,
+        le=2**20,
+        description="Code: the memory for one program. Default: 1024.",
+    )
+    judge: Name | None = Field(None, description="Judge: the name of one of `spec.judges`.")
+    prompt: Template | None = Field(
+        None,
+        description="Judge: a template for its question, over the row and `prompt`, `output` and `gold`.",
+    )
+    scale: Scale | None = None
+    name: Name | None = Field(None, description="Custom: the scorer's name among the entry points.")
+    options: Native | None = Field(None, description="Custom: its own settings.")
+
+    @model_validator(mode="after")
+    def _options_suit_the_type(self) -> Self:
+        if self.pattern is not None:
+            try:
+                re.compile(self.pattern)
+            except (re.error, RecursionError, OverflowError) as error:
+                raise ValueError(f"pattern is not a regular expression ({error}); correct it") from None
+        if self.type is None:
+            return self
+        given = self.dump()
+        for field, types in _BELONGS_TO.items():
+            if field in given and self.type not in types:
+                raise ValueError(f"{field} belongs to the {' or '.join(types)} scorer; remove it")
+        return self
+
+    def require_whole(self) -> None:
+        """Raises ValueError. A benchmark may still supply what a manifest's scorer lacks."""
+        if self.type is None:
+            raise ValueError("scorer.type is required; name a scorer, such as Exact or Number")
+        if (field := _NEEDS.get(self.type)) and field not in self.dump():
+            raise ValueError(f"the {self.type} scorer needs scorer.{field}; set it")

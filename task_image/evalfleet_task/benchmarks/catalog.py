@@ -1,0 +1,84 @@
+"""The benchmarks that are installed. Another package names a folder of files in `evalfleet.benchmarks`."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache
+from importlib import resources
+from importlib.metadata import entry_points
+from importlib.resources.abc import Traversable
+
+import yaml
+from pydantic import Field
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.schema import Native, Settings
+from evalfleet_api.validation import parse
+
+ENTRY_POINTS = "evalfleet.benchmarks"
+
+_ENDING = ".yaml"
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Benchmark(Settings):
+    """A file `<name>.yaml`."""
+
+    title: str
+    protocol: str
+    licence: str
+    # How it departs from the protocol of published scores.
+    differs: str | None = None
+    also_called: list[str] = Field([])
+    # The fields of a manifest's dataset.
+    dataset: Native
+    # Laid over those for method Generate, in a benchmark that ranks choices. A null removes a field.
+    generative: Native | None = None
+
+
+def find(name: str) -> Benchmark:
+    files = _files()
+    if name in files:
+        return _read(files[name])
+    known = installed()
+    if found := next((item for item in known.values() if name in item.also_called), None):
+        return found
+    close = get_close_matches(name.lower(), known, n=2)
+    hint = f"did you mean {' or '.join(close)}?" if close else "`evalfleet benchmarks` lists them"
+    raise InvalidInputError(f"benchmark: there is none named {name}; {hint}")
+
+
+def installed() -> dict[str, Benchmark]:
+    return {name: _read(file) for name, file in sorted(_files().items())}
+
+
+@cache
+def _files() -> dict[str, Traversable]:
+    files: dict[str, Traversable] = {}
+    for folder in _folders():
+        for file in folder.iterdir():
+            name = file.name.removesuffix(_ENDING)
+            # A name must mean one protocol, whatever the order in which packages are found.
+            if name != file.name and files.setdefault(name, file) is not file:
+                raise InvalidInputError(
+                    f"both {files[name]} and {file} define the benchmark {name}; rename one"
+                )
+    return files
+
+
+def _folders() -> Iterator[Traversable]:
+    yield resources.files(__package__) / "builtin"
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            folder = resources.files(entry.module)
+        except (ImportError, TypeError) as error:
+            raise InvalidInputError(
+                f"the entry point {entry.name} of {ENTRY_POINTS} must name a package: {error}"
+            ) from None
+        yield folder
+
+
+def _read(file: Traversable) -> Benchmark:
+    try:
+        return parse(Benchmark, yaml.load(file.read_text(encoding="utf-8"), _LOADER))
+    except (InvalidInputError, yaml.YAMLError, UnicodeError) as error:
+        raise InvalidInputError(f"{file}: {error}") from None

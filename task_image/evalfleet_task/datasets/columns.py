@@ -1,0 +1,113 @@
+"""The templates that a file with the usual column names does not need."""
+
+import json
+import re
+from collections.abc import Sequence
+from string import ascii_lowercase
+from typing import Any
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.text import listing, quote
+from evalfleet_task.datasets.rows import CellError, Row, as_text, fold, refusal
+
+LETTER_COLUMNS = "letter_columns"
+
+# The first of each is taken whatever else there is. Of the others there must be just one.
+_QUESTION = ("question", "prompt", "problem", "query", "input", "q", "问题", "题目")
+_ANSWER = ("answer", "target", "label", "gold", "reference", "correct answer", "correct_answer", "答案")
+_CHOICES = ("choices", "options", "选项")
+# A prompt without them would ask something else.
+_CONTEXT = ("context", "passage", "article", "instruction", "system", "hint", *_QUESTION)
+_OPTION = re.compile(r"(?:(?:option|choice|选项)[ _]?)?([a-z])")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+
+# What tells the header from a title above it.
+USUAL_NAMES = frozenset({*_QUESTION, *_ANSWER, *_CHOICES, "a", "b", "c", "d"})
+
+_ASK_FOR_A_LETTER = "\n{{ lettered }}\nAnswer with the letter of the right choice.\nAnswer:"
+
+
+def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool) -> dict[str, Any]:
+    """What the dataset lacks of a prompt, choices, an answer and a scorer, by their names in a manifest."""
+    first = rows[0]
+    fields: dict[str, Any] = {}
+    has_letters = {"a", "b"} <= _option_columns(first).keys()
+    answer = None
+    if dataset.answer is None:
+        answer = _column(first, _ANSWER if has_letters else (*_ANSWER, "a"), "answer", required=needs_answer)
+        fields |= {"answer": _printed(answer)} if answer else {}
+    if dataset.has_question:
+        return fields
+
+    question = _column(first, _QUESTION, "prompt", required=True)
+    assert question is not None
+    if unasked := [name for name in first if fold(name) in _CONTEXT and name != question]:
+        problem = f"the column {quote(unasked[0])} may belong in the question"
+        raise refusal(first.origin, "prompt", f"{problem}; write a template with the columns to show")
+    scorer = dataset.scorer and dataset.scorer.type
+    if not dataset.has_choices and has_letters:
+        fields["choicesFrom"] = LETTER_COLUMNS
+    elif not dataset.has_choices and (listed := _column(first, _CHOICES, "choicesFrom", required=False)):
+        fields["choicesFrom"] = _cell(listed)
+    has_choices = dataset.has_choices or "choicesFrom" in fields
+    if dataset.ranks_choices:
+        return fields | {"prompt": f"Question: {_printed(question)}\nAnswer:"}
+    if scorer is None and not has_choices and answer and all(_is_number(row, answer) for row in rows):
+        fields["scorer"] = (dataset.scorer.dump() if dataset.scorer else {}) | {"type": "Number"}
+    return fields | {"prompt": _printed(question) + (_ASK_FOR_A_LETTER if has_choices else "")}
+
+
+def letter_columns(row: Row) -> list[Any]:
+    """The cells under A, B, C and so on, up to the last that is filled."""
+    columns = _option_columns(row)
+    letters = ascii_lowercase[
+        : next((n for n, letter in enumerate(ascii_lowercase) if letter not in columns), 26)
+    ]
+    # Q, N or X may well be something else, but D beside A and B means that C is missing.
+    if strays := sorted(columns.keys() & set(ascii_lowercase[len(letters) : len(letters) + 3])):
+        missing = ascii_lowercase[len(letters)].upper()
+        raise refusal(
+            row.origin, "choices", f"there is a choice {strays[0].upper()}, but no {missing}; add it"
+        )
+    cells = [row[columns[letter]] for letter in letters]
+    while cells and is_blank(cells[-1]):
+        cells.pop()
+    return cells
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _option_columns(row: Row) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for name in row:
+        if (found := _OPTION.fullmatch(fold(name))) and columns.setdefault(found[1], name) != name:
+            problem = f"both {quote(columns[found[1]])} and {quote(name)} could be choice {found[1].upper()}"
+            raise refusal(row.origin, "choices", f"{problem}; rename one, or set choices")
+    return columns
+
+
+def _column(row: Row, names: Sequence[str], field: str, *, required: bool) -> str | None:
+    found = [name for name in row if fold(name) == names[0]] or [name for name in row if fold(name) in names]
+    if len(found) > 1:
+        raise refusal(row.origin, field, f"it could be any of the columns {listing(found)}; set {field}")
+    if required and not found:
+        problem = f"no column is named {names[0]}, only {listing(row)}"
+        raise refusal(row.origin, field, f'{problem}; rename one, or write {field}: "{{{{ its_name }}}}"')
+    return found[0] if found else None
+
+
+def _is_number(row: Row, name: str) -> bool:
+    try:
+        return bool(_PLAIN_NUMBER.fullmatch(as_text(row.get(row.column(name) or name)).strip()))
+    except CellError:
+        return False
+
+
+def _cell(name: str) -> str:
+    return f"row[{json.dumps(name, ensure_ascii=False)}]"
+
+
+def _printed(name: str) -> str:
+    return f"{{{{ {_cell(name)} }}}}"

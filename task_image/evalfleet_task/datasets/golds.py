@@ -1,0 +1,46 @@
+"""A row's right answer, in the form that its scorer compares with."""
+
+import re
+from collections.abc import Sequence
+
+from evalfleet_api.text import quote
+from evalfleet_task.datasets import labels
+from evalfleet_task.datasets.filling import Filled
+from evalfleet_task.datasets.labels import Form
+from evalfleet_task.datasets.rows import refusal
+from evalfleet_task.scorers import Reference, UnusableRowError
+from evalfleet_task.scorers.base import BaseScorer
+from evalfleet_task.scorers.letters import LETTERS
+
+_GROUPED_OR_DECIMAL = re.compile(r"[^\d.]*+[1-9]\d{0,2}\.\d{3}\D*+")
+_FLAGS = {"0": False, "false": False, "1": True, "true": True}
+
+
+def reference_of(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Reference:
+    gold, *others = _answers(row, scorer, forms) or [""]
+    try:
+        return scorer.prepare(Reference(gold, row.choices, others, row.inputs))
+    except UnusableRowError as error:
+        raise refusal(row.origin, error.field, error) from None
+
+
+def _answers(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Sequence[str]:
+    if row.label:
+        return [LETTERS[row.order.index(labels.right_choice(row.label, forms))]]
+    kind = scorer.settings.type
+    if kind == "Probability":
+        return _flagged_choices(row)
+    if kind in ("Number", "Math") and row.may_group_by_dots and _GROUPED_OR_DECIMAL.fullmatch(row.answers[0]):
+        problem = f"in a file with semicolons, the dot in {quote(row.answers[0])} may mark thousands"
+        remedy = "write thousands without a dot, or save the file with commas between the cells"
+        raise refusal(row.origin, "answer", f"{problem}; {remedy}")
+    # A continuation's white space is part of its tokens.
+    return row.answers if kind == "Greedy" else [answer.strip() for answer in row.answers]
+
+
+def _flagged_choices(row: Filled) -> list[str]:
+    flags = [_FLAGS.get(answer.strip().lower()) for answer in row.answers]
+    if len(flags) != len(row.choices) or None in flags or not any(flags):
+        problem = f"the Probability scorer needs a list of {len(row.choices)} flags, one for each choice"
+        raise refusal(row.origin, "answer", f"{problem}; write 1 for a right choice, and 0 for a wrong one")
+    return [letter for letter, flag in zip(LETTERS, flags, strict=False) if flag]

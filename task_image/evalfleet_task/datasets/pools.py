@@ -1,0 +1,179 @@
+"""Where a dataset's solved examples come from, and which of them each question gets."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evalfleet_api.datasets import MAX_SHOTS, Dataset, FewShot
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.text import quote
+from evalfleet_task.datasets import labels, shots, transcripts
+from evalfleet_task.datasets.example import Shot, around_blank
+from evalfleet_task.datasets.filling import Filled, Filler
+from evalfleet_task.datasets.formats import ENDINGS, read_all
+from evalfleet_task.datasets.labels import Form
+from evalfleet_task.datasets.places import Place, local_place
+from evalfleet_task.datasets.rows import refusal
+from evalfleet_task.datasets.sources import Source
+from evalfleet_task.datasets.templates import Template
+from evalfleet_task.scorers.base import BaseScorer
+from evalfleet_task.scorers.letters import LETTERS
+
+_OR_NONE = "name a file of examples in fewShot.path, or set fewShot.count to 0"
+
+
+@dataclass
+class Given:
+    """The examples of one subset's questions."""
+
+    shots: list[tuple[Shot, ...]]
+    # What a text file of examples says before the first.
+    instruction: str | None = None
+    # The questions that get fewer than were asked for.
+    short: int = 0
+
+
+@dataclass
+class _Pool:
+    name: str
+    shots: dict[bytes, Shot] = field(default_factory=dict)
+    # With those that repeat another.
+    read: int = 0
+    instruction: str | None = None
+
+
+@dataclass(frozen=True)
+class Pools:
+    dataset: Dataset
+    scorer: BaseScorer
+    place: Place
+    root: Path
+    seed: int
+    forms: tuple[Form, ...]
+
+    def give(self, questions: Sequence[Filled]) -> Given:
+        """The questions are of one subset."""
+        few_shot = self.dataset.few_shot
+        if few_shot is None or few_shot.count == 0:
+            return Given([()] * len(questions))
+        keys = [shots.question_key(question.prompt) for question in questions]
+        pool = self._pool(few_shot, questions, keys)
+        wanted = few_shot.count or len(pool.shots)
+        if wanted > MAX_SHOTS:
+            raise refusal(
+                pool.name, "fewShot.count", f"there are more than {MAX_SHOTS:,} examples; set a count"
+            )
+        short = 0
+        for question, key in zip(questions, keys, strict=True):
+            available = len(pool.shots) - (key in pool.shots)
+            # Published splits share a few questions. Those get fewer examples, and never their own.
+            if max(available, 0 if self._is_own(few_shot) else pool.read) < max(wanted, 1):
+                problem = f"{pool.name} has {available} other question(s), too few for {wanted} example(s)"
+                remedy = "lower the count, or name a larger file in fewShot.path"
+                raise refusal(question.origin, "fewShot.count", f"{problem}; {remedy}")
+            short += available < wanted
+        if few_shot.pick == "Random":
+            return Given(
+                list(map(shots.random_shots(pool.shots, wanted, self.seed), keys)), pool.instruction, short
+            )
+        return Given(list(map(shots.first_shots(pool.shots, wanted), keys)), pool.instruction, short)
+
+    def _is_own(self, few_shot: FewShot) -> bool:
+        if few_shot.path is not None:
+            return few_shot.path == self.dataset.path and not self.place.has_splits
+        return few_shot.split in (None, self.dataset.scored_split)
+
+    def _sources(self, few_shot: FewShot, subset: str | None) -> list[Source]:
+        place, split = self.place, few_shot.split or self.dataset.scored_split
+        if few_shot.path is not None:
+            source, split = (
+                Source(few_shot.path, self.root, "fewShot.path", self.dataset.encoding),
+                few_shot.split or "train",
+            )
+            place = local_place(source, None, split, (*ENDINGS, transcripts.ENDING))
+        elif not (place.has_splits or self._is_own(few_shot)):
+            raise InvalidInputError(
+                f"fewShot: a single file has no split {quote(split)}; name a folder, {_OR_NONE}"
+            )
+        try:
+            return place.sources(subset if place.subsets(split) else None, split)
+        except InvalidInputError as error:
+            if few_shot.path is not None:
+                raise
+            raise InvalidInputError(f"fewShot.split: {error}, {_OR_NONE}") from None
+
+    def _pool(self, few_shot: FewShot, questions: Sequence[Filled], keys: Sequence[bytes]) -> _Pool:
+        subset = questions[0].subset
+        sources = self._sources(few_shot, subset)
+        pool = _Pool(sources[0].name)
+        if sources[0].name.lower().endswith(transcripts.ENDING):
+            pool.instruction, solved = transcripts.read(sources[0])
+            pool.shots, pool.read = {shots.question_key(shot.prompt): shot for shot in solved}, len(solved)
+            return pool
+        as_asked = (
+            few_shot.answer is None and few_shot.where is None and not any(row.history for row in questions)
+        )
+        if few_shot.path is None and self._is_own(few_shot) and self.dataset.limit is None and as_asked:
+            # The questions are the whole file, filled in as the examples would be.
+            chosen = _first_of_each(zip(keys, questions, strict=True), few_shot, set(keys), pool)
+        else:
+            with closing(self._filled(sources, few_shot, subset)) as rows:
+                keyed = ((shots.question_key(row.prompt), row) for row in rows)
+                chosen = _first_of_each(keyed, few_shot, set(keys), pool)
+        pool.shots = self._solved(chosen)
+        return pool
+
+    def _filled(
+        self, sources: Sequence[Source], few_shot: FewShot, subset: str | None
+    ) -> Generator[Filled, None, None]:
+        filler = Filler(self.dataset, self.scorer, sources[0].name, self.seed, as_shots=True)
+        where = few_shot.where and Template.of_expression(few_shot.where, "fewShot.where", sources[0].name)
+        with closing(read_all(sources, filler.names)) as rows:
+            for row in rows:
+                if filler.subset_of(row) in (None, subset) and (not where or where.evaluate(row, {})):
+                    yield filler.fill(row, subset)
+
+    def _solved(self, rows: dict[bytes, Filled]) -> dict[bytes, Shot]:
+        dataset, forms = self.dataset, self.forms
+        found = [row.label for row in rows.values() if row.label]
+        # A few examples say little about their form, so the dataset's holds wherever it fits them.
+        if (
+            found
+            and not dataset.answer_is
+            and (len(forms) > 1 or forms[0] not in labels.fitting_forms(found))
+        ):
+            forms = labels.decide_forms(found)
+
+        def solved(row: Filled) -> Shot:
+            if row.label is None:
+                if not row.answers or (
+                    dataset.effective_scorer.type == "Probability"
+                    and not (dataset.few_shot and dataset.few_shot.answer)
+                ):
+                    raise refusal(
+                        row.origin, "fewShot.answer", "an example needs an answer; write a template for it"
+                    )
+                return Shot(row.prompt, row.answers[0])
+            index = row.order.index(labels.right_choice(row.label, forms))
+            if dataset.blank is not None:
+                return Shot(*around_blank(row.prompt, dataset.blank, row.choices[index]))
+            return Shot(row.prompt, row.choices[index] if dataset.ranks_choices else LETTERS[index])
+
+        return {key: solved(row) for key, row in rows.items()}
+
+
+def _first_of_each(
+    rows: Iterable[tuple[bytes, Filled]], few_shot: FewShot, asked: set[bytes], pool: _Pool
+) -> dict[bytes, Filled]:
+    """The rows that may serve as examples, one for each question."""
+    chosen: dict[bytes, Filled] = {}
+    wanted = few_shot.count or MAX_SHOTS + 1
+    for key, row in rows:
+        chosen.setdefault(key, row)
+        pool.read += 1
+        # One more is needed only to stand in for a question that is itself among the first.
+        is_enough = len(chosen) > wanted or (len(chosen) == wanted and asked.isdisjoint(chosen))
+        if is_enough and few_shot.pick != "Random":
+            break
+    return chosen

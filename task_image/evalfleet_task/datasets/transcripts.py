@@ -1,0 +1,40 @@
+"""Solved examples as papers publish them: plain text, in turns that start with `Q:` and `A:`."""
+
+import re
+from contextlib import closing
+
+from evalfleet_task.datasets.example import Shot
+from evalfleet_task.datasets.rows import MAX_ROW_LENGTH
+from evalfleet_task.datasets.sources import TOO_LONG, Source
+
+ENDING = ".txt"
+
+_QUESTION = re.compile(r"^(?=Q: )", re.MULTILINE)
+_ANSWER = re.compile(r"^A: ", re.MULTILINE)
+# Above it stands a notice that is no part of the prompt.
+_RULE = re.compile(r"^-{3,}$", re.MULTILINE)
+
+
+def read(source: Source) -> tuple[str | None, list[Shot]]:
+    """The instruction before the first question, and the examples."""
+    source.require_file()
+    lines, length = [], 0
+    with closing(source.lines()) as file:
+        for number, line in enumerate(file, 1):
+            source.check(line, number)
+            if (length := length + len(line)) > MAX_ROW_LENGTH:
+                raise source.refusal(f"{TOO_LONG}; keep only the examples in this file", number)
+            lines.append(line.rstrip("\r\n"))
+    head, *blocks = _QUESTION.split("\n".join(lines))
+    if not blocks:
+        raise source.refusal("there is no example; start each with a line 'Q: ...', and go on with 'A: ...'")
+    shots, line_number = [], head.count("\n") + 1
+    for block in blocks:
+        question, *answer = _ANSWER.split(block, maxsplit=1)
+        if not answer:
+            raise source.refusal(
+                "this question has no answer; add a line that starts with 'A: '", line_number
+            )
+        shots.append(Shot(f"{question}A:", answer[0].rstrip()))
+        line_number += block.count("\n")
+    return _RULE.split(head)[-1].strip() or None, shots

@@ -1,0 +1,124 @@
+"""From a row and its replies to a line of `results/<model>/<dataset>.jsonl`."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.errors import PermanentError
+from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, prompt_text
+from evalfleet_task.results import why_unanswered
+from evalfleet_task.scorers import Grade, TextScorer, patterns
+from evalfleet_task.scorers.kinds import scorer_of
+from evalfleet_task.scorers.ranking import LikelihoodScorer
+from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
+from evalfleet_task.tally import line_metrics
+
+ResultLine = dict[str, Any]
+
+# So that one slow program does not leave the other workers idle.
+_ROWS_AHEAD = 256
+
+
+class Grader:
+    def __init__(
+        self,
+        dataset: Dataset,
+        pair: PlannedPair,
+        answers: Mapping[str, Answer],
+        failures: Mapping[str, Failure],
+    ) -> None:
+        self._scorer = scorer_of(dataset)
+        self._scorer.require_ready()
+        self._metrics = line_metrics(pair.metrics)
+        self._answers = answers
+        self._failures = failures
+
+    def lines(self, rows: Iterable[PlannedRow]) -> Iterator[ResultLine]:
+        workers = self._scorer.workers if isinstance(self._scorer, TextScorer) else 1
+        if workers == 1:
+            yield from map(self._line, rows)
+            return
+        pool = ThreadPoolExecutor(workers)
+        try:
+            begun: deque[Future[ResultLine]] = deque()
+            for row in rows:
+                begun.append(pool.submit(self._line, row))
+                while begun and (len(begun) > _ROWS_AHEAD or begun[0].done()):
+                    yield begun.popleft().result()
+            while begun:
+                yield begun.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _line(self, row: PlannedRow) -> ResultLine:
+        line: ResultLine = {"index": row.index, "id": row.id, "subset": row.subset, "repeat": row.repeat}
+        line["prompt"] = prompt_text(row.prompt)
+        where_they_apply = {
+            "messages": not isinstance(row.prompt, str) and row.prompt,
+            "choices": row.choices,
+            "droppedShots": row.dropped_shots,
+            "alsoRight": row.also_right,
+            "weights": self._scorer.weights(row.reference),
+        }
+        line |= {name: value for name, value in where_they_apply.items() if value}
+        if refusal := why_unanswered(row, self._answers, self._failures):
+            reply = "logLikelihoods" if isinstance(self._scorer, LikelihoodScorer) else "output"
+            return line | {reply: None, "finishReason": None, "usage": None} | self._ungraded(row, refusal)
+        replies = [self._answers[key] for key in row.keys]
+        if isinstance(self._scorer, LikelihoodScorer):
+            return line | self._rank(self._scorer, row, replies)
+        assert isinstance(replies[0], Generated)
+        return line | reply_fields(replies[0]) | self._read(row, replies[0])
+
+    def _read(self, row: PlannedRow, reply: Generated) -> ResultLine:
+        scorer = self._scorer
+        assert isinstance(scorer, TextScorer)
+        text = patterns.extract(scorer.settings, reply.text)
+        grade = scorer.unparsed() if text is None else scorer.grade(text, row.reference)
+        return self._graded(row, grade, cut_off=reply.finish_reason == "length")
+
+    def _rank(self, scorer: LikelihoodScorer, row: PlannedRow, replies: Sequence[Answer]) -> ResultLine:
+        scored = [reply for reply in replies if isinstance(reply, Likelihood)]
+        return {
+            "logLikelihoods": [reply.log_likelihood for reply in scored],
+            "greedy": [reply.greedy for reply in scored],
+            "finishReason": None,
+            "usage": {
+                "promptTokens": scored[0].prompt_tokens,
+                "outputTokens": sum(reply.output_tokens for reply in scored),
+            },
+        } | self._graded(row, scorer.grade(scored, row.reference, self._metrics[0]), cut_off=False)
+
+    def _graded(self, row: PlannedRow, grade: Grade, *, cut_off: bool) -> ResultLine:
+        scores = {metric: self._checked(row, grade, metric) for metric in self._metrics}
+        if grade.extracted is None:
+            outcome = "truncated" if cut_off else "unparsed"
+        elif self._scorer.is_graded:
+            outcome = "scored"
+        else:
+            outcome = "correct" if scores[self._metrics[0]] == 1 else "wrong"
+        line = {"extracted": grade.extracted, "gold": row.gold, "outcome": outcome, "scores": scores}
+        return line | ({"details": dict(grade.details)} if grade.details else {})
+
+    def _checked(self, row: PlannedRow, grade: Grade, metric: str) -> float:
+        """Another package's scorer may give percentages, or nothing."""
+        value = 0 if grade.extracted is None else grade.scores.get(metric)
+        if not isinstance(value, int | float) or not 0 <= value <= 1:
+            scorer = type(self._scorer).__name__
+            raise PermanentError(
+                f"{scorer} gave {metric} {value!r} on row {row.index}; it must be from 0 to 1"
+            )
+        return int(value) if value in (0, 1) else value
+
+    def _ungraded(self, row: PlannedRow, refusal: Refusal) -> ResultLine:
+        kind, words = refusal
+        scores = dict.fromkeys(self._metrics, 0 if kind == "rejected" else None)
+        return {"extracted": None, "gold": row.gold, "outcome": kind, "scores": scores, "error": words}
+
+
+def reply_fields(reply: Generated) -> ResultLine:
+    usage = {"promptTokens": reply.prompt_tokens, "outputTokens": reply.output_tokens}
+    fields: ResultLine = {"output": reply.text, "finishReason": reply.finish_reason, "usage": usage}
+    return fields if reply.reasoning is None else fields | {"reasoning": reply.reasoning}

@@ -1,0 +1,82 @@
+"""What a scorer is. Another package adds one by naming a subclass in the entry points `evalfleet.scorers`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from evalfleet_api.scorers import Scorer
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """What a row's reply is graded against."""
+
+    # The right answer: a choice's letter under Option. Empty where the scorer needs none.
+    gold: str
+    choices: Sequence[str] = ()
+    # Further right answers, where `answer` gave a list.
+    also_right: Sequence[str] = ()
+    # The row's values for `scorer.inputs`, as JSON would give them.
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return (self.gold, *self.also_right)
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    # None when no answer could be read.
+    extracted: str | None
+    # Each of the scorer's metrics, from 0 to 1.
+    scores: Mapping[str, float]
+    # For the row's line of results: why it got this grade.
+    details: Mapping[str, Any] | None = None
+
+
+class UnusableRowError(Exception):
+    """No reply to this row could be graded. The message gives the cause and the remedy."""
+
+    def __init__(self, problem: str, field: str = "answer") -> None:
+        super().__init__(problem)
+        self.field = field
+
+
+class BaseScorer:
+    """The planning and the tally need this much of any scorer."""
+
+    # The first is the primary one.
+    metrics: Sequence[str] = ("accuracy",)
+    # Whether the primary metric lies between 0 and 1, so that a row is `scored`, not `correct` or `wrong`.
+    is_graded = False
+    needs_answer = True
+    takes_several_answers = False
+    # A template for each of its inputs, which `scorer.inputs` may replace. None: it takes any.
+    inputs: ClassVar[Mapping[str, str] | None] = None
+
+    def __init__(self, settings: Scorer) -> None:
+        self.settings = settings
+
+    def require_ready(self) -> None:
+        """Raises InvalidInputError if it could not grade here. It is called before any model is asked."""
+
+    def prepare(self, reference: Reference) -> Reference:
+        """Checks a row before any model is asked, and gives what to store. Raises UnusableRowError."""
+        return reference
+
+    def weights(self, reference: Reference) -> Mapping[str, float]:
+        """For a metric that is no plain mean over rows: how much this row counts."""
+        return {}
+
+
+class TextScorer(BaseScorer, ABC):
+    # How many replies may be graded at once, each in a thread. With 1, it is the main thread.
+    workers = 1
+
+    @abstractmethod
+    def grade(self, output: str, reference: Reference) -> Grade:
+        """An exception fails the task. It must never stand for a wrong answer, or the reverse."""
+
+    def unparsed(self) -> Grade:
+        return Grade(None, dict.fromkeys(self.metrics, 0))

@@ -1,0 +1,31 @@
+"""The scorers that read a number or a letter out of prose."""
+
+from dataclasses import replace
+
+from evalfleet_api.text import quote
+from evalfleet_task.scorers import numbers, options
+from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
+
+
+class NumberScorer(TextScorer):
+    def prepare(self, reference: Reference) -> Reference:
+        number = numbers.read_gold(reference.gold)
+        if number is None:
+            problem = f"the Number scorer cannot read one number in {quote(reference.gold)}"
+            raise UnusableRowError(f"{problem}; write it like 1234.5, or choose another scorer")
+        return replace(reference, gold=str(number))
+
+    def grade(self, output: str, reference: Reference) -> Grade:
+        expected = numbers.read_gold(reference.gold)
+        if expected is None:
+            raise ValueError(f"the right answer {quote(reference.gold)} is not a number")
+        found = numbers.read_number(output)
+        return (
+            self.unparsed() if found is None else Grade(str(found), {"accuracy": int(found.equals(expected))})
+        )
+
+
+class OptionScorer(TextScorer):
+    def grade(self, output: str, reference: Reference) -> Grade:
+        letter = options.read_option(output, reference.choices)
+        return Grade(letter, {"accuracy": int(letter == reference.gold)})
