@@ -16,7 +16,7 @@ NOT_ANSWERED = "no answer is stored for this prompt and these settings"
 
 
 class Result(Record):
-    """`results/<model>/<dataset>.json`, which also has each metric as a number at its top level."""
+    """`results/<model>/<dataset>.json`, with each metric of the whole dataset as a top-level number."""
 
     format_version: Literal[1] = 1
     fingerprint: str
@@ -27,7 +27,7 @@ class Result(Record):
     warnings: list[str]
 
     def document(self) -> dict[str, Any]:
-        metrics = {score.metric: score.value for score in self.scores}
+        metrics = {score.metric: score.value for score in self.scores if score.subset is None}
         return metrics | self.dump() | {"scores": [score.document() for score in self.scores]}
 
 

@@ -98,6 +98,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_board_flags(board)
 
+    benchmarks = commands.add_parser(
+        "benchmarks", help="list the built-in benchmarks", description="List the built-in benchmarks."
+    )
+    benchmarks.add_argument("name", nargs="?", metavar="NAME", help="show this one in full")
+    benchmarks.add_argument(
+        "-o", "--output", choices=("table", "json"), default="table", help="default: table"
+    )
+
     operator = commands.add_parser(
         "operator", help="run EvalRuns on a cluster", description="Run the EvalRuns of a cluster as Jobs."
     )
