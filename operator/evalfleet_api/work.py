@@ -32,6 +32,7 @@ class Work(Record):
     plan: Name = Field(description="The plan's id.")
     work_dir: Line = Field(description="The folder of experiments.")
     experiment: Name = Field(description="The experiment's directory. For Plan it may be `latest`.")
+    judging: bool = Field(False, description="It is of the second round, in which judges grade the answers.")
     manifest: Native | None = Field(None, description="Plan: the run's spec.")
     new_experiment_for: Line | None = Field(
         None,
@@ -47,6 +48,10 @@ class Work(Record):
     peers: int = Field(1, ge=1, description="Infer: how many tasks at once share the model's concurrency.")
 
     @property
+    def is_first_plan(self) -> bool:
+        return self.stage == "Plan" and not self.judging
+
+    @property
     def datasets(self) -> list[str]:
         return list(dict.fromkeys(shard.dataset for shard in self.shards))
 
@@ -59,7 +64,7 @@ class Work(Record):
 
     @model_validator(mode="after")
     def _has_what_its_stage_needs(self) -> Self:
-        if self.stage == "Plan" and self.manifest is None:
+        if self.is_first_plan and self.manifest is None:
             raise ValueError("a Plan task needs manifest, the spec of a run")
         if self.stage in ("Infer", "Eval") and not (
             (self.model or (self.stage == "Eval" and self.watched)) and self.shards
@@ -78,6 +83,8 @@ class Confinement(Record):
     api_keys: dict[str, list[str]] = {}
     # Whether a model may bring a command that starts its server.
     may_launch: bool = False
+    # Whether the Code scorer may run a model's programs and a dataset's tests.
+    may_run_code: bool = False
 
     def require(self, path: Path) -> None:
         real = Path(os.path.realpath(path))

@@ -48,3 +48,8 @@ def require_key_allowed(variable: str, base_url: str) -> None:
 def require_launch_allowed() -> None:
     if _limits is not None and not _limits.may_launch:
         raise InvalidInputError("the bridge does not run openAI.launch; its owner can set allowLaunch")
+
+
+def require_code_allowed() -> None:
+    if _limits is not None and not _limits.may_run_code:
+        raise InvalidInputError("the bridge does not run the Code scorer; its owner can set allowCode")

@@ -29,6 +29,7 @@ class BridgeConfig(Settings):
     directories: list[Line] = Field([])
     api_keys: dict[str, list[Line]] = Field({})
     allow_launch: bool = False
+    allow_code: bool = False
     state_dir: Line = ".evalfleet"
     max_jobs: int = Field(256, ge=1)
     lease_seconds: int = Field(40, ge=3, le=3600)
@@ -56,6 +57,7 @@ class BridgeConfig(Settings):
             hidden=[os.path.realpath(path) for path in own],
             api_keys=self.api_keys,
             may_launch=self.allow_launch,
+            may_run_code=self.allow_code,
         )
 
     @model_validator(mode="after")
