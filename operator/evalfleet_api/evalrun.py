@@ -1,12 +1,14 @@
 """The EvalRun resource: what a user asks for, and how far it has come."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from evalfleet_api import GROUP
 from evalfleet_api.datasets import Dataset
+from evalfleet_api.gates import MAX_GATES, Gate, GateResult, check_gates
+from evalfleet_api.groups import MAX_GROUPS, SummaryGroup, check_groups
 from evalfleet_api.meta import Conditions, Metadata
 from evalfleet_api.models import Model
 from evalfleet_api.schema import (
@@ -14,8 +16,8 @@ from evalfleet_api.schema import (
     MAX_MODELS,
     MAX_PAIRS,
     MAX_SPEC_BYTES,
+    ExperimentName,
     Line,
-    Name,
     Record,
     Settings,
     require_distinct,
@@ -43,19 +45,6 @@ _MAY_BE_BRIDGED = (
     "(has(self.eval) && has(self.eval.runner) && has(self.eval.runner.bridge))"
 )
 NEEDS_A_CLAIM = "on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files"
-
-
-def _experiment_as_typed(value: object) -> object:
-    """Unquoted, 20260903_120000 is a number to YAML, and arrives without its underscore."""
-    if not isinstance(value, int) or isinstance(value, bool):
-        return value
-    digits = str(value)
-    return f"{digits[:8]}_{digits[8:]}" if len(digits) == 14 else digits
-
-
-ExperimentName = Annotated[
-    Name, BeforeValidator(_experiment_as_typed), WithJsonSchema({"x-kubernetes-int-or-string": True})
-]
 
 
 class Storage(Settings):
@@ -122,6 +111,14 @@ class EvalRunSpec(Settings):
         False, description="Stops the run's tasks and frees its GPUs. Set it back, and the run goes on."
     )
     seed: int = Field(0, ge=0, lt=2**53, description="Sampling and random examples derive from it.")
+    summary_groups: list[SummaryGroup] | None = Field(
+        None,
+        max_length=MAX_GROUPS,
+        description="Means of scores, which the summary shows after the datasets.",
+    )
+    gates: list[Gate] | None = Field(
+        None, max_length=MAX_GATES, description="What the scores must reach for the condition GatesPassed."
+    )
 
     @property
     def infer_runner(self) -> Runner:
@@ -153,6 +150,17 @@ class EvalRunSpec(Settings):
     @property
     def models_and_judges(self) -> list[Model]:
         return [*self.models, *(self.judges or ())]
+
+    @property
+    def judges_at_work(self) -> list[Model]:
+        named = {dataset.judge for dataset in self.datasets}
+        return [judge for judge in self.judges or () if judge.name in named]
+
+    @property
+    def models_to_ask(self) -> list[Model]:
+        """A judge's replies are part of grading."""
+        models = self.models if self.mode in ("All", "Infer") else []
+        return [*models, *(self.judges_at_work if self.mode in ("All", "Eval") else [])]
 
     def model(self, name: str) -> Model:
         return next(model for model in self.models_and_judges if model.name == name)
@@ -197,6 +205,14 @@ class EvalRunSpec(Settings):
                 raise ValueError(
                     f"dataset {dataset.name} names the judge {dataset.judge}, which judges lacks; {remedy}"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _groups_and_gates_name_what_exists(self) -> Self:
+        datasets, groups = [dataset.name for dataset in self.datasets], self.summary_groups or []
+        check_groups(groups, datasets)
+        models = [model.name for model in self.models]
+        check_gates(self.gates or [], models, datasets, [group.name for group in groups])
         return self
 
 
@@ -245,8 +261,9 @@ class EvalRunStatus(Record):
     requests: RequestCounts | None = None
     tasks: TaskCounts | None = None
     scores: list[Score] = Field(
-        [], description=f"The first {MAX_STATUS_SCORES} scores. The summary file has them all."
+        [], description=f"Up to {MAX_STATUS_SCORES} scores, with subsets last. The summary file has them all."
     )
+    gates: list[GateResult] = Field([], description="The verdict of each gate on each of its models.")
     summary: str | None = Field(None, description="The summary file, from the experiment's directory.")
     warnings: list[str] = Field([], description="What makes a score doubtful.")
     start_time: datetime | None = Field(None, description="When the current launch began.")

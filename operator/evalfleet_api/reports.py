@@ -41,6 +41,8 @@ class PairReport(Record):
     model: Name
     dataset: Name
     ranks_choices: bool = False
+    # Its answers are graded only after a second round, in which this model is asked about them.
+    judge: Name | None = None
     # The model could not be pinned. There is nothing to ask or grade, and an earlier result stays as it is.
     refused: bool = False
     rows: int = Field(ge=0)
@@ -74,7 +76,9 @@ class SummaryReport(Record):
     format_version: Literal[1] = 1
     # None in mode Infer, which has no scores to write.
     file: str | None
+    # A large run's is abridged to what its status needs.
     summary: Summary
+    scores_left_out: int = Field(0, ge=0)
 
 
 class PackedReport(Record):

@@ -7,13 +7,16 @@ from typing import Any
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
+from evalfleet_api.text import quote
 from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, prompt_text
 from evalfleet_task.results import why_unanswered
 from evalfleet_task.scorers import Grade, TextScorer, patterns
+from evalfleet_task.scorers.judge import JudgeScorer
 from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.scorers.ranking import LikelihoodScorer
 from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
 from evalfleet_task.tally import line_metrics
+from evalfleet_task.verdicts import Verdicts
 
 ResultLine = dict[str, Any]
 
@@ -28,12 +31,18 @@ class Grader:
         pair: PlannedPair,
         answers: Mapping[str, Answer],
         failures: Mapping[str, Failure],
+        verdicts: Verdicts | None = None,
     ) -> None:
         self._scorer = scorer_of(dataset)
         self._scorer.require_ready()
         self._metrics = line_metrics(pair.metrics)
         self._answers = answers
         self._failures = failures
+        self._verdicts = verdicts
+        self._model = pair.model
+
+    def warnings(self) -> list[str]:
+        return self._scorer.warnings()
 
     def lines(self, rows: Iterable[PlannedRow]) -> Iterator[ResultLine]:
         workers = self._scorer.workers if isinstance(self._scorer, TextScorer) else 1
@@ -70,14 +79,35 @@ class Grader:
         if isinstance(self._scorer, LikelihoodScorer):
             return line | self._rank(self._scorer, row, replies)
         assert isinstance(replies[0], Generated)
-        return line | reply_fields(replies[0]) | self._read(row, replies[0])
+        return line | _reply_fields(replies[0]) | self._read(row, replies[0])
 
     def _read(self, row: PlannedRow, reply: Generated) -> ResultLine:
         scorer = self._scorer
+        if self._verdicts is not None:
+            return self._judge(self._verdicts, row, reply)
         assert isinstance(scorer, TextScorer)
         text = patterns.extract(scorer.settings, reply.text)
         grade = scorer.unparsed() if text is None else scorer.grade(text, row.reference)
         return self._graded(row, grade, cut_off=reply.finish_reason == "length")
+
+    def _judge(self, verdicts: Verdicts, row: PlannedRow, reply: Generated) -> ResultLine:
+        assert isinstance(self._scorer, JudgeScorer)
+        if not reply.text.strip():
+            return self._graded(row, Grade(None, {}), cut_off=reply.finish_reason == "length")
+        hearing = verdicts.on(self._model, row, reply)
+        judge: ResultLine = {
+            "model": verdicts.judge,
+            "prompt": hearing.prompt and prompt_text(hearing.prompt),
+        }
+        if isinstance(hearing.reply, Generated):
+            judge |= _reply_fields(hearing.reply)
+            if grade := self._scorer.grade(hearing.reply):
+                return self._graded(row, grade, cut_off=False) | {"judge": judge}
+            cut = " before maxTokens" if hearing.reply.finish_reason == "length" else ""
+            refusal: Refusal = ("error", f"it gave no verdict{cut}: {quote(hearing.reply.text)}")
+        else:
+            refusal = hearing.reply
+        return self._ungraded(row, (refusal[0], f"judge {verdicts.judge}: {refusal[1]}")) | {"judge": judge}
 
     def _rank(self, scorer: LikelihoodScorer, row: PlannedRow, replies: Sequence[Answer]) -> ResultLine:
         scored = [reply for reply in replies if isinstance(reply, Likelihood)]
@@ -118,7 +148,7 @@ class Grader:
         return {"extracted": None, "gold": row.gold, "outcome": kind, "scores": scores, "error": words}
 
 
-def reply_fields(reply: Generated) -> ResultLine:
+def _reply_fields(reply: Generated) -> ResultLine:
     usage = {"promptTokens": reply.prompt_tokens, "outputTokens": reply.output_tokens}
     fields: ResultLine = {"output": reply.text, "finishReason": reply.finish_reason, "usage": usage}
     return fields if reply.reasoning is None else fields | {"reasoning": reply.reasoning}

@@ -1,7 +1,10 @@
 """The four tasks, run one after another in this process."""
 
+from contextlib import suppress
+
+from evalfleet_api.errors import PermanentError
 from evalfleet_api.work import Shard, TaskFile
-from evalfleet_task.tasks import EvalTask, InferTask, PlanTask, SummarizeTask
+from evalfleet_task.tasks import EvalTask, InferTask, PlanJudgingTask, PlanTask, SummarizeTask
 from support.manifests import doubling, served
 from support.shared import read_jsonl
 
@@ -39,7 +42,19 @@ class Stages:
         shards = [Shard(dataset=dataset, start=start, end=end)]
         InferTask(self.file("Infer", model=model, shards=shards)).run()
 
+    def judge(self):
+        """The second round, up to its grading. Gives its report."""
+        report = PlanJudgingTask(self.file("Plan", judging=True)).run()
+        for pair in report.pairs:
+            if pair.pending_rows:
+                shards = [Shard(dataset=pair.dataset)]
+                with suppress(PermanentError):
+                    InferTask(self.file("Infer", model=pair.model, shards=shards, judging=True)).run()
+        return report
+
     def grade(self):
+        if any(pair.judge for pair in self.report.pairs):
+            self.judge()
         for pair in self.report.pairs:
             EvalTask(self.file("Eval", model=pair.model, shards=[Shard(dataset=pair.dataset)])).run()
 

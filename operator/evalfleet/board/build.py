@@ -40,13 +40,12 @@ class BoardMaker:
         status = run.status
         made = [task for task in tasks if _is_current(task, run)]
         schedule = self._schedule_of(run, made)
-        schedule = schedule and schedule.given(made)
+        with suppress(InvalidInputError):
+            schedule = schedule and schedule.given(made)
         # An Eval task is made only when its answers are there, and a suspended run has no open tasks.
         existing = {_work(task) for task in made}
         to_come = [task for task in schedule.tasks if _work(task) not in existing] if schedule else []
-        everything = sorted(
-            made + to_come, key=lambda task: (_STAGES.index(task.spec.stage), task.spec.position)
-        )
+        everything = sorted(made + to_come, key=_order)
         rows = _numbered([row for task in everything for row in rows_of(task, now)])
         if schedule is None and not status.finished:
             rows += _foreseen(run, rows)
@@ -62,16 +61,17 @@ class BoardMaker:
             notes=[*_notes(run, schedule, now), *filter(None, [stale])],
             directory=status.directory,
             seconds=round(max(0, (ended - began).total_seconds()), 1) if began else None,
-            seconds_left=seconds_left(everything, schedule.report.pairs) if schedule and not stale else None,
+            seconds_left=seconds_left(everything, schedule.asked) if schedule and not stale else None,
             gpus_in_use=sum(task.status.gpus for task in tasks if task.status.phase == "Running"),
             requests=status.requests,
             tasks=Counter(state_of(task.status) for task in everything),
             rows=rows,
             scores=status.scores,
+            gates=status.gates,
         )
 
     def _schedule_of(self, run: EvalRun, tasks: Sequence[EvalTask]) -> Schedule | None:
-        plans = (task for task in tasks if task.spec.stage == "Plan" and task.status.phase == "Succeeded")
+        plans = (task for task in tasks if task.spec.is_first_plan and task.status.phase == "Succeeded")
         plan = next(plans, None)
         if plan is None or run.spec is None or run.status.launch is None:
             return None
@@ -89,6 +89,11 @@ class BoardMaker:
 def _is_current(task: EvalTask, run: EvalRun) -> bool:
     owner, launch = task.metadata.controller, run.status.launch
     return bool(owner and launch and owner.uid == run.metadata.uid and task.spec.plan == launch.plan)
+
+
+def _order(task: EvalTask) -> tuple[bool, int, int]:
+    spec = task.spec
+    return spec.judging or spec.stage == "Summarize", _STAGES.index(spec.stage), spec.position
 
 
 def _work(task: EvalTask) -> tuple[str, int]:

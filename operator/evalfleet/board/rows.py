@@ -31,7 +31,8 @@ def rows_of(task: EvalTask, now: datetime) -> list[Row]:
     own = _standing(status) | {"process": status.process}
     if not spec.shards:
         log = status.state.log if status.state else None
-        return [Row(name=spec.stage, seconds=_task_seconds(status, now), log=log, **common, **own)]
+        name = f"{spec.stage} judging" if spec.judging else spec.stage
+        return [Row(name=name, seconds=_task_seconds(status, now), log=log, **common, **own)]
 
     states = {state.name: state for state in status.state.datasets} if status.state else {}
     in_hand = _in_hand(list(spec.pairs.values()), states, status)

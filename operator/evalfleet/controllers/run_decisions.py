@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from evalfleet.controllers import run_status
-from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet.controllers.schedule import Schedule, Scheduler, Site, report_of
 from evalfleet.controllers.task_decisions import RUN_REFUSED
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import NEEDS_A_CLAIM, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.hashing import digest
-from evalfleet_api.reports import PlanReport, Report, SummaryReport, unpack
+from evalfleet_api.reports import PlanReport, SummaryReport
 from evalfleet_api.text import count
 
 # A pod on a node that has gone silent never ends, and must not hold up the next plan for ever.
@@ -32,7 +32,7 @@ class RunStep:
 
 
 def schedule_from_report(scheduler: Scheduler, plan_task: EvalTask) -> Schedule:
-    report = _report_of(plan_task, PlanReport)
+    report = report_of(plan_task, PlanReport)
     expected = [
         (model.name, item.name) for model in scheduler.spec.models for item in scheduler.spec.datasets
     ]
@@ -114,7 +114,7 @@ def _advance(
     run = scheduler.run
     if refused := next((task for task in tasks.values() if task.status.reason == RUN_REFUSED), None):
         raise InvalidInputError(refused.status.message)
-    plan = next((task for task in tasks.values() if task.spec.stage == "Plan"), None)
+    plan = next((task for task in tasks.values() if task.spec.is_first_plan), None)
     if plan is None or not plan.status.finished:
         status = run_status.waiting_for(run, "Planning", plan, now)
         return RunStep(status, create=[] if plan else [scheduler.plan_task()])
@@ -132,7 +132,7 @@ def _advance(
         return RunStep(run_status.working(run, schedule, tasks, now, counts), create=_ready(schedule, tasks))
     if last.status.phase == "Failed":
         return RunStep(run_status.failed_by(run, last, now, **counts))
-    report = _report_of(last, SummaryReport)
+    report = report_of(last, SummaryReport)
     return RunStep(run_status.summarized(run, schedule, tasks, report, now, counts))
 
 
@@ -153,13 +153,22 @@ def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
     begun = any(
         task.spec.stage == "Infer" and (task.status.state or task.status.finished) for task in tasks.values()
     )
-    whole = [
-        wanted
-        for wanted in schedule.eval
-        if (begun if wanted.spec.watched else open_pairs.isdisjoint(wanted.spec.pairs))
+    judge_of = {(pair.model, pair.dataset): pair.judge for pair in schedule.report.pairs if pair.judge}
+
+    def has_its_inputs(wanted: EvalTask) -> bool:
+        spec = wanted.spec
+        if spec.stage == "Plan":
+            return open_pairs.isdisjoint(judge_of)
+        if spec.stage == "Eval" and spec.judging:
+            verdicts = ((judge_of[pair], pair[1]) for pair in spec.pairs)
+            return bool(schedule.judge_pairs) and open_pairs.isdisjoint(verdicts)
+        if spec.stage == "Eval":
+            return begun if spec.watched else open_pairs.isdisjoint(spec.pairs)
+        return spec.stage == "Infer" or all(ended(other) for other in schedule.tasks if other is not wanted)
+
+    return [
+        wanted for wanted in schedule.tasks if wanted.metadata.name not in tasks and has_its_inputs(wanted)
     ]
-    last = [schedule.summarize] if all(map(ended, schedule.infer + schedule.eval)) else []
-    return [wanted for wanted in (*schedule.infer, *whole, *last) if wanted.metadata.name not in tasks]
 
 
 def _open_datasets(wanted: EvalTask, task: EvalTask | None) -> set[str]:
@@ -241,16 +250,3 @@ def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
 def _may_still_run(task: EvalTask, now: datetime) -> bool:
     deleted = task.metadata.deletion_timestamp
     return not task.status.finished and (deleted is None or now - deleted < _CANCEL_PATIENCE)
-
-
-def _report_of(task: EvalTask, kind: type[Report]) -> Report:
-    state = task.status.state
-    try:
-        if state is None or state.report is None:
-            raise ValueError("there is none")
-        return unpack(state.report, kind)
-    except ValueError as error:
-        raise InvalidInputError(
-            f"the report of task {task.metadata.name} cannot be read; check that the task image and the "
-            f"operator are of the same release ({error})"
-        ) from None

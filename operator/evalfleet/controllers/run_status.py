@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from evalfleet.controllers.gate_status import gate_conditions
 from evalfleet.controllers.schedule import Schedule
 from evalfleet_api.evalrun import (
     MAX_STATUS_SCORES,
@@ -15,8 +16,10 @@ from evalfleet_api.evalrun import (
     TaskCounts,
 )
 from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.gates import MAX_GATES, gates_in_brief
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
 from evalfleet_api.reports import SummaryReport
+from evalfleet_api.summary import foremost
 from evalfleet_api.text import count, one_line, printable
 
 _MAX_WARNINGS = 50
@@ -39,7 +42,7 @@ def settle(run: EvalRun, now: datetime, **changes: Any) -> EvalRunStatus:
     return status.model_copy(
         update={
             "message": message,
-            "conditions": conditions,
+            "conditions": conditions + gate_conditions(run, status, now),
             "observed_generation": run.metadata.generation,
             "completion_time": ended,
         }
@@ -79,9 +82,9 @@ def working(
 
     phase = (
         "Inferring"
-        if under_way(schedule.infer)
+        if under_way([task for task in schedule.infer if not task.spec.judging])
         else "Evaluating"
-        if under_way(schedule.eval)
+        if under_way([*schedule.infer, *schedule.eval])
         else "Summarizing"
     )
     counted: TaskCounts = numbers["tasks"]
@@ -109,14 +112,18 @@ def summarized(
 ) -> EvalRunStatus:
     summary = report.summary
     changes = {
-        "scores": summary.scores[:MAX_STATUS_SCORES],
+        "scores": foremost(summary.scores, MAX_STATUS_SCORES),
+        "gates": summary.gates[:MAX_GATES],
         "summary": report.file and one_line(report.file, 200),
         "warnings": _warnings(summary.warnings),
         **numbers,
     }
     if summary.complete:
-        made = count(len(summary.scores), "score") if report.file else "every answer is"
+        made = (
+            count(len(summary.scores) + report.scores_left_out, "score") if report.file else "every answer is"
+        )
         message = f"{made} in {run.status.directory}"
+        message += f"; {gates_in_brief(summary.gates)}" if summary.gates else ""
         return settle(run, now, phase="Succeeded", reason="Succeeded", message=message, **changes)
     # Causes come first: the summary only knows that answers are missing.
     broken = sorted((task for task in tasks.values() if task.status.phase == "Failed"), key=_order)
@@ -130,8 +137,8 @@ def summarized(
 
 def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> dict[str, Any]:
     """The status fields that count requests and tasks."""
-    total = sum(pair.requests for pair in schedule.report.pairs)
-    reused = total - sum(pair.pending_requests for pair in schedule.report.pairs)
+    total = sum(pair.requests for pair in schedule.asked)
+    reused = total - sum(pair.pending_requests for pair in schedule.asked)
     states = (task.status.state for task in tasks.values() if task.spec.stage == "Infer")
     done = min(total, reused + sum(state.done for state in states if state))
     # A task that is made again has not counted its answers yet, but none is lost.

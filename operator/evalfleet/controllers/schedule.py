@@ -1,8 +1,9 @@
 """From a run's spec and its plan's report to the tasks that it needs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from evalfleet import names, partitioners
@@ -14,7 +15,7 @@ from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
 from evalfleet_api.meta import Metadata, OwnerReference
 from evalfleet_api.models import Model
 from evalfleet_api.pods import layer_pods, without_env_values
-from evalfleet_api.reports import PairReport, PlanReport
+from evalfleet_api.reports import PairReport, PlanReport, Report, unpack
 from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.schema import MAX_DATASETS
 from evalfleet_api.stages import (
@@ -50,13 +51,34 @@ class Schedule:
     summarize: EvalTask
     # With EvalWatch: the tasks that grade whatever a watcher leaves.
     in_reserve: Sequence[EvalTask] = ()
+    judging: "Judging | None" = None
+    # What the judges are asked, once that is planned.
+    judge_pairs: Sequence[PairReport] = ()
 
     @property
     def tasks(self) -> list[EvalTask]:
-        return [*self.infer, *self.eval, self.summarize]
+        return [*self.infer, *([self.judging.plan] if self.judging else []), *self.eval, self.summarize]
 
-    def given(self, tasks: Iterable[EvalTask]) -> "Schedule":
-        """With the tasks from the reserve that have turned out to be needed."""
+    @property
+    def asked(self) -> list[PairReport]:
+        return [*self.report.pairs, *self.judge_pairs]
+
+    def given(self, tasks: Collection[EvalTask]) -> "Schedule":
+        """With the tasks that have turned out to be needed. Raises InvalidInputError for a damaged report."""
+        return self._with_reserve(tasks)._with_judges(tasks)
+
+    def _with_judges(self, tasks: Iterable[EvalTask]) -> "Schedule":
+        plans = (task for task in tasks if task.spec.stage == "Plan" and task.spec.judging)
+        plan = next(plans, None) if self.judging else None
+        if self.judging is None or plan is None or not plan.status.finished:
+            return self
+        if plan.status.phase == "Failed":
+            # The other datasets still get their summary.
+            return replace(self, eval=[task for task in self.eval if not task.spec.judging])
+        pairs, infer = self.judging.inference(plan)
+        return replace(self, infer=[*self.infer, *infer], judge_pairs=pairs)
+
+    def _with_reserve(self, tasks: Iterable[EvalTask]) -> "Schedule":
         if not self.in_reserve:
             return self
         left: set[tuple[str, str]] = set()
@@ -67,6 +89,34 @@ class Schedule:
                 left |= {pair for pair, name in task.spec.pairs.items() if name not in graded}
         needed = [task for task in self.in_reserve if not left.isdisjoint(task.spec.pairs)]
         return replace(self, eval=[*self.eval, *needed], in_reserve=())
+
+
+class Judging:
+    """The second round. Its Plan task says what the judges are asked, and so which tasks ask them."""
+
+    def __init__(self, plan: EvalTask, cut: Callable[[PlanReport], list[EvalTask]]) -> None:
+        self.plan = plan
+        self._cut = cut
+        self._known: dict[str, tuple[list[PairReport], list[EvalTask]]] = {}
+
+    def inference(self, done: EvalTask) -> tuple[list[PairReport], list[EvalTask]]:
+        if done.metadata.uid not in self._known:
+            report = report_of(done, PlanReport)
+            self._known = {done.metadata.uid: (report.pairs, self._cut(report))}
+        return self._known[done.metadata.uid]
+
+
+def report_of(task: EvalTask, kind: type[Report]) -> Report:
+    state = task.status.state
+    try:
+        if state is None or state.report is None:
+            raise ValueError("there is none")
+        return unpack(state.report, kind)
+    except ValueError as error:
+        raise InvalidInputError(
+            f"the report of task {task.metadata.name} cannot be read; check that the task image and the "
+            f"operator are of the same release ({error})"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -89,24 +139,39 @@ class Scheduler:
         )
 
     def schedule(self, report: PlanReport) -> Schedule:
-        pairs: defaultdict[str, list[PairReport]] = defaultdict(list)
-        for pair in report.pairs:
-            pairs[pair.model].append(pair)
-        busy = [model for model in self.spec.models if any(pair.pending_rows for pair in pairs[model.name])]
-        infer: list[EvalTask] = []
+        experiment, pairs = report.experiment, _by_model(report)
+        infer = self._inference(report, self.spec.models, first=0)
         evals: list[EvalTask] = []
         for model in self.spec.models:
-            if model in busy and self.spec.mode in ("All", "Infer"):
-                infer += self._infer_tasks(model, pairs[model.name], busy, report.experiment, len(infer))
-            evals += self._eval_tasks(model, pairs[model.name], report.experiment, len(evals))
-            if len(infer) + len(evals) > MAX_TASKS:
-                raise InvalidInputError(
-                    f"a run takes at most {MAX_TASKS:,} tasks; have the partitioners cut fewer"
-                )
-        summarize = self._task("Summarize", experiment=report.experiment)
+            for judging in (False, True):
+                own = [pair for pair in pairs[model.name] if (pair.judge is not None) == judging]
+                evals += self._eval_tasks(model, own, experiment, len(evals), judging=judging)
+            _require_few_enough(len(infer) + len(evals))
+        schedule = Schedule(report, infer, evals, self._task("Summarize", experiment=experiment))
+        if judged := [task for task in evals if task.spec.judging]:
+            plan = self._task("Plan", experiment=experiment, judging=True, position=1)
+            cut = partial(self._inference, models=self.spec.judges_at_work, first=len(infer), judging=True)
+            schedule = replace(schedule, judging=Judging(plan, cut))
         if self.spec.watches and infer:
-            return Schedule(report, infer, self._watchers(evals, report.experiment), summarize, evals)
-        return Schedule(report, infer, evals, summarize)
+            plain = [task for task in evals if not task.spec.judging]
+            return replace(schedule, eval=[*self._watchers(plain, experiment), *judged], in_reserve=plain)
+        return schedule
+
+    def _inference(
+        self, report: PlanReport, models: Sequence[Model], first: int, *, judging: bool = False
+    ) -> list[EvalTask]:
+        pairs, asked = _by_model(report), {model.name for model in self.spec.models_to_ask}
+        busy = [
+            model
+            for model in models
+            if model.name in asked and any(pair.pending_rows for pair in pairs[model.name])
+        ]
+        tasks: list[EvalTask] = []
+        for model in busy:
+            common = {"experiment": report.experiment, "judging": judging}
+            tasks += self._infer_tasks(model, pairs[model.name], busy, first + len(tasks), common)
+            _require_few_enough(first + len(tasks))
+        return tasks
 
     def _watchers(self, evals: Sequence[EvalTask], experiment: str) -> list[EvalTask]:
         """One, unless there are more pairs than a state record holds."""
@@ -125,7 +190,12 @@ class Scheduler:
         ]
 
     def _infer_tasks(
-        self, model: Model, pairs: Sequence[PairReport], busy: Sequence[Model], experiment: str, first: int
+        self,
+        model: Model,
+        pairs: Sequence[PairReport],
+        busy: Sequence[Model],
+        first: int,
+        common: dict[str, Any],
     ) -> list[EvalTask]:
         chosen = self.spec.infer_partitioner
         cuts = partitioners.partition(
@@ -135,7 +205,7 @@ class Scheduler:
         if model.open_ai:
             peers = min(len(cuts), self.spec.infer_runner.workers, _most_sharers(model.open_ai, pairs))
         runner = self._runner("Infer", model, peers)
-        fields = {"experiment": experiment, "model": model.name, "gpus": model.gpus, "peers": peers}
+        fields = common | {"model": model.name, "gpus": model.gpus, "peers": peers}
         fields["computes"] = model.open_ai is None or model.open_ai.launch is not None
         fields["concurrent"] = model.open_ai is not None and not (
             self.spec.infer and self.spec.infer.task == "Infer"
@@ -146,7 +216,7 @@ class Scheduler:
         ]
 
     def _eval_tasks(
-        self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int
+        self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int, *, judging: bool
     ) -> list[EvalTask]:
         whole = [
             Shard(dataset=pair.dataset) for pair in pairs if not pair.refused and self._is_to_grade(pair)
@@ -159,6 +229,7 @@ class Scheduler:
                 runner=runner,
                 experiment=experiment,
                 model=model.name,
+                judging=judging,
                 shards=shards,
                 position=position,
             )
@@ -246,8 +317,9 @@ class Scheduler:
             controller=True,
             block_owner_deletion=True,
         )
+        subject = spec.model or ("judging" if spec.judging else None)
         name = names.task_name(
-            run.name, stage, spec.model, [run.uid, spec.plan, stage, spec.model or spec.watched, ranges]
+            run.name, stage, subject, [run.uid, spec.plan, stage, subject or spec.watched, ranges]
         )
         metadata = Metadata(
             name=name,
@@ -257,6 +329,18 @@ class Scheduler:
             finalizers=[names.FINALIZER] if spec.runner.bridge else [],
         )
         return EvalTask(metadata=metadata, spec=spec)
+
+
+def _by_model(report: PlanReport) -> defaultdict[str, list[PairReport]]:
+    pairs: defaultdict[str, list[PairReport]] = defaultdict(list)
+    for pair in report.pairs:
+        pairs[pair.model].append(pair)
+    return pairs
+
+
+def _require_few_enough(tasks: int) -> None:
+    if tasks > MAX_TASKS:
+        raise InvalidInputError(f"a run takes at most {MAX_TASKS:,} tasks; have the partitioners cut fewer")
 
 
 def _most_sharers(endpoint: OpenAI, pairs: Sequence[PairReport]) -> int:

@@ -32,9 +32,9 @@ class Outcome:
 def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
     """Refuses a model that can never fit. Returns what the user should know of the others."""
     notes: list[str] = []
-    if spec.infer_runner.is_scheduled or spec.mode not in ("All", "Infer"):
+    if spec.infer_runner.is_scheduled:
         return notes
-    for model in spec.models:
+    for model in spec.models_to_ask:
         GpuPool(gpus).check(model.name, model.gpus)
         if model.hugging_face and model.gpus and not gpus:
             notes.append(f"Model {model.name} asks for a GPU, and there is none: it runs on the CPU.")
@@ -46,7 +46,7 @@ def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
 def check_schedulers(spec: EvalRunSpec, options: Options) -> None:
     """Refuses a job that could never be submitted, before any is."""
     schedulers = Schedulers(options.offers)
-    asked = [model.gpus for model in spec.models] if spec.mode in ("All", "Infer") else []
+    asked = [model.gpus for model in spec.models_to_ask]
     for runner, sizes in ((spec.infer_runner, asked), (spec.eval_runner, [0])):
         for gpus in sorted(set(sizes)) if runner.is_scheduled else ():
             assert runner.type is not None

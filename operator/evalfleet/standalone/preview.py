@@ -47,6 +47,10 @@ class Preview:
         report = self.schedule.report
         notes = [f"Cannot run: {problem}" for problem in report.problems]
         notes += [f"Warning: {warning}" for warning in report.warnings]
+        if self.schedule.judging:
+            notes.append(
+                "The judges' requests are planned once the models have answered, and are not counted."
+            )
         parts = [
             *self._samples(),
             self._reuse_table(),

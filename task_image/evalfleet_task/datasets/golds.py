@@ -18,8 +18,12 @@ _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
 def reference_of(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Reference:
     gold, *others = _answers(row, scorer, forms) or [""]
+    earlier = [f"{role}: {content}" for role, content in row.history]
+    question = "\n\n".join(
+        filter(None, [row.system, *earlier, f"user: {row.prompt}" if earlier else row.prompt])
+    )
     try:
-        return scorer.prepare(Reference(gold, row.choices, others, row.inputs))
+        return scorer.prepare(Reference(gold, row.choices, others, row.inputs, question, row.origin))
     except UnusableRowError as error:
         raise refusal(row.origin, error.field, error) from None
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import astuple
 from datetime import UTC, datetime
 from functools import cache
 from itertools import groupby
@@ -14,13 +15,14 @@ from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
-from evalfleet_api.models import Model
+from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_task.datasets import Loaded
 from evalfleet_task.models.base import Pin, Prompter
 from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.changes import History
-from evalfleet_task.planning.pairs import Asking, Lists, refused
+from evalfleet_task.planning.pairs import Asking, Line, Lists, refused
+from evalfleet_task.planning.prompts import generation_settings, judge_defaults
 from evalfleet_task.planning.reuse import KnownAnswers, Lookup
 from evalfleet_task.results import current_result, result_rows_file
 from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
@@ -50,6 +52,10 @@ class Planner:
         # A folder for each attempt, so that one that was given up for dead cannot change a stored plan.
         self._folder = f"{plan_folder(plan)}/lists-{secrets.token_hex(4)}"
         self._versions = {name: dataset_version(item) for name, item in self._loaded.items()}
+        self._subsets = {
+            name: list(dict.fromkeys(row.subset for row in item.examples if row.subset is not None))
+            for name, item in self._loaded.items()
+        }
         partitioner = spec.infer_partitioner
         self._by_tokens = partitioner if partitioner and partitioner.cost == "Tokens" else None
         self._models: dict[str, PlannedModel] = {}
@@ -57,15 +63,24 @@ class Planner:
         self._reports: dict[Pair, PairReport] = {}
         self._problems: list[str] = []
 
-    def add_model(self, model: Model, prompter: Prompter) -> None:
-        identity = model_identity(prompter.pin, self._experiment.id)
-        self._models[model.name] = PlannedModel(pin=prompter.pin, identity=identity)
+    def add_judge(self, judge: Model, prompter: Prompter) -> None:
+        """Before the models. With another judge, a dataset is another, and its results are stale."""
+        self._pin(judge, prompter)
+        settings = generation_settings([judge_defaults(prompter.window), judge.generation], prompter)
+        judged_by = [prompter.pin.identity, astuple(settings), self._spec.seed if settings.temperature else 0]
+        for dataset in self._spec.datasets:
+            if dataset.judge == judge.name:
+                self._versions[dataset.name] = digest([self._versions[dataset.name], judged_by])
+
+    def add_model(self, model: Model, prompter: Prompter, only: Container[str] | None = None) -> None:
+        """On every dataset, or on those named in `only`."""
+        identity = self._pin(model, prompter)
         lenders = None if prompter.pin.shareable else self._same_endpoint(model, prompter.pin)
         known = KnownAnswers(self._experiment.storage, identity, self._station, lenders)
         pending = []
-        for dataset in self._spec.datasets:
+        for dataset in (item for item in self._spec.datasets if only is None or item.name in only):
             try:
-                defaults = self._loaded[dataset.name].generation
+                defaults = self._defaults(dataset, prompter)
                 asking = Asking(model, dataset, prompter, identity, self._spec.seed, defaults)
                 pending.append(self._add_pair(asking, known))
             except InvalidInputError as error:
@@ -106,6 +121,17 @@ class Planner:
             report=report,
         )
 
+    def _pin(self, model: Model, prompter: Prompter) -> str:
+        identity = model_identity(prompter.pin, self._experiment.id)
+        self._models[model.name] = PlannedModel(pin=prompter.pin, identity=identity)
+        return identity
+
+    def _defaults(self, dataset: Dataset, prompter: Prompter) -> Generation | None:
+        return self._loaded[dataset.name].generation
+
+    def _lines(self, asking: Asking, known: KnownAnswers) -> Iterator[Line]:
+        return asking.lines(self._loaded[asking.dataset.name].examples)
+
     def _same_endpoint(self, model: Model, pin: Pin) -> set[str]:
         """With no revision, two servers that both call their model `default` have one identity.
 
@@ -130,14 +156,14 @@ class Planner:
         # The earlier plans are read only if something is pending.
         explainer = cache(lambda: self._history.explainer(pair, asking.prompter.pin, asking.settings))
         lists.write(
-            asking.lines(examples),
+            self._lines(asking, known),
             lambda key: explainer()(key) if lookup.is_new(key) else None,
             by_prefix=self._by_tokens is not None,
         )
         lookup.copy_borrowed()
         self._record(pair, dataset, lists, asking.settings, lookup)
         self.warnings += [f"{pair}: {warning}" for warning in asking.warnings()]
-        if dataset.name not in self.samples:
+        if examples and dataset.name not in self.samples:
             self.samples[dataset.name] = asking.sample(examples[0])
         return Pending(dataset.name, not dataset.ranks_choices, lists.costs if self._by_tokens else [])
 
@@ -166,6 +192,7 @@ class Planner:
             metrics=self._loaded[dataset.name].metrics,
             is_graded=self._loaded[dataset.name].scorer.is_graded,
             fingerprint=lists.fingerprint.hexdigest(),
+            subsets=self._subsets[dataset.name],
             settings=settings,
             rows_file=lists.rows_file,
             pending_file=lists.pending_file,
@@ -175,6 +202,7 @@ class Planner:
             model=pair.model,
             dataset=pair.dataset,
             ranks_choices=dataset.ranks_choices,
+            judge=dataset.judge,
             refused=pair.model not in self._models,
             rows=lists.rows,
             requests=len(lists.keys),
@@ -202,7 +230,7 @@ def dataset_version(loaded: Loaded) -> str:
     dataset = loaded.dataset
     settings = [
         dataset.ranks_choices,
-        dataset.effective_scorer.dump(),
+        dataset.effective_scorer.model_copy(update={"judge": None, "allow_execution": None}).dump(),
         dataset.generation and dataset.generation.dump(),
         dataset.delimiter,
         dataset.few_shot and dataset.few_shot.separator,

@@ -12,6 +12,7 @@ from evalfleet_task.models.base import Prompter
 from evalfleet_task.requests import GenerationRequest, Message, Prompt
 
 DEFAULT_MAX_TOKENS = 512
+_JUDGE_MAX_TOKENS = 2048
 _BLANK_LINE = "\n\n"
 _TOKENIZER_BATCH = 256
 
@@ -60,6 +61,11 @@ def generation_settings(layers: Iterable[Generation | None], prompter: Prompter)
     )
 
 
+def judge_defaults(window: int | None) -> Generation:
+    """Room for reasons, or for thinking, before the verdict."""
+    return Generation(max_tokens=min(_JUDGE_MAX_TOKENS, window // 4) if window else _JUDGE_MAX_TOKENS)
+
+
 class Renderer:
     """Renders a dataset for a model. A prompt that is too long loses whole shots, and is never cut."""
 
@@ -104,7 +110,9 @@ class Renderer:
         if not self._dataset.ranks_choices:
             return ()
         if (blank := self._dataset.blank) is None:
-            return tuple((str(prompt), self._delimiter + end) for end in example.choices or [example.gold])
+            # An empty choice has no token to score after a chat header, so it gets the space of plain text.
+            ends = (self._delimiter + end or " " for end in example.choices or [example.gold])
+            return tuple((str(prompt), end) for end in ends)
         halves = (around_blank(example.prompt, blank, choice) for choice in example.choices)
         return tuple(
             (str(self._prompt(example, start, dropped)), self._delimiter + end) for start, end in halves

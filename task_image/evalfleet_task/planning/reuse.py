@@ -1,10 +1,11 @@
 """Finding the answers that a model has already given, under whatever name."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from evalfleet_task.requests import Answer, Generated
 from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import PREDICTIONS, Pair, predictions_folder
@@ -31,6 +32,20 @@ class KnownAnswers:
 
     @cached_property
     def segment_of(self) -> dict[str, _Segment]:
+        found: dict[str, _Segment] = {}
+        for segment, answer in self._read():
+            found.setdefault(answer.key, segment)
+        return found
+
+    @cached_property
+    def generated(self) -> dict[str, Generated]:
+        found: dict[str, Generated] = {}
+        for _, answer in self._read():
+            if isinstance(answer, Generated):
+                found.setdefault(answer.key, answer)
+        return found
+
+    def _read(self) -> Iterator[tuple[_Segment, Answer]]:
         paths = answers.segments(self.storage, PREDICTIONS, self.identity)
         lent = (path for path in paths if self._lenders is None or path.split("/")[1] in self._lenders)
         segments = [_Segment(self.storage, path) for path in lent]
@@ -38,11 +53,9 @@ class KnownAnswers:
             segments += [
                 _Segment(self._station.storage, path) for path in self._station.segments(self.identity)
             ]
-        found: dict[str, _Segment] = {}
         for segment in segments:
             for answer in answers.read_answers(segment.storage, [segment.path]):
-                found.setdefault(answer.key, segment)
-        return found
+                yield segment, answer
 
 
 class Lookup:

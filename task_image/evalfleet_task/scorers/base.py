@@ -19,6 +19,9 @@ class Reference:
     also_right: Sequence[str] = ()
     # The row's values for `scorer.inputs`, as JSON would give them.
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    # Only for `prepare`: the question without examples, and the row's file and line.
+    question: str = ""
+    origin: str = ""
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -68,6 +71,10 @@ class BaseScorer:
     def weights(self, reference: Reference) -> Mapping[str, float]:
         """For a metric that is no plain mean over rows: how much this row counts."""
         return {}
+
+    def warnings(self) -> list[str]:
+        """What whoever reads the score should know of how it was graded here."""
+        return []
 
 
 class TextScorer(BaseScorer, ABC):

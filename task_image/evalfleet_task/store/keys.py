@@ -38,7 +38,17 @@ class RequestMaker:
         # Rows with the same prompt are separate draws, or their errors would be counted as independent.
         key = self._key(draw, self._draws[draw])
         self._draws[draw] += 1
-        return replace(settings, key=key, prompt=prompt, seed=int(key[:8], 16) >> 1)
+        return replace(settings, key=key, prompt=prompt, seed=_seed_of(key))
 
     def _key(self, *parts: object) -> str:
         return digest([KEY_VERSION, self._identity, *parts])[:_KEY_LENGTH]
+
+
+def asked_again(request: GenerationRequest) -> GenerationRequest:
+    """The same request, for an answer other than the stored one."""
+    key = digest([KEY_VERSION, request.key, "again"])[:_KEY_LENGTH]
+    return replace(request, key=key, seed=None if request.seed is None else _seed_of(key))
+
+
+def _seed_of(key: str) -> int:
+    return int(key[:8], 16) >> 1

@@ -19,7 +19,7 @@ from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
 from evalfleet_task.scorers import Reference
 from evalfleet_task.store import jsonl
-from evalfleet_task.store.experiment import Experiment, Pair, plan_file, read_record
+from evalfleet_task.store.experiment import Experiment, Pair, encode_document, plan_file, read_record
 from evalfleet_task.store.storage import Storage
 
 # Why a row cannot be asked: its outcome, and words.
@@ -64,6 +64,7 @@ class PlannedPair(Record):
     metrics: list[str] = Field([])
     # Whether a row ends as `scored`, and not as `correct` or `wrong`.
     is_graded: bool = False
+    subsets: list[str] = Field([])
     # A hash of all that the result depends on. A result with another is stale.
     fingerprint: str
     # The settings that are part of every key, kept so that a later plan can say which of them changed.
@@ -82,7 +83,7 @@ class Plan(Record):
     # A hash of the spec as it was given. `spec` has what benchmarks and columns added to it.
     asked: str
     spec: EvalRunSpec
-    # Without the models that could not be pinned.
+    # With the judges, and without the models that could not be pinned.
     models: dict[str, PlannedModel]
     pairs: list[PlannedPair]
     report: PlanReport
@@ -101,6 +102,15 @@ class Plan(Record):
 
 def read_plan(experiment: Experiment, plan: str) -> Plan | None:
     return read_record(experiment.storage, plan_file(plan), Plan)
+
+
+def write_plan(experiment: Experiment, name: str, plan: Plan) -> None:
+    experiment.storage.create(plan_file(name), encode_document(plan.model_dump(mode="json")))
+
+
+def judging_plan(plan: str) -> str:
+    """The second round's plan, whose models are the judges, lies inside the first's."""
+    return f"{plan}/judging"
 
 
 def encode_row(row: PlannedRow) -> bytes:

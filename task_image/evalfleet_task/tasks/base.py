@@ -20,7 +20,7 @@ from evalfleet_task.requests import Answer, Failure
 from evalfleet_task.store import answers
 from evalfleet_task.store.dry import DryStorage
 from evalfleet_task.store.experiment import Experiment, failures_folder, find_experiment, predictions_folder
-from evalfleet_task.store.plans import Plan, PlannedPair, read_keys, read_plan
+from evalfleet_task.store.plans import Plan, PlannedPair, judging_plan, read_keys, read_plan
 from evalfleet_task.store.storage import Storage, open_storage
 
 log = logging.getLogger(__name__)
@@ -110,6 +110,13 @@ class Task(ABC):
             raise self._no_plan()
         return plan
 
+    @cached_property
+    def _judging(self) -> Plan:
+        plan = read_plan(self._experiment, judging_plan(self.file.plan))
+        if plan is None:
+            raise self._no_plan()
+        return plan
+
     def _answers(self, pair: PlannedPair) -> dict[str, Answer]:
         """The stored answers to a pair's requests, without those of other plans."""
         storage = self._experiment.storage
@@ -117,9 +124,10 @@ class Task(ABC):
         return answers.first_answers(storage, segments, read_keys(storage, pair))
 
     def _failures(self, pair: PlannedPair) -> dict[str, Failure]:
-        """Those of this launch; or, if it asks no model, how each request last failed."""
+        """Those of this launch; or, if it does not ask the model, how each request last failed."""
         storage = self._experiment.storage
-        plans = [self.file.plan] if self._plan.spec.mode in ("All", "Infer") else self._experiment.plans()
+        is_asked = any(model.name == pair.model for model in self._plan.spec.models_to_ask)
+        plans = [self.file.plan] if is_asked else self._experiment.plans()
         found = (
             path for plan in plans for path in answers.segments(storage, failures_folder(plan, pair.pair))
         )

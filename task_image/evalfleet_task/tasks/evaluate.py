@@ -2,6 +2,7 @@
 
 import logging
 
+from evalfleet_api.datasets import Dataset
 from evalfleet_task import thinking
 from evalfleet_task.grading import Grader
 from evalfleet_task.results import result_file, result_rows_file
@@ -11,6 +12,7 @@ from evalfleet_task.store.plans import PlannedPair, read_rows
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tally import Tally
 from evalfleet_task.tasks.base import Task
+from evalfleet_task.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class EvalTask(Task):
         self.state_collector.update_task_state("evaluating", dataset=name)
 
         found, doubt = thinking.settle(self._answers(planned))
-        grader = Grader(dataset, planned, found, self._failures(planned))
+        grader = Grader(dataset, planned, found, self._failures(planned), self._verdicts(dataset))
         tally = Tally(dataset, planned)
         with storage.writer(result_rows_file(pair)) as file:
             for line in grader.lines(read_rows(storage, planned)):
@@ -43,13 +45,26 @@ class EvalTask(Task):
             # The totals vouch for the rows, so the old ones go before the new rows appear.
             storage.delete(result_file(pair))
         result = tally.result()
-        if doubt:
-            result = result.model_copy(update={"warnings": [*result.warnings, doubt]})
+        warnings = [*result.warnings, *filter(None, [doubt]), *grader.warnings()]
+        result = result.model_copy(update={"warnings": warnings})
         write_bytes(storage, result_file(pair), encode_document(result.document()))
 
         outcomes = {name: number for name, number in result.scores[0].outcomes.items() if number}
         self.state_collector.update_task_state(dataset=name, extra=outcomes)
         progress.problem = result.problem
         progress.end("finish")
-        log.info("%s: %s", pair, result.problem or {score.metric: score.value for score in result.scores})
+        log.info(
+            "%s: %s",
+            pair,
+            result.problem or {score.metric: score.value for score in result.scores if score.subset is None},
+        )
         self._log.done_with(progress.log)
+
+    def _verdicts(self, dataset: Dataset) -> Verdicts | None:
+        if dataset.judge is None:
+            return None
+        asked = self._judging.pair(dataset.judge, dataset.name)
+        found, _ = thinking.settle(self._answers(asked))
+        return Verdicts(
+            dataset.judge, read_rows(self._experiment.storage, asked), found, self._failures(asked)
+        )

@@ -16,7 +16,7 @@ from evalfleet_task.requests import Failure, Reply, Request
 from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers, signals
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
-from evalfleet_task.store.plans import PlannedModel, PlannedPair, read_pending
+from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair, read_pending
 from evalfleet_task.tasks.base import Task, explain
 
 _LONGEST_BEAT_SECONDS = 5
@@ -29,7 +29,7 @@ class InferTask(Task):
 
     def _run(self) -> None:
         assert self.file.model is not None
-        pairs = [self._plan.pair(self.file.model, dataset) for dataset in self.file.datasets]
+        pairs = [self._round.pair(self.file.model, dataset) for dataset in self.file.datasets]
         self._problems: list[str] = []
         with ExitStack() as self._resources:
             if self._plan.spec.watches:
@@ -67,6 +67,10 @@ class InferTask(Task):
             lane.enter()
             self._engine.pulse = lane.pulse
             self._engine.answer(lane.requests, lane.deliver)
+
+    @property
+    def _round(self) -> Plan:
+        return self._judging if self.file.judging else self._plan
 
     @cached_property
     def _model(self) -> PlannedModel:
@@ -176,7 +180,7 @@ class InferTask(Task):
                 if self.state_collector.dataset(pair.dataset).phase == "finish":
                     # It was marked as it ended.
                     continue
-                rows = self._plan.report_of(pair).pending_rows
+                rows = self._round.report_of(pair).pending_rows
                 signals.mark_settled(
                     self._experiment.storage, self.file.plan, pair.pair, self._shards(pair), rows
                 )

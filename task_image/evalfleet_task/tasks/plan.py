@@ -15,6 +15,7 @@ from evalfleet_api.text import count
 from evalfleet_api.validation import parse
 from evalfleet_task.benchmarks import resolve
 from evalfleet_task.datasets import Loaded, load_dataset
+from evalfleet_task.deciding.gates import require_decidable
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
 from evalfleet_task.planning.planner import Planner
@@ -23,10 +24,9 @@ from evalfleet_task.store.experiment import (
     Experiment,
     choose_experiment,
     encode_document,
-    plan_file,
     plan_folder,
 )
-from evalfleet_task.store.plans import Plan, read_plan
+from evalfleet_task.store.plans import Plan, read_plan, write_plan
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task, explain
@@ -37,7 +37,38 @@ log = logging.getLogger(__name__)
 _MEMO_FOLDER = ".hashes"
 
 
-class PlanTask(Task):
+class Planning(Task):
+    """What the plans of both rounds need."""
+
+    def _station(self, spec: EvalRunSpec) -> ResultStation | None:
+        """The station to read from, if any. One that cannot be made is refused now, not after the work."""
+        settings = spec.station
+        if settings is None:
+            return None
+        station = ResultStation(self._open_storage(settings.path, shared=True))
+        try:
+            existed = station.exists()
+            station.create()
+        except OSError as error:
+            raise InvalidInputError(
+                f"station {settings.path}: {error.strerror}; name a writable folder"
+            ) from None
+        return station if existed and settings.read else None
+
+    def _open(self, model: Model) -> Prompter:
+        prompter = open_prompter(model, self._root, self._work_dir.child(_MEMO_FOLDER))
+        log.info("model %s is pinned to %s", model.name, prompter.pin.identity)
+        return prompter
+
+    def _told(self, report: PlanReport) -> PlanReport:
+        for pair in report.pairs:
+            log.info("%s/%s: %s", pair.model, pair.dataset, _describe(pair))
+        for warning in report.warnings:
+            log.warning("%s", warning)
+        return report
+
+
+class PlanTask(Planning):
     def _run(self) -> PlanReport:
         self.state_collector.update_task_state("planning")
         self._open_log("plan/plan")
@@ -47,6 +78,7 @@ class PlanTask(Task):
                 planner = self._plan_models()
                 plan = planner.plan()
                 self._require_something_to_reuse(plan)
+                require_decidable(plan, self._work_dir)
             except PermanentError:
                 self._experiment.note_refusal()
                 raise
@@ -57,11 +89,7 @@ class PlanTask(Task):
             raise InvalidInputError(
                 f"plan {self.file.plan} exists, and is of another manifest; give a new plan id"
             )
-        for pair in self._plan.report.pairs:
-            log.info("%s/%s: %s", pair.model, pair.dataset, _describe(pair))
-        for warning in self._plan.report.warnings:
-            log.warning("%s", warning)
-        return self._plan.report
+        return self._told(self._plan.report)
 
     @cached_property
     def _spec(self) -> EvalRunSpec:
@@ -76,12 +104,17 @@ class PlanTask(Task):
         )
 
     def _plan_models(self) -> Planner:
-        datasets, station = self._load_datasets(), self._check_station()
+        datasets, station = self._load_datasets(), self._station(self._spec)
         planner = Planner(self._spec, datasets, self._experiment, self.file.plan, station)
         if self._spec.station and self._spec.reads_station and station is None:
             planner.warnings.append(
                 f"there is no station at {self._spec.station.path} yet, so nothing was read"
             )
+        for judge in self._spec.judges_at_work:
+            try:
+                planner.add_judge(judge, self._open(judge))
+            except Exception as error:
+                raise _as_one_error({judge.name: error}) from error
         errors: dict[str, Exception] = {}
         for model in self._spec.models:
             try:
@@ -110,26 +143,6 @@ class PlanTask(Task):
             raise InvalidInputError("\n".join(problems))
         return loaded
 
-    def _check_station(self) -> ResultStation | None:
-        """The station to read from, if any. One that cannot be made is refused now, not after the work."""
-        settings = self._spec.station
-        if settings is None:
-            return None
-        station = ResultStation(self._open_storage(settings.path, shared=True))
-        try:
-            existed = station.exists()
-            station.create()
-        except OSError as error:
-            raise InvalidInputError(
-                f"station {settings.path}: {error.strerror}; name a writable folder"
-            ) from None
-        return station if existed and settings.read else None
-
-    def _open(self, model: Model) -> Prompter:
-        prompter = open_prompter(model, self._root, self._work_dir.child(_MEMO_FOLDER))
-        log.info("model %s is pinned to %s", model.name, prompter.pin.identity)
-        return prompter
-
     def _require_something_to_reuse(self, plan: Plan) -> None:
         """Or a mode that asks no model would replace good results with empty ones."""
         if self._spec.mode in ("All", "Infer"):
@@ -156,7 +169,7 @@ class PlanTask(Task):
         manifest = {"apiVersion": API_VERSION, "kind": "EvalRun", "metadata": {"name": self.file.run}}
         document = encode_document(manifest | {"spec": plan.spec.dump()})
         write_bytes(storage, f"{plan_folder(self.file.plan)}/manifest.json", document)
-        storage.create(plan_file(self.file.plan), encode_document(plan.model_dump(mode="json")))
+        write_plan(self._experiment, self.file.plan, plan)
 
 
 def _describe(pair: PairReport) -> str:

@@ -1,0 +1,66 @@
+"""The second round's plan: what each judge is asked about the models' replies."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.models import Generation
+from evalfleet_task.datasets import Example, Loaded
+from evalfleet_task.models.base import Prompter
+from evalfleet_task.planning.pairs import Asking, Line
+from evalfleet_task.planning.planner import Planner
+from evalfleet_task.planning.prompts import judge_defaults
+from evalfleet_task.planning.reuse import KnownAnswers
+from evalfleet_task.requests import Answer, Generated, GenerationRequest
+from evalfleet_task.scorers.judge import JudgeScorer
+from evalfleet_task.store.keys import asked_again
+from evalfleet_task.store.plans import PlannedRow
+from evalfleet_task.verdicts import case_of
+
+# A judge that samples nothing may never change its reply, and the run must be able to end.
+MAX_ASKINGS = 3
+
+
+def cases(
+    scorer: JudgeScorer, model: str, rows: Iterable[PlannedRow], answers: Mapping[str, Answer]
+) -> Iterator[Example]:
+    """One for each reply. An empty one needs no judge."""
+    for row in rows:
+        reply = answers.get(row.keys[0]) if row.keys else None
+        if isinstance(reply, Generated) and reply.text.strip():
+            origin = f"the judge's question on row {row.index} of {model}"
+            question = scorer.question(reply.text, row.reference, origin)
+            inputs = {"case": case_of(model, row, reply)}
+            yield Example(row.index, row.id, origin, None, (), question, (), row.gold, inputs=inputs)
+
+
+def as_dataset(judged: Dataset, scorer: JudgeScorer, examples: list[Example]) -> Loaded:
+    """The judged dataset's own generation settings and repeats are not the judge's."""
+    dataset = Dataset(name=judged.name, path=judged.name, scorer=judged.scorer)
+    return Loaded(dataset, None, scorer, list(scorer.metrics), examples)
+
+
+class JudgingPlanner(Planner):
+    """Its models are the judges. A stored reply that holds no verdict is asked for again, under a new key."""
+
+    def _defaults(self, dataset: Dataset, prompter: Prompter) -> Generation | None:
+        return judge_defaults(prompter.window)
+
+    def _lines(self, asking: Asking, known: KnownAnswers) -> Iterator[Line]:
+        scorer = self._loaded[asking.dataset.name].scorer
+        assert isinstance(scorer, JudgeScorer)
+        for line in super()._lines(asking, known):
+            yield _renewed(line, scorer, known.generated)
+
+
+def _renewed(line: Line, scorer: JudgeScorer, stored: Mapping[str, Generated]) -> Line:
+    if not line.requests:
+        return line
+    (request,) = line.requests
+    assert isinstance(request, GenerationRequest)
+    for _ in range(MAX_ASKINGS):
+        if request.key not in stored or scorer.grade(stored[request.key]) is not None:
+            return Line(replace(line.row, keys=[request.key]), line.rendered, [request])
+        request = asked_again(request)
+    why = f"no verdict could be read in {MAX_ASKINGS} replies; change scorer.prompt, or raise its maxTokens"
+    return Line(replace(line.row, keys=[], refusal=("rejected", why)))
