@@ -2878,6 +2878,124 @@ spec:
                 minimum: 0
                 type: integer
                 maximum: 9007199254740992
+              summaryGroups:
+                items:
+                  description: A mean of scores, which is reported and gated like a dataset's. One withheld member
+                    withholds it.
+                  properties:
+                    name:
+                      description: Its name in tables and gates. No dataset may have it.
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                    members:
+                      description: Datasets, earlier groups, `dataset/subset`, or `dataset/*` for each of its subsets.
+                        No row may be in two of them.
+                      items:
+                        maxLength: 300
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                      maxItems: 500
+                      minItems: 1
+                      type: array
+                    metric:
+                      maxLength: 100
+                      minLength: 1
+                      pattern: ^[^\x00\r\n]*$
+                      type: string
+                      description: 'The metric to take from every member. Default: each one''s primary metric.'
+                    mean:
+                      default: Plain
+                      description: Plain counts the members alike. Weighted counts them by rows, or by `weights`.
+                      enum:
+                      - Plain
+                      - Weighted
+                      type: string
+                    weights:
+                      additionalProperties:
+                        exclusiveMinimum: true
+                        maximum: 1000000000000
+                        type: number
+                        minimum: 0
+                      maxProperties: 500
+                      type: object
+                      description: A weight for each member. That of `dataset/*` goes to each of its subsets.
+                  required:
+                  - name
+                  - members
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'weights go with mean: Weighted; set that, or remove them'
+                    rule: '!has(self.weights) || (has(self.mean) && self.mean == ''Weighted'')'
+                  - message: give each member a weight, under the name that it has in members
+                    rule: '!has(self.weights) || self.weights.size() == self.members.size()'
+                maxItems: 64
+                type: array
+                description: Means of scores, which the summary shows after the datasets.
+              gates:
+                items:
+                  description: A bound on a score, in points. A withheld score never passes.
+                  properties:
+                    model:
+                      maxLength: 100
+                      pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                      type: string
+                      description: 'Default: every model.'
+                    dataset:
+                      description: A dataset, `dataset/subset`, or a summary group.
+                      maxLength: 300
+                      minLength: 1
+                      pattern: ^[^\x00\r\n]*$
+                      type: string
+                    metric:
+                      maxLength: 100
+                      minLength: 1
+                      pattern: ^[^\x00\r\n]*$
+                      type: string
+                      description: 'Default: the primary one.'
+                    min:
+                      maximum: 100
+                      minimum: 0
+                      type: number
+                      description: The least score that passes, from 0 to 100.
+                    maxDrop:
+                      maximum: 100
+                      minimum: 0
+                      type: number
+                      description: How many points the score may lie below the baseline's.
+                    baseline:
+                      description: The earlier score that `maxDrop` is measured from.
+                      properties:
+                        experiment:
+                          x-kubernetes-int-or-string: true
+                          description: 'An experiment of the same workDir, or LastPassed (default): the newest other
+                            one that was complete, failed no gate and has this score.'
+                        model:
+                          maxLength: 100
+                          pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                          type: string
+                          description: 'The model''s name there. Default: its name here.'
+                        whenChanged:
+                          enum:
+                          - Fail
+                          - Restart
+                          type: string
+                          description: For LastPassed, when only other versions of the dataset have passed. Fail
+                            (default) fails the gate. Restart skips maxDrop with a warning, so that this run can
+                            be the next baseline.
+                      type: object
+                  required:
+                  - dataset
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set min, maxDrop or both
+                    rule: has(self.min) || has(self.maxDrop)
+                  - message: baseline is what maxDrop is measured from; set maxDrop, or remove it
+                    rule: '!has(self.baseline) || has(self.maxDrop)'
+                maxItems: 512
+                type: array
+                description: What the scores must reach for the condition GatesPassed.
             required:
             - models
             - datasets
@@ -2899,11 +3017,11 @@ spec:
                   description: One aspect of the resource's state.
                   properties:
                     type:
-                      description: Succeeded; or Finished, which is True on any ending.
+                      description: Succeeded; Finished, which is True on any ending; or on a run with gates, GatesPassed.
                       maxLength: 64
                       type: string
                     status:
-                      description: Succeeded is Unknown until the end.
+                      description: Succeeded and GatesPassed are Unknown until the end.
                       enum:
                       - 'True'
                       - 'False'
@@ -3023,15 +3141,15 @@ spec:
                 - failed
                 type: object
               scores:
-                description: The first 1000 scores. The summary file has them all.
+                description: Up to 1000 scores, with subsets last. The summary file has them all.
                 items:
-                  description: One metric of one model on one dataset.
+                  description: One metric of one model on one dataset, subset or summary group.
                   properties:
                     model:
                       description: The model's name.
                       type: string
                     dataset:
-                      description: The dataset's name.
+                      description: The name of the dataset or the group.
                       type: string
                     subset:
                       type: string
@@ -3043,11 +3161,18 @@ spec:
                       description: A dataset's primary metric comes first.
                       type: string
                     mode:
-                      description: Generation, or log-likelihood.
+                      description: Generation, log-likelihood, or in a group both.
                       enum:
                       - gen
                       - ll
+                      - mixed
                       type: string
+                    mean:
+                      enum:
+                      - Plain
+                      - Weighted
+                      type: string
+                      description: Only a group has it.
                     value:
                       type: number
                       description: From 0 to 100. Withheld while any row lacks an answer.
@@ -3064,7 +3189,7 @@ spec:
                       type: integer
                     repeats:
                       default: 1
-                      description: How often each row was asked.
+                      description: How often each row was asked. In a group, the least.
                       type: integer
                     outcomes:
                       additionalProperties:
@@ -3079,6 +3204,52 @@ spec:
                   - mode
                   - rows
                   - outcomes
+                  type: object
+                type: array
+              gates:
+                description: The verdict of each gate on each of its models.
+                items:
+                  description: The verdict of one gate on one model.
+                  properties:
+                    model:
+                      description: The model's name.
+                      type: string
+                    dataset:
+                      description: The name of the dataset or the group.
+                      type: string
+                    subset:
+                      type: string
+                      description: Absent for the whole dataset.
+                    metric:
+                      description: The metric that was judged.
+                      type: string
+                    value:
+                      type: number
+                      description: The score. Absent if it is withheld.
+                    min:
+                      type: number
+                      description: As in the gate.
+                    maxDrop:
+                      type: number
+                      description: As in the gate.
+                    baselineExperiment:
+                      type: string
+                      description: The experiment that it was compared with.
+                    baselineValue:
+                      type: number
+                      description: The score there.
+                    passed:
+                      description: Whether it met every bound.
+                      type: boolean
+                    reason:
+                      description: Why, in words.
+                      type: string
+                  required:
+                  - model
+                  - dataset
+                  - metric
+                  - passed
+                  - reason
                   type: object
                 type: array
               summary:

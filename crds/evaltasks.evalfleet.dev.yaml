@@ -93,6 +93,10 @@ spec:
                 maxLength: 100
                 pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
                 type: string
+              judging:
+                default: false
+                description: It is of the second round, in which judges grade the answers.
+                type: boolean
               manifest:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -676,11 +680,11 @@ spec:
                   description: One aspect of the resource's state.
                   properties:
                     type:
-                      description: Succeeded; or Finished, which is True on any ending.
+                      description: Succeeded; Finished, which is True on any ending; or on a run with gates, GatesPassed.
                       maxLength: 64
                       type: string
                     status:
-                      description: Succeeded is Unknown until the end.
+                      description: Succeeded and GatesPassed are Unknown until the end.
                       enum:
                       - 'True'
                       - 'False'

@@ -1,6 +1,6 @@
 """The parts that every Kubernetes resource has."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -47,8 +47,11 @@ class Metadata(Record):
 class Condition(Record):
     """One aspect of the resource's state."""
 
-    type: str = Field(max_length=64, description="Succeeded; or Finished, which is True on any ending.")
-    status: Truth = Field(description="Succeeded is Unknown until the end.")
+    type: str = Field(
+        max_length=64,
+        description="Succeeded; Finished, which is True on any ending; or on a run with gates, GatesPassed.",
+    )
+    status: Truth = Field(description="Succeeded and GatesPassed are Unknown until the end.")
     reason: str = Field(description="The cause, as one word.")
     message: str = Field(description="The cause, in words.")
     last_transition_time: datetime = Field(description="When the status last changed.")
@@ -65,8 +68,29 @@ Conditions = Annotated[
 ]
 
 
+def condition(
+    previous: Sequence[Condition],
+    kind: str,
+    status: Truth,
+    reason: str,
+    message: str,
+    generation: int,
+    now: datetime,
+) -> Condition:
+    """Its transition time moves only when its status does."""
+    since = (old.last_transition_time for old in previous if (old.type, old.status) == (kind, status))
+    return Condition(
+        type=kind,
+        status=status,
+        reason=reason,
+        message=message,
+        last_transition_time=next(since, now.replace(microsecond=0)),
+        observed_generation=generation,
+    )
+
+
 def outcome_conditions(
-    previous: Iterable[Condition],
+    previous: Sequence[Condition],
     *,
     succeeded: bool | None,
     reason: str,
@@ -74,20 +98,12 @@ def outcome_conditions(
     generation: int,
     now: datetime,
 ) -> list[Condition]:
-    """Succeeded and Finished. A transition time moves only when its status does."""
-    since = {(condition.type, condition.status): condition.last_transition_time for condition in previous}
+    """Succeeded and Finished."""
     statuses: dict[str, Truth] = {
         "Succeeded": "Unknown" if succeeded is None else "True" if succeeded else "False",
         "Finished": "False" if succeeded is None else "True",
     }
     return [
-        Condition(
-            type=kind,
-            status=status,
-            reason=reason,
-            message=message,
-            last_transition_time=since.get((kind, status), now.replace(microsecond=0)),
-            observed_generation=generation,
-        )
+        condition(previous, kind, status, reason, message, generation, now)
         for kind, status in statuses.items()
     ]

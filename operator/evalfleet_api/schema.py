@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 from pydantic.config import JsonDict
 
@@ -63,3 +63,16 @@ Line = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00\r\n
 Template = Annotated[str, Field(max_length=MAX_TEMPLATE_LENGTH)]
 # A value in Kubernetes' own schema. The API server checks it when the Job is created.
 Native = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-preserve-unknown-fields": True})]
+
+
+def _experiment_as_typed(value: object) -> object:
+    """Unquoted, 20260903_120000 is a number to YAML, and arrives without its underscore."""
+    if not isinstance(value, int) or isinstance(value, bool):
+        return value
+    digits = str(value)
+    return f"{digits[:8]}_{digits[8:]}" if len(digits) == 14 else digits
+
+
+ExperimentName = Annotated[
+    Name, BeforeValidator(_experiment_as_typed), WithJsonSchema({"x-kubernetes-int-or-string": True})
+]

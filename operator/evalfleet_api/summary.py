@@ -4,43 +4,56 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
+from rich.cells import cell_len
 
+from evalfleet_api.gates import GateResult
 from evalfleet_api.schema import Record
+from evalfleet_api.tables import cell_text
 
 Outcome = Literal["correct", "wrong", "scored", "unparsed", "truncated", "rejected", "error"]
 
 
 class Score(Record):
-    """One metric of one model on one dataset."""
+    """One metric of one model on one dataset, subset or summary group."""
 
     model: str = Field(description="The model's name.")
-    dataset: str = Field(description="The dataset's name.")
+    dataset: str = Field(description="The name of the dataset or the group.")
     subset: str | None = Field(None, description="Absent for the whole dataset.")
     version: str = Field(description="A hash of the dataset's prompts, right answers and settings.")
     metric: str = Field(description="A dataset's primary metric comes first.")
-    mode: Literal["gen", "ll"] = Field(description="Generation, or log-likelihood.")
+    mode: Literal["gen", "ll", "mixed"] = Field(description="Generation, log-likelihood, or in a group both.")
+    mean: Literal["Plain", "Weighted"] | None = Field(None, description="Only a group has it.")
     value: float | None = Field(None, description="From 0 to 100. Withheld while any row lacks an answer.")
     value_bounds: list[float] | None = Field(
         None, description="For a withheld value: the least and the most that it can become."
     )
     stderr: float | None = Field(None, description="The standard error of the value, over rows.")
     rows: int = Field(description="The number of rows.")
-    repeats: int = Field(1, description="How often each row was asked.")
+    repeats: int = Field(1, description="How often each row was asked. In a group, the least.")
     outcomes: dict[str, int] = Field(description="How the rows ended. They add up to rows times repeats.")
 
+    @property
+    def name(self) -> str:
+        return self.dataset if self.subset is None else f"{self.dataset}/{self.subset}"
+
     def document(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=None if self.value_bounds else {"value_bounds"})
+        absent = {field for field in ("value_bounds", "mean") if getattr(self, field) is None}
+        return self.model_dump(mode="json", exclude=absent)
 
 
 class Summary(Record):
     format_version: Literal[1] = 1
     complete: bool
     directory: str | None
-    gates: list[dict[str, Any]] = []
+    gates: list[GateResult] = []
     scores: list[Score] = []
     # Why scores are withheld, and what makes one doubtful.
     problems: list[str] = []
     warnings: list[str] = []
+
+    @property
+    def gates_passed(self) -> bool:
+        return all(gate.passed for gate in self.gates)
 
     def document(self) -> dict[str, Any]:
         """Unlike a resource, the file spells out its nulls."""
@@ -48,18 +61,31 @@ class Summary(Record):
         return fields | {"scores": [score.document() for score in self.scores]}
 
 
-def score_table(scores: Sequence[Score]) -> list[list[str]]:
-    """A header, then a row for each dataset and metric, with a column for each model."""
+def foremost(scores: Sequence[Score], limit: int) -> list[Score]:
+    """Those that a status has room for: whole datasets and groups, then subsets."""
+    return sorted(scores, key=lambda score: score.subset is not None)[:limit]
+
+
+def score_table(scores: Sequence[Score], *, errors: bool = False) -> list[list[str]]:
+    """A header, then a row for each dataset, subset and metric, with a column for each model."""
     models = list(dict.fromkeys(score.model for score in scores))
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     for score in scores:
-        cells = rows.setdefault((score.dataset, score.version, score.metric, score.mode), {})
-        cells[score.model] = "-" if score.value is None else f"{score.value:.2f}"
+        cell = "-" if score.value is None else f"{score.value:.2f}"
+        if errors and score.stderr is not None:
+            cell += f" ± {score.stderr:.2f}"
+        rows.setdefault((score.name, score.version, score.metric, score.mode), {})[score.model] = cell
     body = [[*labels, *(cells.get(model, "-") for model in models)] for labels, cells in rows.items()]
     return [["dataset", "version", "metric", "mode", *models], *body]
 
 
 def format_table(table: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = [table[0], ["-" * width for width in widths], *table[1:]]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    """For a terminal, in which a Chinese character takes two columns."""
+    header, *body = ([cell_text(cell) for cell in row] for row in table)
+    widths = [max(map(cell_len, column)) for column in zip(header, *body, strict=True)]
+    rows = [header, ["-" * width for width in widths], *body]
+    return "\n".join("  ".join(map(_padded, row, widths)).rstrip() for row in rows)
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + " " * (width - cell_len(cell))

@@ -76,7 +76,7 @@ def test_the_work_dir_flag_starts_at_the_current_folder_and_data_at_the_manifest
     project.quiz(4)
     project.write(models=[served(endpoint.url)], datasets=[doubling()], runner={"type": "Kubernetes"})
     result = project.run("-w", "here", cwd=tmp_path, output="table")
-    assert result.stdout.split()[-1] == "75.00"
+    assert result.stdout.split()[-3:] == ["75.00", "±", "25.00"]
     assert len(list(tmp_path.glob("here/*/results/served/quiz.json"))) == 1
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from evalfleet.board.view import Board, Row
+from evalfleet_api.gates import gate_lines
 from evalfleet_api.summary import format_table, score_table
 from evalfleet_api.text import clock_time, count, duration, one_line
 
@@ -45,7 +46,10 @@ def cells(row: Row, bar: int) -> Cells:
 
 def title(board: Board) -> list[str]:
     name = f"{board.namespace}/{board.name}" if board.namespace else board.name
-    return [safe(text) for text in (f"{name}: {board.phase}", board.directory) if text]
+    failed = sum(not gate.passed for gate in board.gates)
+    gates = f"{failed} of {count(len(board.gates), 'gate')} failed" if failed else "gates passed"
+    state = f"{board.phase}, {gates}" if board.gates else board.phase
+    return [safe(text) for text in (f"{name}: {state}", board.directory) if text]
 
 
 def headline(board: Board) -> list[str]:
@@ -91,9 +95,15 @@ def totals(board: Board) -> list[list[str]]:
 
 
 def scores(board: Board) -> list[str]:
-    if not board.scores:
+    """Of whole datasets and groups. The summary has the subsets."""
+    whole = [score for score in board.scores if score.subset is None]
+    if not whole:
         return []
-    return format_table([[safe(cell) for cell in row] for row in score_table(board.scores)]).split("\n")
+    return format_table([[safe(cell) for cell in row] for row in score_table(whole)]).split("\n")
+
+
+def failed_gates(board: Board) -> list[str]:
+    return gate_lines([gate for gate in board.gates if not gate.passed])
 
 
 def _progress(row: Row, bar: int) -> str:

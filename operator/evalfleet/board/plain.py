@@ -17,6 +17,7 @@ def plain_lines(boards: Sequence[Board], *, wide: bool = False) -> Iterator[str]
         yield ", ".join(cells.title(board))
         yield from (", ".join(phrases) for phrases in cells.totals(board))
         yield from map(cells.safe, board.notes)
+        yield from cells.failed_gates(board)
         yield ""
     several = len(boards) > 1
     table = [[*["RUN"] * several, *cells.HEADINGS, *["ATTEMPT", "GPUS", "EVALTASK"] * wide, "REASON"]]

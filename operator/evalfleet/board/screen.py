@@ -33,18 +33,22 @@ def screen_lines(boards: Sequence[Board], width: int, height: int) -> list[Line]
     (board,) = boards
     head = [Line(text, "bold") for text in _packed(cells.title(board), width, ", ")]
     head += [Line(text) for phrases in cells.totals(board) for text in _packed(phrases, width, ", ")]
-    for note in board.notes[:_MOST_NOTES]:
+    for note in _notes(board)[:_MOST_NOTES]:
         head += [Line(text, "red") for text in _wrapped(cells.safe(note), width, _REASON_LINES, "")]
     scores = [Line(text) for text in cells.scores(board)]
     tail = [Line(""), *scores] if scores else []
     return _with_rows(head, board.rows, width, max(height - len(tail), height // 2)) + tail
 
 
+def _notes(board: Board) -> list[str]:
+    return [*board.notes, *cells.failed_gates(board)]
+
+
 def _several(boards: Sequence[Board], width: int, height: int) -> list[Line]:
     """A line for each run, and one table of the rows of those that have not ended."""
 
     def troubled(board: Board) -> bool:
-        return bool(board.notes) or any(row.kind == "trouble" for row in board.rows)
+        return bool(_notes(board)) or any(row.kind == "trouble" for row in board.rows)
 
     rows = [
         row.model_copy(update={"name": f"{board.name}: {row.name}"})
@@ -60,7 +64,7 @@ def _several(boards: Sequence[Board], width: int, height: int) -> list[Line]:
         style = "red" if troubled(board) else "green" if board.over else "bold"
         head.append(Line(_shortened(", ".join(cells.headline(board)), width), style))
         head += [
-            Line(text) for note in board.notes[:1] for text in _wrapped(cells.safe(note), width, 1, _GAP)
+            Line(text) for note in _notes(board)[:1] for text in _wrapped(cells.safe(note), width, 1, _GAP)
         ]
     return _with_rows(head, rows, width, height)
 

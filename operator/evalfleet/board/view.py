@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from evalfleet_api.evalrun import RequestCounts
+from evalfleet_api.gates import GateResult
 from evalfleet_api.schema import Record
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.summary import Score
@@ -60,6 +61,7 @@ class Board(Record):
     tasks: dict[str, int] = Field({})
     rows: list[Row] = Field([])
     scores: list[Score] = Field([])
+    gates: list[GateResult] = Field([])
 
 
 def abandoned(board: Board, status: Literal["interrupted", "dead"], why: str) -> Board:

@@ -10,6 +10,7 @@ from evalfleet.metrics import catalog
 from evalfleet.metrics.catalog import RUN_LABELS, Quantity
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.gates import GATES_PASSED
 from evalfleet_api.schema import MAX_NAME_BYTES
 
 MAX_RUNS = 200
@@ -68,17 +69,23 @@ def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Me
     )
     scores = GaugeMetricFamily(
         "evalfleet_run_score",
-        "A model's score on a whole dataset, as in the run's summary.",
+        "A model's score on a whole dataset or a summary group, as in the run's summary.",
         labels=(*RUN_LABELS, "model", "dataset", "dataset_version", "metric"),
+    )
+    gates = GaugeMetricFamily(
+        "evalfleet_run_gates_passed", "1 if the run passed its gates, and 0 if not.", labels=RUN_LABELS
     )
     for run in shown:
         labels = (run.metadata.namespace, run.metadata.name)
         for family, time in ((started, run.status.start_time), (ended, run.status.completion_time)):
             if time:
                 family.add_metric(labels, time.timestamp())
+        for condition in run.status.conditions:
+            if condition.type == GATES_PASSED and condition.status != "Unknown":
+                gates.add_metric(labels, int(condition.status == "True"))
         for subject, value in list(_scores(run).items())[: MAX_SCORES - len(scores.samples)]:
             scores.add_metric((*labels, *subject), value)
-    yield from (started, ended, scores)
+    yield from (started, ended, scores, gates)
     yield GaugeMetricFamily(
         "evalfleet_omitted_runs", "Runs beyond the cap, which have no series of their own.", len(omitted)
     )

@@ -68,7 +68,7 @@ def _of_summary(directory: Path, summary: Summary | None, now: datetime) -> Boar
     if summary is not None:
         phase = "Succeeded" if summary.complete else "Failed"
         changes = {"phase": phase, "over": True, "notes": summary.problems, "scores": summary.scores}
-        return board.model_copy(update=changes)
+        return board.model_copy(update=changes | {"gates": summary.gates})
     if is_owned(directory):
         return board
     note = "it has no board and no summary; for a run on a cluster, use `kubectl board`"

@@ -1,20 +1,26 @@
-"""Summarize: gather the results of a plan into one table, and publish its answers to the station."""
+"""Summarize: gather a plan's results into one table, judge its gates, and publish its answers."""
 
-import csv
-import io
 import logging
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from posixpath import join
 
 from evalfleet_api.errors import PermanentError
+from evalfleet_api.evalrun import MAX_STATUS_SCORES
+from evalfleet_api.gates import GateResult, gate_lines
 from evalfleet_api.reports import SummaryReport
-from evalfleet_api.summary import Score, Summary, format_table, score_table
+from evalfleet_api.summary import Score, Summary, foremost, format_table, score_table
+from evalfleet_api.tables import csv_table, markdown_table
+from evalfleet_api.text import printable
+from evalfleet_task.deciding.gates import judge_gates
+from evalfleet_task.deciding.means import group_scores
+from evalfleet_task.deciding.subjects import Subjects
 from evalfleet_task.results import Result, current_result, why_unanswered
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
-from evalfleet_task.store.plans import PlannedPair, read_rows
+from evalfleet_task.store.plans import PlannedPair, judging_plan, read_plan, read_rows
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tally import Tally
@@ -23,33 +29,44 @@ from evalfleet_task.tasks.base import Task, explain
 log = logging.getLogger(__name__)
 
 _NOT_SCORED = "it has no result for these rows and settings; score it again"
+# Of problems, and of warnings, in the report. The files have them all.
+_MAX_NOTES = 100
 
 
 class SummarizeTask(Task):
     def _run(self) -> SummaryReport:
         self.state_collector.update_task_state("summarizing")
         self._open_log("summarize/summarize")
-        warnings = self._plan.report.warnings + self._publish()
+        rounds = [self._plan, *filter(None, [read_plan(self._experiment, judging_plan(self.file.plan))])]
+        warnings = [warning for plan in rounds for warning in plan.report.warnings]
+        warnings += self._publish([pair for plan in rounds for pair in plan.pairs])
         if self._plan.spec.mode == "Infer":
             problems = {pair.pair: self._unanswered(pair) for pair in self._plan.pairs}
-            return SummaryReport(file=None, summary=self._summary([], problems, warnings))
+            return _report(None, self._summary([], problems, warnings))
         results = {pair.pair: self._result(pair) for pair in self._plan.pairs}
-        summary = self._summary(
-            [score for result in results.values() for score in result.scores],
-            {pair: result.problem for pair, result in results.items()},
-            warnings
-            + [f"{pair}: {warning}" for pair, result in results.items() for warning in result.warnings],
+        warnings += [f"{pair}: {warning}" for pair, result in results.items() for warning in result.warnings]
+        scores = [score for result in results.values() for score in result.scores]
+        scores += group_scores(
+            Subjects(self._plan.pairs, self._plan.spec.summary_groups or ()).groups, scores
         )
+        gates, unapplied = judge_gates(self._plan, scores, self._work_dir)
+        problems = {pair: result.problem for pair, result in results.items()}
+        summary = self._summary(scores, problems, unapplied + warnings, gates)
         file = self._write(summary)
         log.info("Wrote %s\n%s", file, _as_text(summary))
-        return SummaryReport(file=file, summary=summary)
+        return _report(file, summary)
 
     def _summary(
-        self, scores: list[Score], problems: Mapping[Pair, str | None], warnings: list[str]
+        self,
+        scores: list[Score],
+        problems: Mapping[Pair, str | None],
+        warnings: list[str],
+        gates: Sequence[GateResult] = (),
     ) -> Summary:
         return Summary(
             complete=not any(problems.values()),
             directory=join(self.file.work_dir, self._experiment.name),
+            gates=list(gates),
             scores=scores,
             problems=[f"{pair}: {problem}" for pair, problem in problems.items() if problem],
             warnings=warnings,
@@ -63,14 +80,14 @@ class SummarizeTask(Task):
                 tally.add_outcome(row.index, *refusal)
         return tally.problem()
 
-    def _publish(self) -> list[str]:
+    def _publish(self, pairs: Sequence[PlannedPair]) -> list[str]:
         """Returns warnings. A station that cannot be written must not cost the run its scores."""
         settings = self._plan.spec.station
         if settings is None:
             return []
         station = ResultStation(self._open_storage(settings.path, shared=True))
         try:
-            for pair in self._plan.pairs:
+            for pair in pairs:
                 model = self._plan.models.get(pair.model)
                 if model and model.pin.shareable:
                     offered = self._answers(pair)
@@ -89,11 +106,27 @@ class SummarizeTask(Task):
 
     def _result(self, pair: PlannedPair) -> Result:
         result = current_result(self._experiment.storage, pair.pair, pair.fingerprint)
-        if result is None:
-            return Tally(self._plan.spec.dataset(pair.dataset), pair).result(
-                self._unanswered(pair) or _NOT_SCORED
+        return result or self._unscored(pair)
+
+    def _unscored(self, pair: PlannedPair) -> Result:
+        """Every row counts as an error, in the whole dataset and in its subset."""
+        tally = Tally(self._plan.spec.dataset(pair.dataset), pair)
+        result = tally.result(self._unanswered(pair) or _NOT_SCORED)
+        lines = (
+            Counter(row.subset for row in read_rows(self._experiment.storage, pair)) if pair.subsets else {}
+        )
+        of_subsets = [
+            whole.model_copy(
+                update={
+                    "subset": subset,
+                    "rows": lines[subset] // pair.repeats,
+                    "outcomes": whole.outcomes | {"error": lines[subset]},
+                }
             )
-        return result
+            for subset in pair.subsets
+            for whole in result.scores
+        ]
+        return result.model_copy(update={"scores": result.scores + of_subsets})
 
     def _write(self, summary: Summary) -> str:
         storage, now = self._experiment.storage, f"{datetime.now(UTC):{TIME_FORMAT}}"
@@ -105,26 +138,43 @@ class SummarizeTask(Task):
         return f"{stem}.json"
 
 
+def _report(file: str | None, summary: Summary) -> SummaryReport:
+    """It travels through a log and is stored in a resource, so it holds what a status can, and no more."""
+    scores = (
+        foremost(summary.scores, MAX_STATUS_SCORES)
+        if len(summary.scores) > MAX_STATUS_SCORES
+        else summary.scores
+    )
+    told, rest = summary.problems[:_MAX_NOTES], summary.problems[_MAX_NOTES:]
+    abridged = {
+        "scores": scores,
+        # The status counts them all.
+        "problems": told + [problem.partition(": ")[0] for problem in rest],
+        "warnings": summary.warnings[:_MAX_NOTES],
+    }
+    return SummaryReport(
+        file=file,
+        summary=summary.model_copy(update=abridged),
+        scores_left_out=len(summary.scores) - len(scores),
+    )
+
+
 def _notes(summary: Summary) -> list[str]:
     withheld = [f"No score for {problem}" for problem in summary.problems]
-    return withheld + [f"Warning: {warning}" for warning in summary.warnings]
+    warnings = [f"Warning: {warning}" for warning in summary.warnings]
+    return [printable(note) for note in (*gate_lines(summary.gates), *withheld, *warnings)]
 
 
 def _as_text(summary: Summary) -> str:
     notes = "".join(f"{note}\n" for note in _notes(summary))
-    return format_table(score_table(summary.scores)) + "\n" + (notes and f"\n{notes}")
+    return format_table(score_table(summary.scores, errors=True)) + "\n" + (notes and f"\n{notes}")
 
 
 def _as_csv(summary: Summary) -> str:
-    # No cell can become a formula: names start with a letter or a digit.
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(score_table(summary.scores))
-    return text.getvalue()
+    return csv_table(score_table(summary.scores))
 
 
 def _as_markdown(summary: Summary) -> str:
-    header, *rows = score_table(summary.scores)
-    table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
     # Indented as code, since a note may quote an endpoint's HTML.
     notes = "".join(f"    {' '.join(note.split())}\n" for note in _notes(summary))
-    return table + (notes and f"\n{notes}")
+    return markdown_table(score_table(summary.scores, errors=True)) + (notes and f"\n{notes}")

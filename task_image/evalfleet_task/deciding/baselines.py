@@ -1,0 +1,124 @@
+"""The scores of a work directory's other experiments."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.gates import LAST_PASSED
+from evalfleet_api.schema import Record
+from evalfleet_api.summary import Score, Summary
+from evalfleet_api.text import listing
+from evalfleet_task.deciding.subjects import Subject, by_subject
+from evalfleet_task.store.experiment import read_record
+from evalfleet_task.store.storage import Storage
+
+_SUMMARY = re.compile(r"summary/summary_(\d{8}_\d{6})(?:_(\d+))?\.json")
+
+
+class _Made(Record):
+    created: datetime
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A score of another experiment."""
+
+    experiment: str
+    version: str
+    value: float
+
+
+@dataclass(frozen=True)
+class _Ending:
+    passed: bool
+    scores: Mapping[tuple[str, Subject], Score]
+
+
+class Baselines:
+    """An experiment is what its last summary says. A damaged one raises PermanentError."""
+
+    def __init__(self, work_dir: Storage, own: str) -> None:
+        self._work_dir = work_dir
+        self._own = own
+        self._endings: dict[str, _Ending | None] = {}
+
+    def named(self, name: str, model: str, subject: Subject, version: str) -> Earlier:
+        """Raises InvalidInputError unless it has this very score."""
+        if name == self._own:
+            raise InvalidInputError(f"{name} is the run's own experiment; name another, or {LAST_PASSED}")
+        if name not in self._work_dir.folders():
+            raise InvalidInputError(
+                f"{self._work_dir.location} has no experiment {name}; "
+                f"use {listing([LAST_PASSED, *self._newest_first])}"
+            )
+        ending = self._ending(name)
+        if ending is None:
+            raise InvalidInputError(f"experiment {name} has no summary; finish it, or name another")
+        score = ending.scores.get((model, subject))
+        if score is None:
+            models = [other for other, scored in ending.scores if scored == subject]
+            remedy = f"set baseline.model to one of {listing(models)}" if models else "name another"
+            raise InvalidInputError(f"experiment {name} has no such score of model {model}; {remedy}")
+        if score.value is None:
+            raise InvalidInputError(f"experiment {name} withholds this score; complete it, or name another")
+        if score.version != version:
+            raise InvalidInputError(
+                f"{subject.dataset} is version {version} here and {score.version} in experiment {name}, so "
+                "the scores cannot be compared; undo the change, or name an experiment of this version"
+            )
+        return Earlier(name, score.version, score.value)
+
+    def last_passed(self, model: str, subject: Subject, version: str) -> Earlier | None:
+        """The newest of this version, or failing that the newest of another.
+
+        So a trial of other models or of a few rows, in the same work directory, does not unhinge a gate.
+        """
+        other = None
+        for earlier in self._passed(model, subject):
+            if earlier.version == version:
+                return earlier
+            other = other or earlier
+        return other
+
+    def _passed(self, model: str, subject: Subject) -> Iterator[Earlier]:
+        for name in self._newest_first:
+            ending = self._ending(name)
+            score = ending.scores.get((model, subject)) if ending and ending.passed else None
+            if score is not None and score.value is not None:
+                yield Earlier(name, score.version, score.value)
+
+    @cached_property
+    def _newest_first(self) -> list[str]:
+        others = (name for name in self._work_dir.folders() if name != self._own)
+        markers = ((name, self._marker(name)) for name in others)
+        return [
+            name for _, name in sorted(((made.created, name) for name, made in markers if made), reverse=True)
+        ]
+
+    def _marker(self, name: str) -> _Made | None:
+        try:
+            return read_record(self._work_dir, f"{name}/experiment.json", _Made)
+        except PermissionError:
+            # A volume's root has one that nobody may read.
+            if name == "lost+found":
+                return None
+            raise
+
+    def _ending(self, name: str) -> _Ending | None:
+        if name not in self._endings:
+            summary = _last_summary(self._work_dir.child(name))
+            self._endings[name] = (
+                _Ending(summary.complete and summary.gates_passed, by_subject(summary.scores))
+                if summary
+                else None
+            )
+        return self._endings[name]
+
+
+def _last_summary(experiment: Storage) -> Summary | None:
+    files = filter(None, map(_SUMMARY.fullmatch, experiment.files("summary")))
+    last = max(files, key=lambda file: (file[1], int(file[2] or 1)), default=None)
+    return read_record(experiment, last[0], Summary) if last else None
