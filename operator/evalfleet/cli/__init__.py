@@ -1,6 +1,7 @@
 """The `evalfleet` command. A subcommand's code is imported only when it is chosen."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -22,6 +23,7 @@ class Exit(IntEnum):
     COMPLETE = 0
     FAILED = 1
     INVALID = 2
+    GATE_FAILED = 3
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -35,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
         "run",
         help="run a manifest on this machine or its scheduler, with no cluster",
         description="Run a manifest on this machine or its scheduler, with no cluster.",
-        epilog="Exit codes: 0 complete, 1 failed or incomplete, 2 invalid input.",
+        epilog="Exit codes: 0 complete, 1 failed or incomplete, 2 invalid input, 3 a gate failed.",
     )
     run.add_argument("file", type=Path, metavar="FILE", help="a manifest that holds one EvalRun")
     run.add_argument(
@@ -98,6 +100,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_board_flags(board)
 
+    _add_compare_flags(
+        commands.add_parser(
+            "compare",
+            help="test whether two runs or two models differ, row by row",
+            description="Pair the rows of A and B, and test whether their scores differ.",
+            epilog="Exit codes: 0 compared, whatever the difference; 2 nothing can be paired.",
+        )
+    )
+
     benchmarks = commands.add_parser(
         "benchmarks", help="list the built-in benchmarks", description="List the built-in benchmarks."
     )
@@ -153,6 +164,28 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_compare_flags(compare: argparse.ArgumentParser) -> None:
+    compare.add_argument(
+        "a", type=Path, metavar="A", help="an experiment, a work directory for its latest, or a results file"
+    )
+    compare.add_argument(
+        "b", type=Path, nargs="?", metavar="B", help="the same; leave it out for two models of A"
+    )
+    compare.add_argument("--model-a", metavar="NAME", help="the model of A; default: each that both have")
+    compare.add_argument("--model-b", metavar="NAME", help="the model of B")
+    compare.add_argument("--dataset", metavar="NAME[/SUBSET]", help="default: each that both have")
+    compare.add_argument("--metric", metavar="NAME", help="default: each that both have")
+    compare.add_argument(
+        "--any-prompt",
+        action="store_true",
+        help="pair rows by id and right answer alone, to compare two wordings of the same questions",
+    )
+    compare.add_argument("--all-flips", action="store_true", help="list every row that flipped")
+    compare.add_argument(
+        "-o", "--output", choices=("table", "json"), default="table", help="json has every row that flipped"
+    )
+
+
 def _add_runner_flags(run: argparse.ArgumentParser) -> None:
     flags = run.add_argument_group("runner", "These override the manifest, for every stage.")
     kinds = flags.add_mutually_exclusive_group()
@@ -192,6 +225,9 @@ def add_board_flags(parser: argparse.ArgumentParser) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Tables hold ± and the names of subsets, which not every locale has.
+        sys.stdout.reconfigure(errors="backslashreplace")
     return exit_code("evalfleet", lambda: import_module(f"evalfleet.cli.{arguments.command}").main(arguments))
 
 

@@ -1,0 +1,142 @@
+"""Finding and reading the results files of A and B."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from evalfleet.comparing.rows import Results, Row, add_line
+from evalfleet.standalone.boards import find_directory
+from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.text import listing
+from evalfleet_task.results import Result
+from evalfleet_task.store.experiment import read_record
+from evalfleet_task.store.storage import FileStorage
+from evalfleet_task.tally import line_metrics
+
+_WHAT_TO_NAME = "name an experiment, a work directory, or a results/<model>/<dataset>.jsonl"
+
+
+@dataclass(frozen=True)
+class Side:
+    # The experiment, or the one file.
+    path: Path
+    # By model and dataset.
+    files: dict[str, dict[str, Path]]
+    is_file: bool = False
+
+    @property
+    def datasets(self) -> list[str]:
+        return sorted({dataset for files in self.files.values() for dataset in files})
+
+
+class Chosen(NamedTuple):
+    model: str
+    dataset: str
+    file: Path
+
+
+def find_side(path: Path) -> Side:
+    if not path.exists():
+        raise InvalidInputError(f"{path} does not exist; {_WHAT_TO_NAME}")
+    if not path.is_dir():
+        if path.suffix not in (".json", ".jsonl"):
+            raise InvalidInputError(f"{path} is no results file; {_WHAT_TO_NAME}")
+        file = path.with_suffix(".jsonl")
+        if not file.is_file():
+            raise InvalidInputError(f"{path} has no rows beside it, in {file.name}; {_WHAT_TO_NAME}")
+        return Side(file, {file.absolute().parent.name: {file.stem: file}}, is_file=True)
+    directory = find_directory(path)
+    files: dict[str, dict[str, Path]] = {}
+    for file in sorted(directory.glob("results/*/*.jsonl")):
+        files.setdefault(file.parent.name, {})[file.stem] = file
+    if not files:
+        raise InvalidInputError(f"{directory} has no results; finish that experiment, or name another")
+    return Side(directory, files)
+
+
+def choose(
+    a: Side, b: Side, model_a: str | None, model_b: str | None, dataset: str | None
+) -> tuple[list[tuple[Chosen, Chosen]], list[str]]:
+    """The files to compare, and a note of what only one side has."""
+    models = _models(a, b, model_a, model_b)
+    chosen, notes = [], []
+    if model_a is None and model_b is None:
+        paired_a, paired_b = zip(*models, strict=True)
+        notes += _left_out("the models", a.files.keys() - paired_a, b.files.keys() - paired_b)
+    for first, second in models:
+        here, there = a.files[first], b.files[second]
+        if a.is_file and b.is_file:
+            names = list(zip(here, there, strict=True))
+        else:
+            names = [(name, name) for name in here if name in there]
+            if not (dataset or a.is_file or b.is_file):
+                notes += _left_out(f"{first}'s datasets", here.keys() - there, there.keys() - here)
+        chosen += [
+            (Chosen(first, one, here[one]), Chosen(second, other, there[other]))
+            for one, other in names
+            if dataset in (None, one, other)
+        ]
+    if not chosen:
+        raise InvalidInputError(
+            f"the models have no dataset {f'{dataset} ' if dataset else ''}in common: A has "
+            f"{listing(a.datasets)}, and B has {listing(b.datasets)}; for a renamed one, name the two files"
+        )
+    return chosen, notes
+
+
+def _models(a: Side, b: Side, model_a: str | None, model_b: str | None) -> list[tuple[str, str]]:
+    if model_a is None and model_b is None and (both := [name for name in a.files if name in b.files]):
+        return [(name, name) for name in both]
+    return [(_model(a, "a", model_a, model_b), _model(b, "b", model_b, model_a))]
+
+
+def _model(side: Side, letter: str, named: str | None, other: str | None) -> str:
+    if named is None and len(side.files) == 1:
+        return next(iter(side.files))
+    name = named or other
+    if name is None or name not in side.files:
+        lack = f"no results of a model {name}" if name else "several models, and none that both sides have"
+        raise InvalidInputError(
+            f"{side.path} has {lack}; set --model-{letter} to one of {listing(side.files)}"
+        )
+    return name
+
+
+def _left_out(kind: str, of_a: Collection[str], of_b: Collection[str]) -> list[str]:
+    sides = (("A", of_a), ("B", of_b))
+    return [f"Of {kind}, only {letter} has {listing(sorted(names))}." for letter, names in sides if names]
+
+
+def read_results(chosen: Chosen) -> Results:
+    file = chosen.file
+    try:
+        totals = read_record(FileStorage(file.parent), file.with_suffix(".json").name, Result)
+    except PermanentError as error:
+        raise InvalidInputError(str(error)) from None
+    # Rejected rows score zero only where they do in the summary: within maxRejected.
+    rejected_counts = totals is not None and totals.problem is None
+    rows: dict[int, Row] = {}
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    add_line(rows, json.loads(line), rejected_counts=rejected_counts)
+            except (KeyError, TypeError, ValueError, RecursionError):
+                raise InvalidInputError(
+                    f"{file}: line {number} is no line of results; {_WHAT_TO_NAME}"
+                ) from None
+    if not rows:
+        raise InvalidInputError(f"{file} is empty; {_WHAT_TO_NAME}")
+    scores = [score for score in totals.scores if score.subset is None] if totals else []
+    first = next(iter(rows.values()))
+    metrics = [score.metric for score in scores] or list(first.scores[0])
+    shape = (scores[0].rows, scores[0].repeats) if scores else (len(rows), len(first.scores))
+    needed = set(line_metrics(metrics))
+    if {(len(rows), len(row.scores)) for row in rows.values()} != {shape} or not all(
+        needed <= given.keys() for row in rows.values() for given in row.scores
+    ):
+        raise InvalidInputError(f"{file} lacks some of its rows or scores; grade it again with `-m eval`")
+    version = scores[0].version if scores else None
+    return Results(chosen.model, chosen.dataset, version, metrics, list(rows.values()))
