@@ -62,6 +62,12 @@ def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:
         return _parse_run(_find_run(_read_documents(path)))
 
 
+def read_resources(path: Path, kind: str) -> list[dict[str, Any]]:
+    """The manifest's other documents of one kind."""
+    with _naming(path):
+        return [item for item in _read_documents(path) if isinstance(item, dict) and item.get("kind") == kind]
+
+
 def read_settings(
     path: Path, kind: type[Parsed], adapt: Callable[[dict[str, Any]], object] = lambda fields: fields
 ) -> Parsed:

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
+from posixpath import dirname
 from typing import Any
 
 from evalfleet import names
 from evalfleet.runners.base import KILLED, Attempt, Ended, Observation, Queued, Running
+from evalfleet.runners.config_maps import config_map_volumes
 from evalfleet_api import API_VERSION, GROUP
 from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
 from evalfleet_api.text import one_line
@@ -29,6 +31,7 @@ _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 _PLAIN_WORDS = {
     f"Insufficient {GPU_RESOURCE}": "no GPU is free",
     r"persistentvolumeclaim \S+ not found": "its claim is missing",
+    r"configmap \S+ not found": "a ConfigMap that it needs is missing",
     "unbound immediate PersistentVolumeClaims": "its claim has no volume",
     "^(ErrImage|ImagePull|InvalidImageName)": "its image cannot be pulled",
     "exceeded quota": "the namespace's quota is used up",
@@ -55,6 +58,9 @@ def build_job(attempt: Attempt, image: TaskImage) -> dict[str, Any]:
         "uid": task.metadata.uid,
     }
     settings = pod.dump()
+    for path, volume in config_map_volumes(task.spec, dirname(_TASK_FOLDER)).items():
+        settings["volumes"].append(volume)
+        settings["volumeMounts"].append({"name": volume["name"], "mountPath": path, "readOnly": True})
     gpus = {GPU_RESOURCE: str(task.spec.gpus)}
     container = {
         "name": CONTAINER,

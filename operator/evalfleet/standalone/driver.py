@@ -18,7 +18,7 @@ from evalfleet.runners.local import LocalRunner
 from evalfleet.runners.outside.runner import OutsideRunner, Place
 from evalfleet.runners.router import Router
 from evalfleet.schedulers.site import Offers, Schedulers
-from evalfleet.standalone import reattaching
+from evalfleet.standalone import config_maps, reattaching
 from evalfleet.standalone.monitor import Monitor
 from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.evalrun import EvalRun
@@ -53,6 +53,7 @@ class Options:
     echo: Callable[[str], None] | None = None
     measure: Measure | None = None
     offers: Offers = field(default_factory=Offers)
+    config_map_files: config_maps.Files = field(default_factory=dict)
 
 
 class Driver:
@@ -71,6 +72,7 @@ class Driver:
     async def drive(self) -> tuple[EvalRun, Board]:
         """Returns when the run has ended or a signal has stopped it, and its processes and jobs are gone."""
         options, scratch = self._options, self._directory / "attempts"
+        config_maps.write_files(options.config_map_files, scratch)
         for number in _STOP_SIGNALS:
             # nohup ignores SIGHUP, and then the run should outlive its terminal.
             if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:

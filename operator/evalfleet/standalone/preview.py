@@ -13,6 +13,7 @@ from evalfleet.controllers.run_decisions import next_launch, schedule_from_repor
 from evalfleet.controllers.schedule import Schedule, Scheduler, Site
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.local import LocalRunner
+from evalfleet.standalone.config_maps import Files, write_files
 from evalfleet.standalone.launch import new_run
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
@@ -113,12 +114,13 @@ class Preview:
         return sum(_shard_tokens(pairs[shard.dataset], shard) for shard in task.spec.shards)
 
 
-def dry_run(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str]) -> Preview:
+def dry_run(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], files: Files) -> Preview:
     run = new_run(name, spec)
     launch = next_launch(run, datetime.now(UTC)).launch
     assert launch is not None
     scheduler = Scheduler(run, spec, launch, Site("Local", len(gpus)))
     with tempfile.TemporaryDirectory(prefix="evalfleet-") as scratch:
+        write_files(files, Path(scratch))
         plan = asyncio.run(_run_once(scheduler.plan_task(), root, Path(scratch)))
     if plan.status.phase != "Succeeded":
         kind = InvalidInputError if plan.status.reason == "InvalidInput" else PermanentError

@@ -12,17 +12,34 @@ from evalfleet_task.datasets.rows import CellError, Row, as_text, fold, refusal
 
 LETTER_COLUMNS = "letter_columns"
 
+_ANSWER_PHRASES = (("correct", "answer"), ("correct", "option"), ("answer", "key"), ("ground", "truth"))
 # The first of each is taken whatever else there is. Of the others there must be just one.
 _QUESTION = ("question", "prompt", "problem", "query", "input", "q", "问题", "题目")
-_ANSWER = ("answer", "target", "label", "gold", "reference", "correct answer", "correct_answer", "答案")
+_ANSWER = (
+    *("answer", "target", "label", "gold", "reference", "expected", "correct", "答案", "正确答案"),
+    *(first + gap + second for first, second in _ANSWER_PHRASES for gap in ("", " ", "_")),
+)
 _CHOICES = ("choices", "options", "选项")
 # A prompt without them would ask something else.
-_CONTEXT = ("context", "passage", "article", "instruction", "system", "hint", *_QUESTION)
-_OPTION = re.compile(r"(?:(?:option|choice|选项)[ _]?)?([a-z])")
+_CONTEXT = (
+    *("context", "passage", "paragraph", "article", "document", "story", "text", "premise", "材料"),
+    *("instruction", "system", "hint", "image", *_QUESTION),
+)
+_OPTION_WORDS = ("option", "choice", "answer", "选项")
+_OPTION = re.compile(rf"(?:(?:{'|'.join(_OPTION_WORDS)})[ _-]?)?\(?([a-z])[.):]?")
+# These are choices too, but it is not plain which, or whether `answer` counts them from 0 or from 1.
+_OTHER_OPTION = re.compile(
+    r"(option|choice|answer|ending|sol|选项)[ _-]?\d+|op[a-z]|(incorrect|wrong|distractor).*|endings"
+)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 
 # What tells the header from a title above it.
-USUAL_NAMES = frozenset({*_QUESTION, *_ANSWER, *_CHOICES, "a", "b", "c", "d"})
+USUAL_NAMES = frozenset(
+    {*_QUESTION, *_ANSWER, *_CHOICES}
+    | {form.format(letter) for form in ("{}", "{}.", "{})", "({})") for letter in "abcd"}
+    | {word + gap + letter for word in _OPTION_WORDS for gap in ("", " ", "_", "-") for letter in "abcd"}
+)
 
 _ASK_FOR_A_LETTER = "\n{{ lettered }}\nAnswer with the letter of the right choice.\nAnswer:"
 
@@ -41,15 +58,13 @@ def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool)
 
     question = _column(first, _QUESTION, "prompt", required=True)
     assert question is not None
-    if unasked := [name for name in first if fold(name) in _CONTEXT and name != question]:
-        problem = f"the column {quote(unasked[0])} may belong in the question"
-        raise refusal(first.origin, "prompt", f"{problem}; write a template with the columns to show")
     scorer = dataset.scorer and dataset.scorer.type
     if not dataset.has_choices and has_letters:
         fields["choicesFrom"] = LETTER_COLUMNS
     elif not dataset.has_choices and (listed := _column(first, _CHOICES, "choicesFrom", required=False)):
         fields["choicesFrom"] = _cell(listed)
     has_choices = dataset.has_choices or "choicesFrom" in fields
+    _require_nothing_left_out(rows, question, has_choices=has_choices)
     if dataset.ranks_choices:
         return fields | {"prompt": f"Question: {_printed(question)}\nAnswer:"}
     if scorer is None and not has_choices and answer and all(_is_number(row, answer) for row in rows):
@@ -79,6 +94,21 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def _require_nothing_left_out(rows: Sequence[Row], question: str, *, has_choices: bool) -> None:
+    """In JSON, a later row may have a column that the first lacks."""
+    origins = {name: row.origin for row in reversed(rows) for name in row}
+    for name, origin in origins.items():
+        folded = fold(name)
+        if folded in _CONTEXT and folded != fold(question):
+            problem = f"the column {quote(name)} may belong in the question"
+            raise refusal(origin, "prompt", f"{problem}; write a template with the columns to show")
+        letter = _OPTION.fullmatch(folded)
+        is_choice = folded in _CHOICES or _OTHER_OPTION.fullmatch(folded) or (letter and letter[1] == "b")
+        if is_choice and not has_choices:
+            remedy = "give every row the columns A, B and so on, or set choices, or write a prompt"
+            raise refusal(origin, "choices", f"the column {quote(name)} may hold a choice; {remedy}")
+
+
 def _option_columns(row: Row) -> dict[str, str]:
     columns: dict[str, str] = {}
     for name in row:
@@ -100,9 +130,13 @@ def _column(row: Row, names: Sequence[str], field: str, *, required: bool) -> st
 
 def _is_number(row: Row, name: str) -> bool:
     try:
-        return bool(_PLAIN_NUMBER.fullmatch(as_text(row.get(row.column(name) or name)).strip()))
+        text = as_text(row.get(row.column(name) or name)).strip()
     except CellError:
         return False
+    # Where dots may mark thousands, a comma is the decimal sign.
+    return bool(
+        _PLAIN_NUMBER.fullmatch(text) or (_GROUPED_NUMBER.fullmatch(text) and not row.may_group_by_dots)
+    )
 
 
 def _cell(name: str) -> str:

@@ -1,25 +1,22 @@
 """The file formats, by the ending of the name. A reader yields rows one by one, so `limit` can stop it."""
 
-from collections.abc import Callable, Generator, Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from contextlib import closing
 
-from evalfleet_task.datasets import tables
-from evalfleet_task.datasets.rows import CellError, Row, parse_json
-from evalfleet_task.datasets.sources import Source
+from evalfleet_task.datasets import documents, tables
+from evalfleet_task.datasets.rows import Rows
+from evalfleet_task.datasets.sources import GZIP, Source
 
-Rows = Generator[Row, None, None]
-
-_ONE_OBJECT_A_LINE = 'write one object on each line, such as {"question": "...", "answer": "..."}'
+_Reader = Callable[[Source, Set[str]], Rows]
 
 
 def read_rows(source: Source, wanted: Set[str]) -> Rows:
     """`wanted` holds the names that the templates use, which tell a header from a title."""
     source.require_file()
-    reader = _READERS.get(source.path.suffix.lower())
+    reader = next((_READERS[ending] for ending in ENDINGS if source.name.lower().endswith(ending)), None)
     if reader is None:
-        raise source.refusal(
-            f"unknown format; use JSON Lines or CSV, in a file whose name ends in {', '.join(_READERS)}"
-        )
+        endings = ", ".join([*_OF_TEXT, *_BINARY])
+        raise source.refusal(f"unknown format; use a file whose name ends in {endings}")
     is_empty = True
     with closing(reader(source, wanted)) as rows:
         for row in rows:
@@ -29,33 +26,42 @@ def read_rows(source: Source, wanted: Set[str]) -> Rows:
         raise source.refusal("the file has no rows; add some, or name another file")
 
 
-def _read_json_lines(source: Source, _wanted: Set[str]) -> Rows:
-    with closing(source.lines()) as lines:
-        for number, line in enumerate(lines, 1):
-            source.check(line, number)
-            # Files that were joined end to end keep their byte-order marks.
-            text = line.lstrip("\ufeff").strip()
-            if not text:
-                continue
-            try:
-                cells = parse_json(text)
-            except CellError as error:
-                raise source.refusal(f"{error}; {_ONE_OBJECT_A_LINE}", number) from None
-            if not isinstance(cells, dict):
-                raise source.refusal(f"the line is not a JSON object; {_ONE_OBJECT_A_LINE}", number)
-            yield Row(cells.items(), source.origin(number))
-
-
-_READERS: dict[str, Callable[[Source, Set[str]], Rows]] = {
-    ".jsonl": _read_json_lines,
-    ".ndjson": _read_json_lines,
-    ".csv": tables.read_table,
-    ".tsv": tables.read_table,
-}
-ENDINGS = tuple(_READERS)
-
-
 def read_all(sources: Iterable[Source], wanted: Set[str]) -> Rows:
     """The rows of one file after another."""
     for source in sources:
         yield from read_rows(source, wanted)
+
+
+# pyarrow and openpyxl are slow to import, so only their own files wait for that.
+def _read_parquet(source: Source, wanted: Set[str]) -> Rows:
+    from evalfleet_task.datasets.parquet import read_parquet
+
+    return read_parquet(source, wanted)
+
+
+def _read_workbook(source: Source, wanted: Set[str]) -> Rows:
+    from evalfleet_task.datasets.workbooks import read_workbook
+
+    return read_workbook(source, wanted)
+
+
+def _refuse_spreadsheet(source: Source, _wanted: Set[str]) -> Rows:
+    raise source.refusal("this kind of spreadsheet is not read; save it as .xlsx or as CSV")
+
+
+_OF_TEXT: dict[str, _Reader] = {
+    ".jsonl": documents.read_json_lines,
+    ".ndjson": documents.read_json_lines,
+    ".json": documents.read_json,
+    ".csv": tables.read_table,
+    ".tsv": tables.read_table,
+}
+_BINARY: dict[str, _Reader] = {".parquet": _read_parquet, ".xlsx": _read_workbook}
+_READERS: dict[str, _Reader] = {
+    **_OF_TEXT,
+    **{ending + GZIP: reader for ending, reader in _OF_TEXT.items()},
+    **_BINARY,
+    # Known, so that a subset in such a file is refused and not passed over.
+    **dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods", ".numbers"), _refuse_spreadsheet),
+}
+ENDINGS = tuple(_READERS)

@@ -1,14 +1,21 @@
-"""Where a dataset's rows are: which files hold a split of a subset."""
+"""Where a dataset's rows are: a file, a folder, a repository on the Hub or a ConfigMap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from posixpath import join
 from typing import Protocol
 
 from evalfleet_api.datasets import Dataset
-from evalfleet_api.text import listing, quote
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.text import listing
+from evalfleet_task.datasets import config_maps
+from evalfleet_task.datasets.cards import CARD, MAX_CARD_LENGTH, LayoutError, configs_in, default_config
+from evalfleet_task.datasets.folders import names_in
 from evalfleet_task.datasets.formats import ENDINGS
+from evalfleet_task.datasets.layouts import Layout
 from evalfleet_task.datasets.sources import Source
 
 
@@ -16,6 +23,10 @@ class Place(Protocol):
     @property
     def has_splits(self) -> bool:
         """A single file has none."""
+
+    @property
+    def revision(self) -> str | None:
+        """The commit of a repository on the Hub, which all its files are read at."""
 
     def subsets(self, split: str) -> list[str]:
         """Those that have the split, in order. Empty if the rows are not kept by subset."""
@@ -25,22 +36,57 @@ class Place(Protocol):
 
 
 def place_of(dataset: Dataset, root: Path) -> Place:
-    assert dataset.path is not None
-    source = Source(dataset.path, root, "path", dataset.encoding, dataset.sheet)
-    return local_place(source, dataset.hub.config if dataset.hub else None, dataset.scored_split)
+    """Raises ConnectionError if the Hub cannot be reached, and InvalidInputError for the rest."""
+
+    def named(name: str, field: str) -> Source:
+        return Source(name, root, field, dataset.encoding, dataset.sheet)
+
+    if file := dataset.config_map:
+        return _File(replace(named(f"{file.name}/{file.key}", "configMap"), copy=config_maps.locate(file)))
+    hub = dataset.hub
+    if dataset.path is None and not (hub and hub.id):
+        raise InvalidInputError("hub.id is required; name the dataset")
+    source = named(dataset.path, "path") if dataset.path else named((hub and hub.id) or "", "hub")
+    subsets = (dataset.subsets or []) if dataset.subset_from is None else []
+    config = hub.config if hub and not subsets else None
+    layout = Layout(
+        [],
+        ENDINGS,
+        dataset.scored_split,
+        config,
+        by_subset=bool(subsets),
+        is_of_hub=hub is not None,
+        is_copy=dataset.path is not None,
+    )
+    if _is_folder(source):
+        folder = _Folder(source, replace(layout, names=names_in(source)))
+    elif dataset.path:
+        return _File(source)
+    else:
+        folder = _on_hub(source, (hub and hub.revision) or "main", layout, subsets)
+    folder = folder.with_card()
+    configs = folder.layout.configs
+    # Such configs often overlap, as `all` does with the others, so none is taken unasked.
+    if configs and not (subsets or config or default_config(configs)):
+        remedy = "name those to score in subsets, or one in hub.config"
+        raise source.refusal(f"it has the configs {listing(configs)}; {remedy}")
+    return folder
 
 
 def local_place(
     source: Source, config: str | None, main_split: str, endings: Sequence[str] = ENDINGS
 ) -> Place:
     """A file that is named after a subset alone holds `main_split`."""
-    return _Folder(source, config, main_split, endings) if source.path.is_dir() else _File(source)
+    if not _is_folder(source):
+        return _File(source)
+    return _Folder(source, Layout(names_in(source), endings, main_split, config)).with_card()
 
 
 @dataclass(frozen=True)
 class _File:
     source: Source
     has_splits = False
+    revision = None
 
     def subsets(self, split: str) -> list[str]:
         return []
@@ -52,27 +98,61 @@ class _File:
 @dataclass(frozen=True)
 class _Folder:
     source: Source
-    config: str | None
-    main_split: str
-    endings: Sequence[str]
+    layout: Layout
+    revision: str | None = None
+    # On the Hub: downloads files, and gives the folder that holds them.
+    fetch: Callable[[Sequence[str]], Path] | None = None
+    # The subsets that will be asked for.
+    expected: Sequence[str] = ()
     has_splits = True
 
+    def with_card(self) -> "_Folder":
+        if CARD not in self.layout.names:
+            return self
+        # A README is no data: it is in UTF-8, and a stray byte in its prose is no reason to refuse a run.
+        with self._sources([CARD])[0].open() as file:
+            card = file.read(MAX_CARD_LENGTH).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        try:
+            return replace(self, layout=replace(self.layout, configs=configs_in(card)))
+        except LayoutError as error:
+            raise self.source.refusal(error) from None
+
     def subsets(self, split: str) -> list[str]:
-        if self._find(None, split):
-            return []
-        names = {entry.name if entry.is_dir() else entry.stem for entry in self.source.path.iterdir()}
-        return sorted(name for name in names if not name.startswith(".") and self._find(name, split))
+        return self.layout.subsets(split)
 
     def sources(self, subset: str | None, split: str) -> list[Source]:
-        found = self._find(subset, split)
-        if not found:
-            there = listing(sorted(entry.name for entry in self.source.path.iterdir()))
-            wanted = quote(join(subset or "", f"{split}.jsonl"))
-            raise self.source.refusal(f"there is no {wanted} or the like, only {there}; add it")
-        return [replace(self.source, name=join(self.source.name, name)) for name in found]
+        try:
+            names = self.layout.files(subset, split)
+        except LayoutError as error:
+            raise self.source.refusal(error) from None
+        if self.fetch and self.expected and subset == self.expected[0]:
+            # Together they download side by side. A subset that is amiss is refused in its turn.
+            with suppress(LayoutError):
+                self.fetch([name for each in self.expected for name in self.layout.files(each, split)])
+        return self._sources(names)
 
-    def _find(self, subset: str | None, split: str) -> list[str]:
-        stems = [join(subset, split)] if subset else [split, join(self.config or "", split)]
-        stems += [subset] if subset and split == self.main_split else []
-        names = (stem + ending for stem in stems for ending in self.endings)
-        return [name for name in names if (self.source.path / name).is_file()][:1]
+    def _sources(self, names: Sequence[str]) -> list[Source]:
+        cache = self.fetch(names) if self.fetch else None
+        return [
+            replace(self.source, name=join(self.source.name, name), copy=cache / name if cache else None)
+            for name in names
+        ]
+
+
+def _is_folder(source: Source) -> bool:
+    try:
+        return source.path.is_dir()
+    except OSError:
+        return False  # Reading it as a file says what is wrong.
+
+
+def _on_hub(source: Source, revision: str, layout: Layout, subsets: Sequence[str]) -> _Folder:
+    if find_spec("huggingface_hub") is None:
+        remedy = "run `pip install evalfleet[task]`, or name a local copy in path"
+        raise source.refusal(f"there is no such folder, and the Hub's library is not installed; {remedy}")
+    from evalfleet_task.datasets import hub
+
+    repository = hub.pin(source.name, revision)
+    return _Folder(
+        source, replace(layout, names=repository.names), repository.commit, repository.fetch, subsets
+    )

@@ -2,7 +2,9 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
@@ -53,6 +55,9 @@ class Row(dict[str, Any]):
         return alike[0] if alike else None
 
 
+Rows = Generator[Row, None, None]
+
+
 class TypedFloat(float):
     """A JSON number that prints as it was typed: 1.50, not 1.5."""
 
@@ -72,6 +77,16 @@ class TypedList(list[Any]):
         self.text = text
 
 
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A cell with no text, such as an image. It is a fault only where a template uses it."""
+
+    problem: str
+
+    def __bool__(self) -> bool:
+        raise CellError(self.problem)
+
+
 def as_text(value: object) -> str:
     """What a template prints. Python's own spellings (None, True, ['a']) never reach a prompt."""
     match value:
@@ -83,6 +98,8 @@ def as_text(value: object) -> str:
             return value.text
         case int() | float():
             return str(value)
+        case Unreadable():
+            raise CellError(value.problem)
         case None:
             raise CellError('a null cell is printed; fill it in, or write {{ name | default("") }}')
         case list() | tuple():
@@ -116,8 +133,20 @@ def to_json(value: object, indent: int | None = None, _depth: int = 0) -> str:
 
 
 def parse_json(text: str) -> Any:
-    try:
+    with _json_in_words():
         return _DECODER.decode(text)
+
+
+def parse_json_at(text: str, start: int) -> Any:
+    """The value that starts there, whatever follows it."""
+    with _json_in_words():
+        return _DECODER.raw_decode(text, start)[0]
+
+
+@contextmanager
+def _json_in_words() -> Iterator[None]:
+    try:
+        yield
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at")
         raise CellError(f"not valid JSON ({reason} at character {error.pos + 1})") from None

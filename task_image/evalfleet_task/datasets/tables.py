@@ -5,17 +5,19 @@ that the templates name. Counting commas instead would be misled by titles and b
 """
 
 import csv
-from collections.abc import Generator, Iterable, Iterator, Sequence, Set
+import re
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 
-from evalfleet_api.text import quote
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, Row, first_repeated, fold
+from evalfleet_task.datasets.headers import SEARCHED_ROWS, Header, find_header
+from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, Rows
 from evalfleet_task.datasets.sources import TOO_LONG, Source
 
 _SEPARATORS = ",;\t|"
-_HEADER_SEARCH_LINES = 50
+# Excel's own way to name the separator.
+_SEPARATOR_HINT = re.compile(r'"?sep=([^\w"\r\n])"?[,;\s]*', re.IGNORECASE)
 _HEADER_SEARCH_LENGTH = 1_000_000
 _QUOTING = 'put quotes around a cell that holds a separator, a line break or a quote, and write " as ""'
 
@@ -28,28 +30,22 @@ class _Layout:
     is_spaced: bool = False
 
 
-def read_table(source: Source, wanted: Set[str]) -> Generator[Row, None, None]:
+def read_table(source: Source, wanted: Set[str]) -> Rows:
     # The limit is one for the whole process, and 128 KiB unless raised.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_LENGTH))
     with closing(source.lines()) as lines:
         head = _head(lines)
-        layout = _find_layout(head, {fold(name) for name in wanted})
+        layout = _find_layout(head, wanted)
         records = _records(source, chain(head, lines), layout)
-        header_line, header = next(records, (0, []))
-        names = _column_names(source, header, header_line)
+        header = Header.of(source, *next(records, (0, [])))
+        width = len(header.names)
         for line, cells in records:
             # Even an empty cell too many is refused: an unquoted comma pushes an empty last cell out.
-            if not len(names) <= len(cells) <= len(header) or any(map(str.strip, cells[len(names) :])):
-                found = (
-                    f"the row has {len(cells)} cells, but the header on line {header_line} has {len(names)}"
-                )
-                problem = f"{found}; give each column one cell, {_QUOTING}"
-                raise source.refusal(problem, line)
-            if len(names) > 1 and cells[0].lstrip("\ufeff") == header[0] and cells[1:] == header[1:]:
-                raise source.refusal("the header appears again; remove this line", line)
-            named = ((name, cell) for name, cell in zip(names, cells, strict=False) if name)
+            if not width <= len(cells) <= len(header.cells) or any(map(str.strip, cells[width:])):
+                found = f"the row has {len(cells)} cells, but the header on line {header.line} has {width}"
+                raise source.refusal(f"{found}; give each column one cell, {_QUOTING}", line)
             # Spreadsheets separate by semicolons where the decimal mark is a comma, and 1.200 is 1200.
-            yield Row(named, source.origin(line), may_group_by_dots=layout.separator == ";")
+            yield header.row(cells, line, may_group_by_dots=layout.separator == ";")
 
 
 def _head(lines: Iterator[str]) -> list[str]:
@@ -59,26 +55,29 @@ def _head(lines: Iterator[str]) -> list[str]:
         head.append(line)
         length += len(line)
         filled += bool(line.strip(_SEPARATORS + " \r\n"))
-        if filled >= _HEADER_SEARCH_LINES or length >= _HEADER_SEARCH_LENGTH:
+        if filled >= SEARCHED_ROWS or length >= _HEADER_SEARCH_LENGTH:
             break
     return head
 
 
 def _find_layout(head: Sequence[str], wanted: Set[str]) -> _Layout:
-    best, best_rank = _Layout(",", 0), (0, False, 0, 0)
-    for separator in _SEPARATORS:
-        reader = csv.reader((line[:_HEADER_SEARCH_LENGTH] for line in head), delimiter=separator)
-        above = widest_above = 0
-        for cells in reader:
-            filled = [cell for cell in cells if cell.strip()]
-            matches = len(wanted & {fold(cell) for cell in filled if len(cell) < 1000})
-            # One match can be chance (a cell "A"), so it counts only under lines that look like titles.
-            if matches > 1 or len(filled) > widest_above:
-                rank = (matches, len(filled) > 1, -above, len(filled))
-                if rank > best_rank:
-                    best, best_rank = _Layout(separator, above), rank
-            above, widest_above = reader.line_num, max(widest_above, len(filled))
-    return replace(best, is_spaced=_is_spaced(head[best.lines_above_header :], best.separator))
+    hint = _SEPARATOR_HINT.fullmatch(head[0]) if head else None
+    skipped = 1 if hint else 0
+    found = {
+        separator: find_header(_loose_records(head, separator, skipped), wanted)
+        for separator in (hint[1] if hint else _SEPARATORS)
+    }
+    separator = max(found, key=found.__getitem__)
+    above = max(found[separator].line - 1, skipped)
+    return _Layout(separator, above, _is_spaced(head[above:], separator))
+
+
+def _loose_records(head: Sequence[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader((line[:_HEADER_SEARCH_LENGTH] for line in head[skipped:]), delimiter=separator)
+    start = skipped + 1
+    for cells in reader:
+        yield start, cells
+        start = skipped + reader.line_num + 1
 
 
 def _is_spaced(lines: Sequence[str], separator: str) -> bool:
@@ -115,12 +114,3 @@ def _records(source: Source, lines: Iterable[str], layout: _Layout) -> Iterator[
             start, length = layout.lines_above_header + reader.line_num + 1, 0
     except csv.Error as error:
         raise source.refusal(f"the quoting is broken ({error}); {_QUOTING}", start) from None
-
-
-def _column_names(source: Source, header: Sequence[str], line: int) -> list[str]:
-    names = [name.strip() for name in header]
-    while names and not names[-1]:
-        names.pop()
-    if repeated := first_repeated(name for name in names if name):
-        raise source.refusal(f"two columns are named {quote(repeated)}; rename one", line)
-    return names

@@ -14,7 +14,7 @@ from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.text import count
 from evalfleet_api.validation import parse
 from evalfleet_task.benchmarks import resolve
-from evalfleet_task.datasets import Loaded, load_dataset
+from evalfleet_task.datasets import Loaded, config_maps, load_dataset
 from evalfleet_task.deciding.gates import require_decidable
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
@@ -133,6 +133,7 @@ class PlanTask(Planning):
         return planner
 
     def _load_datasets(self) -> list[Loaded]:
+        config_maps.look_beside(self._path, on_bridge=self.file.confinement is not None)
         loaded, problems = [], []
         for dataset in self._spec.datasets:
             try:

@@ -1,0 +1,100 @@
+import pytest
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_task.datasets import Definition, load_dataset
+from support.row_files import WRITERS, as_table, saved, workbook
+
+BARE = {"prompt": None, "answer": None}
+ASK = "\nAnswer with the letter of the right choice.\nAnswer:"
+QUIZ = [
+    {"question": "Three?", "A": "x", "B": "y", "C": "z", "answer": "C"},
+    {"question": "Five?", "A": "1", "B": "2", "C": "3", "D": "4", "E": "05", "answer": "E"},
+]
+ASKED = [(f"Three?\nA. x\nB. y\nC. z{ASK}", "C"), (f"Five?\nA. 1\nB. 2\nC. 3\nD. 4\nE. 05{ASK}", "E")]
+
+
+def pairs(examples):
+    return [(example.prompt, example.gold) for example in examples]
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_rows_of_three_and_five_options_list_their_own_letters(load, ending):
+    assert pairs(load(WRITERS[ending](QUIZ), path=f"quiz{ending}", **BARE)) == ASKED
+
+
+def test_excels_byte_order_mark_does_not_hide_the_first_column(load):
+    content = b"\xef\xbb\xbf" + as_table(QUIZ).replace(b"\n", b"\r\n")
+    assert pairs(load(content, path="quiz.csv", **BARE)) == ASKED
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+@pytest.mark.parametrize("is_blank", [True, False], ids=["no bytes", "no rows"])
+def test_an_empty_file_is_an_error_that_names_it(refusal, ending, is_blank):
+    content = b"" if is_blank else WRITERS[ending]([])
+    assert refusal(content, path=f"quiz{ending}", **BARE).startswith(f"quiz{ending}: path: ")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        " QUESTION ,a,b,c,Answer",
+        "Question,Option A,Option B,Option C,Correct Answer",
+        "prompt,choice_a,choice_b,choice_c,answerKey",
+        "q,(A),(B),(C),label",
+        "problem,A.,B.,C.,gold",
+        "题目,选项A,选项B,选项C,正确答案",
+    ],
+)
+def test_the_usual_names_are_found_under_a_title_and_above_cells_that_look_like_them(load, header):
+    lines = [["Week 3", "final"], header.split(","), ["Which?", "B", "C", "D", "A"]]
+    text = "\n".join(map(";".join, lines))
+    expected = [(f"Which?\nA. B\nB. C\nC. D{ASK}", "A")]
+    assert pairs(load(text, path="quiz.csv", **BARE)) == expected
+    assert pairs(load(saved(workbook(*lines)), path="quiz.xlsx", **BARE)) == expected
+
+
+def test_a_list_of_choices_needs_no_template_under_either_method(load):
+    rows = [{"question": "Q?", "options": ["x", "y"], "answer": 0}]
+    assert pairs(load(rows, **BARE)) == [(f"Q?\nA. x\nB. y{ASK}", "A")]
+    (ranked,) = load(rows, method="LogLikelihood", **BARE)
+    assert (ranked.prompt, ranked.choices) == ("Question: Q?\nAnswer:", ("x", "y"))
+
+
+@pytest.mark.parametrize(
+    ("text", "scorer"),
+    [
+        ('q,a\nx,-1.5\ny,"1,200"\n', "Number"),
+        ("q,a\nx,1\ny,Paris\n", "Exact"),
+        ("q,a\nx,1\ny,007\n", "Exact"),
+        ("q;a\nx;1\ny;1,200\n", "Exact"),
+    ],
+)
+@pytest.mark.parametrize("limit", [None, 1])
+def test_the_scorer_follows_from_the_answers_whatever_the_limit(tmp_path, text, scorer, limit):
+    (tmp_path / "quiz.csv").write_text(text)
+    dataset = Dataset(name="quiz", path="quiz.csv", limit=limit)
+    assert load_dataset(Definition(dataset), tmp_path, 0).dataset.effective_scorer.type == scorer
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ("ask,answer", "prompt: no column is named question, only 'ask', 'answer'"),
+        ("question,reply", "answer: no column is named answer"),
+        ("question,label,target", "answer: it could be any of the columns 'label', 'target'"),
+        ("question,passage,answer", "prompt: the column 'passage' may belong in the question"),
+        ("question,A,B,D,answer", "choices: there is a choice D, but no C"),
+        ("question,B,C,answer", "choices: the column 'B' may hold a choice"),
+        ("question,A,option a,B,answer", "choices: both 'A' and 'option a' could be choice A"),
+        ("question,option1,option2,answer", "choices: the column 'option1' may hold a choice"),
+        ("Question,Correct Answer,Incorrect Answer 1", "the column 'Incorrect Answer 1' may hold a choice"),
+    ],
+)
+def test_columns_that_leave_the_question_open_are_refused(refusal, columns, expected):
+    assert expected in refusal([{name: f"the {name}" for name in columns.split(",")}], **BARE)
+
+
+@pytest.mark.parametrize("more", [{"context": "x"}, {"choices": ["x", "y"]}, {"A": "x", "B": "y"}])
+def test_a_column_that_only_a_later_row_has_is_not_left_out(refusal, more):
+    row = {"question": "Q?", "answer": "A"}
+    assert refusal([row, row | more], **BARE).startswith("quiz.jsonl, line 2: ")
