@@ -1,0 +1,162 @@
+"""Runs one program at a time for each caller, through a warden."""
+
+import concurrent.futures.thread  # noqa: F401 (see _EXITING)
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from select import POLLIN, poll
+
+from evalfleet_task.scorers.code.warden import linux
+from evalfleet_task.scorers.code.warden.job import CLOCK_FACTOR, MIB, Job, Verdict
+from evalfleet_task.scorers.code.warden.remains import remove_folder
+
+# What a program can do where each is missing.
+PROTECTIONS = {
+    "files": "read and change this user's files",
+    "secrets": "read the environment of this user's other processes",
+    "network": "use the network",
+    "sockets": "reach local services through their sockets",
+    "signals": "signal this user's other processes",
+    "processes": "start processes faster than they are counted",
+    "memory": "use any amount of memory",
+}
+
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from warden.main import main; del sys.path[0]; main()"
+_ENVIRONMENT = {
+    "PATH": os.defpath,
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    "TZ": "UTC",
+    # Otherwise the address space that is taken depends on the number of cores.
+    "MALLOC_ARENA_MAX": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+# Some installations of Python do not start without them.
+_PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONHOME")
+_SPARE_SECONDS = 300
+_CLEARING_SECONDS = 5
+
+# Python waits for a pool's threads before it runs `atexit`, and so would wait for their programs. The
+# pool waits from this same hook, whose last entry runs first.
+_EXITING = threading.Event()
+threading._register_atexit(_EXITING.set)  # type: ignore[attr-defined]
+
+
+class SandboxError(Exception):
+    """The sandbox failed, which says nothing about the program."""
+
+
+@dataclass
+class Sandbox:
+    seconds: float
+    memory_mib: int
+    # Means of protection to do without, as on a system that lacks them.
+    without: Collection[str] = ()
+    # Known after `prove`. No later program runs with fewer.
+    protections: Collection[str] = ()
+
+    def prove(self) -> None:
+        """Raises SandboxError unless a right program passes and a wrong one fails."""
+        program = ["import datetime, decimal, hashlib, tempfile, zlib\ntempfile.TemporaryFile()\none = 1"]
+        for tests, expected in (("assert one == 1", "passed"), ("assert one == 2", "failed")):
+            verdict, self.protections = self._ask(program, tests)
+            if verdict.status != expected:
+                words = f"{verdict.status} ({verdict.error})" if verdict.error else verdict.status
+                raise SandboxError(f"a trivial program that should have {expected} got the status {words}")
+        if linux.IS_LINUX and "secrets" not in self.protections:
+            linux.hide_this_process()
+
+    def run(self, pieces: Sequence[str], tests: str) -> Verdict:
+        verdict, _ = self._ask(pieces, tests)
+        # It was the program's own doing only if it happens again.
+        return self._ask(pieces, tests)[0] if verdict.status == "killed" else verdict
+
+    def _ask(self, pieces: Sequence[str], tests: str) -> tuple[Verdict, list[str]]:
+        try:
+            job = Job(
+                pieces=list(pieces),
+                tests=tests,
+                seconds=self.seconds,
+                memory=self.memory_mib * MIB,
+                folder=str(Path(tempfile.gettempdir(), f"evalfleet-code-{secrets.token_hex(8)}")),
+                libraries=_libraries(),
+                required=list(self.protections),
+                without=list(self.without),
+            )
+            said = _converse(job)
+        except OSError as error:
+            raise SandboxError(f"the sandbox for code cannot start: {error}") from error
+        last = said.strip().rpartition("\n")[2]
+        try:
+            reply = json.loads(last)
+            return Verdict(*reply["verdict"]), reply["protections"]
+        except (ValueError, TypeError, KeyError):
+            raise SandboxError(f"the sandbox for code failed: {last or 'its process was killed'}") from None
+
+
+def _converse(job: Job) -> str:
+    environment = _ENVIRONMENT | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    warden = subprocess.Popen(
+        [sys.executable, "-s", "-P", "-c", _START, str(Path(__file__).parent)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environment | {"HOME": job.folder, "TMPDIR": job.folder},
+        cwd="/",
+        # It must outlive a signal to the task's whole group, to clear up.
+        start_new_session=True,
+    )
+    assert warden.stdin is not None
+    assert warden.stdout is not None
+    try:
+        with suppress(BrokenPipeError):
+            warden.stdin.write(json.dumps(job._asdict()).encode() + b"\n")
+            warden.stdin.flush()
+        return _read_to_end(warden.stdout.fileno(), _SPARE_SECONDS + 10 * CLOCK_FACTOR * job.seconds)
+    finally:
+        with suppress(BrokenPipeError):
+            warden.stdin.close()
+        try:
+            warden.wait(_CLEARING_SECONDS)
+        except subprocess.TimeoutExpired:
+            warden.kill()
+            warden.wait()
+        warden.stdout.close()
+        remove_folder(job.folder)
+
+
+def _read_to_end(pipe: int, seconds: float) -> str:
+    deadline, said, waiting = time.monotonic() + seconds, b"", poll()
+    waiting.register(pipe, POLLIN)
+    while not _EXITING.is_set():
+        if waiting.poll(200):
+            if not (more := os.read(pipe, 2**16)):
+                return said.decode(errors="replace")
+            said += more
+        elif time.monotonic() > deadline:
+            raise SandboxError(
+                f"the sandbox for code gave no verdict in {seconds:.0f} s; is the machine stuck?"
+            )
+    raise SandboxError("the task is ending")
+
+
+@cache
+def _libraries() -> list[str]:
+    """Those that this process has loaded. A cluster's own build of Python may keep zlib anywhere."""
+    with suppress(OSError):
+        mapped = Path("/proc/self/maps").read_text(errors="replace")
+        paths = set(re.findall(r" (/.*/lib[^/\n]*\.so[.\d]*)$", mapped, re.MULTILINE))
+        return sorted(path for path in paths if "/site-packages/" not in path)
+    return []

@@ -1,0 +1,85 @@
+"""A reply is right if the row's tests run to their end."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.scorers import Scorer
+from evalfleet_task.confinement import require_code_allowed
+from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
+from evalfleet_task.scorers.code.capacity import usable_workers
+from evalfleet_task.scorers.code.extraction import extract
+from evalfleet_task.scorers.code.sandbox import PROTECTIONS, Sandbox, SandboxError
+from evalfleet_task.scorers.code.syntax import problem_with_tests, unix_lines
+from evalfleet_task.scorers.code.warden.job import MIB
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SECONDS = 10
+DEFAULT_MEMORY_MIB = 1024
+
+
+class CodeScorer(TextScorer):
+    # start: the beginning of the program, which a reply may continue or write again.
+    inputs: ClassVar[Mapping[str, str]] = {"start": ""}
+
+    def __init__(self, settings: Scorer) -> None:
+        super().__init__(settings)
+        memory = settings.memory_mib or DEFAULT_MEMORY_MIB
+        self.workers = usable_workers(memory * MIB)
+        self._sandbox = Sandbox(settings.timeout_seconds or DEFAULT_SECONDS, memory)
+        self._is_proved = False
+        self._proving = threading.Lock()
+
+    def require_ready(self) -> None:
+        if not self.settings.allow_execution:
+            raise InvalidInputError(
+                "scorer.allowExecution: the Code scorer runs programs that a model wrote; "
+                "to allow that, give the dataset `scorer: {allowExecution: true}`"
+            )
+        require_code_allowed()
+        with self._proving:
+            if self._is_proved:
+                return
+            try:
+                self._sandbox.prove()
+            except SandboxError as error:
+                raise InvalidInputError(
+                    f"scorer: code cannot be graded here, as {error}; check scorer.timeoutSeconds and "
+                    "scorer.memoryMiB, and that TMPDIR can be written to"
+                ) from error
+            self._is_proved = True
+        in_force = ", ".join(self._sandbox.protections) or "none"
+        log.info("Code runs %d at a time, with these protections: %s", self.workers, in_force)
+
+    def warnings(self) -> list[str]:
+        self.require_ready()
+        missing = [
+            f"{danger} ({name})"
+            for name, danger in PROTECTIONS.items()
+            if name not in self._sandbox.protections
+        ]
+        return (
+            [f"this system's sandbox lacks protections, so code can {', '.join(missing)}"] if missing else []
+        )
+
+    def prepare(self, reference: Reference) -> Reference:
+        start, tests = reference.inputs.get("start", ""), unix_lines(reference.gold)
+        if not isinstance(start, str):
+            raise UnusableRowError("it must be text; name the start of the program", "scorer.inputs.start")
+        if problem := problem_with_tests(tests):
+            raise UnusableRowError(problem)
+        return replace(reference, gold=tests, inputs={"start": unix_lines(start)})
+
+    def grade(self, output: str, reference: Reference) -> Grade:
+        self.require_ready()
+        program = extract(output, reference.inputs.get("start", ""), reference.gold)
+        if program is None:
+            return self.unparsed()
+        verdict = self._sandbox.run(program, reference.gold)
+        details = {name: value for name, value in verdict._asdict().items() if value}
+        whole = "\n\n".join(piece.strip("\n") for piece in program)
+        return Grade(whole, {"accuracy": int(verdict.status == "passed")}, details)

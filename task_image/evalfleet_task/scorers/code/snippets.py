@@ -1,0 +1,52 @@
+"""Source that parses, made from text that may have prose or a cut-off statement among its code."""
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from evalfleet_task.scorers.code import syntax
+
+_MAX_REPAIRS = 100
+_AT_THE_MARGIN = re.compile(r"[^\s#)\]}]")
+
+
+@dataclass(frozen=True)
+class Snippet:
+    lines: Sequence[str]
+    statements: Sequence[ast.stmt]
+
+    def without(self, unwanted: Collection[ast.stmt]) -> str:
+        """A line stays if it also holds a statement that is wanted."""
+        dropped = {number for item in unwanted for number in _lines_of(item)}
+        dropped -= {number for item in self.statements if item not in unwanted for number in _lines_of(item)}
+        return "\n".join(line for number, line in enumerate(self.lines) if number not in dropped)
+
+    def source_of(self, statement: ast.stmt) -> str:
+        return "\n".join(self.lines[number] for number in _lines_of(statement))
+
+
+def snippet_of(text: str, keep: int = 0) -> Snippet | None:
+    """Drops whole top-level statements that are not Python, but none of the first `keep` lines."""
+    lines = text.split("\n")
+    for repairs in range(2 * _MAX_REPAIRS):
+        try:
+            statements = syntax.parse("\n".join(lines))
+        except SyntaxError as error:
+            if not error.lineno or not lines:
+                return None
+            margins = [number for number, line in enumerate(lines) if _AT_THE_MARGIN.match(line)]
+            first = max((number for number in margins if number < error.lineno), default=0)
+            if first < keep:
+                return None
+            later = [number for number in margins if number > first and repairs < _MAX_REPAIRS]
+            del lines[first : min(later, default=len(lines))]
+        else:
+            # Such a `return` belongs to a function's body, whose indentation is lost.
+            return None if syntax.returns(statements) else Snippet(lines, statements)
+    return None
+
+
+def _lines_of(statement: ast.stmt) -> range:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first - 1, statement.end_lineno or statement.lineno)

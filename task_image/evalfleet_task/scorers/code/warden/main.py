@@ -1,0 +1,122 @@
+"""Reads a job, and prints the verdict. Any fault of its own ends it with a message and no verdict."""
+
+# Importing pathlib would slow the start of every program.
+# ruff: noqa: PTH102
+
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from . import linux, program, remains
+from .job import Job, Verdict
+from .lockdown import lock_down
+from .watch import Watch
+
+_HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+# As from the system's OOM killer, or a scheduler.
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_REPORT = 3
+
+
+def main() -> None:
+    job = Job(**json.loads(sys.stdin.buffer.readline()))
+    # A signal is only noted, so that none interrupts the clearing up.
+    wakeup, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    for number in _HANDLED:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if linux.IS_LINUX:
+        linux.adopt_orphans()
+    os.mkdir(job.folder, 0o700)
+    try:
+        verdict, protections = _supervise(job, wakeup)
+    finally:
+        remains.end_processes()
+        remains.remove_folder(job.folder)
+    print(json.dumps({"verdict": verdict, "protections": protections}), flush=True)
+    os._exit(0)
+
+
+def _supervise(job: Job, wakeup: int) -> tuple[Verdict, list[str]]:
+    # Nothing that a program happens to write can pass for a verdict.
+    token = os.urandom(16).hex().encode()
+    (output, its_output), (report, its_report), (setup, its_setup) = os.pipe(), os.pipe(), socket.socketpair()
+    child = os.fork()
+    if child == 0:
+        _become_program(job, token, its_setup, its_output, its_report)
+    watch = None
+    try:
+        its_setup.close()
+        message, listeners, _, _ = socket.recv_fds(setup, 2**16, 1)
+        ready = json.loads(message or '{"fault": "its process ended before the program began"}')
+        if "fault" in ready:
+            raise SystemExit(ready["fault"])
+        watch = Watch(job, child, output, report, listeners[0] if listeners else None)
+        watch.wait(wakeup)
+    finally:
+        if watch is None or watch.exit_code is None:
+            os.kill(child, signal.SIGKILL)
+        with suppress(OSError):
+            os.killpg(child, signal.SIGKILL)
+    return _verdict_of(watch, token), ready["protections"]
+
+
+def _become_program(job: Job, token: bytes, setup: socket.socket, output: int, report: int) -> NoReturn:
+    # The program may replace any of these.
+    write, leave, own_id, encode = os.write, os._exit, os.getpid, json.JSONEncoder().encode
+    try:
+        try:
+            _prepare(job, setup)
+        except BaseException as error:
+            setup.send(json.dumps({"fault": f"{type(error).__name__}: {error}"}).encode())
+            raise
+        first = own_id()
+        for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2)):
+            os.dup2(source, target)
+        os.dup2(report, _REPORT, inheritable=False)
+        setup.close()
+        os.closerange(_REPORT + 1, 256)
+        signal.setitimer(signal.ITIMER_PROF, job.seconds)
+        verdict = program.run(job)
+        # A fork of the program gets here too.
+        if own_id() == first:
+            write(_REPORT, token + encode(verdict).encode() + token)
+    finally:
+        leave(1)
+
+
+def _prepare(job: Job, setup: socket.socket) -> None:
+    os.setsid()
+    signal.set_wakeup_fd(-1)
+    for number in (*_HANDLED, signal.SIGPROF):
+        signal.signal(number, signal.SIG_DFL)
+    os.chdir(job.folder)
+    protections, listener = lock_down(job)
+    if lost := set(job.required) - protections:
+        raise OSError(f"the protection of {' and '.join(sorted(lost))} can no longer be had")
+    message = json.dumps({"protections": sorted(protections)}).encode()
+    if listener is None:
+        setup.send(message)
+    else:
+        socket.send_fds(setup, [message], [listener])
+
+
+def _verdict_of(watch: Watch, token: bytes) -> Verdict:
+    if watch.exceeded:
+        return Verdict(watch.exceeded)
+    if len(parts := watch.reported.split(token)) == 3:
+        with suppress(ValueError, TypeError):
+            return Verdict(*json.loads(parts[1]))
+    assert watch.exit_code is not None
+    number = -watch.exit_code
+    if number <= 0:
+        return Verdict("exited", f"exit code {watch.exit_code}")
+    if number in (signal.SIGPROF, signal.SIGXCPU):
+        return Verdict("timeout")
+    return Verdict("killed" if number in _FROM_OUTSIDE else "crashed", f"signal {number}")
