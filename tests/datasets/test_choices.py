@@ -143,3 +143,50 @@ def test_limit_does_not_change_what_a_label_means(load, refusal):
 @pytest.mark.parametrize("later", [("Z", WORDS), (99, WORDS), (0, None)])
 def test_a_fault_beyond_the_limit_does_not_matter(load, later):
     assert load(rows((1, DIGITS), later), choicesFrom="options", limit=1)[0].gold == "B"
+
+
+SHUFFLED = {"choicesFrom": "choices", "shuffleChoices": True, "prompt": "{{ q }}\n{{ lettered }}"}
+RIGHT_FIRST = [{"q": f"Is {n}?", "choices": ["yes", "no", "maybe"], "a": 0} for n in range(30)]
+
+
+@pytest.mark.parametrize("shown", ["{{ lettered }}", LISTING])
+def test_the_right_letter_follows_its_choice_through_a_shuffle(load, shown):
+    examples = load(RIGHT_FIRST, **SHUFFLED | {"prompt": "{{ q }}\n" + shown}, fewShot={"count": 2})
+    assert {example.gold for example in examples} == set("ABC")
+    for example in examples:
+        assert f"{example.gold}. yes" in example.prompt
+        assert example.choices["ABC".index(example.gold)] == "yes"
+        assert [f"{shot.answer}. yes" in shot.prompt for shot in example.shots] == [True, True]
+
+
+def test_a_shuffle_follows_the_seed_and_the_question_alone(load):
+    def orders(rows, **fields):
+        return [example.choices for example in load(rows, **SHUFFLED, **fields)]
+
+    annotated = [row | {"note": "checked"} for row in reversed(RIGHT_FIRST)]
+    assert orders(RIGHT_FIRST) == orders(annotated)[::-1] != orders(RIGHT_FIRST, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"prompt": "{{ q }}"}, "the prompt does not show the shuffled choices"),
+        ({"fewShot": {"count": 1, "answer": "It is A"}}, "fewShot.answer: it cannot know where"),
+    ],
+)
+def test_a_shuffle_that_would_mislead_the_model_is_refused(refusal, fields, expected):
+    assert expected in refusal(RIGHT_FIRST, **SHUFFLED | fields)
+
+
+@pytest.mark.parametrize("sentence", ["None here.", "Two _ and _.", " _ "])
+def test_a_prompt_needs_one_blank(refusal, sentence):
+    fields = {"method": "LogLikelihood", "choices": ["x", "y"], "blank": "_"}
+    assert "line 1: blank: the prompt must hold '_' once" in refusal([{"q": sentence, "a": 0}], **fields)
+
+
+@pytest.mark.parametrize("flags", [[1, 0], [0, 0, 0], [1, 2, 0], 1])
+def test_probability_needs_a_flag_for_each_choice(refusal, flags):
+    fields = {"method": "LogLikelihood", "choices": ["x", "y", "z"], "scorer": {"type": "Probability"}}
+    assert "line 1: answer: the Probability scorer needs a list of 3" in refusal(
+        [{"q": "x", "a": flags}], **fields
+    )

@@ -118,3 +118,28 @@ def test_no_shots_need_no_file(load):
 def test_bad_shots_are_refused_with_their_own_file_and_field(refusal, tmp_path, few_shot, expected):
     write_jsonl(tmp_path / "train.jsonl", [{"q": "t"}])
     assert refusal(rows(3), fewShot=few_shot).startswith(expected)
+
+
+TRANSCRIPT = "A notice\n-----\nDo this.\n\nQ: One?\nMore\nA: Think.\n\nSo 1.\n\nQ: Two?\nA: 2\n"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_text_file_gives_examples_and_an_instruction(load, tmp_path, line_end):
+    (tmp_path / "shots.txt").write_bytes(TRANSCRIPT.replace("\n", line_end).encode())
+    rows = [{"q": "Three?", "a": 3}, {"q": "Two?", "a": 2}]
+    new, known = load(rows, prompt="Q: {{ q }}\nA: Think.", fewShot={"path": "shots.txt"})
+    solved = [("Q: One?\nMore\nA:", "Think.\n\nSo 1."), ("Q: Two?\nA:", "2")]
+    assert (new.system, [(shot.prompt, shot.answer) for shot in new.shots]) == ("Do this.", solved)
+    assert known.shots == new.shots[:1]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Question: One?\nAnswer: 1", "shots.txt: fewShot.path: there is no example"),
+        (TRANSCRIPT + "\nQ: Four?\n", "shots.txt, line 14: fewShot.path: this question has no answer"),
+    ],
+)
+def test_a_faulty_text_file_is_refused(refusal, tmp_path, text, expected):
+    (tmp_path / "shots.txt").write_text(text)
+    assert expected in refusal([{"q": "x", "a": 1}], fewShot={"path": "shots.txt"})

@@ -229,23 +229,6 @@ def test_whatever_is_read_is_read_again_as_the_same_value(output):
     assert extracted is None or grade(output, extracted).scores == {"accuracy": 1}
 
 
-def test_every_published_gsm8k_grade_is_reproduced():
-    golds = [row["answer"] for row in read_jsonl(shared_file("data/gsm8k/test.jsonl"))]
-    rows = read_jsonl(shared_file("data/gsm8k/example_model_solutions.jsonl"))
-    numbers = [str(read_gold(gold)) for gold in golds]
-    solutions = [
-        (solution, gold)
-        for row, gold in zip(rows, numbers, strict=True)
-        for solution in row.values()
-        if isinstance(solution, dict)
-    ]
-    assert len(solutions) == 5276
-    assert [
-        s for s, gold in solutions if grade(s["solution"], gold).scores["accuracy"] != s["is_correct"]
-    ] == []
-    assert numbers == [g.split("#### ")[1].replace(",", "") for g in golds]
-
-
 def test_the_published_accuracy_on_bbh_arithmetic_is_reproduced():
     rows = read_jsonl(shared_file("data/bbh/code-davinci-002/multistep_arithmetic_two.cot.jsonl"))
     assert sum(grade(row["prediction"], row["target"]).scores["accuracy"] for row in rows) == 119

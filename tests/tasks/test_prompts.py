@@ -83,6 +83,7 @@ def test_a_long_prompt_loses_whole_shots_and_says_so(stages):
         stages.rows("tiny")[0]["prompt"]
         == "Go\n\nDouble 50 100\n\nDouble 60 120\n\nDouble 70 140\n\nDouble 0"
     )
+    assert stages.rows("tiny")[0]["droppedShots"] == 2
     assert any("1 row lost few-shot examples" in warning for warning in summary.warnings)
 
 

@@ -40,9 +40,13 @@ def find(name: str) -> Benchmark:
     if name in files:
         return _read(files[name])
     known = installed()
-    if found := next((item for item in known.values() if name in item.also_called), None):
-        return found
-    close = get_close_matches(name.lower(), known, n=2)
+    meant = [other for other, item in known.items() if name in item.also_called]
+    if len(meant) > 1:
+        raise InvalidInputError(f"benchmark: {name} could mean {' or '.join(meant)}; name one of those")
+    if meant:
+        return known[meant[0]]
+    names = [*known, *(other for item in known.values() for other in item.also_called)]
+    close = get_close_matches(name.lower(), names, n=2)
     hint = f"did you mean {' or '.join(close)}?" if close else "`evalfleet benchmarks` lists them"
     raise InvalidInputError(f"benchmark: there is none named {name}; {hint}")
 

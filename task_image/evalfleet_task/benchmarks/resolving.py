@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from evalfleet_api.datasets import Dataset
+from evalfleet_api.datasets import Dataset, FewShot
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Generation, Model
 from evalfleet_api.text import listing, quote
@@ -17,30 +17,55 @@ _Fields = dict[str, Any]
 
 # To set one of a group is to unset the others.
 _ALTERNATIVES = (("prompt", "messages", "messagesFrom"), ("choices", "choicesFrom"))
-_MERGED = ("hub", "fewShot", "scorer", "generation")
+_MERGED = ("hub", "fewShot", "scorer", "inputs", "generation")
 
 
 def resolve(dataset: Dataset, models: Sequence[Model]) -> Definition:
+    """What it gives resolves to itself, so a stored manifest asks the same when it is run again."""
     if dataset.benchmark is None:
-        if dataset.few_shot and dataset.few_shot.count is None and dataset.few_shot.path is None:
-            raise InvalidInputError("fewShot: set count, or name a file of examples in path")
+        _require_examples(dataset.few_shot)
         return Definition(dataset)
-    benchmark, given = catalog.find(dataset.benchmark), dataset.dump()
-    fields, notes = _form(benchmark, dataset, models)
-    defaults = fields.pop("generation", None)
-    _require_known_subsets(dataset.subsets, fields.get("subsets"))
-    if "path" in given.get("fewShot", {}):
-        # It chooses among the benchmark's own rows.
-        fields = _laid_over(fields, {"fewShot": {"where": None}})
-    fields = _laid_over(fields, given | ({"hub": None} if dataset.config_map else {}))
-    few_shot = fields.get("fewShot", {})
-    if "count" not in few_shot and "path" not in few_shot:
-        fields.pop("fewShot", None)
-    whole = parse(Dataset, fields)
+    own, notes = _form(catalog.find(dataset.benchmark), dataset, models)
+    defaults = own.pop("generation", None)
+    _require_known_subsets(dataset.subsets, own.get("subsets"))
+    whole = parse(Dataset, _laid_over(_laid_over(own, _displaced(own, dataset)), dataset.dump()))
+    if dataset.few_shot is None and whole.few_shot and not _names_examples(whole.few_shot):
+        # A zero-shot benchmark only says where examples would come from.
+        whole = whole.model_copy(update={"few_shot": None})
+    _require_examples(whole.few_shot)
     generation = (
         None if defaults is None or whole.ranks_choices else parse(Generation, defaults, at="generation")
     )
-    return Definition(whole, generation, takes_any_subsets=dataset.subsets is None, notes=notes)
+    return Definition(
+        whole,
+        generation,
+        takes_any_subsets=whole.subsets == own.get("subsets"),
+        notes=notes,
+        yields_system=whole.system is not None and whole.system == own.get("system"),
+    )
+
+
+def _displaced(own: _Fields, dataset: Dataset) -> _Fields:
+    """Nulls for the benchmark's fields that would undo the dataset's."""
+    nulls: _Fields = {}
+    if dataset.few_shot and dataset.few_shot.path is not None:
+        is_zero_shot = own.get("fewShot", {}).get("count") == 0
+        # `where` chooses among the benchmark's own rows.
+        nulls["fewShot"] = {"where": None} | ({"count": None} if is_zero_shot else {})
+    if dataset.hub and dataset.hub.split is not None:
+        nulls["split"] = None
+    if dataset.config_map:
+        nulls["hub"] = None
+    return nulls
+
+
+def _names_examples(few_shot: FewShot) -> bool:
+    return few_shot.count is not None or few_shot.path is not None
+
+
+def _require_examples(few_shot: FewShot | None) -> None:
+    if few_shot and not _names_examples(few_shot):
+        raise InvalidInputError("fewShot: set count, or name a file of examples in path")
 
 
 def _form(benchmark: Benchmark, dataset: Dataset, models: Sequence[Model]) -> tuple[_Fields, list[str]]:
@@ -75,13 +100,15 @@ def _laid_over(under: Mapping[str, Any], over: Mapping[str, Any]) -> _Fields:
     scorer, own = over.get("scorer") or {}, fields.get("scorer", {})
     if scorer.get("type", own.get("type")) != own.get("type"):
         fields = {name: value for name, value in fields.items() if name not in ("scorer", "metrics")}
-    for name, value in over.items():
-        fields[name] = _laid_over_plainly(fields.get(name, {}), value) if name in _MERGED and value else value
-    return _laid_over_plainly(fields, {})
+    return _merged(fields, over)
 
 
-def _laid_over_plainly(under: Mapping[str, Any], over: Mapping[str, Any]) -> _Fields:
-    return {name: value for name, value in {**under, **over}.items() if value is not None}
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> _Fields:
+    fields = {**under, **over}
+    for name in _MERGED:
+        if over.get(name) is not None:
+            fields[name] = _merged(under.get(name, {}), over[name])
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _require_known_subsets(named: Sequence[str] | None, known: Sequence[str] | None) -> None:

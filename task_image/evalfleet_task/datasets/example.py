@@ -38,6 +38,7 @@ class Example:
 
 
 def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:
-    """The text up to the choice that fills the blank, and the text after it."""
+    """The text up to the choice that fills the blank, and the text after it, which is what is scored."""
     before, _, after = prompt.partition(blank)
-    return before + choice, after.strip()
+    # Where nothing follows, only the choice itself can tell one from another.
+    return (before + choice, after.strip()) if after.strip() else (before.rstrip(), choice)

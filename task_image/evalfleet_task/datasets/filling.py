@@ -14,6 +14,7 @@ from evalfleet_task.datasets.conversations import Conversations
 from evalfleet_task.datasets.example import Turn
 from evalfleet_task.datasets.labels import Label
 from evalfleet_task.datasets.rows import CellError, Row, TypedList, as_text, parse_json, refusal, to_json
+from evalfleet_task.datasets.shots import question_key
 from evalfleet_task.datasets.sources import is_unicode
 from evalfleet_task.datasets.templates import Template
 from evalfleet_task.scorers.base import BaseScorer
@@ -69,6 +70,9 @@ class Filler:
         if dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
             problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
             raise refusal(file, "shuffleChoices", problem)
+        if dataset.shuffle_choices and shot_answer is not None:
+            problem = "it cannot know where shuffleChoices has put the right choice; remove one of the two"
+            raise refusal(file, "fewShot.answer", problem)
         if (
             shot_answer is not None
             and self._answer
@@ -105,14 +109,13 @@ class Filler:
         helpers: dict[str, Any] = {"letters": LETTERS} | ({} if subset is None else {"subset": subset})
         values = self._choice_values(row, helpers)
         in_row = self._choice_texts(values, row)
-        order = _shuffled(in_row, row, self._seed) if self._dataset.shuffle_choices else range(len(in_row))
+        order: Sequence[int] = range(len(in_row))
+        if self._dataset.shuffle_choices:
+            unshuffled = self._prompt.fill(self._showing(row, in_row), helpers | _choice_helpers(in_row))
+            order = _shuffled(len(in_row), unshuffled.prompt, self._seed)
         choices = tuple(in_row[index] for index in order)
 
-        asked, shown = row, helpers | _choice_helpers(choices)
-        if self._dataset.shuffle_choices:
-            # A column of that name would show the row's own order.
-            asked = Row(row.items(), row.origin)
-            asked.update(_choice_helpers(choices))
+        asked, shown = self._showing(row, choices), helpers | _choice_helpers(choices)
         own_system, history, prompt = self._prompt.fill(asked, shown)
         if history and self._as_shots:
             problem = "a conversation of several turns cannot be an example; write the examples into messages"
@@ -142,6 +145,12 @@ class Filler:
             may_group_by_dots=row.may_group_by_dots,
         )
 
+    def _showing(self, row: Row, choices: Sequence[str]) -> Row:
+        if not self._dataset.shuffle_choices:
+            return row
+        # A column named choices would show the row's own order.
+        return Row((row | _choice_helpers(choices)).items(), row.origin)
+
     def _answers_in(self, value: object, row: Row) -> tuple[str, ...]:
         if self._answer is None:
             return ()
@@ -154,8 +163,8 @@ class Filler:
 
     def _require_one_blank(self, prompt: str, row: Row) -> None:
         blank = self._dataset.blank
-        if blank is not None and (prompt.count(blank) != 1 or not prompt.partition(blank)[2].strip()):
-            problem = f"the prompt must hold {quote(blank)} once, with text after it; correct the row"
+        if blank is not None and (prompt.count(blank) != 1 or prompt.strip() == blank):
+            problem = f"the prompt must hold {quote(blank)} once, and some text; correct the row"
             raise refusal(row.origin, "blank", problem)
 
     def _choice_values(self, row: Row, helpers: Mapping[str, Any]) -> list[Any]:
@@ -224,10 +233,10 @@ def _choice_helpers(choices: Sequence[str]) -> dict[str, Any]:
     return {"choices": choices, "letters": LETTERS[: len(choices)], "lettered": lettered}
 
 
-def _shuffled(choices: Sequence[str], row: Row, seed: int) -> list[int]:
-    """It follows from the row's own text, so no limit, shard or other row can change it."""
-    key = digest([seed, choices, sorted(cell for cell in row.values() if isinstance(cell, str))])
-    return sorted(range(len(choices)), key=lambda index: hashlib.sha256(f"{key}:{index}".encode()).digest())
+def _shuffled(count: int, prompt: str, seed: int) -> list[int]:
+    """It follows from the question alone, so no limit, file format or unused column can change it."""
+    key = digest([seed, question_key(prompt).hex()])
+    return sorted(range(count), key=lambda index: hashlib.sha256(f"{key}:{index}".encode()).digest())
 
 
 def _list_in(text: str, template: Template, row: Row) -> TypedList:

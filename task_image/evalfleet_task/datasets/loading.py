@@ -43,6 +43,8 @@ class Definition:
     # Its subsets are all of the benchmark's, and not the user's choice. A local copy may hold fewer.
     takes_any_subsets: bool = False
     notes: Sequence[str] = ()
+    # Its system message is the benchmark's, which gives way to the instruction in a file of examples.
+    yields_system: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,18 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     scorer.require_ready()
 
     filler = Filler(dataset, scorer, next(iter(parts.values()))[0].name, seed)
-    questions, forms = _questions_of(dataset, parts, filler)
+    others: Counter[str | None] = Counter()
+    questions, forms = _questions_of(dataset, parts, filler, others)
     references = [reference_of(question, scorer, forms) for question in questions]
     by_subset: defaultdict[str | None, list[int]] = defaultdict(list)
     for index, question in enumerate(questions):
         by_subset[question.subset].append(index)
     _require_subsets(definition, by_subset, notes)
+    if others and definition.takes_any_subsets:
+        rows = count(others.total(), "row")
+        notes.append(
+            f"the score leaves out {rows} of subsets that the benchmark lacks: {listing(map(str, others))}"
+        )
 
     pools, examples, short = Pools(dataset, scorer, place, root, seed, forms), {}, 0
     for indexes in by_subset.values():
@@ -86,7 +94,7 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
                 index=index,
                 id=question.id or str(position),
                 origin=question.origin,
-                system=given.instruction or question.system,
+                system=_system_of(definition, question, given.instruction),
                 shots=shots,
                 prompt=question.prompt,
                 choices=question.choices,
@@ -100,6 +108,13 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
         notes.append(f"{count(short, 'row')} got fewer examples, as one of those is the question or a repeat")
     in_order = [examples[index] for index in range(len(questions))]
     return Loaded(dataset, definition.generation, scorer, metrics, in_order, notes)
+
+
+def _system_of(definition: Definition, question: Filled, instruction: str | None) -> str | None:
+    if instruction is None:
+        return question.system
+    kept = None if definition.yields_system else question.system
+    return f"{kept}\n\n{instruction}" if kept else instruction
 
 
 def _parts_of(definition: Definition, place: Place) -> _Parts:
@@ -151,35 +166,40 @@ def _made_whole(dataset: Dataset, parts: _Parts) -> Dataset:
 
 
 def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:
-    if unknown := [name for name in dataset.metrics or () if name not in scorer.metrics]:
-        raise InvalidInputError(
-            f"metrics: the scorer has no {quote(unknown[0])}; use {listing(scorer.metrics)}"
-        )
+    # What follows a blank is as long for one choice as for another, so there is no length to divide by.
+    offered = scorer.metrics if dataset.blank is None else scorer.metrics[:1]
+    if unknown := [name for name in dataset.metrics or () if name not in offered]:
+        raise InvalidInputError(f"metrics: the scorer has no {quote(unknown[0])}; use {listing(offered)}")
     if dataset.pass_at_k and scorer.is_graded:
         raise InvalidInputError("passAtK: this scorer's answers are not simply right or wrong; remove it")
     return list(
-        dict.fromkeys([*(dataset.metrics or scorer.metrics), *(f"pass@{k}" for k in dataset.pass_at_k or ())])
+        dict.fromkeys([*(dataset.metrics or offered), *(f"pass@{k}" for k in dataset.pass_at_k or ())])
     )
 
 
-def _questions_of(dataset: Dataset, parts: _Parts, filler: Filler) -> tuple[list[Filled], tuple[Form, ...]]:
+def _questions_of(
+    dataset: Dataset, parts: _Parts, filler: Filler, others: Counter[str | None]
+) -> tuple[list[Filled], tuple[Form, ...]]:
+    """The rows of subsets that are not asked for are counted in `others`."""
     questions: list[Filled] = []
     forms: tuple[Form, ...] = (dataset.answer_is,) if dataset.answer_is else ()
     for number, (subset, sources) in enumerate(parts.items(), 1):
         with closing(read_all(sources, filler.names)) as rows:
-            questions += _within_limit(dataset, rows, filler, subset)
+            questions += _within_limit(dataset, rows, filler, subset, others)
             if number == len(parts) and not forms:
                 forms = _forms_of(questions, (filler.fill(row, subset) for row in rows))
     return questions, forms
 
 
 def _within_limit(
-    dataset: Dataset, rows: Iterator[Row], filler: Filler, subset: str | None
+    dataset: Dataset, rows: Iterator[Row], filler: Filler, subset: str | None, others: Counter[str | None]
 ) -> Iterator[Filled]:
     taken: Counter[str | None] = Counter()
     for row in rows:
         name = filler.subset_of(row) or subset
-        if taken[name] != dataset.limit and (not dataset.subsets or name in dataset.subsets):
+        if dataset.subsets and name not in dataset.subsets:
+            others[name] += 1
+        elif taken[name] != dataset.limit:
             taken[name] += 1
             yield filler.fill(row, name)
         if dataset.subset_from is None and taken[name] == dataset.limit:

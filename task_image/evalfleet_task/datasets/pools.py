@@ -57,8 +57,13 @@ class Pools:
         few_shot = self.dataset.few_shot
         if few_shot is None or few_shot.count == 0:
             return Given([()] * len(questions))
-        keys = [shots.question_key(question.prompt) for question in questions]
-        pool = self._pool(few_shot, questions, keys)
+        sources = self._sources(few_shot, questions[0].subset)
+        if sources[0].name.lower().endswith(transcripts.ENDING):
+            keys = [shots.question_key(transcripts.question_in(question.prompt)) for question in questions]
+            pool = _transcribed(sources[0])
+        else:
+            keys = [shots.question_key(question.prompt) for question in questions]
+            pool = self._pool(few_shot, sources, questions, keys)
         wanted = few_shot.count or len(pool.shots)
         if wanted > MAX_SHOTS:
             raise refusal(
@@ -103,14 +108,10 @@ class Pools:
                 raise
             raise InvalidInputError(f"fewShot.split: {error}, {_OR_NONE}") from None
 
-    def _pool(self, few_shot: FewShot, questions: Sequence[Filled], keys: Sequence[bytes]) -> _Pool:
-        subset = questions[0].subset
-        sources = self._sources(few_shot, subset)
-        pool = _Pool(sources[0].name)
-        if sources[0].name.lower().endswith(transcripts.ENDING):
-            pool.instruction, solved = transcripts.read(sources[0])
-            pool.shots, pool.read = {shots.question_key(shot.prompt): shot for shot in solved}, len(solved)
-            return pool
+    def _pool(
+        self, few_shot: FewShot, sources: Sequence[Source], questions: Sequence[Filled], keys: Sequence[bytes]
+    ) -> _Pool:
+        subset, pool = questions[0].subset, _Pool(sources[0].name)
         as_asked = (
             few_shot.answer is None and few_shot.where is None and not any(row.history for row in questions)
         )
@@ -129,9 +130,10 @@ class Pools:
     ) -> Generator[Filled, None, None]:
         filler = Filler(self.dataset, self.scorer, sources[0].name, self.seed, as_shots=True)
         where = few_shot.where and Template.of_expression(few_shot.where, "fewShot.where", sources[0].name)
-        with closing(read_all(sources, filler.names)) as rows:
+        helpers = {} if subset is None else {"subset": subset}
+        with closing(read_all(sources, filler.names | (where.names if where else set()))) as rows:
             for row in rows:
-                if filler.subset_of(row) in (None, subset) and (not where or where.evaluate(row, {})):
+                if filler.subset_of(row) in (None, subset) and (not where or where.evaluate(row, helpers)):
                     yield filler.fill(row, subset)
 
     def _solved(self, rows: dict[bytes, Filled]) -> dict[bytes, Shot]:
@@ -161,6 +163,12 @@ class Pools:
             return Shot(row.prompt, row.choices[index] if dataset.ranks_choices else LETTERS[index])
 
         return {key: solved(row) for key, row in rows.items()}
+
+
+def _transcribed(source: Source) -> _Pool:
+    instruction, solved = transcripts.read(source)
+    by_question = {shots.question_key(shot.prompt): shot for shot in solved}
+    return _Pool(source.name, by_question, len(solved), instruction)
 
 
 def _first_of_each(

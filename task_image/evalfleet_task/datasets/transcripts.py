@@ -15,6 +15,12 @@ _ANSWER = re.compile(r"^A: ", re.MULTILINE)
 _RULE = re.compile(r"^-{3,}$", re.MULTILINE)
 
 
+def question_in(prompt: str) -> str:
+    """Without what follows its `A:`, such as a cue to reason, so that it can be told among the examples."""
+    question, mark, _ = prompt.rpartition("\nA:")
+    return question + mark or prompt
+
+
 def read(source: Source) -> tuple[str | None, list[Shot]]:
     """The instruction before the first question, and the examples."""
     source.require_file()

@@ -1,7 +1,9 @@
 title: GSM8K, grade-school word problems (Cobbe et al. 2021)
 protocol: 5-shot, greedy, the final number
 licence: MIT
-differs: The examples are the first five of train for every row. Numbers are compared by value.
+differs: >-
+  Every row gets the first five examples of train, where lm-evaluation-harness draws them at random and
+  allows 256 tokens. Numbers are compared by value, and there is one metric for its strict and flexible ones.
 dataset:
   hub: {id: openai/gsm8k, config: main, split: test}
   prompt: "Question: {{ question }}\nAnswer:"
