@@ -1,15 +1,45 @@
 """The part of a reply that a user's pattern picks."""
 
-import re
+from collections import deque
 
+import regex
+
+from evalfleet_api.errors import PermanentError
 from evalfleet_api.scorers import Scorer
+from evalfleet_api.text import quote
+from evalfleet_task.scorers import replies
+
+# For one search of one reply. The standard library's engine could not be stopped.
+TIME_LIMIT_SECONDS = 10.0
+
+_HEADING = regex.compile(r"\W*+(\w++[:：])")
 
 
 def extract(settings: Scorer, output: str) -> str | None:
     """Of the last match, the first group that took part, or all of it. With no pattern, the whole reply."""
-    if settings.pattern is None:
+    pattern = settings.pattern
+    if pattern is None:
         return output
-    matches = list(re.finditer(settings.pattern, output, re.IGNORECASE if settings.ignore_case else 0))
-    if not matches:
-        return None
-    return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
+    flags = regex.IGNORECASE if settings.ignore_case else 0
+    own = replies.own_part(output, lambda text: _last_match(pattern, flags, text) is not None)
+    # A pattern that spells out "Question:" is after that very part.
+    heading = _HEADING.match(output, len(own))
+    match = _last_match(pattern, flags, output if heading and heading[1] in pattern else own)
+    return None if match is None else next((group for group in match.groups() if group is not None), match[0])
+
+
+def _last_match(pattern: str, flags: int, text: str) -> regex.Match[str] | None:
+    try:
+        matches = regex.finditer(pattern, text, flags, timeout=TIME_LIMIT_SECONDS)
+        # (\d*) also matches the nothing at the end of every reply.
+        last = deque((match for match in matches if match.end() > match.start() or any(match.groups())), 1)
+    except (TimeoutError, MemoryError):
+        raise PermanentError(
+            f"scorer.pattern: {quote(pattern)} did not get through a reply of {len(text):,} characters in "
+            f"{TIME_LIMIT_SECONDS:g} seconds; rewrite repeats that overlap, such as (a+)+ or .*.*"
+        ) from None
+    except regex.error as error:
+        raise PermanentError(
+            f"scorer.pattern: {quote(pattern)} cannot be used ({error}); correct it"
+        ) from None
+    return last[0] if last else None
