@@ -1,0 +1,65 @@
+"""The Math scorer: what the notation settles is settled here, and the rest by the library."""
+
+from dataclasses import replace
+
+from evalfleet_api.scorers import Scorer
+from evalfleet_api.text import quote
+from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
+from evalfleet_task.scorers.maths import finding, notation
+from evalfleet_task.scorers.maths.notation import Written
+from evalfleet_task.scorers.maths.worker import Verdict, Worker
+
+_WHY_UNPARSED: dict[Verdict, str] = {
+    "unreadable": "it is no expression that can be read",
+    "too costly": "it is beyond the limits on time and memory",
+}
+
+
+class MathScorer(TextScorer):
+    takes_several_answers = True
+
+    def __init__(self, settings: Scorer) -> None:
+        super().__init__(settings)
+        self._worker = Worker()
+
+    def prepare(self, reference: Reference) -> Reference:
+        gold, *others = map(_short_form, reference.answers)
+        return replace(reference, gold=gold, also_right=others)
+
+    def grade(self, output: str, reference: Reference) -> Grade:
+        golds = [notation.read(gold) for gold in reference.answers]
+        answer = finding.in_reply(
+            output,
+            may_be_words=any(gold.words for gold in golds),
+            may_be_equation=any("=" in gold.value for gold in golds),
+        )
+        if answer is None:
+            return self.unparsed()
+        written, problem = notation.read(answer), None
+        for gold in golds:
+            verdict = self._compare(gold, written)
+            if verdict == "equal":
+                return Grade(answer, {"accuracy": 1})
+            problem = problem or _WHY_UNPARSED.get(verdict)
+        if problem:
+            return replace(self.unparsed(), details={"answer": answer, "problem": problem})
+        return Grade(answer, {"accuracy": 0})
+
+    def _compare(self, gold: Written, answer: Written) -> Verdict:
+        if (is_equal := notation.settles(gold, answer)) is not None:
+            return "equal" if is_equal else "different"
+        verdict: Verdict = "different"
+        for right, given in notation.values_to_compare(gold, answer):
+            if verdict == "different":
+                verdict = self._worker.compare(right, given)
+        return verdict
+
+
+def _short_form(gold: str) -> str:
+    short = finding.in_gold(gold)
+    if short is None or not notation.read(short).value:
+        raise UnusableRowError(
+            f"the Math scorer finds no final answer in {quote(gold)}; give just the expression, of at most "
+            rf"{finding.MAX_ANSWER:,} characters, or put it in \boxed{{}}"
+        )
+    return short
