@@ -5,6 +5,7 @@ import errno
 import json
 import logging
 import os
+import shutil
 import sys
 import time
 from contextlib import suppress
@@ -19,13 +20,15 @@ from evalfleet.cli.overrides import with_flags
 from evalfleet.manifest import read_manifest, read_settings
 from evalfleet.runners.gpus import local_gpus
 from evalfleet.schedulers.site import Offers
+from evalfleet.standalone.config_maps import read_files
 from evalfleet.standalone.driver import Options
 from evalfleet.standalone.launch import Outcome, check_gpus, check_schedulers, launch
 from evalfleet.standalone.preview import Preview, dry_run
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST
+from evalfleet_api.gates import gate_lines
 from evalfleet_api.schema import Settings
-from evalfleet_api.summary import format_table, score_table
+from evalfleet_api.summary import Score, format_table, score_table
 from evalfleet_api.text import printable
 
 if TYPE_CHECKING:
@@ -49,8 +52,9 @@ def main(arguments: argparse.Namespace) -> Exit:
     if bridge := spec.infer_runner.bridge or spec.eval_runner.bridge:
         _say(f"The manifest names the bridge {bridge}. Here, its tasks are started from this machine.")
     root = Path(os.path.abspath(arguments.file)).parent  # noqa: PTH100 - resolve() would follow a link
+    files = read_files(arguments.file, spec)
     if arguments.dry_run:
-        _show_plan(dry_run(name, spec, root=root, gpus=gpus), as_json=arguments.output == "json")
+        _show_plan(dry_run(name, spec, root=root, gpus=gpus, files=files), as_json=arguments.output == "json")
         return Exit.COMPLETE
     if spec.suspend:
         raise InvalidInputError(f"{arguments.file}: spec.suspend is true, so nothing would run; remove it")
@@ -60,7 +64,8 @@ def main(arguments: argparse.Namespace) -> Exit:
             # Its lines would tear the board, whose rows say the same.
             logging.getLogger("evalfleet.runners").addHandler(logging.NullHandler())
         observer = _Progress(None if arguments.debug else display, asked_for=spec.experiment)
-        options = Options(root, gpus, observer, echo=_say if arguments.debug else None, offers=offers)
+        echo = _say if arguments.debug else None
+        options = Options(root, gpus, observer, echo=echo, offers=offers, config_map_files=files)
         check_schedulers(spec, options)
         exporter = _exporter(*arguments.metrics_port) if arguments.metrics_port else None
         outcome = launch(name, spec, replace(options, measure=exporter.serving if exporter else None))
@@ -69,11 +74,13 @@ def main(arguments: argparse.Namespace) -> Exit:
         if not arguments.debug:
             with suppress(OSError):
                 # The report that follows has these, and the scores go to standard output.
-                display.finish([outcome.board.model_copy(update={"notes": [], "scores": []})])
+                display.finish([outcome.board.model_copy(update={"notes": [], "scores": [], "gates": []})])
     _report(outcome, as_json=arguments.output == "json")
     if exporter and outcome.run.status.finished:
         exporter.wait_for_last_scrape(_say)
-    return Exit.COMPLETE if outcome.summary.complete else Exit.FAILED
+    if not outcome.summary.complete:
+        return Exit.FAILED
+    return Exit.COMPLETE if outcome.summary.gates_passed else Exit.GATE_FAILED
 
 
 def _exporter(host: str | None, port: int) -> "Exporter":
@@ -112,12 +119,23 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
         if as_json:
             print(json.dumps(summary.document(), indent=2), flush=True)
         elif summary.scores:
-            print(format_table(score_table(summary.scores)), flush=True)
+            print(_table(summary.scores), flush=True)
     except OSError as error:
         # A terminal that has closed makes no run a failure.
         if error.errno != errno.EIO:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for line in gate_lines(summary.gates):
+        _say(line)
+
+
+def _table(scores: list[Score]) -> str:
+    table = format_table(score_table(scores, errors=True))
+    rule = table.split("\n")[1]
+    if not sys.stdout.isatty() or len(rule) <= shutil.get_terminal_size().columns:
+        return table
+    _say("The terminal is too narrow for the standard errors. The summary has them.")
+    return format_table(score_table(scores))
 
 
 class _Progress:
