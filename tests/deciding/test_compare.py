@@ -114,6 +114,7 @@ def test_few_rows_that_agree_prove_nothing():
     assert (single.p, single.stderr) == (None, None)
 
 
+@pytest.mark.slow
 def test_experiments_work_directories_and_files_pair_by_subset_and_id(nights, compare):
     nights.run("old", [4, 10])
     # The first row of `medium` is row 2 here and row 4 there.
@@ -135,6 +136,7 @@ def test_experiments_work_directories_and_files_pair_by_subset_and_id(nights, co
     assert "no dataset other in common" in compare(old, old, "--dataset", "other", expect=2)
 
 
+@pytest.mark.slow
 def test_models_of_other_names_are_paired_by_flags_and_give_the_summarys_numbers(nights, compare):
     dataset = {"repeats": 2, "passAtK": [2]}
     summary = nights.run("both", [("x", 0), ("y", 1), ("y", 2)], models=["x", "y"], dataset=dataset)
@@ -150,6 +152,7 @@ def test_models_of_other_names_are_paired_by_flags_and_give_the_summarys_numbers
     assert "name B, or" in compare(both, expect=2)
 
 
+@pytest.mark.slow
 def test_pass_at_k_is_compared_row_by_row(nights, compare):
     for name in "ab":
         nights.run(name, dataset={"repeats": 2, "passAtK": [2]})
@@ -174,6 +177,7 @@ def test_a_failed_request_is_never_a_wrong_answer(nights, compare, tmp_path):
     assert "1 row with an error in A; continue the experiment" in said
 
 
+@pytest.mark.slow
 def test_rows_pair_only_if_they_are_the_same_question(nights, compare):
     nights.run("a")
     nights.run("reworded", [3], dataset={"prompt": "Twice {{ number }}"})
@@ -190,6 +194,7 @@ def test_rows_pair_only_if_they_are_the_same_question(nights, compare):
     assert only(compare(a, file, "-o", "json"))[0]["paired"] == 20
 
 
+@pytest.mark.slow
 def test_what_only_one_side_has_is_named(nights, compare):
     nights.run("a", models=["served", "extra"])
     nights.run("b", datasets=[*nights.spec()["datasets"], doubling("few", path="quiz.jsonl", limit=1)])
@@ -209,6 +214,7 @@ def test_rows_that_share_an_id_all_count_and_model_text_is_made_printable(compar
     assert (text.count("\nlost "), text.replace("\n", "").isprintable()) == (2, True)
 
 
+@pytest.mark.slow
 def test_what_is_no_whole_result_is_refused_with_a_remedy(nights, compare, tmp_path):
     nights.run("a")
     nights.plan("unfinished")

@@ -59,6 +59,7 @@ def test_a_withheld_score_passes_no_gate(nights):
     ] * 2
 
 
+@pytest.mark.slow
 def test_max_drop_goes_by_the_newest_experiment_that_was_complete_and_passed(nights):
     first = nights.run("mon", gates=[DROP])
     assert verdicts(first) == [(True, None)]
@@ -95,6 +96,7 @@ def test_max_drop_goes_by_the_newest_experiment_that_was_complete_and_passed(nig
     assert verdicts(nights.run("sun", [0, 1, 2], gates=[DROP])) == [(True, "sat")]
 
 
+@pytest.mark.slow
 def test_a_drop_of_exactly_max_drop_passes_however_its_sums_round(nights):
     nights.write(["one"] * 15)
     before = nights.run("a", range(5)).scores[0].value
@@ -103,6 +105,7 @@ def test_a_drop_of_exactly_max_drop_passes_however_its_sums_round(nights):
     assert verdicts(summary) == [(True, "a")]
 
 
+@pytest.mark.slow
 def test_a_changed_dataset_fails_max_drop_until_the_gate_is_told_to_restart(nights):
     nights.run("mon", gates=[DROP])
     changed = {"dataset": {"prompt": "Twice {{ number }}"}}
@@ -116,6 +119,7 @@ def test_a_changed_dataset_fails_max_drop_until_the_gate_is_told_to_restart(nigh
     assert verdicts(nights.run("wed", [0, 1, 2], gates=[DROP], **changed)) == [(True, "tue")]
 
 
+@pytest.mark.slow
 def test_what_no_answer_could_mend_is_refused_before_a_model_is_asked(nights):
     nights.run("20260903_120000", models=["old"])
     nights.run("partial", refused=[0])
@@ -142,6 +146,7 @@ def test_what_no_answer_could_mend_is_refused_before_a_model_is_asked(nights):
     assert verdicts(nights.run("new", [0, 1], gates=[base])) == [(False, "20260903_120000")]
 
 
+@pytest.mark.slow
 def test_a_baseline_that_goes_during_the_run_fails_its_gate_and_leaves_the_scores(nights):
     nights.run("a")
     nights.run("b", gates=[against("a")])

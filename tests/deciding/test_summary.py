@@ -148,6 +148,7 @@ def test_a_group_of_subsets_or_metrics_that_the_data_lacks_is_refused_at_plannin
         nights.plan("a", summaryGroups=[group("g", "quiz", metric="f1")])
 
 
+@pytest.mark.slow
 def test_a_large_runs_report_fits_and_keeps_the_whole_datasets():
     one = Score(model="m", dataset="d", version="v", metric="accuracy", mode="gen", rows=1, outcomes={})
     subsets = [None, *(secrets.token_hex(50) for _ in range(30))]
