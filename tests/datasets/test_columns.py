@@ -64,6 +64,7 @@ def test_a_list_of_choices_needs_no_template_under_either_method(load):
     ("text", "scorer"),
     [
         ('q,a\nx,-1.5\ny,"1,200"\n', "Number"),
+        ("q,a\nx,−7\ny,1.2E+03\n", "Number"),
         ("q,a\nx,1\ny,Paris\n", "Exact"),
         ("q,a\nx,1\ny,007\n", "Exact"),
         ("q;a\nx;1\ny;1,200\n", "Exact"),
@@ -98,3 +99,16 @@ def test_columns_that_leave_the_question_open_are_refused(refusal, columns, expe
 def test_a_column_that_only_a_later_row_has_is_not_left_out(refusal, more):
     row = {"question": "Q?", "answer": "A"}
     assert refusal([row, row | more], **BARE).startswith("quiz.jsonl, line 2: ")
+
+
+def test_one_odd_answer_does_not_change_the_scorer_of_the_rest(load, refusal):
+    rows = [{"q": "x", "a": answer} for answer in (1, "n/a", 3)]
+    assert "line 2: answer: most answers are plain numbers" in refusal(rows, **BARE)
+    assert len(load(rows, scorer={"type": "Exact"}, **BARE)) == 3
+
+
+@pytest.mark.parametrize("method", ["Generate", "LogLikelihood"])
+def test_choices_without_a_question_are_refused(load, refusal, method):
+    assert load([QUIZ[0] | {"question": 0}], method=method, **BARE)[0].prompt.count("0") == 1
+    message = refusal([QUIZ[0], QUIZ[1] | {"question": " "}], method=method, **BARE)
+    assert "line 2: prompt: the prompt is empty" in message

@@ -31,8 +31,8 @@ _OPTION = re.compile(rf"(?:(?:{'|'.join(_OPTION_WORDS)})[ _-]?)?\(?([a-z])[.):]?
 _OTHER_OPTION = re.compile(
     r"(option|choice|answer|ending|sol|选项)[ _-]?\d+|op[a-z]|(incorrect|wrong|distractor).*|endings"
 )
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"[-−]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_GROUPED_NUMBER = re.compile(r"[-−]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 
 # What tells the header from a title above it.
 USUAL_NAMES = frozenset(
@@ -66,10 +66,11 @@ def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool)
     has_choices = dataset.has_choices or "choicesFrom" in fields
     _require_nothing_left_out(rows, question, has_choices=has_choices)
     if dataset.ranks_choices:
-        return fields | {"prompt": f"Question: {_printed(question)}\nAnswer:"}
-    if scorer is None and not has_choices and answer and all(_is_number(row, answer) for row in rows):
+        return fields | {"prompt": _if_filled(question, f"Question: {_printed(question)}\nAnswer:")}
+    if scorer is None and not has_choices and answer and _holds_numbers(rows, answer):
         fields["scorer"] = (dataset.scorer.dump() if dataset.scorer else {}) | {"type": "Number"}
-    return fields | {"prompt": _printed(question) + (_ASK_FOR_A_LETTER if has_choices else "")}
+    asked = _printed(question)
+    return fields | {"prompt": _if_filled(question, asked + _ASK_FOR_A_LETTER) if has_choices else asked}
 
 
 def letter_columns(row: Row) -> list[Any]:
@@ -128,6 +129,17 @@ def _column(row: Row, names: Sequence[str], field: str, *, required: bool) -> st
     return found[0] if found else None
 
 
+def _holds_numbers(rows: Sequence[Row], name: str) -> bool:
+    """One mistyped cell must not change how all other rows are graded."""
+    others = [row for row in rows if not _is_number(row, name)]
+    if 0 < len(others) < len(rows) / 2:
+        problem = "most answers are plain numbers, but this one is not"
+        raise refusal(
+            others[0].origin, "answer", f"{problem}; correct it, or set scorer.type to Number or Exact"
+        )
+    return not others
+
+
 def _is_number(row: Row, name: str) -> bool:
     try:
         text = as_text(row.get(row.column(name) or name)).strip()
@@ -137,6 +149,11 @@ def _is_number(row: Row, name: str) -> bool:
     return bool(
         _PLAIN_NUMBER.fullmatch(text) or (_GROUPED_NUMBER.fullmatch(text) and not row.may_group_by_dots)
     )
+
+
+def _if_filled(name: str, prompt: str) -> str:
+    """A row without a question then has no prompt, and is refused, whatever stands around the question."""
+    return f"{{% if {_cell(name)} | trim %}}{prompt}{{% endif %}}"
 
 
 def _cell(name: str) -> str:

@@ -13,7 +13,7 @@ from evalfleet_task.datasets.sources import Source
 MAX_JSON_LENGTH = 256_000_000
 
 _SUCH_AS = 'such as {"question": "...", "answer": "..."}'
-_ONE_OBJECT_A_LINE = f"write one object on each line, {_SUCH_AS}"
+_ONE_OBJECT_A_LINE = f"write one object on each line, {_SUCH_AS}, or a list of them in a .json file"
 _A_LIST = f"write a list of objects {_SUCH_AS}"
 # Files that were joined end to end keep their byte-order marks.
 _SPACE = re.compile(r"[\s\ufeff]*")
