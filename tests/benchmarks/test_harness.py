@@ -144,3 +144,8 @@ def test_prompts_and_row_results_are_the_same(ours, theirs, name):
         for metric, value in row["scores"].items():
             (expected,) = (other["scores"][key] for key in METRICS[metric] if key in other["scores"])
             assert value == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["arc_easy", "arc_challenge", "mmlu", "piqa", "winogrande", "lambada"])
+def test_a_sample_has_right_and_wrong_rows_so_that_agreeing_means_something(ours, name):
+    assert {row["outcome"] for row in ours.rows("m", name)} == {"correct", "wrong"}

@@ -1,11 +1,14 @@
 """A manifest's fields over a benchmark's."""
 
+import json
+
 import pytest
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.benchmarks import resolve
 from support import made_up
+from support.dataset_hub import REPO, DatasetHub
 from support.made_up import local_copy
 from support.manifests import served
 from support.shared import write_jsonl
@@ -98,6 +101,7 @@ def test_another_usual_name_means_the_same(alias, name):
         ({"benchmark": "zzz"}, "there is none named zzz; `evalfleet benchmarks` lists them"),
         ({"benchmark": "mmlu", "subsets": ["astronomi"]}, "has no 'astronomi'; did you mean astronomy"),
         ({"benchmark": "mmlu", "path": "mmlu", "subsets": ["anatomy"]}, "there is no 'anatomy/test.jsonl'"),
+        ({"benchmark": "mmlu", "path": "mmlu", "hub": {"config": "anatomy"}}, "name it in subsets"),
         ({"benchmark": "mmlu", "path": "empty.jsonl"}, "a single file cannot hold 57 subsets"),
         ({"benchmark": "piqa", "path": "empty.jsonl"}, "empty.jsonl: path: the file has no rows"),
         ({"benchmark": "gsm8k", "path": "gsm8k/test.jsonl"}, "no split 'train'.*fewShot.count to 0"),
@@ -155,3 +159,28 @@ def test_a_files_instruction_replaces_the_benchmarks_but_not_the_users(stages, e
     dataset = local_copy(stages.root, "bbh", limit=1, fewShot={"path": "shots.txt"}, **fields)
     stages.run(models=[served(endpoint.url)], datasets=[dataset])
     assert endpoint.requests[0]["messages"][0] == {"role": "system", "content": head}
+
+
+@pytest.mark.slow
+def test_a_stored_manifest_names_the_commit_that_was_read(stages, endpoint, monkeypatch):
+    from huggingface_hub import constants
+
+    def rows(*numbers):
+        return {"validation.jsonl": "\n".join(json.dumps(made_up.piqa(n)) for n in numbers).encode()}
+
+    with DatasetHub() as hub:
+        settings = {
+            "ENDPOINT": hub.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(stages.root / "cache"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }
+        for name, value in settings.items():
+            monkeypatch.setattr(constants, name, value)
+        hub.commit(rows(0, 1))
+        spec = {"models": [served(endpoint.url)], "datasets": [{"benchmark": "piqa", "hub": {"id": REPO}}]}
+        stages.plan(**spec)
+        hub.commit(rows(0, 1, 2))
+        stored = json.loads((stages.directory / "configs/plan-1/manifest.json").read_text())["spec"]
+        assert (stages.plan(**stored).pairs[0].rows, stages.plan(**spec).pairs[0].rows) == (2, 3)

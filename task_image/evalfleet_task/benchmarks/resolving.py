@@ -28,6 +28,10 @@ def resolve(dataset: Dataset, models: Sequence[Model]) -> Definition:
     own, notes = _form(catalog.find(dataset.benchmark), dataset, models)
     defaults = own.pop("generation", None)
     _require_known_subsets(dataset.subsets, own.get("subsets"))
+    if dataset.hub and dataset.hub.config and "subsets" in own and "subsetFrom" not in own:
+        raise InvalidInputError(
+            "hub.config: each of this benchmark's configs is a subset; name it in subsets"
+        )
     whole = parse(Dataset, _laid_over(_laid_over(own, _displaced(own, dataset)), dataset.dump()))
     if dataset.few_shot is None and whole.few_shot and not _names_examples(whole.few_shot):
         # A zero-shot benchmark only says where examples would come from.

@@ -65,7 +65,7 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     notes = list(definition.notes)
     place = place_of(definition.dataset, root)
     parts = _parts_of(definition, place)
-    dataset = _made_whole(definition.dataset, parts)
+    dataset = _pinned(_made_whole(definition.dataset, parts), place)
     scorer = scorer_of(dataset)
     metrics = _metrics_of(dataset, scorer)
     scorer.require_ready()
@@ -163,6 +163,13 @@ def _made_whole(dataset: Dataset, parts: _Parts) -> Dataset:
     except ValueError as error:
         raise InvalidInputError(str(error)) from None
     return dataset
+
+
+def _pinned(dataset: Dataset, place: Place) -> Dataset:
+    """So that the stored manifest names these very rows, when the branch has moved on."""
+    if dataset.hub is None or place.revision is None:
+        return dataset
+    return dataset.model_copy(update={"hub": dataset.hub.model_copy(update={"revision": place.revision})})
 
 
 def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:

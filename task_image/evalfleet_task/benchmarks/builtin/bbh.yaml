@@ -36,14 +36,15 @@ dataset:
           (?= \([A-R]\) (?![^\n]*\([A-R]\)) [^\n]*+ \s*+\Z
             | (?:[A-R]|yes|no|true|false|(?:in)?valid|-?\d+|[\])}>\ ]+) [.*`\s]*+\Z )
       )
-      (?: # It is a letter, a verdict, a number, or else the rest of the line.
+      (?: # It is a letter, a verdict, a number, words in a box, or else the rest of the line.
           (?:option\ )? \(? \** ((?-i:[A-R])) \**+
           (?: \) | (?=[.:`"}]|,\ (?:as|because|which)\ |\ because\ |\s*\Z|\ *\n) )
           (?![*,\ ]*(?:or|and)\ \**\(?(?-i:[A-R])\b)
         | (yes|no|true|false|(?:in)?valid)
           (?= [*`"]*[.!}](?!\w) | \*\* | ,?\ because\ | ,\ (?:it|the|as|you)\ )
         | (-?\d++(?:,\d{3})*+) (?![.,/]\d|\ [-+*/=]|\ or\b)
-        | ([^\s*][^\n*`"$]{0,1000}?) [.\ ]{0,3}+ (?=[*`"$\r\n]|\Z)
+        | (?<=\{) ([a-z][^{}\n]{0,1000}+) \}
+        | (?![^\n]{0,200}answer\ is\b|[^\n]{0,200}\\boxed) ([^\s*][^\n*`"$]{0,1000}?) [.\ ]{0,3}+ (?=[*`"$\r\n]|\Z)
       )
   subsets: [
     boolean_expressions, causal_judgement, date_understanding, disambiguation_qa, dyck_languages,
