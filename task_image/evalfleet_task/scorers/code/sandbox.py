@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from select import POLLIN, poll
@@ -48,11 +48,6 @@ _PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONHOME")
 _SPARE_SECONDS = 300
 _CLEARING_SECONDS = 5
 
-# Python waits for a pool's threads before it runs `atexit`, and so would wait for their programs. The
-# pool waits from this same hook, whose last entry runs first.
-_EXITING = threading.Event()
-threading._register_atexit(_EXITING.set)  # type: ignore[attr-defined]
-
 
 class SandboxError(Exception):
     """The sandbox failed, which says nothing about the program."""
@@ -66,6 +61,8 @@ class Sandbox:
     without: Collection[str] = ()
     # Known after `prove`. No later program runs with fewer.
     protections: Collection[str] = ()
+    # Once set, the programs that other threads are running are given up.
+    closed: threading.Event = field(default_factory=threading.Event)
 
     def prove(self) -> None:
         """Raises SandboxError unless a right program passes and a wrong one fails."""
@@ -95,7 +92,7 @@ class Sandbox:
                 required=list(self.protections),
                 without=list(self.without),
             )
-            said = _converse(job)
+            said = _converse(job, self.closed)
         except OSError as error:
             raise SandboxError(f"the sandbox for code cannot start: {error}") from error
         last = said.strip().rpartition("\n")[2]
@@ -106,7 +103,7 @@ class Sandbox:
             raise SandboxError(f"the sandbox for code failed: {last or 'its process was killed'}") from None
 
 
-def _converse(job: Job) -> str:
+def _converse(job: Job, closed: threading.Event) -> str:
     environment = _ENVIRONMENT | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     warden = subprocess.Popen(
         [sys.executable, "-s", "-P", "-c", _START, str(Path(__file__).parent)],
@@ -124,7 +121,7 @@ def _converse(job: Job) -> str:
         with suppress(BrokenPipeError):
             warden.stdin.write(json.dumps(job._asdict()).encode() + b"\n")
             warden.stdin.flush()
-        return _read_to_end(warden.stdout.fileno(), _SPARE_SECONDS + 10 * CLOCK_FACTOR * job.seconds)
+        return _read_to_end(warden.stdout.fileno(), _SPARE_SECONDS + 10 * CLOCK_FACTOR * job.seconds, closed)
     finally:
         with suppress(BrokenPipeError):
             warden.stdin.close()
@@ -137,7 +134,7 @@ def _converse(job: Job) -> str:
         remove_folder(job.folder)
 
 
-def _read_to_end(pipe: int, seconds: float) -> str:
+def _read_to_end(pipe: int, seconds: float, closed: threading.Event) -> str:
     deadline, said, waiting = time.monotonic() + seconds, b"", poll()
     waiting.register(pipe, POLLIN)
     while not _EXITING.is_set():
