@@ -78,6 +78,7 @@ class FewShot(Settings):
         description="The file of examples, or a folder with one for each subset. "
         "Default: the dataset's own rows; no row is its own example.",
     )
+    sheet: Line | None = Field(None, description="Its sheet, if `path` is a workbook that has several.")
     split: Line | None = Field(None, description="The split that holds the examples.")
     where: Template | None = Field(None, description="An expression that is true of the rows to choose from.")
     pick: Literal["First", "Random"] | None = Field(
@@ -89,6 +90,14 @@ class FewShot(Settings):
     separator: Separator | None = Field(
         None, description="Between examples, where there is no chat template. Default: an empty line."
     )
+
+    @model_validator(mode="after")
+    def _sheet_has_a_workbook(self) -> Self:
+        if self.sheet is not None and self.path is None:
+            raise ValueError(
+                "sheet is one of the workbook in path; set that, even if it is the dataset's own"
+            )
+        return self
 
 
 class Dataset(Settings):

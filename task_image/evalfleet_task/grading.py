@@ -44,6 +44,9 @@ class Grader:
     def warnings(self) -> list[str]:
         return self._scorer.warnings()
 
+    def close(self) -> None:
+        self._scorer.close()
+
     def lines(self, rows: Iterable[PlannedRow]) -> Iterator[ResultLine]:
         workers = self._scorer.workers if isinstance(self._scorer, TextScorer) else 1
         if workers == 1:

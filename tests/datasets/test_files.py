@@ -181,5 +181,6 @@ def test_the_number_scorer_gets_the_number_of_a_worked_solution(load, refusal):
 def test_a_dot_that_may_mark_thousands_is_refused_in_a_file_with_semicolons(load, refusal, gold):
     fields = {"path": "quiz.csv", "scorer": {"type": "Number"}}
     assert "line 2: answer: in a file with semicolons" in refusal(f"q;a\nx;{gold}\n", **fields)
+    assert "in a file with semicolons" in refusal(f"q;a\nx;{gold.replace('.', ',')}\n", **fields)
     assert load(f"q,a\nx,{gold}\n", **fields)[0].gold in ("1.2", "-12.5")
     assert [row.gold for row in load("q;a\nx;0.125\ny;1.25\nz;1200\n", **fields)] == ["0.125", "1.25", "1200"]

@@ -143,6 +143,17 @@ def test_the_sheet_must_be_named_where_several_have_data(pairs, refused):
     assert pairs(book) == [("x", "1")]
 
 
+def test_the_examples_may_be_on_another_sheet(load, refusal):
+    book = workbook(["q", "a"], ["x", 1])
+    other = book.create_sheet("Solved")
+    other.append(["q", "a"])
+    other.append(["y", 2])
+    fields = {"path": "quiz.xlsx", "sheet": "Sheet"}
+    assert "name one in fewShot.sheet" in refusal(saved(book), **fields, fewShot={"path": "quiz.xlsx"})
+    (example,) = load(None, **fields, fewShot={"path": "quiz.xlsx", "sheet": "Solved"})
+    assert [(shot.prompt, shot.answer) for shot in example.shots] == [("y", "2")]
+
+
 def test_a_formula_gives_its_stored_result_and_is_refused_without_one(pairs, refused):
     book = workbook(["q", "a"], ["x", "=1-1"])
     zero, calculated = (SHEET, "<v></v>", "<v>0</v>"), ("xl/workbook.xml", 'fullCalcOnLoad="1"', "")

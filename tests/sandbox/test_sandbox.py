@@ -1,6 +1,7 @@
 """What a program can and cannot do. Each is small and ends by itself, should its guard fail."""
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -11,11 +12,16 @@ import psutil
 import pytest
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.work import Shard
 from evalfleet_task.scorers import Reference
 from evalfleet_task.scorers.code import sandbox as sandboxes
 from evalfleet_task.scorers.code.capacity import usable_workers
 from evalfleet_task.scorers.code.sandbox import Sandbox, SandboxError
+from evalfleet_task.tasks import EvalTask
+from support.manifests import served
 from support.scoring import grade, scorer
+from support.shared import write_jsonl
+from support.stages import Stages
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -233,16 +239,19 @@ def test_files_outside_its_folder_are_out_of_reach(tmp_path):
 
 @linux
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_nothing_outlives_a_task_that_is_stopped(number, scratch):
-    script = f"""
-from concurrent.futures import ThreadPoolExecutor
-from evalfleet_task import interrupts
-from evalfleet_task.scorers.code.sandbox import Sandbox
-interrupts.stop_on_signals()
-ThreadPoolExecutor(1).submit(Sandbox(100, 256).run, [{LEAVES_A_CHILD + "time.sleep(60)"!r}], "").result()
-"""
+def test_nothing_outlives_a_task_that_is_stopped(number, scratch, endpoint, tmp_path_factory):
+    stages = Stages(tmp_path_factory.mktemp("run"))
+    write_jsonl(stages.root / "quiz.jsonl", [{"question": "Write f", "answer": "assert f()"}])
+    endpoint.script = lambda _: f"def f():\n    exec({LEAVES_A_CHILD + 'time.sleep(60)'!r}, {{}})"
+    code = {"type": "Code", "allowExecution": True, "timeoutSeconds": 100}
+    stages.plan(
+        models=[served(endpoint.url)], datasets=[{"name": "quiz", "path": "quiz.jsonl", "scorer": code}]
+    )
+    stages.infer("served", "quiz")
+    grading = EvalTask(stages.file("Eval", model="served", shards=[Shard(dataset="quiz")]))
+    command = shlex.split(grading.get_command(stages.root / "task.json"))
     environment = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen([sys.executable, "-c", script], env=environment, start_new_session=True) as task:
+    with subprocess.Popen(command, env=environment, start_new_session=True) as task:
         wait_until(lambda: list(scratch.glob("*/left")), "the child", interval=0.02)
         assert working_in(scratch)
         os.killpg(task.pid, number)

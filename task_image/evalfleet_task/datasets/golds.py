@@ -12,7 +12,7 @@ from evalfleet_task.scorers import Reference, UnusableRowError
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
 
-_GROUPED_OR_DECIMAL = re.compile(r"[^\d.]*+[1-9]\d{0,2}\.\d{3}\D*+")
+_GROUPED_OR_DECIMAL = re.compile(r"[^\d.,]*+[1-9]\d{0,2}[.,]\d{3}\D*+")
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
 
@@ -35,8 +35,8 @@ def _answers(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Sequence
     if kind == "Probability":
         return _flagged_choices(row)
     if kind in ("Number", "Math") and row.may_group_by_dots and _GROUPED_OR_DECIMAL.fullmatch(row.answers[0]):
-        problem = f"in a file with semicolons, the dot in {quote(row.answers[0])} may mark thousands"
-        remedy = "write thousands without a dot, or save the file with commas between the cells"
+        problem = f"in a file with semicolons, {quote(row.answers[0])} may have thousands or decimals"
+        remedy = "write it like 1200 or 1.2, or save the file with commas between the cells"
         raise refusal(row.origin, "answer", f"{problem}; {remedy}")
     # A continuation's white space is part of its tokens.
     return row.answers if kind == "Greedy" else [answer.strip() for answer in row.answers]

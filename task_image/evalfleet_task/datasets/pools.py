@@ -86,16 +86,15 @@ class Pools:
 
     def _is_own(self, few_shot: FewShot) -> bool:
         if few_shot.path is not None:
-            return few_shot.path == self.dataset.path and not self.place.has_splits
+            is_same = (few_shot.path, few_shot.sheet) == (self.dataset.path, self.dataset.sheet)
+            return is_same and not self.place.has_splits
         return few_shot.split in (None, self.dataset.scored_split)
 
     def _sources(self, few_shot: FewShot, subset: str | None) -> list[Source]:
         place, split = self.place, few_shot.split or self.dataset.scored_split
         if few_shot.path is not None:
-            source, split = (
-                Source(few_shot.path, self.root, "fewShot.path", self.dataset.encoding),
-                few_shot.split or "train",
-            )
+            source = Source(few_shot.path, self.root, "fewShot.path", self.dataset.encoding, few_shot.sheet)
+            split = few_shot.split or "train"
             place = local_place(source, None, split, (*ENDINGS, transcripts.ENDING))
         elif not (place.has_splits or self._is_own(few_shot)):
             raise InvalidInputError(

@@ -85,15 +85,16 @@ def _chosen_sheet(source: Source, sheets: Sequence[Any]) -> Any:
     for sheet in sheets:
         # The size that a sheet states is often wrong, and rows beyond it would be dropped.
         sheet.reset_dimensions()
+    field = "fewShot.sheet" if source.field == "fewShot.path" else "sheet"
     if source.sheet is not None:
         named = next((sheet for sheet in sheets if fold(sheet.title) == fold(source.sheet)), None)
         if named is None:
             there = listing(sheet.title for sheet in sheets)
-            raise refusal(source.name, "sheet", f"there is no sheet {quote(source.sheet)}; use {there}")
+            raise refusal(source.name, field, f"there is no sheet {quote(source.sheet)}; use {there}")
         return named
     filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _has_cells(sheet)]
     if len(filled) > 1:
-        remedy = "save the examples by themselves" if source.field == "fewShot.path" else "name one in sheet"
+        remedy = f"name one in {field}"
         raise source.refusal(f"the sheets {listing(sheet.title for sheet in filled)} all have data; {remedy}")
     return filled[0] if filled else None
 

@@ -3,23 +3,18 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import LATEST
 from evalfleet_api.gates import LAST_PASSED
-from evalfleet_api.schema import Record
 from evalfleet_api.summary import Score, Summary
 from evalfleet_api.text import listing
 from evalfleet_task.deciding.subjects import Subject, by_subject
-from evalfleet_task.store.experiment import read_record
+from evalfleet_task.store.experiment import find_experiment, read_record
 from evalfleet_task.store.storage import Storage
 
 _SUMMARY = re.compile(r"summary/summary_(\d{8}_\d{6})(?:_(\d+))?\.json")
-
-
-class _Made(Record):
-    created: datetime
 
 
 @dataclass(frozen=True)
@@ -92,20 +87,10 @@ class Baselines:
 
     @cached_property
     def _newest_first(self) -> list[str]:
-        others = (name for name in self._work_dir.folders() if name != self._own)
-        markers = ((name, self._marker(name)) for name in others)
-        return [
-            name for _, name in sorted(((made.created, name) for name, made in markers if made), reverse=True)
-        ]
-
-    def _marker(self, name: str) -> _Made | None:
-        try:
-            return read_record(self._work_dir, f"{name}/experiment.json", _Made)
-        except PermissionError:
-            # A volume's root has one that nobody may read.
-            if name == "lost+found":
-                return None
-            raise
+        # A volume's root has a lost+found that nobody may read.
+        others = (name for name in self._work_dir.folders() if name not in (self._own, LATEST, "lost+found"))
+        found = filter(None, (find_experiment(self._work_dir, name) for name in others))
+        return [item.name for item in sorted(found, key=lambda item: (item.created, item.name), reverse=True)]
 
     def _ending(self, name: str) -> _Ending | None:
         if name not in self._endings:

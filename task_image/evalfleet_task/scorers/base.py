@@ -76,6 +76,9 @@ class BaseScorer:
         """What whoever reads the score should know of how it was graded here."""
         return []
 
+    def close(self) -> None:
+        """Stops whatever it has started. Other threads may still be grading, if the task was stopped."""
+
 
 class TextScorer(BaseScorer, ABC):
     # How many replies may be graded at once, each in a thread. With 1, it is the main thread.

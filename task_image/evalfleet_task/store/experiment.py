@@ -47,6 +47,7 @@ class Experiment:
     name: str
     id: str
     storage: Storage
+    created: datetime
     # Who made the directory. None if it held files before.
     created_by: str | None
 
@@ -149,7 +150,7 @@ def encode_document(document: object) -> bytes:
 
 
 def _experiment(work_dir: Storage, name: str, marker: _Marker) -> Experiment:
-    return Experiment(name, marker.id, work_dir.child(name), marker.created_by)
+    return Experiment(name, marker.id, work_dir.child(name), marker.created, marker.created_by)
 
 
 def _claim(work_dir: Storage, name: str, owner: str | None) -> _Marker:

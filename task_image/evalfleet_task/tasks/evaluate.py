@@ -1,6 +1,7 @@
 """Eval: grade one model's answers on some datasets."""
 
 import logging
+from contextlib import closing
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_task import thinking
@@ -37,7 +38,7 @@ class EvalTask(Task):
         found, doubt = thinking.settle(self._answers(planned))
         grader = Grader(dataset, planned, found, self._failures(planned), self._verdicts(dataset))
         tally = Tally(dataset, planned)
-        with storage.writer(result_rows_file(pair)) as file:
+        with closing(grader), storage.writer(result_rows_file(pair)) as file:
             for line in grader.lines(read_rows(storage, planned)):
                 tally.add(line)
                 file.write(jsonl.encode(line))

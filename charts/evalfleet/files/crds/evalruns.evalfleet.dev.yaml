@@ -958,6 +958,12 @@ spec:
                           type: string
                           description: 'The file of examples, or a folder with one for each subset. Default: the
                             dataset''s own rows; no row is its own example.'
+                        sheet:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Its sheet, if `path` is a workbook that has several.
                         split:
                           maxLength: 1024
                           minLength: 1

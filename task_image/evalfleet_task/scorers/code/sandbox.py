@@ -1,6 +1,5 @@
 """Runs one program at a time for each caller, through a warden."""
 
-import concurrent.futures.thread  # noqa: F401 (see _EXITING)
 import json
 import os
 import re
@@ -137,7 +136,7 @@ def _converse(job: Job, closed: threading.Event) -> str:
 def _read_to_end(pipe: int, seconds: float, closed: threading.Event) -> str:
     deadline, said, waiting = time.monotonic() + seconds, b"", poll()
     waiting.register(pipe, POLLIN)
-    while not _EXITING.is_set():
+    while not closed.is_set():
         if waiting.poll(200):
             if not (more := os.read(pipe, 2**16)):
                 return said.decode(errors="replace")

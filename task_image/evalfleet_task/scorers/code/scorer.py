@@ -66,6 +66,9 @@ class CodeScorer(TextScorer):
             [f"this system's sandbox lacks protections, so code can {', '.join(missing)}"] if missing else []
         )
 
+    def close(self) -> None:
+        self._sandbox.closed.set()
+
     def prepare(self, reference: Reference) -> Reference:
         start, tests = reference.inputs.get("start", ""), unix_lines(reference.gold)
         if not isinstance(start, str):
