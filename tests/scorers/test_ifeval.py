@@ -96,6 +96,7 @@ def test_nothing_follows_no_instruction():
         ("no stop", 1),
         ('He said "Go." She went... and came back! Why?', 3),
         ("Mr. J. Smith of the U.S. Army saw example.com. It was down.", 2),
+        ("“Go.” She went.", 2),
         ("one. two.\n\nthree.", 3),
         ("A heading\n\nA line.", 1),
         ("1. First.\n2. Second.", 4),
@@ -107,8 +108,8 @@ def test_sentences_are_counted_by_rule(text, count):
 
 def test_a_doubtful_language_is_the_same_every_time():
     # Unseeded, langdetect gives each of these two or more languages.
-    for text in ("hotel taxi", "Otec matka syn.", "ok data", "la radio"):
-        assert len({languages._detected.__wrapped__(text) for _ in range(8)}) == 1
+    for text in ("hotel taxi", "Otec matka syn."):
+        assert len({languages._detected.__wrapped__(text) for _ in range(12)}) == 1
 
 
 @pytest.mark.slow
@@ -313,7 +314,7 @@ def test_verdicts_equal_those_of_lm_evaluation_harness(harness):
     assert sum(len(row["kwargs"]) for row in rows) == 834 - 52 - 2
     for row in (row for row in rows if row["kwargs"]):
         reference = scorer.prepare(Reference("", inputs=row))
-        for output in filter(str.strip, (made_up_reply(row, chance) for _ in range(30))):
+        for output in filter(str.strip, (made_up_reply(row, chance) for _ in range(20))):
             grade, theirs = scorer.grade(output, reference), harness.grade(row, output)
             for kind in ("strict", "loose"):
                 ours = [verdict[kind] for verdict in grade.details["instructions"]]

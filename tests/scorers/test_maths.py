@@ -250,7 +250,7 @@ def test_a_megabyte_of_a_loop_is_still_graded(grade, piece):
 @pytest.mark.slow
 @pytest.mark.parametrize("answer", ["9^{9^{9^9}}", "(10^9)!", "1 + 1E999999999", "{" * 490 + "8" + "}" * 490])
 def test_an_answer_beyond_the_limits_is_unparsed_in_any_thread_and_the_next_is_graded(monkeypatch, answer):
-    monkeypatch.setattr(worker, "TIME_LIMIT_SECONDS", 0.5)
+    monkeypatch.setattr(worker, "TIME_LIMIT_SECONDS", 0.3)
     scorer = scoring.scorer("Math")
     with ThreadPoolExecutor(1) as pool:
         graded = pool.submit(scorer.grade, rf"\boxed{{{answer}}}", Reference("7")).result()

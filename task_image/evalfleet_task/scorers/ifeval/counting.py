@@ -4,13 +4,17 @@ import re
 
 _STOP = re.compile(
     r"(?<![^\s\"(\[{*])(?P<word>[^\s\"(\[{*]*?)(?<![.!?])(?P<marks>[.!?]++)"
-    r"(?:[\"')\]}]*+(?:\s++(?=(?P<next>\S)))|(?=[*(\[{:;@]))"
+    r"(?:[\"'”’»)\]}]*+(?:\s++(?=(?P<next>\S)))|(?=[*(\[{:;@]))"
 )
 _TITLE = re.compile(r"mrs?|ms|dr|prof|st|jr|sr|vs|gen|sen|rep|lt|col|ft", re.IGNORECASE)
+# Without e.g., i.e. and P.S., after which the original ends a sentence too.
 _ABBREVIATION = re.compile(
-    r"(?:[a-z]\.)++[a-z]|ph\.d|inc|corp|co|ltd|jan|feb|aug|sept?|oct|nov|dec", re.IGNORECASE
+    r"u\.[skn]|u\.s\.a|[ap]\.m|d\.c|n\.y|l\.a|ph\.d|inc|corp|co|ltd|jan|feb|aug|sept?|oct|nov|dec",
+    re.IGNORECASE,
 )
-_OPENER = re.compile(r"(?:The|This|These|It|He|They|In|But|However|If|When|While|Some|Many|Most)\b")
+_OPENER = re.compile(
+    r"(?:The|There|This|These|It|He|They|In|And|But|So|However|If|When|While|Some|Many|Most)\b"
+)
 _NUMBER = re.compile(r"-?[\d.,-]*\d")
 
 _BETWEEN_WORDS = re.compile(

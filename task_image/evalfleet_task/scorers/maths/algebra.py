@@ -85,7 +85,8 @@ def _serve(seconds: float, memory: int) -> None:
     logging.disable()
     # Ctrl-C is for the task, whose end closes the input.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    for fatal in (signal.SIGPROF, signal.SIGPIPE):
+        signal.signal(fatal, signal.SIG_DFL)
     for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, memory)):
         with suppress(ValueError, OSError):  # It is lower already, or this is macOS.
             resource.setrlimit(limit, (value, value))
