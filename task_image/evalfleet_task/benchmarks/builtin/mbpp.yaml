@@ -1,6 +1,6 @@
 title: MBPP, short Python programs from a sentence and three tests (Austin et al. 2021)
 protocol: 3-shot, greedy, the tests are run; needs scorer.allowExecution
-licence: CC-BY-4.0
+licence: CC BY 4.0
 differs: Unlike lm-evaluation-harness, it runs a row's test_setup_code, and allows 1,024 tokens, not 256.
 dataset:
   hub: {id: google-research-datasets/mbpp, config: full, split: test}
