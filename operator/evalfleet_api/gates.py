@@ -23,7 +23,7 @@ class Baseline(Settings):
 
     experiment: ExperimentName | None = Field(
         None,
-        description=f"An experiment of the same workDir, or {LAST_PASSED} (default): the newest other one "
+        description=f"An experiment of the same workDir, or {LAST_PASSED} (default): the newest one "
         "that was complete, failed no gate and has this score.",
     )
     model: Name | None = Field(None, description="The model's name there. Default: its name here.")

@@ -9,6 +9,7 @@ from evalfleet_api.schema import Name, Native, Settings, Template
 
 ScorerType = Literal[
     "Exact",
+    "ShortAnswer",
     "Number",
     "Option",
     "Pattern",
@@ -27,7 +28,7 @@ RANKING_SCORERS = ("Option", "Greedy", "Probability")
 
 _BELONGS_TO: dict[str, tuple[ScorerType, ...]] = {
     "ignoreCase": ("Exact", "Pattern", "Contains"),
-    "pattern": ("Pattern", "Exact", "Number", "Option", "Contains", "F1", "Math"),
+    "pattern": ("Pattern", "Exact", "ShortAnswer", "Number", "Option", "Contains", "F1", "Math"),
     "inputs": ("IFEval", "Code", "Custom"),
     "allowExecution": ("Code",),
     "timeoutSeconds": ("Code",),

@@ -16,7 +16,7 @@ from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.scorers.ranking import LikelihoodScorer
 from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
 from evalfleet_task.tally import line_metrics
-from evalfleet_task.verdicts import Verdicts
+from evalfleet_task.verdicts import NO_VERDICT_REMEDY, Verdicts
 
 ResultLine = dict[str, Any]
 
@@ -89,9 +89,11 @@ class Grader:
         if self._verdicts is not None:
             return self._judge(self._verdicts, row, reply)
         assert isinstance(scorer, TextScorer)
-        text = patterns.extract(scorer.settings, reply.text)
-        grade = scorer.unparsed() if text is None else scorer.grade(text, row.reference)
-        return self._graded(row, grade, cut_off=reply.finish_reason == "length")
+        cut_off = reply.finish_reason == "length"
+        text = patterns.extract(scorer.settings, reply.text, row.question)
+        read = scorer.grade_cut_off if cut_off and scorer.settings.pattern is None else scorer.grade
+        grade = scorer.unparsed() if text is None else read(text, row.reference)
+        return self._graded(row, grade, cut_off=cut_off)
 
     def _judge(self, verdicts: Verdicts, row: PlannedRow, reply: Generated) -> ResultLine:
         assert isinstance(self._scorer, JudgeScorer)
@@ -107,7 +109,8 @@ class Grader:
             if grade := self._scorer.grade(hearing.reply):
                 return self._graded(row, grade, cut_off=False) | {"judge": judge}
             cut = " before maxTokens" if hearing.reply.finish_reason == "length" else ""
-            refusal: Refusal = ("error", f"it gave no verdict{cut}: {quote(hearing.reply.text)}")
+            remedy = f"continue the experiment to ask again, or {NO_VERDICT_REMEDY}"
+            refusal: Refusal = ("error", f"it gave no verdict{cut}: {quote(hearing.reply.text)}; {remedy}")
         else:
             refusal = hearing.reply
         return self._ungraded(row, (refusal[0], f"judge {verdicts.judge}: {refusal[1]}")) | {"judge": judge}

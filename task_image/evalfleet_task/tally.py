@@ -87,7 +87,13 @@ class Tally:
             "were empty": self._empty,
             "held nothing that the scorer could read": self._outcomes[None]["unparsed"],
         }
-        return [
+        rejected = self._rows["rejected"] if self.problem() is None else ()
+        zeros = (
+            [f"{count(len(rejected), 'rejected row')} counted as zero ({self._first['rejected']})"]
+            if rejected
+            else []
+        )
+        return zeros + [
             f"{number:,} of {count(answers, 'answer')} {words}"
             for words, number in doubts.items()
             if number > _DOUBTFUL_SHARE * answers

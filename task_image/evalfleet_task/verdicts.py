@@ -8,6 +8,8 @@ from evalfleet_task.requests import Answer, Failure, Generated, Prompt
 from evalfleet_task.results import why_unanswered
 from evalfleet_task.store.plans import PlannedRow, Refusal
 
+NO_VERDICT_REMEDY = "say in scorer.prompt how it should end, raise its maxTokens, or use another judge"
+
 
 def case_of(model: str, row: PlannedRow, reply: Generated) -> str:
     """With the text, so that a verdict can never pass to another reply."""

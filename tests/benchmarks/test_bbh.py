@@ -1,4 +1,4 @@
-"""BBH reads every kind of target with one pattern."""
+"""The ShortAnswer scorer, on every kind of target that BBH has."""
 
 import pytest
 
@@ -28,6 +28,9 @@ CORRECT = {
         "### Final Answer:\n\n(B) 12/25/1937",
         "The final answer is $\\boxed{B}$",
         "Hence \\boxed{\\text{(B)}}",
+        "So the answer is \\boxed{\\textbf{B}}",
+        "So the answer is B (12/25/2020).",
+        "So the answer is 12/25/2020 (B).",
     ],
     "(R)": ["So the answer is (R)."],
     "(I)": ["So the answer is I."],
@@ -35,10 +38,16 @@ CORRECT = {
         "So the answer is Yes.",
         "so the answer is **yes**, he did",
         "Yes.",
+        "So the answer is Yes, Bob tells the truth.",
         "The answer is yes, it does.",
     ],
     "no": ["So the answer is No.", 'So the answer is "no".'],
     "False": ["So the answer is False.", "So the answer is `False`", "\\boxed{\\text{False}}"],
+    "True": ["So the answer is 'True'", "TRUE"],
+    "-7": ["So the answer is \\( -7 \\).", "So the answer is −7."],
+    "] )": ["So the answer is \\boxed{] )}"],
+    "$4": ["The answer is $4."],
+    "Paris": [" Paris\n\nQuestion: And of Spain?\nAnswer: Madrid", "paris.", "答案是Paris。"],
     "valid": ["So the answer is valid.", "valid"],
     "invalid": ["So the answer is invalid.\r\n"],
     "-24": ["So the answer is -24.", "So the answer is **-24**.", "-24", "So the answer is $\\boxed{-24}$."],
@@ -76,6 +85,7 @@ WRONG = {
 }
 UNPARSED = {
     "(B)": ["", "I do not know", "(B) is too early.\n(C) is too", "(A) 1 (B) 2", "So the answer is"],
+    "Paris": ["It is either Lyon or else Paris", "Lyon?\nParis"],
     "False": ["False and True and False = not"],
 }
 

@@ -1,6 +1,7 @@
 """A manifest's fields over a benchmark's."""
 
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.benchmarks import resolve
 from support import made_up
 from support.dataset_hub import REPO, DatasetHub
+from support.endpoint import question_of
 from support.made_up import local_copy
 from support.manifests import served
 from support.shared import write_jsonl
@@ -50,8 +52,8 @@ def test_generation_is_the_benchmarks_then_the_models_then_the_datasets(
 @pytest.mark.parametrize(
     ("benchmark", "fields", "field", "value"),
     [
-        ("gsm8k", {"fewShot": {"count": 2}}, "fewShot", {"count": 2, "split": "train"}),
-        ("gsm8k", {"fewShot": {}}, "fewShot", {"count": 5, "split": "train"}),
+        ("mmlu", {"fewShot": {"count": 2}}, "fewShot", {"count": 2, "split": "dev"}),
+        ("mmlu", {"fewShot": {}}, "fewShot", {"count": 5, "split": "dev"}),
         ("piqa", {}, "fewShot", None),
         ("piqa", {"fewShot": {"count": 2}}, "fewShot", {"count": 2, "split": "train"}),
         ("piqa", {"fewShot": {"path": "x.csv"}}, "fewShot", {"path": "x.csv", "split": "train"}),
@@ -102,7 +104,7 @@ def test_another_usual_name_means_the_same(alias, name):
         ({"benchmark": "mmlu", "subsets": ["astronomi"]}, "has no 'astronomi'; did you mean astronomy"),
         ({"benchmark": "mmlu", "path": "mmlu", "subsets": ["anatomy"]}, "there is no 'anatomy/test.jsonl'"),
         ({"benchmark": "mmlu", "path": "mmlu", "hub": {"config": "anatomy"}}, "name it in subsets"),
-        ({"benchmark": "mmlu", "path": "empty.jsonl"}, "a single file cannot hold 57 subsets"),
+        ({"benchmark": "mmlu", "path": "empty.jsonl"}, "57 are wanted, and the rows are not kept by subset"),
         ({"benchmark": "piqa", "path": "empty.jsonl"}, "empty.jsonl: path: the file has no rows"),
         ({"benchmark": "gsm8k", "path": "gsm8k/test.jsonl"}, "no split 'train'.*fewShot.count to 0"),
         ({"benchmark": "piqa", "fewShot": {"pick": "Random"}}, "fewShot: set count"),
@@ -184,3 +186,30 @@ def test_a_stored_manifest_names_the_commit_that_was_read(stages, endpoint, monk
         hub.commit(rows(0, 1, 2))
         stored = json.loads((stages.directory / "configs/plan-1/manifest.json").read_text())["spec"]
         assert (stages.plan(**stored).pairs[0].rows, stages.plan(**spec).pairs[0].rows) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "scorer", "reply"),
+    [
+        ("mmlu", {"type": "Pattern", "pattern": "it is ([A-D])"}, "So it is {letter}."),
+        ("arc_easy", {"type": "Exact"}, "{letter}"),
+        ("mmlu", {"type": "F1"}, "{text}"),
+        ("gsm8k", {"type": "Pattern", "pattern": r"#### (\d+)"}, "#### 1000"),
+    ],
+)
+def test_another_scorer_gets_the_right_answer_in_a_form_that_it_can_compare(
+    stages, endpoint, name, scorer, reply
+):
+    def script(body):
+        found = re.search(r"^([A-D])\. (right.*)", question_of(body), re.MULTILINE)
+        return reply.format(letter=found[1], text=found[2]) if found else reply
+
+    endpoint.script = script
+    dataset = local_copy(stages.root, name, limit=1, scorer=scorer)
+    assert stages.run(models=[served(endpoint.url)], datasets=[dataset]).scores[0].value == 100
+
+
+def test_a_prompt_that_would_show_letters_in_place_of_the_options_is_refused(stages, endpoint):
+    dataset = local_copy(stages.root, "mmlu", prompt="{{ question }}\n{{ lettered }}\nAnswer:")
+    with pytest.raises(InvalidInputError, match="lettered has no texts to show"):
+        stages.plan(models=[served(endpoint.url, api="Completions")], datasets=[dataset])

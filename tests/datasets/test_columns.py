@@ -10,7 +10,10 @@ QUIZ = [
     {"question": "Three?", "A": "x", "B": "y", "C": "z", "answer": "C"},
     {"question": "Five?", "A": "1", "B": "2", "C": "3", "D": "4", "E": "05", "answer": "E"},
 ]
-ASKED = [(f"Three?\nA. x\nB. y\nC. z{ASK}", "C"), (f"Five?\nA. 1\nB. 2\nC. 3\nD. 4\nE. 05{ASK}", "E")]
+ASKED = [
+    (f"Question: Three?\nA. x\nB. y\nC. z{ASK}", "C"),
+    (f"Question: Five?\nA. 1\nB. 2\nC. 3\nD. 4\nE. 05{ASK}", "E"),
+]
 
 
 def pairs(examples):
@@ -48,14 +51,14 @@ def test_an_empty_file_is_an_error_that_names_it(refusal, ending, is_blank):
 def test_the_usual_names_are_found_under_a_title_and_above_cells_that_look_like_them(load, header):
     lines = [["Week 3", "final"], header.split(","), ["Which?", "B", "C", "D", "A"]]
     text = "\n".join(map(";".join, lines))
-    expected = [(f"Which?\nA. B\nB. C\nC. D{ASK}", "A")]
+    expected = [(f"Question: Which?\nA. B\nB. C\nC. D{ASK}", "A")]
     assert pairs(load(text, path="quiz.csv", **BARE)) == expected
     assert pairs(load(saved(workbook(*lines)), path="quiz.xlsx", **BARE)) == expected
 
 
 def test_a_list_of_choices_needs_no_template_under_either_method(load):
     rows = [{"question": "Q?", "options": ["x", "y"], "answer": 0}]
-    assert pairs(load(rows, **BARE)) == [(f"Q?\nA. x\nB. y{ASK}", "A")]
+    assert pairs(load(rows, **BARE)) == [(f"Question: Q?\nA. x\nB. y{ASK}", "A")]
     (ranked,) = load(rows, method="LogLikelihood", **BARE)
     assert (ranked.prompt, ranked.choices) == ("Question: Q?\nAnswer:", ("x", "y"))
 
@@ -65,9 +68,9 @@ def test_a_list_of_choices_needs_no_template_under_either_method(load):
     [
         ('q,a\nx,-1.5\ny,"1,200"\n', "Number"),
         ("q,a\nx,−7\ny,1.2E+03\n", "Number"),
-        ("q,a\nx,1\ny,Paris\n", "Exact"),
-        ("q,a\nx,1\ny,007\n", "Exact"),
-        ("q;a\nx;1\ny;1,200\n", "Exact"),
+        ("q,a\nx,1\ny,Paris\n", "ShortAnswer"),
+        ("q,a\nx,1\ny,007\n", "ShortAnswer"),
+        ("q;a\nx;1\ny;1,200\n", "ShortAnswer"),
     ],
 )
 @pytest.mark.parametrize("limit", [None, 1])
@@ -112,3 +115,26 @@ def test_choices_without_a_question_are_refused(load, refusal, method):
     assert load([QUIZ[0] | {"question": 0}], method=method, **BARE)[0].prompt.count("0") == 1
     message = refusal([QUIZ[0], QUIZ[1] | {"question": " "}], method=method, **BARE)
     assert "line 2: prompt: the prompt is empty" in message
+
+
+def test_a_prompt_of_ones_own_leaves_the_rest_to_the_columns(tmp_path):
+    def loaded(text, prompt):
+        (tmp_path / "quiz.csv").write_text(text)
+        return load_dataset(Definition(Dataset(name="quiz", path="quiz.csv", prompt=prompt)), tmp_path, 0)
+
+    quiz = loaded("question,A,B,answer\nQ?,x,y,B\n", "{{ question }}\n{{ lettered }}")
+    assert (quiz.dataset.effective_scorer.type, pairs(quiz.examples)) == ("Option", [("Q?\nA. x\nB. y", "B")])
+    assert loaded("A,B,answer\n1,2,3\n", "{{ A }} + {{ B }}").dataset.effective_scorer.type == "Number"
+
+
+@pytest.mark.parametrize("answer", ["Option B", "B. y", "Ｂ"])
+def test_choices_may_be_an_object_of_letters_and_a_letter_may_be_spelt_out(load, answer):
+    (example,) = load([{"question": "Q?", "options": {"A": "x", "B": "y"}, "answer": answer}], **BARE)
+    assert (example.choices, example.gold) == (("x", "y"), "B")
+
+
+def test_answers_that_no_scorer_could_match_are_refused(refusal):
+    assert "is no short answer; set scorer.type" in refusal([{"q": "x", "a": "2 * 9 = 18\n#### 18"}], **BARE)
+    row = {"question": "Q?", "A": "x", "B": "Paris"}
+    assert "set answerIs" in refusal([row | {"answer": "Paris"}], scorer={"type": "Exact"}, **BARE)
+    assert "names none of the 2 choices" in refusal([row | {"answer": "B. x"}], **BARE)

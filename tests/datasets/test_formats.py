@@ -62,7 +62,7 @@ def test_excels_first_line_names_the_separator(load, hint):
     assert example.origin == f"quiz.csv, line {hint.count(chr(10)) + 2}"
 
 
-@pytest.mark.parametrize("content", [b"q,a\nx,1\n", gzip.compress(b"q,a\nx,1\n")[:-9]])
+@pytest.mark.parametrize("content", [b"q,a\nx,1\n", gzip.compress(b"q,a\nx,1\n", mtime=0)[:-9]])
 def test_a_damaged_gzip_file_is_refused(refusal, content):
     assert "this is not a whole gzip file" in refusal(content, path="quiz.csv.gz")
 

@@ -42,7 +42,7 @@ def test_a_folder_has_a_split_for_each_subset(load, tmp_path):
         ({"subsetFrom": "topic", "subsets": ["law", "lore"]}, "no row is of the subset 'lore'"),
         ({"subsetFrom": "kind"}, "line 1: subsetFrom: there is no column 'kind'"),
         ({"subsetFrom": "q[9:]"}, "line 1: subsetFrom: '' cannot name a subset"),
-        ({"subsets": ["law", "art"]}, "a single file cannot hold 2 subsets"),
+        ({"subsets": ["law", "art"]}, "2 are wanted, and the rows are not kept by subset"),
         ({"subsetFrom": "topic", "fewShot": {"count": 3}}, "has 2 other question(s), too few for 3"),
     ],
 )

@@ -233,3 +233,12 @@ def test_what_is_no_whole_result_is_refused_with_a_remedy(nights, compare, tmp_p
         (cut, "lacks some of its rows"),
     ]:
         assert words in compare(a, path, expect=2)
+
+
+def test_a_result_that_the_last_launch_did_not_have_is_pointed_out(compare, nights):
+    nights.run("a", models=["old"])
+    nights.run("a", models=["new"])
+    nights.run("b", models=["old"])
+    text = compare(nights.work_dir / "a", nights.work_dir / "b")
+    assert "A's 'old/quiz' is of an earlier launch" in text
+    assert "B's" not in text

@@ -96,6 +96,21 @@ def test_max_drop_goes_by_the_newest_experiment_that_was_complete_and_passed(nig
     assert verdicts(nights.run("sun", [0, 1, 2], gates=[DROP])) == [(True, "sat")]
 
 
+def test_a_baseline_outlives_a_launch_of_other_models_and_an_experiment_that_goes_on_is_its_own(nights):
+    nights.run("mon", gates=[DROP])
+    nights.run("mon", models=["other"])
+    assert verdicts(nights.run("tue", [0, 1, 2], gates=[DROP])) == [(False, "mon")]
+    assert verdicts(nights.run("tue", gates=[against("mon")])) == [(False, "mon")]
+
+    for revision, wrong, verdict in (("1", [], (True, None)), ("2", [0, 1, 2], (False, "wed"))):
+        assert verdicts(nights.run("wed", wrong, models=["w"], revision=revision, gates=[DROP])) == [verdict]
+
+
+def test_a_baseline_model_that_nothing_knows_is_refused(nights):
+    with pytest.raises(InvalidInputError, match=r"baseline\.model: no experiment has passed .* servd"):
+        nights.run("a", gates=[against("LastPassed", model="servd")])
+
+
 @pytest.mark.slow
 def test_a_drop_of_exactly_max_drop_passes_however_its_sums_round(nights):
     nights.write(["one"] * 15)

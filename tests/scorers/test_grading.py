@@ -76,3 +76,78 @@ def test_a_reply_stuck_in_a_loop_is_still_graded(scorer, piece):
     output = "The answer is " + piece * (200_000 // len(piece)) + "x"
     gold = {"Number": "7", "Option": "B"}[scorer]
     assert scoring.grade(scorer, output, gold, ("yes", "no")).scores == {"accuracy": 0}
+
+
+ASKED = "Janet's ducks lay 16 eggs. She sells 9 at $2. How much does she make?"
+
+
+@pytest.mark.parametrize(
+    ("kind", "output", "extracted"),
+    [
+        ("Number", "Half of 36 is 18", None),
+        ("Number", "The answer is 18. To check, 3", "18"),
+        ("Number", " 18\n\nJanet also has 4", "18"),
+        ("Number", " 9 * 2 = 18\n\nQuestion: Tom has 5", "18"),
+        ("Option", "Let us look at each.\n\nA. Lyon is large.\nConsider the", None),
+        ("Option", "It could be (A)", None),
+        ("Option", " B", "B"),
+        ("Option", "B. Paris\nThe capital has", "B"),
+        ("Option", "So the answer is B. It has", "B"),
+    ],
+)
+def test_a_reply_that_was_cut_off_counts_only_if_it_had_answered(kind, output, extracted):
+    reference = Reference("18", ["Lyon", "Paris"], question=ASKED)
+    assert scoring.scorer(kind).grade_cut_off(output, reference).extracted == extracted
+
+
+@pytest.mark.parametrize("kind", ["Number", "Math", "ShortAnswer"])
+@pytest.mark.parametrize(
+    ("output", "extracted"),
+    [
+        ("Given: 16 eggs\nQuestion: how much does she make?\n\n9*2 = 18\n\nThe answer is 18.", "18"),
+        (f"Let's go step by step.\n\nProblem: {ASKED}\n\nThe answer is 18.", "18"),
+        (f"The answer is 18.\n\nQuestion: {ASKED}\nThe answer is 5.", "18"),
+        (f"No idea.\n\nQuestion: {ASKED.replace('16', '12')}\nThe answer is 18.", None),
+        ("No idea.\n\nQuestion: How much does Tom make?\nThe answer is 18.", None),
+    ],
+)
+def test_a_restated_question_is_told_from_an_invented_one(kind, output, extracted):
+    scorer = scoring.scorer(kind)
+    assert scorer.grade(output, scorer.prepare(Reference("18", question=ASKED))).extracted == extracted
+
+
+@pytest.mark.parametrize(
+    ("output", "extracted"),
+    [
+        ("**Answer:** Janet makes **$18** per day from the 9 eggs.", "18"),
+        ("In **Step 3** she gets 18", "18"),
+        ("She sells **9 eggs**, so 9 * 2 = 18", "18"),
+        ("#### 1 Eggs left\n16 - 7 = 9\nThe answer is 18.", "18"),
+    ],
+)
+def test_markdown_does_not_mislead_the_number_scorer(output, extracted):
+    assert scoring.grade("Number", output, "18").extracted == extracted
+
+
+@pytest.mark.parametrize(
+    ("output", "letter"),
+    [
+        ("**B. Paris**\n\nExplanation:\n- **A.** Lyon - this does not fit.", "B"),
+        ("A. Lyon\n\nWhy not the others:\nB. Paris is too large.", "A"),
+        ("B) Paris. Lyon (A) is smaller.", "B"),
+        ("A. Lyon\nThis is a large city.\nB. Paris\nThis is larger.", None),
+        ("B. Paris\nC. Nice", None),
+    ],
+)
+def test_a_choice_may_come_before_its_explanation(output, letter):
+    assert scoring.grade("Option", output, "B", ["Lyon", "Paris", "Nice"]).extracted == letter
+
+
+def test_exact_warns_when_many_wrong_answers_hold_the_right_one():
+    scorer = scoring.scorer("Exact")
+    for output in ["Paris", "Lyon"] * 5:
+        scorer.grade(output, Reference("Paris"))
+    assert scorer.warnings() == []
+    for output in ("It is Paris.", "paris"):
+        scorer.grade(output, Reference("Paris"))
+    assert scorer.warnings()[0].startswith("2 of 12 answers hold the right one")

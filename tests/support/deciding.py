@@ -22,9 +22,9 @@ class Nights:
         rows = [{"number": number, "twice": 2 * number, "size": size} for number, size in enumerate(subsets)]
         write_jsonl(self.root / "quiz.jsonl", rows)
 
-    def spec(self, models=("served",), dataset=None, **spec):
+    def spec(self, models=("served",), dataset=None, revision=None, **spec):
         return {
-            "models": [served(self.endpoint.url, name, retries=0) for name in models],
+            "models": [served(self.endpoint.url, name, retries=0, revision=revision) for name in models],
             "datasets": [doubling(**{"subsetFrom": "size"} | (dataset or {}))],
         } | spec
 

@@ -8,6 +8,8 @@ from support.judging import asked_of, judged, model_or_judge, part
 from support.manifests import doubling, served
 from support.shared import write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _judge(endpoint):
@@ -54,6 +56,37 @@ def test_only_new_replies_are_judged_and_another_judge_asks_no_model(stages, end
     assert len(endpoint.requests) == len(asked_of(endpoint)) == 21
 
 
+def test_a_judge_without_a_revision_is_told_from_another_by_its_name(stages, endpoint):
+    spec = judged(endpoint.url)
+    (first,) = stages.run(**spec).scores
+    spec["judges"][0]["name"] = spec["datasets"][0]["scorer"]["judge"] = "strict"
+    spec["judges"][0]["openAI"]["headers"] = {"X-Route": "strict"}
+    assert not stages.plan(**spec).pairs[0].scored
+    endpoint.script = lambda _: "Grade: B"
+    (second,) = stages.run(**spec).scores
+    assert (second.value, second.version == first.version) == (0, False)
+
+
+def test_a_judge_that_samples_keeps_a_models_verdicts_when_another_is_put_before_it(stages, endpoint):
+    endpoint.script = lambda body: "AB"[body["seed"] % 2] if body["model"] == "judge" else "The same."
+    spec = judged(endpoint.url, judge={"generation": {"temperature": 1}})
+    stages.run(**spec)
+    before = stages.rows()
+    spec["models"].insert(0, served(endpoint.url, "other"))
+    stages.run(**spec)
+    assert (stages.rows(), len(asked_of(endpoint))) == (before, 20)
+
+
+def test_the_judge_is_told_what_the_right_choice_says_and_may_see_the_whole_row(stages, endpoint):
+    write_jsonl(stages.root / "quiz.jsonl", [{"question": "Double 1", "A": "3", "B": "2", "answer": "B"}])
+    scorer = {"type": "Judge", "judge": "judge", "prompt": '{{ output }} {{ gold }} {{ row.get("A", "?") }}'}
+    endpoint.script = lambda _: "A"
+    stages.run(
+        **judged(endpoint.url) | {"datasets": [{"name": "quiz", "path": "quiz.jsonl", "scorer": scorer}]}
+    )
+    assert asked_of(endpoint) == ["A B. 2 3"]
+
+
 @pytest.mark.parametrize(
     "reply", ["", "Hard to say.", completion("My grade is A. But", "length"), refusal(500, "down")]
 )
@@ -78,7 +111,9 @@ def test_a_judge_that_never_gives_a_verdict_ends_as_a_rejection(stages, endpoint
     endpoint.script = on_row_3("Hard to say.")
     outcomes = [stages.run(**judged(endpoint.url)).scores[0].outcomes for _ in range(4)]
     assert [(each["error"], each["rejected"]) for each in outcomes] == [(1, 0)] * 3 + [(0, 1)]
-    assert stages.run(**judged(endpoint.url, maxRejected=1)).scores[0].value == 70
+    summary = stages.run(**judged(endpoint.url, maxRejected=1))
+    assert summary.scores[0].value == 70
+    assert "1 rejected row counted as zero (row 3: judge judge: it gave no verdict" in summary.warnings[0]
     assert len(asked_of(endpoint)) == 22
 
 
@@ -125,6 +160,8 @@ def test_a_rating_with_a_prompt_of_ones_own_needs_no_right_answer(stages, endpoi
             "quiz.jsonl, line 1: scorer.prompt: there is no column",
         ),
         ({"scorer": {"prompt": "Is {{ gold }} right?"}}, "would not see the reply"),
+        ({"answer": None}, "no right answer to go by"),
+        ({"answer": None, "scorer": {"prompt": "{{ output }} {{ gold }}"}}, "there is no column 'gold'"),
         ({"scorer": {"judge": "jugde"}}, "names the judge jugde, which judges lacks; use judge"),
         ({"scorer": {"scale": {"min": 1, "max": 5}}, "passAtK": [1]}, "passAtK"),
     ],

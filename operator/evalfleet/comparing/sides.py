@@ -9,9 +9,10 @@ from typing import NamedTuple
 from evalfleet.comparing.rows import Results, Row, add_line
 from evalfleet.standalone.boards import find_directory
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.summary import Summary
 from evalfleet_api.text import listing
 from evalfleet_task.results import Result
-from evalfleet_task.store.experiment import read_record
+from evalfleet_task.store.experiment import read_record, summary_files
 from evalfleet_task.store.storage import FileStorage
 from evalfleet_task.tally import line_metrics
 
@@ -25,6 +26,8 @@ class Side:
     # By model and dataset.
     files: dict[str, dict[str, Path]]
     is_file: bool = False
+    # The models and datasets whose results are of an earlier launch, and not in the last summary.
+    left_over: Collection[tuple[str, str]] = ()
 
     @property
     def datasets(self) -> list[str]:
@@ -53,7 +56,15 @@ def find_side(path: Path) -> Side:
         files.setdefault(file.parent.name, {})[file.stem] = file
     if not files:
         raise InvalidInputError(f"{directory} has no results; finish that experiment, or name another")
-    return Side(directory, files)
+    return Side(directory, files, left_over=_left_over(directory, files))
+
+
+def _left_over(directory: Path, files: dict[str, dict[str, Path]]) -> set[tuple[str, str]]:
+    storage = FileStorage(directory)
+    last = next(iter(summary_files(storage)), None)
+    summary = read_record(storage, last, Summary) if last else None
+    stored = {(model, dataset) for model, datasets in files.items() for dataset in datasets}
+    return stored - {(score.model, score.dataset) for score in summary.scores} if summary else set()
 
 
 def choose(
@@ -83,6 +94,11 @@ def choose(
             f"the models have no dataset {f'{dataset} ' if dataset else ''}in common: A has "
             f"{listing(a.datasets)}, and B has {listing(b.datasets)}; for a renamed one, name the two files"
         )
+    for letter, side, used in zip("AB", (a, b), zip(*chosen, strict=True), strict=True):
+        if old := [
+            f"{one.model}/{one.dataset}" for one in used if (one.model, one.dataset) in side.left_over
+        ]:
+            notes.append(f"{letter}'s {listing(old)} is of an earlier launch, and not in its last summary.")
     return chosen, notes
 
 

@@ -9,7 +9,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST
 from evalfleet_api.summary import Summary
 from evalfleet_api.text import duration
-from evalfleet_task.store.experiment import find_experiment, is_experiment, read_record
+from evalfleet_task.store.experiment import find_experiment, is_experiment, read_record, summary_files
 from evalfleet_task.store.storage import FileStorage
 
 _FILE = "board.json"
@@ -41,11 +41,9 @@ def find_directory(path: Path) -> Path:
 def load_board(directory: Path) -> Board:
     storage, now = FileStorage(directory), datetime.now(UTC)
     board = read_record(storage, _FILE, Board)
-    summaries = [path for path in storage.files("summary") if path.endswith(".json")]
+    summaries = summary_files(storage)
     if board is None:
-        return _of_summary(
-            directory, read_record(storage, summaries[-1], Summary) if summaries else None, now
-        )
+        return _of_summary(directory, read_record(storage, summaries[0], Summary) if summaries else None, now)
     board = board.model_copy(update={"directory": str(directory)})
     age = (now - board.time).total_seconds()
     if board.over or age < _LATE_SECONDS:

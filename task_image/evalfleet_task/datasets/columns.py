@@ -12,11 +12,19 @@ from evalfleet_task.datasets.rows import CellError, Row, as_text, fold, refusal
 
 LETTER_COLUMNS = "letter_columns"
 
-_ANSWER_PHRASES = (("correct", "answer"), ("correct", "option"), ("answer", "key"), ("ground", "truth"))
+_ANSWER_PHRASES = (
+    ("expected", "output"),
+    ("expected", "answer"),
+    ("reference", "answer"),
+    ("correct", "answer"),
+    ("correct", "option"),
+    ("answer", "key"),
+    ("ground", "truth"),
+)
 # The first of each is taken whatever else there is. Of the others there must be just one.
 _QUESTION = ("question", "prompt", "problem", "query", "input", "q", "问题", "题目")
 _ANSWER = (
-    *("answer", "target", "label", "gold", "reference", "expected", "correct", "答案", "正确答案"),
+    *("answer", "target", "label", "gold", "reference", "expected", "correct", "answers", "答案", "正确答案"),
     *(first + gap + second for first, second in _ANSWER_PHRASES for gap in ("", " ", "_")),
 )
 _CHOICES = ("choices", "options", "选项")
@@ -41,7 +49,9 @@ USUAL_NAMES = frozenset(
     | {word + gap + letter for word in _OPTION_WORDS for gap in ("", " ", "_", "-") for letter in "abcd"}
 )
 
-_ASK_FOR_A_LETTER = "\n{{ lettered }}\nAnswer with the letter of the right choice.\nAnswer:"
+_OPEN_ENDED = ("Judge", "IFEval", "Code", "Custom")
+_LONGEST_ANSWER = 200
+_ASK_FOR_A_LETTER = "\n{{ lettered }}\nAnswer with the letter of the right choice."
 
 
 def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool) -> dict[str, Any]:
@@ -53,24 +63,36 @@ def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool)
     if dataset.answer is None:
         answer = _column(first, _ANSWER if has_letters else (*_ANSWER, "a"), "answer", required=needs_answer)
         fields |= {"answer": _printed(answer)} if answer else {}
-    if dataset.has_question:
-        return fields
-
-    question = _column(first, _QUESTION, "prompt", required=True)
-    assert question is not None
+    question = None if dataset.has_question else _column(first, _QUESTION, "prompt", required=True)
     scorer = dataset.scorer and dataset.scorer.type
-    if not dataset.has_choices and has_letters:
-        fields["choicesFrom"] = LETTER_COLUMNS
-    elif not dataset.has_choices and (listed := _column(first, _CHOICES, "choicesFrom", required=False)):
-        fields["choicesFrom"] = _cell(listed)
+    # Beside a prompt of the user's, A and B may be anything, unless the answers are letters.
+    may_choose = question is not None or (
+        scorer is None and answer is not None and _holds_letters(rows, answer)
+    )
+    if may_choose and not dataset.has_choices:
+        if has_letters:
+            fields["choicesFrom"] = LETTER_COLUMNS
+        elif listed := _column(first, _CHOICES, "choicesFrom", required=False):
+            fields["choicesFrom"] = _cell(listed)
     has_choices = dataset.has_choices or "choicesFrom" in fields
-    _require_nothing_left_out(rows, question, has_choices=has_choices)
-    if dataset.ranks_choices:
-        return fields | {"prompt": _if_filled(question, f"Question: {_printed(question)}\nAnswer:")}
-    if scorer is None and not has_choices and answer and _holds_numbers(rows, answer):
-        fields["scorer"] = (dataset.scorer.dump() if dataset.scorer else {}) | {"type": "Number"}
-    asked = _printed(question)
-    return fields | {"prompt": _if_filled(question, asked + _ASK_FOR_A_LETTER) if has_choices else asked}
+    if question is not None:
+        _require_nothing_left_out(rows, question, has_choices=has_choices)
+        asking = _ASK_FOR_A_LETTER if has_choices and not dataset.ranks_choices else ""
+        # The heading shows where a base model goes on to a question of its own.
+        framed = _if_filled(question, f"Question: {_printed(question)}{asking}\nAnswer:")
+        fields["prompt"] = _printed(question) if scorer in _OPEN_ENDED and not has_choices else framed
+    if answer is None or dataset.ranks_choices:
+        return fields
+    if has_choices and scorer not in (None, "Option", "Judge") and dataset.answer_is is None:
+        if not _holds_letters(rows, answer):
+            problem = f"the {scorer} scorer cannot tell how the answers name a choice"
+            raise refusal(first.origin, "answer", f"{problem}; set answerIs, or remove the scorer")
+        fields["answerIs"] = "Letter"
+    if scorer is None and not has_choices:
+        fields["scorer"] = (dataset.scorer.dump() if dataset.scorer else {}) | {
+            "type": _scorer_for(rows, answer)
+        }
+    return fields
 
 
 def letter_columns(row: Row) -> list[Any]:
@@ -129,22 +151,33 @@ def _column(row: Row, names: Sequence[str], field: str, *, required: bool) -> st
     return found[0] if found else None
 
 
-def _holds_numbers(rows: Sequence[Row], name: str) -> bool:
+def _scorer_for(rows: Sequence[Row], name: str) -> str:
     """One mistyped cell must not change how all other rows are graded."""
     others = [row for row in rows if not _is_number(row, name)]
     if 0 < len(others) < len(rows) / 2:
         problem = "most answers are plain numbers, but this one is not"
-        raise refusal(
-            others[0].origin, "answer", f"{problem}; correct it, or set scorer.type to Number or Exact"
-        )
-    return not others
+        remedy = "correct it, or set scorer.type to Number, Math or ShortAnswer"
+        raise refusal(others[0].origin, "answer", f"{problem}; {remedy}")
+    for row in others:
+        if len(text := _text(row, name)) > _LONGEST_ANSWER or "\n" in text:
+            remedy = "set scorer.type: Number or Math for a worked solution, Judge or F1 for prose, or Exact"
+            raise refusal(row.origin, "answer", f"{quote(text)} is no short answer; {remedy}")
+    return "ShortAnswer" if others else "Number"
+
+
+def _holds_letters(rows: Sequence[Row], name: str) -> bool:
+    return all(re.fullmatch(r"\(?[A-Za-z][.)]?", _text(row, name)) for row in rows)
+
+
+def _text(row: Row, name: str) -> str:
+    try:
+        return as_text(row.get(row.column(name) or name)).strip()
+    except CellError:
+        return ""
 
 
 def _is_number(row: Row, name: str) -> bool:
-    try:
-        text = as_text(row.get(row.column(name) or name)).strip()
-    except CellError:
-        return False
+    text = _text(row, name)
     # Where dots may mark thousands, a comma is the decimal sign.
     return bool(
         _PLAIN_NUMBER.fullmatch(text) or (_GROUPED_NUMBER.fullmatch(text) and not row.may_group_by_dots)

@@ -1,6 +1,6 @@
 """A row after its templates are filled in. It is the same for every model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,3 +42,9 @@ def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:
     before, _, after = prompt.partition(blank)
     # Where nothing follows, only the choice itself can tell one from another.
     return (before + choice, after.strip()) if after.strip() else (before.rstrip(), choice)
+
+
+def whole_question(system: str | None, history: Sequence[Turn], prompt: str) -> str:
+    """All that a row asks, without its examples."""
+    earlier = [f"{role}: {content}" for role, content in history]
+    return "\n\n".join(filter(None, [system, *earlier, f"user: {prompt}" if earlier else prompt]))

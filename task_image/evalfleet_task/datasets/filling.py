@@ -54,7 +54,10 @@ class Filler:
         self._scorer = scorer
         self._seed = seed
         self._as_shots = as_shots
-        self._is_graded_by_choice = dataset.effective_scorer.type == "Option" and shot_answer is None
+        names_a_choice = dataset.effective_scorer.type in ("Option", "Judge") or dataset.answer_is is not None
+        self._is_graded_by_choice = (
+            names_a_choice and dataset.has_choices and bool(dataset.answer) and shot_answer is None
+        )
         self._prompt = Conversations(dataset, file)
         self._system = Template(dataset.system, "system", file) if dataset.system and not as_shots else None
         self._answer = None if dataset.answer is None else Template(dataset.answer, "answer", file)
@@ -67,6 +70,13 @@ class Filler:
         ]
         self._choice_list = _expression(dataset.choices_from, "choicesFrom", file)
         shown = {name for template in self._prompt.templates for name in template.names}
+        # The options' texts then stand in the prompt, and these would print A. A in their place.
+        self._has_only_letters = dataset.choices == list(LETTERS[: len(self._each_choice)])
+        if self._has_only_letters and "lettered" in shown:
+            problem = "the choices are bare letters, so lettered has no texts to show"
+            raise refusal(
+                file, self._prompt.field, f"{problem}; write the row's options out, from their columns"
+            )
         if dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
             problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
             raise refusal(file, "shuffleChoices", problem)
@@ -116,6 +126,8 @@ class Filler:
         choices = tuple(in_row[index] for index in order)
 
         asked, shown = self._showing(row, choices), helpers | _choice_helpers(choices)
+        if self._has_only_letters:
+            del shown["choices"]
         own_system, history, prompt = self._prompt.fill(asked, shown)
         if history and self._as_shots:
             problem = "a conversation of several turns cannot be an example; write the examples into messages"
@@ -182,6 +194,8 @@ class Filler:
             # The other templates must see the list too, or options[0] would be a bracket.
             if template.column and (column := row.column(template.column)):
                 row[column] = value
+        if isinstance(value, dict) and tuple(value) == LETTERS[: len(value)]:
+            value = list(value.values())
         if not isinstance(value, list | tuple):
             hint = (
                 f", such as one of its keys ({listing(map(str, value))})" if isinstance(value, dict) else ""

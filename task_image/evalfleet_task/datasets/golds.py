@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from evalfleet_api.text import quote
 from evalfleet_task.datasets import labels
+from evalfleet_task.datasets.example import whole_question
 from evalfleet_task.datasets.filling import Filled
 from evalfleet_task.datasets.labels import Form
 from evalfleet_task.datasets.rows import refusal
@@ -12,16 +13,16 @@ from evalfleet_task.scorers import Reference, UnusableRowError
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
 
+# Where `answer` names a choice, these compare with its text.
+OF_A_CHOICES_TEXT = ("Number", "Math", "F1")
+
 _GROUPED_OR_DECIMAL = re.compile(r"[^\d.,]*+[1-9]\d{0,2}[.,]\d{3}\D*+")
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
 
 def reference_of(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Reference:
     gold, *others = _answers(row, scorer, forms) or [""]
-    earlier = [f"{role}: {content}" for role, content in row.history]
-    question = "\n\n".join(
-        filter(None, [row.system, *earlier, f"user: {row.prompt}" if earlier else row.prompt])
-    )
+    question = whole_question(row.system, row.history, row.prompt)
     try:
         return scorer.prepare(Reference(gold, row.choices, others, row.inputs, question, row.origin))
     except UnusableRowError as error:
@@ -29,9 +30,17 @@ def reference_of(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Refe
 
 
 def _answers(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Sequence[str]:
-    if row.label:
-        return [LETTERS[row.order.index(labels.right_choice(row.label, forms))]]
     kind = scorer.settings.type
+    if row.label:
+        index = row.order.index(labels.right_choice(row.label, forms))
+        letter, text = LETTERS[index], row.choices[index].strip()
+        if kind == "Judge":
+            return [f"{letter}. {text}"]
+        if kind in OF_A_CHOICES_TEXT:
+            return [text]
+        # A choice's text that is itself a letter would pass for another choice.
+        is_plain = text and text.upper() not in LETTERS[: len(row.choices)]
+        return [letter, text] if scorer.takes_several_answers and is_plain else [letter]
     if kind == "Probability":
         return _flagged_choices(row)
     if kind in ("Number", "Math") and row.may_group_by_dots and _GROUPED_OR_DECIMAL.fullmatch(row.answers[0]):

@@ -22,7 +22,10 @@ _TOO_UNLIKELY = 1e-4
 _COUNT_FROM_0 = 'write answer: "{{ name | int - 1 }}" with the name of the column'
 # Data frames write whole numbers as 2.0 once a column has had a gap.
 _NUMBER = re.compile(r"([0-9]{1,9})(?:\.0)?")
-_LETTER = re.compile(r"\(?([A-Z]{1,2}|[a-z])[.)]?")
+_FULL_WIDTH_LETTERS = {code: code - 0xFEE0 for code in range(0xFF21, 0xFF3B)}
+_LETTER = re.compile(
+    r"(?:(?i:option|choice) |选项)?\(?([A-Z]{1,2}|[a-z])(?:[.)](?: (?P<text>.+))?)?", re.DOTALL
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +52,11 @@ class Label:
             number = self.number
             return [number] if number is not None and number < len(self.choices) else []
         if form == "Letter":
-            found = _LETTER.fullmatch(self.text)
+            found = _LETTER.fullmatch(self.text.translate(_FULL_WIDTH_LETTERS))
             index = index_of(found[1].upper(), len(self.choices)) if found else None
-            return [] if index is None else [index]
+            if found is None or index is None or found["text"] not in (None, self.choices[index].strip()):
+                return []
+            return [index]
         same = [i for i, choice in enumerate(self.choices) if choice.strip() == self.text]
         folded = self.text.casefold()
         return same or [i for i, choice in enumerate(self.choices) if choice.strip().casefold() == folded]

@@ -123,9 +123,13 @@ def _parts_of(definition: Definition, place: Place) -> _Parts:
     there = place.subsets(split)
     if dataset.subset_from is not None:
         return {None: [source for subset in there or _WHOLE for source in place.sources(subset, split)]}
-    if not there and named and len(named) > 1 and not place.has_splits:
-        remedy = "name a folder of <subset>/<split> files, one subset, or a column in subsetFrom"
-        raise InvalidInputError(f"subsets: a single file cannot hold {len(named)} subsets; {remedy}")
+    if not there and named and len(named) > 1 and (dataset.path or not place.has_splits):
+        remedy = (
+            "name a folder of <subset>/<split> files, or a file and one subset, or a column in subsetFrom"
+        )
+        raise InvalidInputError(
+            f"subsets: {len(named)} are wanted, and the rows are not kept by subset; {remedy}"
+        )
     if named and definition.takes_any_subsets and dataset.path:
         named = [name for name in named if name in there] or named
     if len(named or there) > MAX_SUBSETS:

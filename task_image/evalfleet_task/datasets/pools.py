@@ -12,6 +12,7 @@ from evalfleet_task.datasets import labels, shots, transcripts
 from evalfleet_task.datasets.example import Shot, around_blank
 from evalfleet_task.datasets.filling import Filled, Filler
 from evalfleet_task.datasets.formats import ENDINGS, read_all
+from evalfleet_task.datasets.golds import OF_A_CHOICES_TEXT
 from evalfleet_task.datasets.labels import Form
 from evalfleet_task.datasets.places import Place, local_place
 from evalfleet_task.datasets.rows import refusal
@@ -146,12 +147,14 @@ class Pools:
         ):
             forms = labels.decide_forms(found)
 
+        in_words = dataset.ranks_choices or dataset.effective_scorer.type in OF_A_CHOICES_TEXT
+        # Under these, `answer` is a list of flags or a program of tests.
+        has_own = dataset.few_shot is not None and dataset.few_shot.answer is not None
+        is_an_answer = has_own or dataset.effective_scorer.type not in ("Probability", "Code")
+
         def solved(row: Filled) -> Shot:
             if row.label is None:
-                if not row.answers or (
-                    dataset.effective_scorer.type == "Probability"
-                    and not (dataset.few_shot and dataset.few_shot.answer)
-                ):
+                if not row.answers or not is_an_answer:
                     raise refusal(
                         row.origin, "fewShot.answer", "an example needs an answer; write a template for it"
                     )
@@ -159,7 +162,7 @@ class Pools:
             index = row.order.index(labels.right_choice(row.label, forms))
             if dataset.blank is not None:
                 return Shot(*around_blank(row.prompt, dataset.blank, row.choices[index]))
-            return Shot(row.prompt, row.choices[index] if dataset.ranks_choices else LETTERS[index])
+            return Shot(row.prompt, row.choices[index] if in_words else LETTERS[index])
 
         return {key: solved(row) for key, row in rows.items()}
 

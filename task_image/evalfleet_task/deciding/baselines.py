@@ -1,6 +1,5 @@
-"""The scores of a work directory's other experiments."""
+"""The scores of a work directory's experiments so far."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +10,8 @@ from evalfleet_api.gates import LAST_PASSED
 from evalfleet_api.summary import Score, Summary
 from evalfleet_api.text import listing
 from evalfleet_task.deciding.subjects import Subject, by_subject
-from evalfleet_task.store.experiment import find_experiment, read_record
+from evalfleet_task.store.experiment import find_experiment, read_record, summary_files
 from evalfleet_task.store.storage import Storage
-
-_SUMMARY = re.compile(r"summary/summary_(\d{8}_\d{6})(?:_(\d+))?\.json")
 
 
 @dataclass(frozen=True)
@@ -33,12 +30,12 @@ class _Ending:
 
 
 class Baselines:
-    """An experiment is what its last summary says. A damaged one raises PermanentError."""
+    """Each launch leaves a summary, of its own models. A damaged one raises PermanentError."""
 
     def __init__(self, work_dir: Storage, own: str) -> None:
         self._work_dir = work_dir
         self._own = own
-        self._endings: dict[str, _Ending | None] = {}
+        self._endings: dict[tuple[str, str], _Ending] = {}
 
     def named(self, name: str, model: str, subject: Subject, version: str) -> Earlier:
         """Raises InvalidInputError unless it has this very score."""
@@ -49,12 +46,19 @@ class Baselines:
                 f"{self._work_dir.location} has no experiment {name}; "
                 f"use {listing([LAST_PASSED, *self._newest_first])}"
             )
-        ending = self._ending(name)
-        if ending is None:
+        if next(self._endings_of(name), None) is None:
             raise InvalidInputError(f"experiment {name} has no summary; finish it, or name another")
-        score = ending.scores.get((model, subject))
+        score = next(
+            filter(None, (ending.scores.get((model, subject)) for ending in self._endings_of(name))), None
+        )
         if score is None:
-            models = [other for other, scored in ending.scores if scored == subject]
+            had = (
+                other
+                for ending in self._endings_of(name)
+                for other, scored in ending.scores
+                if scored == subject
+            )
+            models = list(dict.fromkeys(had))
             remedy = f"set baseline.model to one of {listing(models)}" if models else "name another"
             raise InvalidInputError(f"experiment {name} has no such score of model {model}; {remedy}")
         if score.value is None:
@@ -79,11 +83,12 @@ class Baselines:
         return other
 
     def _passed(self, model: str, subject: Subject) -> Iterator[Earlier]:
-        for name in self._newest_first:
-            ending = self._ending(name)
-            score = ending.scores.get((model, subject)) if ending and ending.passed else None
-            if score is not None and score.value is not None:
-                yield Earlier(name, score.version, score.value)
+        """The run's own earlier launches come last: they matter where one experiment is always continued."""
+        for name in [*self._newest_first, self._own]:
+            for ending in self._endings_of(name):
+                score = ending.scores.get((model, subject)) if ending.passed else None
+                if score is not None and score.value is not None:
+                    yield Earlier(name, score.version, score.value)
 
     @cached_property
     def _newest_first(self) -> list[str]:
@@ -92,18 +97,13 @@ class Baselines:
         found = filter(None, (find_experiment(self._work_dir, name) for name in others))
         return [item.name for item in sorted(found, key=lambda item: (item.created, item.name), reverse=True)]
 
-    def _ending(self, name: str) -> _Ending | None:
-        if name not in self._endings:
-            summary = _last_summary(self._work_dir.child(name))
-            self._endings[name] = (
-                _Ending(summary.complete and summary.gates_passed, by_subject(summary.scores))
-                if summary
-                else None
-            )
-        return self._endings[name]
-
-
-def _last_summary(experiment: Storage) -> Summary | None:
-    files = filter(None, map(_SUMMARY.fullmatch, experiment.files("summary")))
-    last = max(files, key=lambda file: (file[1], int(file[2] or 1)), default=None)
-    return read_record(experiment, last[0], Summary) if last else None
+    def _endings_of(self, name: str) -> Iterator[_Ending]:
+        """The newest first."""
+        experiment = self._work_dir.child(name)
+        for file in summary_files(experiment):
+            if (name, file) not in self._endings and (summary := read_record(experiment, file, Summary)):
+                self._endings[name, file] = _Ending(
+                    summary.complete and summary.gates_passed, by_subject(summary.scores)
+                )
+            if (name, file) in self._endings:
+                yield self._endings[name, file]

@@ -46,9 +46,14 @@ def require_decidable(plan: Plan, work_dir: Storage) -> None:
     baselines = Baselines(work_dir, plan.report.experiment)
     for check in _checks(plan):
         try:
-            check.earlier(baselines)
+            earlier = check.earlier(baselines)
         except PermanentError as error:
             raise InvalidInputError(f"{check.field}.baseline: {error}") from None
+        other = check.gate.baseline.model if check.gate.baseline else None
+        # Or the gate would wait for ever for a first passing score, and pass meanwhile.
+        if earlier is None and other and all(model.name != other for model in plan.spec.models):
+            problem = f"no experiment has passed with this score of a model {other}, and this run has none"
+            raise InvalidInputError(f"{check.field}.baseline.model: {problem}; correct the name")
 
 
 def judge_gates(plan: Plan, scores: Sequence[Score], work_dir: Storage) -> tuple[list[GateResult], list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.models import Generation
@@ -15,9 +16,9 @@ from evalfleet_task.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.scorers.judge import JudgeScorer
 from evalfleet_task.store.keys import asked_again
 from evalfleet_task.store.plans import PlannedRow
-from evalfleet_task.verdicts import case_of
+from evalfleet_task.verdicts import NO_VERDICT_REMEDY, case_of
 
-# A judge that samples nothing may never change its reply, and the run must be able to end.
+# A judge may never change its reply, and the run must be able to end.
 MAX_ASKINGS = 3
 
 
@@ -30,7 +31,7 @@ def cases(
         if isinstance(reply, Generated) and reply.text.strip():
             origin = f"the judge's question on row {row.index} of {model}"
             question = scorer.question(reply.text, row.reference, origin)
-            inputs = {"case": case_of(model, row, reply)}
+            inputs = {"model": model, "case": case_of(model, row, reply)}
             yield Example(row.index, row.id, origin, None, (), question, (), row.gold, inputs=inputs)
 
 
@@ -49,18 +50,24 @@ class JudgingPlanner(Planner):
     def _lines(self, asking: Asking, known: KnownAnswers) -> Iterator[Line]:
         scorer = self._loaded[asking.dataset.name].scorer
         assert isinstance(scorer, JudgeScorer)
-        for line in super()._lines(asking, known):
-            yield _renewed(line, scorer, known.generated)
+        # An endpoint may reply otherwise next time, even at temperature 0.
+        askings = MAX_ASKINGS if asking.model.open_ai or asking.settings["temperature"] else 1
+        # By model, or a judge that samples would give one's verdicts to another that is put before it.
+        for _, examples in groupby(
+            self._loaded[asking.dataset.name].examples, lambda case: case.inputs["model"]
+        ):
+            for line in asking.lines(list(examples)):
+                yield _renewed(line, scorer, known.generated, askings)
 
 
-def _renewed(line: Line, scorer: JudgeScorer, stored: Mapping[str, Generated]) -> Line:
+def _renewed(line: Line, scorer: JudgeScorer, stored: Mapping[str, Generated], askings: int) -> Line:
     if not line.requests:
         return line
     (request,) = line.requests
     assert isinstance(request, GenerationRequest)
-    for _ in range(MAX_ASKINGS):
+    for _ in range(askings):
         if request.key not in stored or scorer.grade(stored[request.key]) is not None:
             return Line(replace(line.row, keys=[request.key]), line.rendered, [request])
         request = asked_again(request)
-    why = f"no verdict could be read in {MAX_ASKINGS} replies; change scorer.prompt, or raise its maxTokens"
+    why = f"it gave no verdict, and is not asked again; {NO_VERDICT_REMEDY}"
     return Line(replace(line.row, keys=[], refusal=("rejected", why)))

@@ -15,6 +15,7 @@ from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import Sample
 from evalfleet_api.text import count
 from evalfleet_task.datasets import Example
+from evalfleet_task.datasets.example import whole_question
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.costs import RowCost, row_cost
 from evalfleet_task.planning.prompts import Rendered, Renderer, generation_settings
@@ -183,6 +184,7 @@ def _planned(
         also_right=example.also_right,
         inputs=example.inputs,
         dropped_shots=dropped_shots,
+        question=whole_question(example.system, example.history, example.prompt),
     )
 
 

@@ -68,6 +68,10 @@ class Planner:
         self._pin(judge, prompter)
         settings = generation_settings([judge_defaults(prompter.window), judge.generation], prompter)
         judged_by = [prompter.pin.identity, astuple(settings), self._spec.seed if settings.temperature else 0]
+        if not prompter.pin.shareable:
+            # With no revision, only its name tells it from another server's model of the same name.
+            judged_by.append(judge.name)
+            self._same_endpoint(judge, prompter.pin)
         for dataset in self._spec.datasets:
             if dataset.judge == judge.name:
                 self._versions[dataset.name] = digest([self._versions[dataset.name], judged_by])

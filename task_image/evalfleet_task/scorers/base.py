@@ -19,8 +19,9 @@ class Reference:
     also_right: Sequence[str] = ()
     # The row's values for `scorer.inputs`, as JSON would give them.
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    # Only for `prepare`: the question without examples, and the row's file and line.
+    # What was asked, without examples.
     question: str = ""
+    # Only for `prepare`: the row's file and line.
     origin: str = ""
 
     @property
@@ -87,6 +88,10 @@ class TextScorer(BaseScorer, ABC):
     @abstractmethod
     def grade(self, output: str, reference: Reference) -> Grade:
         """An exception fails the task. It must never stand for a wrong answer, or the reverse."""
+
+    def grade_cut_off(self, output: str, reference: Reference) -> Grade:
+        """For a reply that ran into maxTokens, whose last words need not be its answer."""
+        return self.grade(output, reference)
 
     def unparsed(self) -> Grade:
         return Grade(None, dict.fromkeys(self.metrics, 0))

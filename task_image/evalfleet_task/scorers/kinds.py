@@ -13,6 +13,7 @@ ENTRY_POINTS = "evalfleet.scorers"
 
 _CLASSES = {
     "Exact": "texts:ExactScorer",
+    "ShortAnswer": "short:ShortAnswerScorer",
     "Pattern": "texts:ExactScorer",
     "Contains": "texts:ContainsScorer",
     "F1": "texts:F1Scorer",

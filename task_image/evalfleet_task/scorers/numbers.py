@@ -46,6 +46,9 @@ _LEDGER_NEGATIVE = re.compile(rf"\([{CURRENCIES}]?[\d.,]++\)|[\d.,]++-")
 # One letter straight after a number is a variable, unless it is a common unit.
 _FORMULA_GOES_ON = re.compile(r"[+\\]|^[A-Za-z]\b(?<![gmhsL])|^!")
 _UNKNOWN_IN_SUM = re.compile(r"\d[A-Za-z]\b|\b[A-Za-z] ?[-+^]|[-+] ?[A-Za-z]\b")
+_ONLY_A_NUMBER = re.compile(rf"[\s*{CURRENCIES}\-−]*+\d[\d.,/]*+[ *%]*+(?=\n\s*?\n|\s*+\Z)")
+_TITLE = re.compile(r" [A-Z][a-z]")
+_BOLD = re.compile(rf"(?<=\w )\*\*[\\{CURRENCIES}\-−]{{0,3}}+\d[^*\n:]{{0,30}}+\*\*(?!:)")
 _DENIED = re.compile(rf"(?:\bnot|n't|不是)[ *\-−{CURRENCIES}]{{0,4}}\Z")
 
 
@@ -56,10 +59,16 @@ class _Marked:
     number: Number | None
 
 
-def read_number(output: str) -> Number | None:
-    reply = _Reply(replies.own_part(output, _has_marked_answer))
-    marked = reply.marked()
-    return marked.number if marked else reply.last()
+def read_number(output: str, question: str = "", *, only_marked: bool = False) -> Number | None:
+    """`only_marked` is for a reply that was cut off, whose last number is just where it stopped."""
+    own = replies.own_part(output, _has_marked_answer, question)
+    reply = _Reply(own)
+    if marked := reply.marked():
+        return marked.number
+    if only_marked and own == output:
+        opening = _ONLY_A_NUMBER.match(reply.text)
+        return _Reply(opening[0]).last() if opening else None
+    return reply.last()
 
 
 def read_gold(answer: str) -> Number | None:
@@ -112,7 +121,13 @@ class _Reply:
         last = len(self.numerals) - 1
         if last < 0 or self.joined(last - 1, _ALTERNATIVE):
             return None
-        return self._value(last)
+        # In "she makes **$18** from the 9 eggs", the last number is not the one that is meant.
+        start = max(self.text.rfind(end, 0, self._starts[last]) for end in ("\n", ". "))
+        bold = [
+            index for span in _BOLD.finditer(self.text, start + 1) for index in self._within(*span.span())
+        ]
+        is_a_result = "=" not in self.text[self._starts[bold[0]] :] if len(bold) == 1 else False
+        return self._value(bold[0] if is_a_result else last)
 
     def joined(self, first: int, joint: re.Pattern[str]) -> bool:
         """Whether just that joint lies between a numeral and the next."""
@@ -126,7 +141,8 @@ class _Reply:
         # Markdown has the same sign: "#### 2. Add the tax".
         if first is None or _NUMBERED_HEADING.match(self.text, self.numerals[first].end()):
             return None
-        return self._stated(first)
+        is_a_title = _TITLE.match(self.text, self.numerals[first].end()) and first + 1 < len(self.numerals)
+        return None if is_a_title else self._stated(first)
 
     def _in_box(self, start: int) -> _Marked | None:
         end = self._box_end(start)

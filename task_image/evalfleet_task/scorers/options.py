@@ -62,6 +62,10 @@ _ANOTHER_AFTER = re.compile(
     r"(?P<letter>[A-Z])(?![A-Za-z'])(?! (?:is|are|was|think|believe|am)\b)"
 )
 _ENDS = re.compile(rf"{_CLOSE}(?:[.,:;!。、\r\n<]|\Z)|[)\]}}】*]| (?:[-–—(]|because\b|since\b)")
+_LINE_OR_SENTENCE_END = re.compile(r"\n|\. |。")
+_EXPLAINS = re.compile(
+    r"\b(?:explanation|reasoning|rationale|why|others?)\b|解析|解释|理由|其他", re.IGNORECASE
+)
 _WORD_AFTER = re.compile(r" (?!(?:is|because|since|as|and|or|but)\b)[\w\"]")
 
 
@@ -106,10 +110,13 @@ class _Mention:
         return self.stands_alone and bool(bracketed or cued)
 
 
-def read_option(output: str, choices: Sequence[str]) -> str | None:
-    """The letter of the choice that the reply picks."""
+def read_option(
+    output: str, choices: Sequence[str], question: str = "", *, cut_off: bool = False
+) -> str | None:
+    """The letter of the choice that the reply picks. One that was cut off may only have come as far as A."""
     reader = _Reader(choices)
-    return reader.read(replies.own_part(output, lambda part: reader.read(part) is not None))
+    own = replies.own_part(output, lambda part: reader.read(part) is not None, question)
+    return _Reader(choices, cut_off=cut_off and own == output).read(own)
 
 
 def _simplify(text: str) -> str:
@@ -117,7 +124,8 @@ def _simplify(text: str) -> str:
 
 
 class _Reader:
-    def __init__(self, choices: Sequence[str]) -> None:
+    def __init__(self, choices: Sequence[str], *, cut_off: bool = False) -> None:
+        self._cut_off = cut_off
         self._choices = [_core(_simplify(choice)) for choice in choices]
 
     def read(self, reply: str) -> str | None:
@@ -162,15 +170,20 @@ class _Reader:
         first, last = candidates[0], candidates[-1]
         if len({m.letter for m in candidates if m.fills_a_line}) > 1:
             return None
-        if last.concludes:
+        if last.concludes and not self._cut_off:
             return last.letter
         others = [m for m in candidates if m.letter != first.letter]
         is_a_label = first.opens_a_line or (first.start == 0 and self._has_its_text(first))
         if is_a_label and "\n" not in first.before and not first.is_one_of_several:
             # A reply that only lists the choices picks none of them.
             is_a_list = any(m.opens_a_line or re.match(r"[.)] ", m.after) for m in others)
-            return self._unless_contradicted(first, text) if first.fills_a_line or not is_a_list else None
-        if others or any(m.is_one_of_several for m in candidates):
+            is_picked = (
+                first.fills_a_line
+                or not is_a_list
+                or _is_explained(first, text[first.start : others[0].start])
+            )
+            return self._unless_contradicted(first, text) if is_picked else None
+        if self._cut_off or others or any(m.is_one_of_several for m in candidates):
             return None
         is_meant = any(m.is_pointed_at or m.opens_a_line or self._has_its_text(m) for m in candidates)
         return self._unless_contradicted(last, text) if is_meant else None
@@ -214,6 +227,13 @@ class _Reader:
 
     def _has_its_text(self, mention: _Mention) -> bool:
         return self._by_text(_line_at(mention.after.removeprefix(".").removeprefix(")"), 0)) == mention.letter
+
+
+def _is_explained(first: _Mention, up_to_the_next: str) -> bool:
+    """Whether the others come up only as the first is explained. A walk through them all starts at A."""
+    _, *rest = _LINE_OR_SENTENCE_END.split(up_to_the_next[len(first.letter) + 2 :], maxsplit=1)
+    between = "".join(rest)
+    return bool(_EXPLAINS.search(between) if first.letter == "A" else re.search(r"[^\W\d_]{2}", between))
 
 
 def _core(text: str) -> str:

@@ -15,13 +15,13 @@ TIME_LIMIT_SECONDS = 10.0
 _HEADING = regex.compile(r"\W*+(\w++[:：])")
 
 
-def extract(settings: Scorer, output: str) -> str | None:
+def extract(settings: Scorer, output: str, question: str = "") -> str | None:
     """Of the last match, the first group that took part, or all of it. With no pattern, the whole reply."""
     pattern = settings.pattern
     if pattern is None:
         return output
     flags = regex.IGNORECASE if settings.ignore_case else 0
-    own = replies.own_part(output, lambda text: _last_match(pattern, flags, text) is not None)
+    own = replies.own_part(output, lambda text: _last_match(pattern, flags, text) is not None, question)
     # A pattern that spells out "Question:" is after that very part.
     heading = _HEADING.match(output, len(own))
     match = _last_match(pattern, flags, output if heading and heading[1] in pattern else own)

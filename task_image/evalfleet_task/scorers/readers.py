@@ -5,6 +5,7 @@ from dataclasses import replace
 from evalfleet_api.text import quote
 from evalfleet_task.scorers import numbers, options
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
+from evalfleet_task.scorers.numerals import Number
 
 
 class NumberScorer(TextScorer):
@@ -16,10 +17,15 @@ class NumberScorer(TextScorer):
         return replace(reference, gold=str(number))
 
     def grade(self, output: str, reference: Reference) -> Grade:
+        return self._grade(numbers.read_number(output, reference.question), reference)
+
+    def grade_cut_off(self, output: str, reference: Reference) -> Grade:
+        return self._grade(numbers.read_number(output, reference.question, only_marked=True), reference)
+
+    def _grade(self, found: Number | None, reference: Reference) -> Grade:
         expected = numbers.read_gold(reference.gold)
         if expected is None:
             raise ValueError(f"the right answer {quote(reference.gold)} is not a number")
-        found = numbers.read_number(output)
         return (
             self.unparsed() if found is None else Grade(str(found), {"accuracy": int(found.equals(expected))})
         )
@@ -27,5 +33,13 @@ class NumberScorer(TextScorer):
 
 class OptionScorer(TextScorer):
     def grade(self, output: str, reference: Reference) -> Grade:
-        letter = options.read_option(output, reference.choices)
-        return Grade(letter, {"accuracy": int(letter == reference.gold)})
+        return _by_letter(options.read_option(output, reference.choices, reference.question), reference)
+
+    def grade_cut_off(self, output: str, reference: Reference) -> Grade:
+        return _by_letter(
+            options.read_option(output, reference.choices, reference.question, cut_off=True), reference
+        )
+
+
+def _by_letter(letter: str | None, reference: Reference) -> Grade:
+    return Grade(letter, {"accuracy": int(letter == reference.gold)})

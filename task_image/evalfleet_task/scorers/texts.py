@@ -5,8 +5,12 @@ from collections import Counter
 
 import regex
 
+from evalfleet_api.scorers import Scorer
+from evalfleet_api.text import count
 from evalfleet_task.scorers import replies
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer
+
+_DOUBTFUL_SHARE = 0.1
 
 # Scripts that put no space between words, or in Korean none before a particle.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -32,14 +36,30 @@ _TOKEN = regex.compile(rf"[{_BY_CHARACTER}]|[^\s{_BY_CHARACTER}]++")
 class ExactScorer(TextScorer):
     takes_several_answers = True
 
+    def __init__(self, settings: Scorer) -> None:
+        super().__init__(settings)
+        self._graded = self._near_misses = 0
+
     def grade(self, output: str, reference: Reference) -> Grade:
         text = output.strip()
         if not text:
             return self.unparsed()
         fold = str.casefold if self.settings.ignore_case else str
-        return Grade(
-            text, {"accuracy": int(any(fold(text) == fold(gold.strip()) for gold in reference.answers))}
+        golds = [gold.strip() for gold in reference.answers]
+        is_right = any(fold(text) == fold(gold) for gold in golds)
+        self._graded += 1
+        self._near_misses += not is_right and any(
+            _stands_in(gold.casefold(), text.casefold()) for gold in golds
         )
+        return Grade(text, {"accuracy": int(is_right)})
+
+    def warnings(self) -> list[str]:
+        if self._near_misses <= _DOUBTFUL_SHARE * self._graded:
+            return []
+        return [
+            f"{self._near_misses:,} of {count(self._graded, 'answer')} hold the right one, but are wrong "
+            "as they are not exactly it; the scorers ShortAnswer, Number and Option read it out of a reply"
+        ]
 
 
 class ContainsScorer(TextScorer):
@@ -82,7 +102,9 @@ class F1Scorer(TextScorer):
 
 def _own_text(output: str, reference: Reference) -> str:
     def own(text: str) -> str:
-        return replies.own_part(text, lambda before: _ANSWER_LABEL.search(before) is not None)
+        return replies.own_part(
+            text, lambda before: _ANSWER_LABEL.search(before) is not None, reference.question
+        )
 
     expects_questions = any(own(gold) != gold for gold in reference.answers)
     return (output if expects_questions else own(output)).strip()

@@ -21,6 +21,7 @@ PREDICTIONS = "predictions"
 
 _MARKER = "experiment.json"
 _REFUSED = "configs/refused"
+_SUMMARY = re.compile(r"summary/summary_(\d{8}_\d{6})(?:_(\d+))?\.json")
 _TIMESTAMPED = re.compile(r"(\d{8}_\d{6})(?:-(\d+))?")
 
 Stored = TypeVar("Stored", bound=Record)
@@ -82,6 +83,12 @@ def plan_file(plan: str) -> str:
 def failures_folder(plan: str, pair: Pair) -> str:
     """Failures belong to a launch: the next one asks again."""
     return f"{plan_folder(plan)}/failures/{pair}"
+
+
+def summary_files(storage: Storage) -> list[str]:
+    """One for each launch of an experiment, the newest first."""
+    files = filter(None, map(_SUMMARY.fullmatch, storage.files("summary")))
+    return [file[0] for file in sorted(files, key=lambda file: (file[1], int(file[2] or 1)), reverse=True)]
 
 
 def is_experiment(storage: Storage) -> bool:

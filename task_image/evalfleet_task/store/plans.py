@@ -43,10 +43,11 @@ class PlannedRow:
     also_right: Sequence[str] = ()
     inputs: Mapping[str, Any] = field(default_factory=dict)
     dropped_shots: int = 0
+    question: str = ""
 
     @property
     def reference(self) -> Reference:
-        return Reference(self.gold, self.choices, self.also_right, self.inputs)
+        return Reference(self.gold, self.choices, self.also_right, self.inputs, self.question)
 
 
 class PlannedModel(Record):

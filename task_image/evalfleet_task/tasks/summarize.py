@@ -38,7 +38,7 @@ class SummarizeTask(Task):
         self.state_collector.update_task_state("summarizing")
         self._open_log("summarize/summarize")
         rounds = [self._plan, *filter(None, [read_plan(self._experiment, judging_plan(self.file.plan))])]
-        warnings = [warning for plan in rounds for warning in plan.report.warnings]
+        warnings = list(dict.fromkeys(warning for plan in rounds for warning in plan.report.warnings))
         warnings += self._publish([pair for plan in rounds for pair in plan.pairs])
         if self._plan.spec.mode == "Infer":
             problems = {pair.pair: self._unanswered(pair) for pair in self._plan.pairs}

@@ -1047,6 +1047,7 @@ spec:
                         type:
                           enum:
                           - Exact
+                          - ShortAnswer
                           - Number
                           - Option
                           - Pattern
@@ -2975,8 +2976,8 @@ spec:
                       properties:
                         experiment:
                           x-kubernetes-int-or-string: true
-                          description: 'An experiment of the same workDir, or LastPassed (default): the newest other
-                            one that was complete, failed no gate and has this score.'
+                          description: 'An experiment of the same workDir, or LastPassed (default): the newest one
+                            that was complete, failed no gate and has this score.'
                         model:
                           maxLength: 100
                           pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$

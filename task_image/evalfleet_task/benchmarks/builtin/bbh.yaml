@@ -14,38 +14,10 @@ dataset:
     Reason step by step, and end with "So the answer is X." X is the answer alone: an option's letter where
     the options have letters, and otherwise a word, a number or a list.
   prompt: "Q: {{ input }}\nA: Let's think step by step."
-  answer: |-
-    {{ [target[1]] if target[0] == "(" and target[2:] == ")"
-       else [target, target | replace(" ", "")] | unique if target[0] in ")]}>"
-       else [target, target[:-3] ~ "," ~ target[-3:]] if 1000 <= target | int(0) | abs < 1000000
-       else [target, target | replace(" ", ", ")] | unique if "," not in target
-       else target }}
+  answer: "{{ target }}"
   fewShot: {answer: "So the answer is {{ target }}."}
   generation: {maxTokens: 1024, baseStop: ["\nQ:"]}
-  scorer:
-    type: Exact
-    ignoreCase: true
-    pattern: |-
-      (?x)
-      (?: # The answer follows a statement,
-          (?: \b(?:the|final|correct|my)\ answer\ is\b | (?=\\boxed)
-            | (?:^|\n|\bfinal\ )[*\#\ ]{0,9}answer\**: )
-          [\s:*`"$]{0,20}+ (?:\\boxed\{(?:\\text\{)?)?+
-        | # or the reply is one line: a lone answer, or a letter in brackets with its option's text.
-          \A [\s*`]{0,20}+ (?![^\n]*answer)
-          (?= \([A-R]\) (?![^\n]*\([A-R]\)) [^\n]*+ \s*+\Z
-            | (?:[A-R]|yes|no|true|false|(?:in)?valid|-?\d+|[\])}>\ ]+) [.*`\s]*+\Z )
-      )
-      (?: # It is a letter, a verdict, a number, words in a box, or else the rest of the line.
-          (?:option\ )? \(? \** ((?-i:[A-R])) \**+
-          (?: \) | (?=[.:`"}]|,\ (?:as|because|which)\ |\ because\ |\s*\Z|\ *\n) )
-          (?![*,\ ]*(?:or|and)\ \**\(?(?-i:[A-R])\b)
-        | (yes|no|true|false|(?:in)?valid)
-          (?= [*`"]*[.!}](?!\w) | \*\* | ,?\ because\ | ,\ (?:it|the|as|you)\ )
-        | (-?\d++(?:,\d{3})*+) (?![.,/]\d|\ [-+*/=]|\ or\b)
-        | (?<=\{) ([a-z][^{}\n]{0,1000}+) \}
-        | (?![^\n]{0,200}answer\ is\b|[^\n]{0,200}\\boxed) ([^\s*][^\n*`"$]{0,1000}?) [.\ ]{0,3}+ (?=[*`"$\r\n]|\Z)
-      )
+  scorer: {type: ShortAnswer}
   subsets: [
     boolean_expressions, causal_judgement, date_understanding, disambiguation_qa, dyck_languages,
     formal_fallacies, geometric_shapes, hyperbaton, logical_deduction_five_objects,

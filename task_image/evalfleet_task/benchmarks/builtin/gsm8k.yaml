@@ -7,7 +7,7 @@ differs: >-
 dataset:
   hub: {id: openai/gsm8k, config: main, split: test}
   prompt: "Question: {{ question }}\nAnswer:"
-  answer: "{{ answer }}"
-  fewShot: {count: 5, split: train}
+  answer: '{{ answer.rpartition("####")[2] | trim | replace(",", "") }}'
+  fewShot: {count: 5, split: train, answer: "{{ answer }}"}
   generation: {maxTokens: 512, baseStop: ["Question:", "</s>", "<|im_end|>"]}
   scorer: {type: Number}

@@ -6,6 +6,8 @@ dataset:
   hub: {id: openai/openai_humaneval, split: test}
   prompt: "{{ prompt }}"
   answer: "{{ test }}\ncheck({{ entry_point }})"
+  fewShot: {answer: "{{ canonical_solution }}"}
+  delimiter: ""
   generation: {maxTokens: 1024, baseStop: ["\nclass", "\ndef", "\n#", "\nif", "\nprint"]}
   scorer: {type: Code, inputs: {start: "{{ prompt }}"}}
   passAtK: [1]

@@ -48,9 +48,9 @@ _ASSIGNMENT = re.compile(r"\\?[A-Za-z]++(?:_\w|\([a-z]\))? ?=[^=]++")
 _NOT_PROSE = re.compile(rf"{_SPAN}|\\[A-Za-z]++(?: ?\{{[^{{}}]*+\}})?|\b(?:{FUNCTIONS}|and)\b", re.DOTALL)
 
 
-def in_reply(output: str, *, may_be_words: bool, may_be_equation: bool) -> str | None:
+def in_reply(output: str, question: str, *, may_be_words: bool, may_be_equation: bool) -> str | None:
     """The last box; else the last statement of the answer; else a reply that is just an expression."""
-    text = replies.own_part(output, lambda before: _marked(before, may_be_words) is not None)
+    text = replies.own_part(output, lambda before: _marked(before, may_be_words) is not None, question)
     marked = _marked(text, may_be_words)
     if marked is not None:
         return marked or None

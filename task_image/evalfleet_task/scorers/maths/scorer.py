@@ -30,6 +30,7 @@ class MathScorer(TextScorer):
         golds = [notation.read(gold) for gold in reference.answers]
         answer = finding.in_reply(
             output,
+            reference.question,
             may_be_words=any(gold.words for gold in golds),
             may_be_equation=any("=" in gold.value for gold in golds),
         )
