@@ -70,7 +70,6 @@ def test_a_list_of_choices_needs_no_template_under_either_method(load):
         ("q,a\nx,−7\ny,1.2E+03\n", "Number"),
         ("q,a\nx,1\ny,Paris\n", "ShortAnswer"),
         ("q,a\nx,1\ny,007\n", "ShortAnswer"),
-        ("q;a\nx;1\ny;1,200\n", "ShortAnswer"),
     ],
 )
 @pytest.mark.parametrize("limit", [None, 1])
@@ -138,3 +137,14 @@ def test_answers_that_no_scorer_could_match_are_refused(refusal):
     row = {"question": "Q?", "A": "x", "B": "Paris"}
     assert "set answerIs" in refusal([row | {"answer": "Paris"}], scorer={"type": "Exact"}, **BARE)
     assert "names none of the 2 choices" in refusal([row | {"answer": "B. x"}], **BARE)
+
+
+@pytest.mark.parametrize("answer", ["1,200", "1,5", "1 200", "1.200,5"])
+def test_a_number_in_another_notation_is_not_compared_as_text(refusal, answer):
+    message = refusal(f"q;a\nx;1\ny;{answer}\n", path="quiz.csv", **BARE)
+    assert f"line 3: answer: {answer!r} may be a number in another notation" in message
+
+
+def test_a_row_of_totals_is_no_question(load, refusal):
+    assert "line 3: path: this looks like a row of totals" in refusal("q,a\nx,1\nTotal,1\n", path="quiz.csv")
+    assert len(load("q,a\ntotal,1\nx,1\n", path="quiz.csv")) == 2

@@ -40,6 +40,7 @@ _OTHER_OPTION = re.compile(
     r"(option|choice|answer|ending|sol|选项)[ _-]?\d+|op[a-z]|(incorrect|wrong|distractor).*|endings"
 )
 _PLAIN_NUMBER = re.compile(r"[-−]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_LOCAL_NUMBER = re.compile(r"[-−]?[0-9]{1,3}(([.'\s][0-9]{3})+(,[0-9]+)?|[0-9]*,[0-9]+)")
 _GROUPED_NUMBER = re.compile(r"[-−]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 
 # What tells the header from a title above it.
@@ -159,6 +160,9 @@ def _scorer_for(rows: Sequence[Row], name: str) -> str:
         remedy = "correct it, or set scorer.type to Number, Math or ShortAnswer"
         raise refusal(others[0].origin, "answer", f"{problem}; {remedy}")
     for row in others:
+        if _LOCAL_NUMBER.fullmatch(_text(row, name)):
+            problem = f"{quote(_text(row, name))} may be a number in another notation"
+            raise refusal(row.origin, "answer", f"{problem}; write it like 1200.5, or set scorer.type")
         if len(text := _text(row, name)) > _LONGEST_ANSWER or "\n" in text:
             remedy = "set scorer.type: Number or Math for a worked solution, Judge or F1 for prose, or Exact"
             raise refusal(row.origin, "answer", f"{quote(text)} is no short answer; {remedy}")

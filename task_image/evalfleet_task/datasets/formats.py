@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Set
 from contextlib import closing
 
 from evalfleet_task.datasets import documents, tables
-from evalfleet_task.datasets.rows import Rows
+from evalfleet_task.datasets.rows import Rows, fold, refusal
 from evalfleet_task.datasets.sources import GZIP, Source
 
 _Reader = Callable[[Source, Set[str]], Rows]
+
+_TOTALS = ("total", "totals", "grand total", "合计", "总计")
 
 
 def read_rows(source: Source, wanted: Set[str]) -> Rows:
@@ -17,13 +19,15 @@ def read_rows(source: Source, wanted: Set[str]) -> Rows:
     if reader is None:
         endings = ", ".join([*_OF_TEXT, *_BINARY])
         raise source.refusal(f"unknown format; use a file whose name ends in {endings}")
-    is_empty = True
+    last = None
     with closing(reader(source, wanted)) as rows:
-        for row in rows:
-            is_empty = False
-            yield row
-    if is_empty:
+        for last in rows:
+            yield last
+    if last is None:
         raise source.refusal("the file has no rows; add some, or name another file")
+    first_cell = next(iter(last.values()), None)
+    if isinstance(first_cell, str) and fold(first_cell[:20]).rstrip(":") in _TOTALS:
+        raise refusal(last.origin, source.field, "this looks like a row of totals; remove it, or move it up")
 
 
 def read_all(sources: Iterable[Source], wanted: Set[str]) -> Rows:
