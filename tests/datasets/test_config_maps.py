@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from evalfleet.controllers.run_decisions import next_launch
-from evalfleet.controllers.schedule import Scheduler, Site
+from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.manifest import read_manifest
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.jobs import TaskImage, build_job, in_plain_words

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from evalfleet.controllers.runs import RunController
-from evalfleet.controllers.schedule import Site
+from evalfleet.controllers.scheduler import Site
 from evalfleet.controllers.tasks import TaskController
 from evalfleet.runners.base import Attempt, Ended, Output, Pace, Running
 from evalfleet.standalone.resources import MemoryResources

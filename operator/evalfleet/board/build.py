@@ -9,7 +9,8 @@ from evalfleet.board.rows import rows_of, state_of
 from evalfleet.board.time_left import seconds_left
 from evalfleet.board.view import Board, Row
 from evalfleet.controllers.run_decisions import schedule_from_report
-from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet.controllers.schedule import Schedule
+from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask

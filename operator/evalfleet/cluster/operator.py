@@ -26,7 +26,7 @@ from evalfleet.cluster.watching import Watched, Watches, until_one_ends
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.controllers.resources import run_key_of
-from evalfleet.controllers.schedule import Site
+from evalfleet.controllers.scheduler import Site
 from evalfleet.metrics.collector import Metrics
 from evalfleet.metrics.server import MetricsServer
 from evalfleet.runners.jobs import TaskImage

@@ -3,7 +3,7 @@
 from evalfleet.controllers.queue import Reconcile, WorkQueue
 from evalfleet.controllers.resources import Resources, RunKey
 from evalfleet.controllers.runs import BridgeTrouble, RunController
-from evalfleet.controllers.schedule import Site
+from evalfleet.controllers.scheduler import Site
 from evalfleet.controllers.tasks import TaskController
 from evalfleet.runners.base import Runner
 

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from evalfleet.controllers import run_status
-from evalfleet.controllers.schedule import Schedule, Scheduler, Site, report_of
+from evalfleet.controllers.schedule import Schedule, report_of
+from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.controllers.task_decisions import RUN_REFUSED
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import NEEDS_A_CLAIM, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch

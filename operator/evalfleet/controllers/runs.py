@@ -10,7 +10,8 @@ from evalfleet.controllers.queue import all_of
 from evalfleet.controllers.resources import RefusedError, Resources, RunKey
 from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
 from evalfleet.controllers.run_status import settle
-from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet.controllers.schedule import Schedule
+from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
 

@@ -13,7 +13,7 @@ from evalfleet.board.view import Board
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.controllers.resources import Resources, RunKey, StaleError
-from evalfleet.controllers.schedule import Site
+from evalfleet.controllers.scheduler import Site
 from evalfleet.runners.local import LocalRunner
 from evalfleet.runners.outside.runner import OutsideRunner, Place
 from evalfleet.runners.router import Router

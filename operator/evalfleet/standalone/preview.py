@@ -10,7 +10,8 @@ from typing import Any
 
 from evalfleet.controllers import task_decisions
 from evalfleet.controllers.run_decisions import next_launch, schedule_from_report
-from evalfleet.controllers.schedule import Schedule, Scheduler, Site
+from evalfleet.controllers.schedule import Schedule
+from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.local import LocalRunner
 from evalfleet.standalone.config_maps import Files, write_files
