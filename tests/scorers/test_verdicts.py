@@ -39,6 +39,8 @@ ONE_TO_TEN = Scale(min=1, max=10)
         ("结论：正确答案是巴黎，回答错误。", None),
         ("If the unit is ignored, my grade is A.", None),
         ("For style my grade is A. For truth my grade is B.", None),
+        ("They match. So the grade is A.", "A"),
+        ("The reference says the rating is A, while the response says B.", None),
         ("", None),
         ("The answer is B.", None),
         ("A good reply, but B seems closer.", None),

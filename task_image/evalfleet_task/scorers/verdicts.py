@@ -27,7 +27,9 @@ _ENCLOSED = re.compile(
     re.IGNORECASE,
 )
 _SENTENCE = re.compile(
-    rf"(?:\b(?:my|the) (?:final |overall )?(?:{_DECIDES}|rating) is:?|\bmy (?:final |overall )?score is"
+    # "It says the rating is A" is about something else.
+    r"(?:(?:\bmy|(?:\A|(?<=\n)|(?<=[.!?,] )|\b(?:so|therefore|thus|hence) )the)"
+    rf" (?:final |overall )?(?:{_DECIDES}|rating) is:?|\bmy (?:final |overall )?score is"
     r"|\bI(?: would|'d)? (?:grade|rate|score|give) "
     r"(?:(?:the|this) (?:answer|response|reply|essay|solution)|it|this)(?: as)?(?-i: an?(?= ))?"
     rf"(?: (?:grade|{_RATES}) of)?|(?:{_DECIDES}|评分)(?:结果)?[是为]) ?(?=(?P<rest>[^\n]{{0,200}}))",
