@@ -1,12 +1,14 @@
 """A server that the task starts."""
 
 import signal
+import subprocess
 import sys
 from contextlib import ExitStack
 
 import psutil
 import pytest
 
+from evalfleet_task.models.openai import guard
 from evalfleet_task.models.openai.server import _claim_port
 from support.contract import kill_task
 from support.manifests import doubling, launched
@@ -35,6 +37,24 @@ def wait_until_gone(server):
             return False
 
     wait_until(lambda: not any(map(lives, server["pids"])), "the server and its worker to go", 30, 0.05)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are a server's descendants known")
+def test_a_worker_is_found_behind_a_server_whose_first_thread_has_ended():
+    """As for a moment with any server of several threads that is killed. Here it lasts."""
+    script = (
+        "import ctypes, subprocess, threading, time\n"
+        "print(subprocess.Popen(['sleep', '60'], start_new_session=True).pid, flush=True)\n"
+        "threading.Thread(target=time.sleep, args=(60,)).start()\n"
+        "ctypes.CDLL(None).pthread_exit(0)"
+    )
+    command = [sys.executable, guard.__file__, sys.executable, "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as guarding:
+        worker = psutil.Process(int(guarding.stdout.readline()))
+        wait_until(
+            lambda: worker.parent().status() == psutil.STATUS_ZOMBIE, "the first thread", interval=0.02
+        )
+    assert not worker.is_running()
 
 
 def test_each_task_has_a_server_on_its_own_gpu_and_port_and_the_command_is_the_models_identity(project):

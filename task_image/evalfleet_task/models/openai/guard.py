@@ -33,9 +33,13 @@ def main(command: list[str]) -> int:
         _signal_all(server.pid, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             server.wait(_GRACE_SECONDS)
+    _signal_all(server.pid, signal.SIGKILL)
+    code = server.wait()
     while _signal_all(server.pid, signal.SIGKILL):
         time.sleep(_LOOK_SECONDS / 10)
-    code = server.wait()
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
     return code if code >= 0 else 128 - code
 
 
@@ -52,12 +56,12 @@ def _signal_all(group: int, number: int) -> bool:
 
 
 def _descendants() -> list[int]:
+    """With zombies: a process shows as one once its first thread has ended, and still has its children."""
     children: dict[int, list[int]] = {}
     for file in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):
-            state, parent = (file / "stat").read_bytes().rpartition(b")")[2].split()[:2]
-            if state != b"Z":
-                children.setdefault(int(parent), []).append(int(file.name))
+            _, parent = (file / "stat").read_bytes().rpartition(b")")[2].split()[:2]
+            children.setdefault(int(parent), []).append(int(file.name))
     found = children.pop(os.getpid(), [])
     for pid in found:
         found += children.pop(pid, [])
