@@ -108,7 +108,10 @@ def letter_columns(row: Row) -> list[Any]:
         raise refusal(
             row.origin, "choices", f"there is a choice {strays[0].upper()}, but no {missing}; add it"
         )
-    cells = [row[columns[letter]] for letter in letters]
+    return up_to_the_last_filled([row[columns[letter]] for letter in letters])
+
+
+def up_to_the_last_filled(cells: list[Any]) -> list[Any]:
     while cells and is_blank(cells[-1]):
         cells.pop()
     return cells
@@ -160,10 +163,11 @@ def _scorer_for(rows: Sequence[Row], name: str) -> str:
         remedy = "correct it, or set scorer.type to Number, Math or ShortAnswer"
         raise refusal(others[0].origin, "answer", f"{problem}; {remedy}")
     for row in others:
-        if _LOCAL_NUMBER.fullmatch(_text(row, name)):
-            problem = f"{quote(_text(row, name))} may be a number in another notation"
+        text = _text(row, name)
+        if _LOCAL_NUMBER.fullmatch(text):
+            problem = f"{quote(text)} may be a number in another notation"
             raise refusal(row.origin, "answer", f"{problem}; write it like 1200.5, or set scorer.type")
-        if len(text := _text(row, name)) > _LONGEST_ANSWER or "\n" in text:
+        if len(text) > _LONGEST_ANSWER or "\n" in text:
             remedy = "set scorer.type: Number or Math for a worked solution, Judge or F1 for prose, or Exact"
             raise refusal(row.origin, "answer", f"{quote(text)} is no short answer; {remedy}")
     return "ShortAnswer" if others else "Number"

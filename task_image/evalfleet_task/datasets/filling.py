@@ -9,7 +9,13 @@ from typing import Any
 from evalfleet_api.datasets import MAX_CHOICES, Dataset
 from evalfleet_api.hashing import digest
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.columns import LETTER_COLUMNS, USUAL_NAMES, is_blank, letter_columns
+from evalfleet_task.datasets.columns import (
+    LETTER_COLUMNS,
+    USUAL_NAMES,
+    is_blank,
+    letter_columns,
+    up_to_the_last_filled,
+)
 from evalfleet_task.datasets.conversations import Conversations
 from evalfleet_task.datasets.example import Turn
 from evalfleet_task.datasets.labels import Label
@@ -166,8 +172,7 @@ class Filler:
     def _answers_in(self, value: object, row: Row) -> tuple[str, ...]:
         if self._answer is None:
             return ()
-        is_list = self._scorer.takes_several_answers and isinstance(value, list | tuple)
-        items = value if is_list and isinstance(value, list | tuple) else [value]
+        items = value if self._scorer.takes_several_answers and isinstance(value, list | tuple) else [value]
         answers = tuple(self._answer.text_of(item, row) for item in items)
         if not answers or not all(map(str.strip, answers)):
             raise self._answer.refusal(row, "the right answer is empty; fill it in, or remove the row")
@@ -182,10 +187,7 @@ class Filler:
     def _choice_values(self, row: Row, helpers: Mapping[str, Any]) -> list[Any]:
         template = self._choice_list
         if template is None:
-            values = [template.evaluate(row, helpers) for template in self._each_choice]
-            while values and is_blank(values[-1]):
-                values.pop()
-            return values
+            return up_to_the_last_filled([each.evaluate(row, helpers) for each in self._each_choice])
         if LETTER_COLUMNS in template.names:
             helpers = {**helpers, LETTER_COLUMNS: letter_columns(row)}
         value = template.evaluate(row, helpers)

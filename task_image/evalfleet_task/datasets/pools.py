@@ -70,20 +70,20 @@ class Pools:
             raise refusal(
                 pool.name, "fewShot.count", f"there are more than {MAX_SHOTS:,} examples; set a count"
             )
-        short = 0
+        # Published splits share a few questions. Those get fewer examples, and never their own.
+        offered, short = 0 if self._is_own(few_shot) else pool.read, 0
         for question, key in zip(questions, keys, strict=True):
             available = len(pool.shots) - (key in pool.shots)
-            # Published splits share a few questions. Those get fewer examples, and never their own.
-            if max(available, 0 if self._is_own(few_shot) else pool.read) < max(wanted, 1):
+            if max(available, offered) < max(wanted, 1):
                 problem = f"{pool.name} has {available} other question(s), too few for {wanted} example(s)"
                 remedy = "lower the count, or name a larger file in fewShot.path"
                 raise refusal(question.origin, "fewShot.count", f"{problem}; {remedy}")
             short += available < wanted
         if few_shot.pick == "Random":
-            return Given(
-                list(map(shots.random_shots(pool.shots, wanted, self.seed), keys)), pool.instruction, short
-            )
-        return Given(list(map(shots.first_shots(pool.shots, wanted), keys)), pool.instruction, short)
+            pick = shots.random_shots(pool.shots, wanted, self.seed)
+        else:
+            pick = shots.first_shots(pool.shots, wanted)
+        return Given(list(map(pick, keys)), pool.instruction, short)
 
     def _is_own(self, few_shot: FewShot) -> bool:
         if few_shot.path is not None:

@@ -1,11 +1,10 @@
 """Solved examples as papers publish them: plain text, in turns that start with `Q:` and `A:`."""
 
 import re
-from contextlib import closing
 
 from evalfleet_task.datasets.example import Shot
 from evalfleet_task.datasets.rows import MAX_ROW_LENGTH
-from evalfleet_task.datasets.sources import TOO_LONG, Source
+from evalfleet_task.datasets.sources import Source
 
 ENDING = ".txt"
 
@@ -24,14 +23,7 @@ def question_in(prompt: str) -> str:
 def read(source: Source) -> tuple[str | None, list[Shot]]:
     """The instruction before the first question, and the examples."""
     source.require_file()
-    lines, length = [], 0
-    with closing(source.lines()) as file:
-        for number, line in enumerate(file, 1):
-            source.check(line, number)
-            if (length := length + len(line)) > MAX_ROW_LENGTH:
-                raise source.refusal(f"{TOO_LONG}; keep only the examples in this file", number)
-            lines.append(line.rstrip("\r\n"))
-    head, *blocks = _QUESTION.split("\n".join(lines))
+    head, *blocks = _QUESTION.split(source.text(MAX_ROW_LENGTH, "keep only the examples in it"))
     if not blocks:
         raise source.refusal("there is no example; start each with a line 'Q: ...', and go on with 'A: ...'")
     shots, line_number = [], head.count("\n") + 1

@@ -100,8 +100,8 @@ class Renderer:
         rows = []
         for (example, prompt, ranked), count in zip(drafts, tokens, strict=True):
             # The choice with the most bytes need not have the most tokens. Near the edge, count them all.
-            margin = max((len((self._delimiter + text).encode()) for text in example.choices), default=0)
-            if ranked and window is not None and count + margin > window:
+            sizes = (len((self._delimiter + text).encode()) for text in example.choices)
+            if ranked and window is not None and count + max(sizes, default=0) > window:
                 count = max(self._prompter.count_tokens([context + end for context, end in ranked]))
             rows.append(Rendered(example, prompt, ranked, count, self._output_tokens, dropped))
         return rows

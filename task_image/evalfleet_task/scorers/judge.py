@@ -44,8 +44,7 @@ class JudgeScorer(BaseScorer):
         self.is_graded = settings.scale is not None
         self.metrics = ("rating",) if self.is_graded else ("accuracy",)
         task = _RATING.format(**settings.scale.dump()) if settings.scale else _RIGHT_OR_WRONG
-        self.source = settings.prompt or _CASE + task
-        self._template = Template(self.source, "scorer.prompt", "the manifest")
+        self._template = Template(settings.prompt or _CASE + task, "scorer.prompt", "the manifest")
 
     def prepare(self, reference: Reference) -> Reference:
         """Keeps the question, and the cells that the template names."""
