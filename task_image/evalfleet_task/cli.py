@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import logging
 import os
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalfleet_api.errors import InvalidInputError, PermanentError, TaskExit
-from evalfleet_task import interrupts
+from evalfleet_task import importing, interrupts
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -40,14 +41,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.state_to_log:
         # A container's two streams are merged in pieces, which would cut a long record in two.
         os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
-    return _run(arguments)
+    try:
+        return _run(arguments)
+    finally:
+        # Python's last collections would go through every object, which takes a second after torch.
+        gc.freeze()
 
 
 def _run(arguments: argparse.Namespace) -> TaskExit:
-    from evalfleet_api.reports import pack
-    from evalfleet_task.collector import StateCollector, console_sink, file_sink
-    from evalfleet_task.logs import ConsoleLog
-    from evalfleet_task.tasks import explain, load_task
+    with importing.for_good():
+        from evalfleet_api.reports import pack
+        from evalfleet_task.collector import StateCollector, console_sink, file_sink
+        from evalfleet_task.logs import ConsoleLog
+        from evalfleet_task.tasks import explain, load_task
 
     logging.basicConfig(level=logging.WARNING, handlers=[ConsoleLog()])
     logging.captureWarnings(True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
+from evalfleet_task import importing
 from evalfleet_task.models.base import Engine, Pin, Prompter
 from evalfleet_task.store.storage import Storage
 
@@ -14,6 +15,7 @@ __all__ = ["open_engine", "open_prompter"]
 def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
     """Pin a model without loading or downloading its weights. `memo` keeps the hashes of a folder's files."""
     _prepare_libraries()
+    importing.load(f"{__name__}.pinning")
     from evalfleet_task.models.huggingface.pinning import pin_model
 
     return pin_model(model, root, memo)
@@ -22,6 +24,7 @@ def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
 def open_engine(model: Model, pin: Pin, root: Path) -> Engine:
     """Load exactly the model that was pinned."""
     _prepare_libraries()
+    importing.load(f"{__name__}.loading")
     from evalfleet_task.models.huggingface.loading import load_engine
 
     return load_engine(model, pin, root)
@@ -33,6 +36,7 @@ def _prepare_libraries() -> None:
             f"a huggingFace model needs {', '.join(missing)}, which the `task` extra installs: "
             'pip install ".[task]"'
         )
+    importing.load("transformers")
     from transformers.utils import logging
 
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
