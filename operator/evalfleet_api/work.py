@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -12,8 +12,11 @@ from evalfleet_api.schema import MAX_MODELS, Line, Name, Native, Record
 
 # A task reaches its pod in an annotation, and those hold 256 KiB together.
 MAX_SHARDS = 1000
+_MODULE = "evalfleet_task"
 
 Stage = Literal["Plan", "Infer", "Eval", "Summarize"]
+# What a process that is started ahead of its task imports. Scoring serves every stage but Infer.
+Readiness = Literal["Scoring", "Endpoint", "HuggingFace"]
 
 
 class Shard(Record):
@@ -106,7 +109,24 @@ class TaskFile(Work):
     confinement: Confinement | None = None
 
 
+class Handover(NamedTuple):
+    """Gives a waiting process its task, as a line of JSON."""
+
+    # What would have been started: `task_command`, and more flags.
+    command: list[str]
+    # The file that its output goes to.
+    console: str
+
+    @property
+    def arguments(self) -> list[str]:
+        return self.command[self.command.index(_MODULE) + 1 :]
+
+
+def standby_command(readiness: Readiness) -> list[str]:
+    return [sys.executable, "-P", "-m", f"{_MODULE}.standby", readiness]
+
+
 def task_command(file: str, *, state_file: str | None = None) -> list[str]:
     """Runs a task file with this interpreter. -P keeps files in the current folder from being imported."""
-    command = [sys.executable, "-P", "-m", "evalfleet_task", file]
+    command = [sys.executable, "-P", "-m", _MODULE, file]
     return command if state_file is None else [*command, "--state-tmp-file", state_file]

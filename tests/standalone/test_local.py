@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-import psutil
 import pytest
 
 from support.endpoint import doubles
@@ -24,9 +23,7 @@ def test_sixteen_workers_start_together_and_share_gpus_and_cores(project, endpoi
     devices = ["7", "GPU-abc", "2", "5"]
     process = project.start("--max-workers-per-gpu", 8, env={"CUDA_VISIBLE_DEVICES": ",".join(devices)})
     wait_until(lambda: endpoint.in_flight == 16, "all sixteen", interval=0.1)
-    held = [
-        task.environ()["CUDA_VISIBLE_DEVICES"].split(",") for task in psutil.Process(process.pid).children()
-    ]
+    held = [task.environ()["CUDA_VISIBLE_DEVICES"].split(",") for task in project.at_work(process)]
     assert {len(set(own)) for own in held} == {2}
     assert Counter(device for own in held for device in own) == dict.fromkeys(devices, 8)
     endpoint.released.set()

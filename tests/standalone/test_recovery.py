@@ -36,12 +36,13 @@ def hold_at(endpoint, number):
 
 
 def start_and_hold(project, endpoint, *flags):
-    """A run of 10 rows that has answered 6, and waits for the next. Gives it and its task."""
+    """A run of 10 rows that has answered 6, and waits for the next. Gives it and all its processes."""
     hold_at(endpoint, 6)
     project.quiz(10)
     project.write(models=[served(endpoint.url, concurrency=1)], datasets=[doubling()])
     process = project.start(*flags)
     wait_until(lambda: endpoint.asked["Double 6"], "the seventh request", interval=0.02)
+    assert len(project.at_work(process)) == 1
     return process, psutil.Process(process.pid).children(recursive=True)
 
 
@@ -62,7 +63,7 @@ def test_a_signal_saves_what_is_answered_and_leaves_no_process(project, endpoint
     process, tasks = start_and_hold(project, endpoint)
     process.send_signal(number)
     stopped = project.finish(process, expect=1)
-    assert (len(tasks), any(map(alive, tasks)), stopped.summary["complete"]) == (1, False, False)
+    assert (any(map(alive, tasks)), stopped.summary["complete"]) == (False, False)
     assert f"--reuse {stopped.directory.name}" in stopped.stderr
 
     endpoint.released.set()

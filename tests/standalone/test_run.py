@@ -8,7 +8,6 @@ import signal
 import subprocess
 import threading
 
-import psutil
 import pytest
 
 from support.endpoint import completion, doubles, question_of, refusal
@@ -158,7 +157,7 @@ def test_a_killed_task_is_retried_as_often_as_asked_and_goes_on_where_it_stopped
 ):
     def script(body):
         if question_of(body) == "Double 5" and endpoint.asked["Double 5"] == 1:
-            (task,) = psutil.Process(process.pid).children()
+            (task,) = project.at_work(process)
             os.kill(task.pid, signal.SIGKILL)
         return doubles(body)
 
@@ -186,7 +185,7 @@ def test_tasks_get_gpus_of_their_own_up_to_the_cap(project, endpoint):
     )
     process = project.start(env={"CUDA_VISIBLE_DEVICES": "7,5,GPU-aa,3,1,0"})
     wait_until(lambda: endpoint.in_flight == 2, "two tasks", interval=0.05)
-    devices = {child.environ()["CUDA_VISIBLE_DEVICES"] for child in psutil.Process(process.pid).children()}
+    devices = {child.environ()["CUDA_VISIBLE_DEVICES"] for child in project.at_work(process)}
     endpoint.released.set()
     project.finish(process)
     assert devices == {"7,5", "GPU-aa,3"}

@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import yaml
 
 from support.manifests import doubling_rows, manifest, values
@@ -81,6 +82,12 @@ class Project:
         assert process.returncode == expect, f"exit code {process.returncode}:\n{stderr}{stdout}"
         assert "Traceback" not in stderr
         return Result(process.returncode, stdout, stderr)
+
+    def at_work(self, launcher):
+        """The launcher's processes that have been given a task, and so write to an attempt's console."""
+        consoles = {str(path.resolve()) for path in self.folder.glob("outputs/*/*/attempts/*/console.out")}
+        children = psutil.Process(launcher.pid).children()
+        return [child for child in children if consoles & {file.path for file in child.open_files()}]
 
     def experiments(self):
         return sorted(path.parent for path in self.folder.glob("outputs/*/*/experiment.json"))

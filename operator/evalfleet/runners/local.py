@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 import signal
-import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,8 +13,10 @@ from evalfleet.controllers.resources import run_key_of
 from evalfleet.runners.base import KILLED, Attempt, Ended, Observation, Output, Pace, Running
 from evalfleet.runners.folders import AttemptFolder, Echo
 from evalfleet.runners.pool import GpuPool, share_of_machine, sharing_of
+from evalfleet.runners.standby import Standby, start_process
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.work import Handover
 
 _GRACE_SECONDS = 15
 
@@ -40,6 +41,7 @@ class LocalRunner:
         on_exit: Callable[[EvalTask], None],
         dry_run: bool = False,
         echo: Callable[[str], None] | None = None,
+        standby: Standby | None = None,
     ) -> None:
         """Relative paths start at `root`. Each attempt gets a folder in `scratch`, for its own files.
 
@@ -51,6 +53,7 @@ class LocalRunner:
         self._on_exit = on_exit
         self._dry_run = dry_run
         self._echo = echo
+        self._standby = standby
         self._children: dict[str, _Child] = {}
 
     def takes(self, task: EvalTask) -> bool:
@@ -72,6 +75,8 @@ class LocalRunner:
             raise PermanentError(f"the task could not be started: {error}") from error
         child.watcher = asyncio.create_task(self._watch(attempt, child))
         self._children[attempt.name] = child
+        if self._standby:
+            await self._standby.prepare_for_next(attempt.task.spec)
         return Running(str(child.process.pid), len(gpus))
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
@@ -89,6 +94,8 @@ class LocalRunner:
     async def close(self) -> None:
         """Stops every attempt, and returns when none is left."""
         await asyncio.gather(*map(_stop, self._children.values()))
+        if self._standby:
+            await self._standby.close()
 
     def _folder(self, attempt: Attempt) -> AttemptFolder:
         return AttemptFolder(self._scratch / attempt.name)
@@ -103,17 +110,10 @@ class LocalRunner:
     async def _spawn(self, attempt: Attempt, variables: dict[str, str]) -> asyncio.subprocess.Process:
         folder = self._folder(attempt)
         command = folder.prepare(attempt.file(str(self._root), dry_run=self._dry_run))
+        handover = Handover([*command, "--stop-with-stdin"], str(folder.console))
         with folder.console.open("ab") as console:
-            return await asyncio.create_subprocess_exec(
-                *command,
-                "--stop-with-stdin",
-                stdin=subprocess.PIPE,
-                stdout=console,
-                stderr=subprocess.STDOUT,
-                env=dict(os.environ) | variables,
-                # Ctrl-C then reaches the launcher alone, which stops its tasks in order.
-                start_new_session=True,
-            )
+            ready = self._standby.take(attempt.task.spec, variables, handover) if self._standby else None
+            return ready or await start_process(handover.command, console, variables)
 
     async def _watch(self, attempt: Attempt, child: _Child) -> None:
         echo, ended = Echo(self._folder(attempt), self._echo) if self._echo else None, False

@@ -17,6 +17,7 @@ from evalfleet.controllers.scheduler import Site
 from evalfleet.runners.local import LocalRunner
 from evalfleet.runners.outside.runner import OutsideRunner, Place
 from evalfleet.runners.router import Router
+from evalfleet.runners.standby import Standby
 from evalfleet.schedulers.site import Offers, Schedulers
 from evalfleet.standalone import config_maps, reattaching
 from evalfleet.standalone.monitor import Monitor
@@ -77,8 +78,15 @@ class Driver:
             # nohup ignores SIGHUP, and then the run should outlive its terminal.
             if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, self._over.set)
+        spec = self._resources.current.spec
+        assert spec is not None
         local = LocalRunner(
-            root=options.root, scratch=scratch, gpus=options.gpus, on_exit=self._wake, echo=options.echo
+            root=options.root,
+            scratch=scratch,
+            gpus=options.gpus,
+            on_exit=self._wake,
+            echo=options.echo,
+            standby=Standby(spec, options.gpus, scratch),
         )
         outside = OutsideRunner(
             Place(options.root, scratch),
