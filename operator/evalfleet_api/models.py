@@ -41,11 +41,20 @@ class Generation(Settings):
     )
 
 
-class HuggingFace(Settings):
-    """A causal language model that tasks load with transformers."""
+class Checkpoint(Settings):
+    """Weights, in a folder or on the Hub."""
 
     path: Line = Field(description="A folder, or an id on the Hugging Face Hub.")
     revision: Line = Field("main", description="A branch, tag or commit on the Hub. Planning pins it.")
+
+
+class HuggingFace(Checkpoint):
+    """A causal language model that tasks load with transformers."""
+
+    adapter: Checkpoint | None = Field(
+        None,
+        description="A PEFT adapter, such as a LoRA, to lay over it. Its tokenizer is used if it has one.",
+    )
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = Field(
         "auto", description="auto is float32 for a model with no `gpus`, and the checkpoint's own otherwise."
     )

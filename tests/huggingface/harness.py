@@ -32,6 +32,13 @@ def engine_for(folder, **settings):
     return open_engine(model_at(folder.name, **settings), prompter_for(folder, **settings).pin, folder.parent)
 
 
+def device():
+    """The engine's: these tests run on a GPU where there is one, and the oracle always on the CPU."""
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def ask(engine, requests):
     """The replies in the order of the requests."""
     replies = []
@@ -58,10 +65,10 @@ def edit_json(path, **fields):
     path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
 
-def edit_weights(folder, change):
+def edit_weights(folder, change, name="model.safetensors"):
     from safetensors.torch import load, save
 
-    file = folder / "model.safetensors"
+    file = folder / name
     weights = load(file.read_bytes())
     change(weights)
     file.write_bytes(save(weights, metadata={"format": "pt"}))

@@ -12,6 +12,7 @@ from huggingface.harness import (
     PROMPTS,
     Oracle,
     ask,
+    device,
     edit_weights,
     engine_for,
     shuffled,
@@ -156,3 +157,35 @@ def test_a_signal_or_a_fault_in_the_forward_pass_passes_through(llama, error):
     with pytest.raises(type(error)) as raised:
         engine.answer(GENERATIONS, pytest.fail)
     assert raised.value is error
+
+
+def test_running_out_of_memory_keeps_what_was_generated(llama):
+    engine, requests = engine_for(llama), [replace(request, max_tokens=30) for request in SAMPLED[:2]]
+    passes = watch_inputs(engine)
+    expected, healthy = ask(engine, requests), len(passes)
+    assert run_out_of_memory(engine, lambda _, number: number == 25) == []
+    assert ask(engine, requests) == expected
+    assert len(passes) == 2 * healthy + 1
+
+
+def test_rows_that_are_put_back_when_the_cache_fills_give_the_same_answers(tmp_path):
+    engine = engine_for(tiny_model(tmp_path))
+    # The short ones come first, and so teach it to expect too little of the others.
+    short = [GenerationRequest(f"short{row}", f"A{row}", 2) for row in range(40)]
+    requests = short + [GenerationRequest(str(row), f"B{row}", 40, 1.0, seed=row) for row in range(12)]
+    expected, least = ask(engine, requests), engine.tokens_fed
+    engine.budget = Budget(rows=64, fed=64, held=120)
+    assert ask(engine, requests) == expected
+    assert engine.tokens_fed > 2 * least + 20
+
+
+def test_a_model_whose_layers_are_on_several_devices_gives_the_same_answers(llama):
+    """With a GPU, one layer runs there and one on the CPU. Without, only accelerate's hooks are in play."""
+    from accelerate.hooks import AlignDevicesHook, add_hook_to_module
+
+    engine, requests = engine_for(llama), LIKELIHOODS + GENERATIONS
+    expected = ask(engine, requests)
+    first, second = engine.network.model.layers
+    add_hook_to_module(first, AlignDevicesHook("cpu", place_submodules=True))
+    add_hook_to_module(second, AlignDevicesHook(device(), place_submodules=True))
+    assert_same(ask(engine, requests), expected)

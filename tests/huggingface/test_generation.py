@@ -11,6 +11,7 @@ from huggingface.harness import (
     PROMPTS,
     Oracle,
     ask,
+    device,
     edit_json,
     engine_for,
     scripted_model,
@@ -138,11 +139,11 @@ def test_sampling_from_the_likeliest_token_alone_is_greedy(llama, settings):
 def test_tokens_are_drawn_in_the_proportions_that_the_settings_give(settings, weights):
     import torch
 
-    from evalfleet_task.models.huggingface.sampling import Sampler
+    from evalfleet_task.models.huggingface.sampling import Sampling, draw, seed_of
 
-    sampler = Sampler(GenerationRequest("k", "", 1, **{"temperature": 1.0, "seed": 0, **settings}))
-    logits = torch.tensor([1.0, 4.0, 2.0, 3.0]).log()
-    drawn = Counter(sampler.choose(logits) for _ in range(3000))
+    seeds = [seed_of(GenerationRequest("k", "", 1, seed=0), place) for place in range(3000)]
+    logits = torch.tensor([1.0, 4.0, 2.0, 3.0], device=device()).log().expand(3000, -1)
+    drawn = Counter(draw(logits, Sampling(**{"temperature": 1.0, **settings}), seeds).tolist())
     assert set(drawn) == {token for token, weight in enumerate(weights) if weight}
     assert [drawn[token] / 3000 for token in range(4)] == pytest.approx(
         [w / sum(weights) for w in weights], abs=0.03

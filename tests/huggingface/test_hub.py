@@ -11,7 +11,7 @@ import pytest
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.models.huggingface import open_engine, open_prompter
 from huggingface.harness import GENERATIONS, ask, engine_for, model_at
-from support.tiny_models import tiny_model
+from support.tiny_models import tiny_adapter, tiny_model
 
 pytestmark = pytest.mark.slow
 
@@ -164,3 +164,15 @@ def test_what_the_hub_refuses_is_invalid_input(hub, tmp_path, settings, gated, w
     hub.gated = gated
     with pytest.raises(InvalidInputError, match=words):
         pin(tmp_path, **settings)
+
+
+def test_an_adapter_on_the_hub_is_pinned_by_its_commit_too(hub, llama, tmp_path):
+    first = hub.commits[OLD] = tiny_adapter(tmp_path / "first", llama)
+    settings = {"path": llama, "adapter": {"path": REPO}}
+    pinned = pin(tmp_path, **settings)
+    assert (pinned.identity["adapter"], hub.fetched) == ({"commit": OLD}, {"adapter_config.json"})
+    hub.commits[NEW], hub.main = tiny_adapter(tmp_path / "second", llama, seed=1), NEW
+    expected = ask(engine_for(llama, adapter={"path": str(first)}), GENERATIONS)
+    assert ask(open_engine(model_at(**settings), pinned, tmp_path), GENERATIONS) == expected
+    with pytest.raises(InvalidInputError, match=r"set huggingFace\.adapter\.revision"):
+        pin(tmp_path, llama, adapter={"path": REPO, "revision": "v9"})

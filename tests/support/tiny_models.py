@@ -71,3 +71,25 @@ def tiny_model(
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Path(folder)
+
+
+def tiny_adapter(folder, base, method="LORA", *, seed=0, **config):
+    """Write a PEFT adapter with random weights for the model in `base`, and return its folder."""
+    import torch
+    from peft import get_peft_config, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    settings = {
+        "peft_type": method,
+        "task_type": "CAUSAL_LM",
+        "target_modules": ["q_proj", "v_proj"],
+        **config,
+    }
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        network = get_peft_model(AutoModelForCausalLM.from_pretrained(base), get_peft_config(settings))
+        for weight in network.parameters():
+            if weight.requires_grad:
+                weight.data.normal_(std=0.3)
+    network.save_pretrained(folder)
+    return Path(folder)

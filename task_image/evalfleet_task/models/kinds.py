@@ -24,6 +24,8 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     _require_allowed(model, root)
     if model.hugging_face:
         confinement.require_reachable_folder(root / str(pin.source["path"]))
+        if isinstance(adapter := pin.source.get("adapter"), dict):
+            confinement.require_reachable_folder(root / str(adapter["path"]))
     if model.open_ai:
         from evalfleet_task.models.openai.engine import EndpointEngine
 
@@ -36,6 +38,8 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
 def _require_allowed(model: Model, root: Path) -> None:
     if model.hugging_face:
         confinement.require_reachable_folder(root / model.hugging_face.path)
+        if adapter := model.hugging_face.adapter:
+            confinement.require_reachable_folder(root / adapter.path)
     if settings := model.open_ai:
         if settings.base_url is None:
             confinement.require_launch_allowed()

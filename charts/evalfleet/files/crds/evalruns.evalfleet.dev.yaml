@@ -76,6 +76,26 @@ spec:
                           minLength: 1
                           pattern: ^[^\x00\r\n]*$
                           type: string
+                        adapter:
+                          description: A PEFT adapter, such as a LoRA, to lay over it. Its tokenizer is used if
+                            it has one.
+                          properties:
+                            path:
+                              description: A folder, or an id on the Hugging Face Hub.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            revision:
+                              default: main
+                              description: A branch, tag or commit on the Hub. Planning pins it.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                          required:
+                          - path
+                          type: object
                         dtype:
                           default: auto
                           description: auto is float32 for a model with no `gpus`, and the checkpoint's own otherwise.
@@ -429,6 +449,26 @@ spec:
                           minLength: 1
                           pattern: ^[^\x00\r\n]*$
                           type: string
+                        adapter:
+                          description: A PEFT adapter, such as a LoRA, to lay over it. Its tokenizer is used if
+                            it has one.
+                          properties:
+                            path:
+                              description: A folder, or an id on the Hugging Face Hub.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            revision:
+                              default: main
+                              description: A branch, tag or commit on the Hub. Planning pins it.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                          required:
+                          - path
+                          type: object
                         dtype:
                           default: auto
                           description: auto is float32 for a model with no `gpus`, and the checkpoint's own otherwise.

@@ -8,7 +8,7 @@ from enum import Enum
 
 from transformers import PreTrainedConfig
 
-# Place comes from `position_ids` alone, and what a token sees from the mask alone.
+# Place comes from `position_ids` alone, and tokens meet nowhere but in plain softmax attention.
 SHARING = frozenset(
     {
         "gemma",
@@ -47,8 +47,7 @@ def batching(config: PreTrainedConfig) -> Batching:
     slides = getattr(config, "sliding_window", None) or any(
         layer != "full_attention" for layer in getattr(config, "layer_types", None) or ()
     )
-    takes_any_mask = config._attn_implementation in ("sdpa", "eager")
-    if config.model_type in SHARING and takes_any_mask and not slides:
+    if config.model_type in SHARING and not slides:
         return Batching.SHARED
     return Batching.PADDED
 

@@ -4,15 +4,18 @@ import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import torch
-from transformers import Cache, DynamicLayer, PreTrainedModel
+from transformers import Cache, PreTrainedModel
 
-from evalfleet_task.models.huggingface import architectures, scheduling
+from evalfleet_task.models.huggingface import architectures, scheduling, tiles
+from evalfleet_task.models.huggingface.attention import SlotCache, TiledPass
 from evalfleet_task.models.huggingface.jobs import Job, Scoring
-from evalfleet_task.models.huggingface.scheduling import Budget, Feed, Placed
+from evalfleet_task.models.huggingface.reading import Logits
+from evalfleet_task.models.huggingface.scheduling import Budget
+from evalfleet_task.models.huggingface.tree import Tree
 
 logger = logging.getLogger(__name__)
 
@@ -21,116 +24,66 @@ Forward = Callable[..., Any]
 
 
 class Batch(Protocol):
-    running: list[Job]
+    @property
+    def running(self) -> list[Job]: ...
 
     def order(self, jobs: list[Job]) -> list[Job]:
         """The order in which they should wait."""
 
-    def step(self, waiting: deque[Job]) -> list[torch.Tensor]:
+    def step(self, waiting: deque[Job]) -> Logits:
         """Move jobs that fit from `waiting` to `running`, and give the logits that each running job reads."""
 
     def release(self, finished: Collection[Job]) -> None: ...
 
 
-@dataclass
-class _Cursor:
-    """Where the tokens of the current pass go in the cache, and how much of it is in use."""
-
-    slots: torch.Tensor
-    width: int
-
-
-class _SlotLayer(DynamicLayer):
-    """One layer's keys and values, written in place at the cursor."""
-
-    def __init__(self, cursor: _Cursor) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._cursor = cursor
-
-    def update(
-        self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        self.keys = self._written(self.keys, key_states)
-        self.values = self._written(self.values, value_states)
-        return self.keys[:, :, : self._cursor.width], self.values[:, :, : self._cursor.width]
-
-    def _written(self, store: torch.Tensor | None, states: torch.Tensor) -> torch.Tensor:
-        if store is None:
-            store = states[:, :, :0]
-        width = self._cursor.width
-        if store.shape[2] < width:
-            # Zeros, because a masked NaN would still spoil the sum.
-            store = torch.nn.functional.pad(store, (0, 0, 0, width + width // 4 - store.shape[2]))
-        return store.index_copy_(2, self._cursor.slots.to(store.device), states)
-
-
 class SharedBatch:
-    """Runs the steps of `scheduling.plan_shared_step`. Rows leave and join at any step."""
+    """Runs the steps of a `Tree`, after `attention.install`. Rows leave and join at any step."""
 
     def __init__(self, network: PreTrainedModel, forward: Forward, budget: Budget) -> None:
-        self.running: list[Job] = []
-        self._device, self._dtype = network.device, network.dtype
+        self._device = network.device
         self._forward = forward
         self._budget = budget
-        self._paths: dict[Job, list[int]] = {}
-        self._latest = Placed([], [])
-        self._cursor = _Cursor(torch.empty(0), 0)
-        self._cache = Cache(
-            layers=[_SlotLayer(self._cursor) for _ in range(network.config.num_hidden_layers)]
-        )
+        self._tree: Tree[Job] = Tree(budget)
+        self._cache = SlotCache(budget.held)
+
+    @property
+    def running(self) -> list[Job]:
+        return self._tree.rows
 
     def order(self, jobs: list[Job]) -> list[Job]:
         return sorted(jobs, key=lambda job: job.tokens)
 
-    def step(self, waiting: deque[Job]) -> list[torch.Tensor]:
-        placed = [(job, self._paths[job]) for job in self.running]
-        step = scheduling.plan_shared_step(placed, self._latest, waiting, self._budget)
-        self.running += [waiting.popleft() for _ in step.paths[len(placed) :]]
-        self._paths = dict(zip(self.running, step.paths, strict=True))
-        self._latest = step.latest
-
-        reads = [path[-job.reads :] for job, path in self._paths.items()]
-        wanted = set().union(*reads)
-        visible, positions = self._layout(step.paths)
-        logits: dict[int, torch.Tensor] = {}
-        for start in range(0, len(step.feeds), self._budget.fed):
-            logits |= self._feed(step.feeds[start : start + self._budget.fed], wanted, visible, positions)
-        return [torch.stack([logits[slot] for slot in slots]) for slots in reads]
+    def step(self, waiting: deque[Job]) -> Logits:
+        step = self._tree.step(waiting)
+        self._cache.size = self._tree.size
+        reads = [self._tree.slots(job)[-job.reads :] for job in self.running]
+        wanted = list(set().union(*reads))
+        tables, read = [], []
+        for each in tiles.passes(step, self._budget.fed):
+            is_read = np.isin(each.slots, wanted)
+            tables.append(self._feed(each, is_read))
+            read += each.slots[is_read].tolist()
+        line_of = {slot: line for line, slot in enumerate(read)}
+        table = tables[0] if len(tables) == 1 else torch.cat(tables)
+        return Logits(table, [[line_of[slot] for slot in slots] for slots in reads])
 
     def release(self, finished: Collection[Job]) -> None:
-        self.running = [job for job in self.running if job not in finished]
+        self._tree.release(finished)
 
-    def _layout(self, paths: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
-        """Which slots are on each row's path, and the position of each slot's token."""
-        width = max(map(max, paths)) + 1
-        visible = torch.zeros(len(paths), width, dtype=torch.bool)
-        positions = torch.zeros(width, dtype=torch.long)
-        for row, path in enumerate(paths):
-            slots = torch.tensor(path)
-            visible[row, slots] = True
-            positions[slots] = torch.arange(len(path))
-        return visible.to(self._device), positions.to(self._device)
-
-    def _feed(
-        self, feeds: list[Feed], wanted: set[int], visible: torch.Tensor, positions: torch.Tensor
-    ) -> dict[int, torch.Tensor]:
-        """One forward pass. Gives the logits at those of its slots that are wanted."""
+    def _feed(self, each: tiles.Pass, is_read: np.ndarray) -> torch.Tensor:
+        """One forward pass. Gives the logits of the tokens that are read."""
         # Order means nothing within a pass, and logits can be limited to the last tokens.
-        feeds = sorted(feeds, key=lambda feed: feed.slot in wanted)
-        read = [feed.slot for feed in feeds if feed.slot in wanted]
-        tokens, places, slots, rows = torch.tensor(feeds, device=self._device).T.contiguous()
-        seen = visible[rows] & (positions <= places[:, None])
-        mask = torch.zeros_like(seen, dtype=self._dtype).masked_fill_(~seen, -torch.inf)
-        self._cursor.slots, self._cursor.width = slots, len(positions)
+        order, count = np.argsort(is_read, stable=True), int(is_read.sum())
+        fed = torch.from_numpy(np.stack([each.tokens[order], each.positions[order]])).to(self._device)
         output = self._forward(
-            tokens[None],
-            position_ids=places[None],
-            attention_mask=mask[None, None],
-            cache=self._cache,
-            use_cache=True,
-            logits_to_keep=max(1, len(read)),
+            fed[:1],
+            position_ids=fed[1:],
+            tiled=TiledPass(each, order, self._cache),
+            use_cache=False,
+            logits_to_keep=max(1, count),
         )
-        return dict(zip(read, output.logits[0], strict=True)) if read else {}
+        logits: torch.Tensor = output.logits[0, :count]
+        return logits
 
 
 class PlainBatch:
@@ -148,17 +101,23 @@ class PlainBatch:
         self._caches = caches and "cache" in self._accepted
         self._rope_switch = architectures.rope_switch(network.config)
         self._cache: Cache | None = None
+        # The rows of the cache that are still wanted, if not all are.
+        self._kept: list[int] | None = None
         self._width = 0
 
     def order(self, jobs: list[Job]) -> list[Job]:
         return sorted(jobs, key=lambda job: len(job.tokens), reverse=True)
 
-    def step(self, waiting: deque[Job]) -> list[torch.Tensor]:
+    def step(self, waiting: deque[Job]) -> Logits:
         if not self.running:
             size = scheduling.plain_batch_size(waiting, self._budget, pads=self._pads)
             self.running = [waiting.popleft() for _ in range(size)]
         if self._width == self._rope_switch:
             self._cache = None
+        if self._cache is not None and self._kept is not None:
+            # Here and not in `release`, since it can run out of memory.
+            self._cache.reorder_cache(torch.LongTensor(self._kept))
+        self._kept = None
         if self._cache is None:
             self._width = max(len(job.tokens) for job in self.running)
             rows = [[0] * (self._width - len(job.tokens)) + job.tokens for job in self.running]
@@ -180,14 +139,18 @@ class PlainBatch:
         # With no cache, the whole text is fed at every step.
         cache = getattr(output, "cache", None)
         self._cache = cache if self._caches and isinstance(cache, Cache) else None
-        return [logits[-job.reads :] for job, logits in zip(self.running, output.logits, strict=True)]
+        # Not every model can limit its logits.
+        table = output.logits[:, -options["logits_to_keep"] :]
+        kept = table.shape[1]
+        lines = [range(row * kept - job.reads, row * kept) for row, job in enumerate(self.running, 1)]
+        return Logits(table.flatten(0, 1), lines)
 
     def release(self, finished: Collection[Job]) -> None:
         kept = [row for row, job in enumerate(self.running) if job not in finished]
         if not kept:
             self._cache = None
-        elif self._cache is not None and len(kept) < len(self.running):
-            self._cache.reorder_cache(torch.LongTensor(kept))
+        elif len(kept) < len(self.running):
+            self._kept = kept
         self.running = [self.running[row] for row in kept]
 
     def _places(self, fed: int) -> dict[str, torch.Tensor]:
@@ -210,7 +173,7 @@ def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
         batch.release({leaves})
         for token in text[-2:]:
             stays.tokens.append(token)
-            [logits] = batch.step(deque())
+            logits = batch.step(deque()).table
         return logits.float().softmax(-1)
 
     try:

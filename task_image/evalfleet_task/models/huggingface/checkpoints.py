@@ -2,14 +2,16 @@
 
 import errno
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalfleet_api.errors import InvalidInputError
 
 CONFIG = "config.json"
+_ADAPTER_CONFIG = "adapter_config.json"
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TEMPLATES = "additional_chat_templates"
 _VOCABULARIES = ("tokenizer.json", "tekken.json", "vocab*.json", "vocab*.txt", "*.model", "*.tiktoken")
 # In the order in which transformers looks for them.
@@ -19,10 +21,8 @@ _WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-_SETTINGS = (
+_TOKENIZER = (
     *_VOCABULARIES,
-    CONFIG,
-    "generation_config.json",
     "tokenizer*.json",
     "special_tokens_map.json",
     "added_tokens.json",
@@ -30,9 +30,23 @@ _SETTINGS = (
     "bpe.codes",
     "emoji.json",
     "chat_template.jinja",
-    "*.safetensors.index.json",
-    "pytorch_model.bin.index.json",
 )
+_SETTINGS = (CONFIG, "generation_config.json", "*.safetensors.index.json", "pytorch_model.bin.index.json")
+
+
+class Kind(NamedTuple):
+    """A whole model, or an adapter."""
+
+    # Where the manifest names it.
+    field: str
+    config: str
+    # The small files among some names: all that planning reads.
+    settings_files: Callable[[Collection[str]], list[str]]
+    # The weights that will be loaded. The folder need only hold the settings files.
+    weight_files: Callable[[Path, Collection[str]], list[str]]
+
+    def files(self, folder: Path, names: Collection[str]) -> list[str]:
+        return sorted([*self.settings_files(names), *self.weight_files(folder, names)])
 
 
 def list_files(folder: Path) -> set[str]:
@@ -40,23 +54,30 @@ def list_files(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in paths if path.is_file()}
 
 
-def settings_files(names: Collection[str]) -> list[str]:
-    """The small files among `names`: all that planning reads."""
-    if "adapter_config.json" in names:
-        # transformers would apply or ignore it, depending on whether peft happens to be installed.
+def has_tokenizer(names: Iterable[str]) -> bool:
+    return bool(_matching(names, _VOCABULARIES))
+
+
+def _tokenizer_files(names: Collection[str]) -> list[str]:
+    templates = [name for name in names if fnmatchcase(name, f"{_TEMPLATES}/*.jinja")]
+    return [*_matching(names, _TOKENIZER), *templates]
+
+
+def _model_settings(names: Collection[str]) -> list[str]:
+    if _ADAPTER_CONFIG in names:
+        # transformers would apply it, to whatever its base model has become.
         raise InvalidInputError(
-            "it holds a PEFT adapter; merge that into its base model, and name the result"
+            "it holds a PEFT adapter; name it in huggingFace.adapter.path, "
+            "and its base model in huggingFace.path"
         )
     if CONFIG not in names:
         raise InvalidInputError(f"it has no {CONFIG}; name a model that save_pretrained wrote")
-    if not _matching(names, _VOCABULARIES):
+    if not has_tokenizer(names):
         raise InvalidInputError("it has no tokenizer; save one beside the weights, with save_pretrained")
-    templates = [name for name in names if fnmatchcase(name, f"{_TEMPLATES}/*.jinja")]
-    return sorted([*_matching(names, _SETTINGS), *templates])
+    return sorted([*_matching(names, _SETTINGS), *_tokenizer_files(names)])
 
 
-def weight_files(folder: Path, names: Collection[str]) -> list[str]:
-    """The weights that transformers will load. `folder` need only hold the settings files."""
+def _model_weights(folder: Path, names: Collection[str]) -> list[str]:
     named = read_json(folder / CONFIG).get("transformers_weights")
     entry = next((name for name in ([named] if named else _WEIGHTS) if name in names), None)
     if entry is None:
@@ -70,6 +91,27 @@ def weight_files(folder: Path, names: Collection[str]) -> list[str]:
     if absent := [name for name in files if name not in names]:
         raise InvalidInputError(f"it lacks {absent[0]}, which {entry} lists; copy or save the model again")
     return files
+
+
+def _adapter_settings(names: Collection[str]) -> list[str]:
+    if _ADAPTER_CONFIG not in names:
+        raise InvalidInputError(f"it has no {_ADAPTER_CONFIG}; name an adapter that save_pretrained wrote")
+    tokenizer = sorted(_tokenizer_files(names))
+    if tokenizer and not has_tokenizer(names):
+        raise InvalidInputError(
+            f"it has {tokenizer[0]} but no vocabulary; save its whole tokenizer there, with save_pretrained"
+        )
+    return [_ADAPTER_CONFIG, *tokenizer]
+
+
+def _adapter_weights(folder: Path, names: Collection[str]) -> list[str]:
+    if found := [name for name in _ADAPTER_WEIGHTS if name in names]:
+        return found[:1]
+    raise InvalidInputError(f"it has no weights; expected {' or '.join(_ADAPTER_WEIGHTS)}")
+
+
+MODEL = Kind("huggingFace", CONFIG, _model_settings, _model_weights)
+ADAPTER = Kind("huggingFace.adapter", _ADAPTER_CONFIG, _adapter_settings, _adapter_weights)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -90,7 +132,8 @@ def is_transient(error: Exception) -> bool:
     if isinstance(error, OSError):
         # EINVAL is how torch reports a truncated archive.
         return error.errno not in (None, errno.EINVAL)
-    return isinstance(error, MemoryError)
+    # The CPU's allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError) or "allocate memory" in str(error) or "CUDA" in str(error)
 
 
 def _matching(names: Iterable[str], patterns: Collection[str]) -> list[str]:

@@ -1,22 +1,24 @@
 """The loop that answers requests, one forward step at a time."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 
 from evalfleet_task.models.base import Deliver, Pulse
-from evalfleet_task.models.huggingface import architectures
+from evalfleet_task.models.huggingface import architectures, attention, reading
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
-from evalfleet_task.models.huggingface.jobs import Bounds, Job, NotFiniteError, make_jobs
+from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
 from evalfleet_task.models.huggingface.scheduling import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
-from evalfleet_task.requests import Failure, LikelihoodRequest, Reply, Request
+from evalfleet_task.requests import Answer, Failure, LikelihoodRequest, Reply, Request
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,9 @@ class HuggingFaceEngine:
     ) -> None:
         self.network = network
         self.batching = architectures.batching(network.config)
-        if self.batching is Batching.EQUAL:
+        if self.batching is Batching.SHARED:
+            attention.install(network)
+        elif self.batching is Batching.EQUAL:
             [text] = tokenizer.encode_prompts([_TRIAL_TEXT])
             if not cache_is_faithful(network, text[: bounds.window]):
                 self.batching = Batching.UNCACHED
@@ -55,9 +59,11 @@ class HuggingFaceEngine:
         self._bounds = bounds
 
     def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        began, fed = time.monotonic(), self.tokens_fed
         for replies in self._replies(requests):
             if replies:
                 deliver(replies)
+        logger.info("Fed %s tokens in %.1f s", f"{self.tokens_fed - fed:,}", time.monotonic() - began)
 
     def close(self) -> None:
         """The weights go with the process."""
@@ -87,15 +93,12 @@ class HuggingFaceEngine:
                 budget = budget.halved()
                 logger.warning("Out of memory; going on with %s", budget)
             batch = self._new_batch(budget)
-            for job in reversed(others):
-                job.restart()
-                waiting.appendleft(job)
+            waiting.extendleft(reversed(others))
             for job in suspects:
                 yield self._run_alone(job)
 
     def _run_alone(self, job: Job) -> Sequence[Reply]:
         """Only a job that fails by itself is reported as failed."""
-        job.restart()
         batch, waiting = self._new_batch(ALONE), deque([job])
         while True:
             outcome = _step(batch, waiting)
@@ -117,33 +120,26 @@ class HuggingFaceEngine:
         return self.network(input_ids=tokens, return_dict=True, **options)
 
 
-def is_out_of_memory(error: Exception) -> bool:
+def _is_out_of_memory(error: Exception) -> bool:
     # The CPU's allocator raises a plain RuntimeError.
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
 
 
 @torch.inference_mode()
 def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
-    """Jobs that end or fail leave the batch. When memory runs out, all stay and none is answered."""
-    outcome = _Outcome()
-    finished: set[Job] = set()
+    """Jobs that end or fail leave the batch. When memory runs out, all stay as they were."""
     try:
         logits = batch.step(waiting)
-        for job, own in zip(batch.running, logits, strict=True):
-            try:
-                answers = job.advance(own)
-            except NotFiniteError:
-                outcome.not_finite.append(job)
-                continue
-            if answers:
-                outcome.replies += answers
-                finished.add(job)
-        batch.release(finished.union(outcome.not_finite))
+        running = batch.running
+        scores, tokens = reading.scores(running, logits), reading.next_tokens(running, logits)
     except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
+        if not _is_out_of_memory(error):
             raise
         return _Outcome(out_of_memory=True)
-    return outcome
+    answers: dict[Job, list[Answer]] = {job: job.answers(scored) for job, scored in scores.items()}
+    answers |= {job: job.advance(token) for job, token in tokens.items()}
+    batch.release({job for job in running if job not in answers or answers[job]})
+    return _Outcome(list(chain(*answers.values())), [job for job in running if job not in answers])
 
 
 def _text(request: Request) -> str:

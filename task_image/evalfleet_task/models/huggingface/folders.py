@@ -23,9 +23,8 @@ class Fingerprint(Record):
     stamp: str | None = None
 
 
-def model_files(folder: Path) -> list[str]:
-    names = checkpoints.list_files(folder)
-    return sorted([*checkpoints.settings_files(names), *checkpoints.weight_files(folder, names)])
+def model_files(kind: checkpoints.Kind, folder: Path) -> list[str]:
+    return kind.files(folder, checkpoints.list_files(folder))
 
 
 def fingerprint(path: Path, memo: Storage | None) -> Fingerprint:
@@ -51,12 +50,12 @@ def content_hash(files: Mapping[str, Fingerprint]) -> str:
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
 
 
-def verify(folder: Path, pinned: Mapping[str, Fingerprint]) -> None:
+def verify(kind: checkpoints.Kind, folder: Path, pinned: Mapping[str, Fingerprint]) -> None:
     """Raise unless the folder holds the pinned content. Only files with a new stamp are read."""
     if not folder.is_dir():
         raise PermanentError(f"there is no folder {folder} where inference runs; put it there and run again")
     try:
-        changed = sorted(set(model_files(folder)) ^ set(pinned))
+        changed = sorted(set(model_files(kind, folder)) ^ set(pinned))
     except InvalidInputError as error:
         raise PermanentError(f"{folder} changed after the run was planned; run again. Now {error}") from error
     changed = changed or [name for name, file in pinned.items() if not _matches(folder / name, file)]

@@ -13,6 +13,7 @@ from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_downlo
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.models.huggingface import checkpoints
+from evalfleet_task.models.huggingface.checkpoints import Kind
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -24,12 +25,12 @@ class HubUnreachableError(ConnectionError):
     pass
 
 
-def resolve(repo: str, revision: str) -> tuple[str, set[str]]:
+def resolve(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]]:
     """The commit that a revision names, and its files."""
     try:
-        commit, names = _ask_hub(repo, revision)
+        commit, names = _ask_hub(kind, repo, revision)
     except HubUnreachableError as error:
-        cached = _ask_cache(repo, revision)
+        cached = _ask_cache(kind, repo, revision)
         if cached is None:
             raise
         logger.warning("Using commit %s of %s from the local cache: %s", cached[0], repo, error.__cause__)
@@ -40,14 +41,14 @@ def resolve(repo: str, revision: str) -> tuple[str, set[str]]:
     return commit, names
 
 
-def fetch(repo: str, commit: str, names: Collection[str]) -> Path:
+def fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
     """The folder in the cache that holds these files. If it has them all, the Hub is not asked."""
-    folder = _snapshot(repo, commit)
+    folder = _snapshot(kind, repo, commit)
     if folder and all((folder / name).is_file() for name in names):
         return folder
     # A download waits very long for a Hub that does not answer.
-    _ask_hub(repo, commit)
-    with _in_words(repo, commit):
+    _ask_hub(kind, repo, commit)
+    with _in_words(kind, repo, commit):
         folder = Path(snapshot_download(repo, revision=commit, allow_patterns=list(map(glob.escape, names))))
         # When it cannot list the commit, it returns whatever part of it is cached.
         if absent := [name for name in names if not (folder / name).is_file()]:
@@ -55,16 +56,16 @@ def fetch(repo: str, commit: str, names: Collection[str]) -> Path:
     return folder
 
 
-def _ask_hub(repo: str, revision: str) -> tuple[str, set[str]]:
-    with _in_words(repo, revision):
+def _ask_hub(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]]:
+    with _in_words(kind, repo, revision):
         info = _promptly(lambda: HfApi().model_info(repo, revision=revision, timeout=PATIENCE_SECONDS))
         if not info.sha:
             raise ConnectionError("its answer names no commit")
         return info.sha, {file.rfilename for file in info.siblings or ()}
 
 
-def _ask_cache(repo: str, revision: str) -> tuple[str, set[str]] | None:
-    folder = _snapshot(repo, revision)
+def _ask_cache(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]] | None:
+    folder = _snapshot(kind, repo, revision)
     if folder is None:
         return None
     with suppress(errors.CachedRepoTreeNotFoundError):
@@ -72,15 +73,14 @@ def _ask_cache(repo: str, revision: str) -> tuple[str, set[str]] | None:
     # With no listing, a file that is absent may only not have been downloaded, which is not the user's fault.
     names = checkpoints.list_files(folder)
     try:
-        checkpoints.settings_files(names)
-        checkpoints.weight_files(folder, names)
+        kind.files(folder, names)
     except InvalidInputError:
         return None
     return folder.name, names
 
 
-def _snapshot(repo: str, revision: str) -> Path | None:
-    config = try_to_load_from_cache(repo, checkpoints.CONFIG, revision=revision)
+def _snapshot(kind: Kind, repo: str, revision: str) -> Path | None:
+    config = try_to_load_from_cache(repo, kind.config, revision=revision)
     return Path(config).parent if isinstance(config, str) else None
 
 
@@ -103,11 +103,11 @@ def _promptly(call: Callable[[], T]) -> T:
 
 
 @contextmanager
-def _in_words(repo: str, revision: str) -> Iterator[None]:
+def _in_words(kind: Kind, repo: str, revision: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if refusal := _refusal(error, revision):
+        if refusal := _refusal(kind, error, revision):
             raise InvalidInputError(refusal) from error
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
             raise OSError(
@@ -120,16 +120,16 @@ def _in_words(repo: str, revision: str) -> Iterator[None]:
         ) from error
 
 
-def _refusal(error: Exception, revision: str) -> str | None:
+def _refusal(kind: Kind, error: Exception, revision: str) -> str | None:
     if isinstance(error, errors.HFValidationError):
-        return "there is no such folder, and it is not the id of a model on the Hub; check huggingFace.path"
+        return f"there is no such folder, and it is not the id of a model on the Hub; check {kind.field}.path"
     if isinstance(error, errors.GatedRepoError):
         return "it is gated; ask for access on its page on the Hub, and give the tasks a token in HF_TOKEN"
     if isinstance(error, errors.RevisionNotFoundError):
-        return f"it has no revision {revision!r}; set huggingFace.revision to a branch, tag or commit"
+        return f"it has no revision {revision!r}; set {kind.field}.revision to a branch, tag or commit"
     if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403, 404):
         return (
             f"there is no such folder, and the Hub shows no such model (HTTP {error.response.status_code}); "
-            "check huggingFace.path, and for a private model the token in HF_TOKEN"
+            f"check {kind.field}.path, and for a private model the token in HF_TOKEN"
         )
     return None

@@ -1,13 +1,11 @@
-"""Requests as sequences of tokens: what each needs of the model, and what it makes of the logits."""
+"""Requests as sequences of tokens: what each needs of the model, and what it makes of the result."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import torch
+from typing import NamedTuple
 
 from evalfleet_task import thinking
-from evalfleet_task.models.huggingface.sampling import Sampler
+from evalfleet_task.models.huggingface.sampling import Sampling, seed_of
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import (
     Answer,
@@ -19,10 +17,6 @@ from evalfleet_task.requests import (
 )
 
 _UNDECODABLE = "\ufffd"
-
-
-class NotFiniteError(ArithmeticError):
-    """The model's output is NaN or infinite."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +42,11 @@ class Bounds:
         return None
 
 
+class Scored(NamedTuple):
+    log_likelihood: float
+    greedy: bool
+
+
 class Scoring:
     """The continuations that one input serves: choices of a single token all have the same input."""
 
@@ -57,29 +56,18 @@ class Scoring:
         self.tokens = tokens
         self.reads = 0
         self.keys: list[str] = []
-        self._continuations: list[list[int]] = []
+        self.continuations: list[list[int]] = []
 
     def add(self, key: str, continuation: list[int]) -> None:
         self.keys.append(key)
-        self._continuations.append(continuation)
+        self.continuations.append(continuation)
         self.reads = max(self.reads, len(continuation))
 
-    def restart(self) -> None:
-        pass
-
-    def advance(self, logits: torch.Tensor) -> list[Answer]:
-        log_probabilities = logits.float().log_softmax(-1)
-        likeliest = logits.argmax(-1).tolist()
-        answers: list[Answer] = []
-        for key, wanted in zip(self.keys, self._continuations, strict=True):
-            size = len(wanted)
-            total = sum(log_probabilities[list(range(-size, 0)), wanted].tolist())
-            if not math.isfinite(total):
-                raise NotFiniteError
-            answers.append(
-                Likelihood(key, total, likeliest[-size:] == wanted, len(self.tokens) + 1 - size, size)
-            )
-        return answers
+    def answers(self, scores: list[Scored]) -> list[Answer]:
+        return [
+            Likelihood(key, *scored, len(self.tokens) + 1 - len(continuation), len(continuation))
+            for key, continuation, scored in zip(self.keys, self.continuations, scores, strict=True)
+        ]
 
 
 class Writing:
@@ -92,52 +80,58 @@ class Writing:
     ) -> None:
         self.tokens = prompt
         self.keys = [request.key]
+        self.sampling = Sampling(request.temperature, request.top_k, request.top_p)
         self._request = request
         self._prompt_length = len(prompt)
         self._tokenizer = tokenizer
         self._ends = ends
-        self._sampler = Sampler(request)
         # A token holds a byte or more, so a stop string that has just ended lies within this many.
         self._reach = max((len(stop.encode()) for stop in request.stop), default=0)
+        self._stop_endings = {_UNDECODABLE, *(stop[-1] for stop in request.stop)}
 
     @property
     def growth(self) -> int:
-        return self._prompt_length + self._request.max_tokens - 1 - len(self.tokens)
+        return self._request.max_tokens - 1 - self._written
 
-    def restart(self) -> None:
-        del self.tokens[self._prompt_length :]
-        self._sampler = Sampler(self._request)
+    @property
+    def seed(self) -> int:
+        """Of its next token."""
+        return seed_of(self._request, self._written)
 
-    def advance(self, logits: torch.Tensor) -> list[Answer]:
+    def advance(self, token: int) -> list[Answer]:
         """Take one more token. There is no answer until the last."""
-        if not math.isfinite(logits.max()):
-            raise NotFiniteError
-        token = self._sampler.choose(logits[0])
         ended = token in self._ends
         if not ended:
             self.tokens.append(token)
-        output = self.tokens[self._prompt_length :]
-        if not (ended or len(output) == self._request.max_tokens or self._meets_stop(output)):
+        if not (ended or self._written == self._request.max_tokens or self._meets_stop()):
             return []
         return [
             thinking.generated(
                 self._request,
-                self._tokenizer.decode(output),
+                self._text(self._written),
                 cut_off=not ended,
                 prompt_tokens=self._prompt_length,
-                output_tokens=len(output) + ended,
+                output_tokens=self._written + ended,
             )
         ]
 
-    def _meets_stop(self, output: list[int]) -> bool:
-        if not self._reach:
+    @property
+    def _written(self) -> int:
+        return len(self.tokens) - self._prompt_length
+
+    def _text(self, last: int) -> str:
+        return self._tokenizer.decode(self.tokens[len(self.tokens) - min(last, self._written) :])
+
+    def _meets_stop(self) -> bool:
+        # Most tokens cannot end one, and decoding for every row at every step would keep a GPU waiting.
+        if not self._reach or self._stop_endings.isdisjoint(self._tokenizer.piece(self.tokens[-1])):
             return False
-        # Decoding it all at every step would take quadratic time.
-        tail = self._tokenizer.decode(output[-self._reach :])
+        # Decoding it all each time would take quadratic time.
+        tail = self._text(self._reach)
         if _UNDECODABLE not in tail and thinking.first_stop(self._request, tail) is None:
             return False
         # The last character may still lack some of its bytes.
-        text = self._tokenizer.decode(output).rstrip(_UNDECODABLE)
+        text = self._text(self._written).rstrip(_UNDECODABLE)
         return thinking.first_stop(self._request, thinking.split(self._request, text).answer) is not None
 
 

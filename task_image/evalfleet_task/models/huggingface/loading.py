@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,61 +13,76 @@ from transformers import AutoModelForCausalLM, PreTrainedModel
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_task.models.base import Pin
-from evalfleet_task.models.huggingface import checkpoints, configs, folders, hub
-from evalfleet_task.models.huggingface.engine import HuggingFaceEngine, is_out_of_memory
+from evalfleet_task.models.huggingface import adapters, budgets, checkpoints, configs, folders, hub
+from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
-from evalfleet_task.models.huggingface.pinning import Identity, Source, naming, settings_of
-from evalfleet_task.models.huggingface.scheduling import Budget
+from evalfleet_task.models.huggingface.pinning import Identity, Source, Version, naming, settings_of
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 
 logger = logging.getLogger(__name__)
 
-# Small, since a CPU gains nothing from more, is killed rather than told when memory runs out,
-# and loses what is in flight when it is killed.
-CPU_BUDGET = Budget(rows=64, fed=512, held=4096)
-GPU_BUDGET = Budget(rows=256, fed=2048, held=65536)
-
 
 def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
     identity, source = Identity.model_validate(pin.identity), Source.model_validate(pin.source)
-    with naming(model):
-        if identity.commit:
-            folder = hub.fetch(source.path, identity.commit, source.hub_files or ())
-            return _load(model, identity, folder, hub_id=source.path)
-        folder, pinned = root / source.path, source.folder_files or {}
-        with folders.undisturbed(folder, [name for name in pinned if (folder / name).is_file()]):
-            folders.verify(folder, pinned)
-            return _load(model, identity, folder, hub_id=None)
-
-
-def _load(model: Model, identity: Identity, folder: Path, *, hub_id: str | None) -> HuggingFaceEngine:
-    config = configs.load_config(folder, hub_id)
-    tokenizer = Tokenizer(folder, config, "Always" if identity.add_bos else "Never")
-    cuda = torch.cuda.is_available()
-    if not cuda:
-        if model.gpus:
-            logger.warning("%s asks for %d GPUs, but torch sees none: using the CPU", model.name, model.gpus)
-        # Else transformers copies the whole cache for each group of heads, which only CUDA's kernels need.
-        os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
-    network = _load_network(folder, identity.dtype, cuda=cuda)
-    if hub_id is None:
-        _detach_from_files(network)
+    _prepare_device(model)
+    with ExitStack() as watched:
+        with naming(source.path):
+            folder = watched.enter_context(_exactly(checkpoints.MODEL, identity, source, root))
+            config = configs.load_config(folder, source.path if identity.commit else None)
+            ends = configs.end_tokens(folder, config)
+            network = _load_network(folder, identity.dtype)
+        speaker = source
+        if identity.adapter and source.adapter:
+            with naming(source.adapter.path):
+                added = watched.enter_context(
+                    _exactly(checkpoints.ADAPTER, identity.adapter, source.adapter, root)
+                )
+                adapters.apply(network, added)
+            if checkpoints.has_tokenizer(source.adapter.hub_files or source.adapter.folder_files or ()):
+                speaker, folder = source.adapter, added
+        with naming(speaker.path):
+            tokenizer = Tokenizer(folder, config, "Always" if identity.add_bos else "Never")
+        if not identity.commit:
+            _detach_from_files(network)
     bounds = Bounds(
         window=configs.window(config),
         vocabulary=network.config.get_text_config(decoder=True).vocab_size,
-        end_tokens=configs.end_tokens(folder, config)
-        | ({tokenizer.eos} if tokenizer.eos is not None else set()),
+        end_tokens=ends | ({tokenizer.eos} if tokenizer.eos is not None else set()),
     )
-    budget = GPU_BUDGET if cuda else CPU_BUDGET
+    budget = budgets.find_budget(network)
     budget = budget._replace(rows=settings_of(model).batch_size or budget.rows)
     engine = HuggingFaceEngine(network, tokenizer, bounds, budget)
-    logger.info(
-        "Loaded %s in %s on %s; %s", model.name, identity.dtype, network.device, engine.batching.value
-    )
+    devices = ", ".join(sorted({str(weight.device) for weight in network.parameters()}))
+    logger.info("Loaded %s in %s on %s; %s", model.name, identity.dtype, devices, engine.batching.value)
+    logger.info("A batch has at most %s", budget)
     return engine
 
 
-def _load_network(folder: Path, dtype: str, *, cuda: bool) -> PreTrainedModel:
+@contextmanager
+def _exactly(kind: checkpoints.Kind, version: Version, source: Source, root: Path) -> Iterator[Path]:
+    """The folder that holds what was pinned."""
+    if version.commit:
+        yield hub.fetch(kind, source.path, version.commit, source.hub_files or ())
+        return
+    folder, pinned = root / source.path, source.folder_files or {}
+    with folders.undisturbed(folder, [name for name in pinned if (folder / name).is_file()]):
+        folders.verify(kind, folder, pinned)
+        yield folder
+
+
+def _prepare_device(model: Model) -> None:
+    if torch.cuda.is_available():
+        # cuDNN's kernel is built anew for each shape, and here every step has another.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        return
+    if model.gpus:
+        logger.warning("%s asks for %d GPUs, but torch sees none: using the CPU", model.name, model.gpus)
+    # Else transformers copies the whole cache for each group of heads, which only CUDA's kernels need.
+    os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
+
+
+def _load_network(folder: Path, dtype: str) -> PreTrainedModel:
+    cuda = torch.cuda.is_available()
     try:
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
@@ -80,7 +97,7 @@ def _load_network(folder: Path, dtype: str, *, cuda: bool) -> PreTrainedModel:
     except ImportError as error:
         raise PermanentError(f"it needs a package that is not installed with the tasks: {error}") from error
     except Exception as error:
-        if checkpoints.is_transient(error) or is_out_of_memory(error) or "CUDA" in str(error):
+        if checkpoints.is_transient(error):
             raise
         raise PermanentError(
             f"its weights in {folder} cannot be read and may be corrupt; copy or fetch them again: {error}"

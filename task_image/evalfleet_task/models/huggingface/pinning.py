@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.models import HuggingFace, Model
 from evalfleet_api.schema import Record
 from evalfleet_task.models.base import Pin
-from evalfleet_task.models.huggingface import checkpoints, configs, folders, hub
+from evalfleet_task.models.huggingface import adapters, checkpoints, configs, folders, hub
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import Message, Prompt
 from evalfleet_task.store.storage import Storage
@@ -20,11 +20,17 @@ from evalfleet_task.store.storage import Storage
 logger = logging.getLogger(__name__)
 
 
-class Identity(Record):
-    """`Pin.identity`. It has a commit or a content hash."""
+class Version(Record):
+    """Of a checkpoint: a commit or a content hash."""
 
     commit: str | None = None
     content: str | None = None
+
+
+class Identity(Version):
+    """`Pin.identity`."""
+
+    adapter: Version | None = None
     dtype: str
     chat_template: bool
     add_bos: bool = Field(validation_alias="addBOS", serialization_alias="addBOS")
@@ -36,6 +42,23 @@ class Source(Record):
     path: str
     hub_files: list[str] | None = None
     folder_files: dict[str, folders.Fingerprint] | None = None
+    adapter: "Source | None" = None
+
+
+@dataclass(frozen=True)
+class _Found:
+    """A checkpoint whose settings files can be read."""
+
+    folder: Path
+    names: list[str]
+    path: str
+    commit: str | None = None
+
+    def pinned(self, memo: Storage | None) -> tuple[Version, Source]:
+        if self.commit:
+            return Version(commit=self.commit), Source(path=self.path, hub_files=self.names)
+        files = {name: folders.fingerprint(self.folder / name, memo) for name in self.names}
+        return Version(content=folders.content_hash(files)), Source(path=self.path, folder_files=files)
 
 
 @dataclass(frozen=True)
@@ -54,15 +77,39 @@ class HuggingFacePrompter:
 
 def pin_model(model: Model, root: Path, memo: Storage | None) -> HuggingFacePrompter:
     settings = settings_of(model)
-    folder = root / settings.path
-    with naming(model):
-        if not folder.is_dir():
-            if settings.path.startswith(("/", ".", "~")) or folder.exists():
-                raise InvalidInputError(f"{folder} is not a folder; check huggingFace.path")
-            return _pin_hub_model(model)
-        if settings.revision != "main":
-            logger.warning("%s is a folder, so its revision %r is not used", settings.path, settings.revision)
-        return _pin_folder(model, folder, memo)
+    with ExitStack() as watched:
+        with naming(settings.path):
+            base = watched.enter_context(_find(checkpoints.MODEL, settings.path, settings.revision, root))
+            hub_id = settings.path if base.commit else None
+            config = configs.load_config(base.folder, hub_id)
+            configs.end_tokens(base.folder, config)  # A damaged file is refused before a GPU is booked.
+        adapter = None
+        if named := settings.adapter:
+            with naming(named.path):
+                adapter = watched.enter_context(_find(checkpoints.ADAPTER, named.path, named.revision, root))
+                adapters.check(adapter.folder, hub_id)
+        # An adapter is often trained with a chat template that its base model lacks.
+        speaker = adapter if adapter and checkpoints.has_tokenizer(adapter.names) else base
+        with naming(speaker.path):
+            tokenizer = Tokenizer(speaker.folder, config, settings.add_bos)
+            if settings.chat_template == "Always" and not tokenizer.has_chat_template:
+                raise InvalidInputError(
+                    "chatTemplate is Always, but its tokenizer has no template; set it to Auto"
+                )
+        # Last, so that a mistake is reported before minutes of hashing.
+        version, source = base.pinned(memo)
+        adapter_version, adapter_source = adapter.pinned(memo) if adapter else (None, None)
+    automatic = configs.saved_dtype(config) if model.gpus else "float32"
+    identity = Identity(
+        commit=version.commit,
+        content=version.content,
+        adapter=adapter_version,
+        dtype=automatic if settings.dtype == "auto" else settings.dtype,
+        chat_template=settings.chat_template != "Never" and tokenizer.has_chat_template,
+        add_bos=tokenizer.adds_bos,
+    )
+    pin = Pin(identity=identity.dump(), source=source.model_copy(update={"adapter": adapter_source}).dump())
+    return HuggingFacePrompter(pin, identity.chat_template, configs.window(config), tokenizer)
 
 
 def settings_of(model: Model) -> HuggingFace:
@@ -72,48 +119,26 @@ def settings_of(model: Model) -> HuggingFace:
 
 
 @contextmanager
-def naming(model: Model) -> Iterator[None]:
-    """Say which model a refusal is about."""
+def naming(path: str) -> Iterator[None]:
+    """Say which checkpoint a refusal is about."""
     try:
         yield
     except PermanentError as error:
-        raise type(error)(f"{settings_of(model).path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
 
 
-def _pin_hub_model(model: Model) -> HuggingFacePrompter:
-    settings = settings_of(model)
-    commit, names = hub.resolve(settings.path, settings.revision)
-    small = checkpoints.settings_files(names)
-    folder = hub.fetch(settings.path, commit, small)
-    source = Source(path=settings.path, hub_files=[*small, *checkpoints.weight_files(folder, names)])
-    tokenizer, window, identity = _inspect(model, folder, hub_id=settings.path)
-    pin = Pin(identity=identity.model_copy(update={"commit": commit}).dump(), source=source.dump())
-    return HuggingFacePrompter(pin, identity.chat_template, window, tokenizer)
-
-
-def _pin_folder(model: Model, folder: Path, memo: Storage | None) -> HuggingFacePrompter:
-    names = folders.model_files(folder)
-    with folders.undisturbed(folder, names):
-        # First, so that a mistake is reported before minutes of hashing.
-        tokenizer, window, identity = _inspect(model, folder, hub_id=None)
-        files = {name: folders.fingerprint(folder / name, memo) for name in names}
-    identity = identity.model_copy(update={"content": folders.content_hash(files)})
-    source = Source(path=settings_of(model).path, folder_files=files)
-    pin = Pin(identity=identity.dump(), source=source.dump())
-    return HuggingFacePrompter(pin, identity.chat_template, window, tokenizer)
-
-
-def _inspect(model: Model, folder: Path, *, hub_id: str | None) -> tuple[Tokenizer, int | None, Identity]:
-    settings = settings_of(model)
-    config = configs.load_config(folder, hub_id)
-    configs.end_tokens(folder, config)  # A damaged file is refused before a GPU is booked.
-    tokenizer = Tokenizer(folder, config, settings.add_bos)
-    if settings.chat_template == "Always" and not tokenizer.has_chat_template:
-        raise InvalidInputError("chatTemplate is Always, but its tokenizer has no template; set it to Auto")
-    automatic = configs.saved_dtype(config) if model.gpus else "float32"
-    identity = Identity(
-        dtype=automatic if settings.dtype == "auto" else settings.dtype,
-        chat_template=settings.chat_template != "Never" and tokenizer.has_chat_template,
-        add_bos=tokenizer.adds_bos,
-    )
-    return tokenizer, configs.window(config), identity
+@contextmanager
+def _find(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Iterator[_Found]:
+    folder = root / path
+    if folder.is_dir():
+        if revision != "main":
+            logger.warning("%s is a folder, so its revision %r is not used", path, revision)
+        names = folders.model_files(kind, folder)
+        with folders.undisturbed(folder, names):
+            yield _Found(folder, names, path)
+    elif path.startswith(("/", ".", "~")) or folder.exists():
+        raise InvalidInputError(f"{folder} is not a folder; check {kind.field}.path")
+    else:
+        commit, listed = hub.resolve(kind, path, revision)
+        folder = hub.fetch(kind, path, commit, kind.settings_files(listed))
+        yield _Found(folder, kind.files(folder, listed), path, commit)

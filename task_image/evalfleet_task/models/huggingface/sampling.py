@@ -1,6 +1,8 @@
-"""Choose the next token of one row."""
+"""Draw the next token of many rows at once."""
 
 import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
@@ -10,30 +12,32 @@ from evalfleet_task.requests import GenerationRequest
 _COLDEST = 1e-30
 
 
-class Sampler:
-    def __init__(self, request: GenerationRequest) -> None:
-        self._request = request
-        self._generator: torch.Generator | None = None
-
-    def choose(self, logits: torch.Tensor) -> int:
-        request = self._request
-        if request.temperature == 0:
-            return int(logits.argmax())
-        scores = (logits.double() - logits.max()) / max(request.temperature, _COLDEST)
-        if request.top_k is not None and request.top_k < len(scores):
-            scores = scores.masked_fill(scores < scores.topk(request.top_k).values[-1], -torch.inf)
-        if request.top_p is not None and request.top_p < 1:
-            ranked, order = scores.softmax(-1).sort(descending=True, stable=True)
-            scores[order[ranked.cumsum(-1) - ranked >= request.top_p]] = -torch.inf
-        if self._generator is None:
-            self._generator = torch.Generator(logits.device).manual_seed(_seed(request))
-        # The Gumbel-max draw. The rounding that differs between batches changes it only at a near tie,
-        # whereas it shifts a cumulative distribution by more than the width of most tokens.
-        noise = torch.empty_like(scores).exponential_(generator=self._generator)
-        return int((scores - noise.clamp_min(torch.finfo(noise.dtype).tiny).log()).argmax())
+class Sampling(NamedTuple):
+    temperature: float
+    top_k: int | None = None
+    top_p: float | None = None
 
 
-def _seed(request: GenerationRequest) -> int:
-    if request.seed is None:
-        return int.from_bytes(hashlib.sha256(request.key.encode()).digest()[:8])
-    return request.seed % 2**64
+def seed_of(request: GenerationRequest, place: int) -> int:
+    """Each token has a seed of its own, so an answer can be taken up again at any point."""
+    source = request.key if request.seed is None else request.seed
+    return int.from_bytes(hashlib.blake2b(f"{source} {place}".encode(), digest_size=8).digest())
+
+
+def draw(logits: torch.Tensor, sampling: Sampling, seeds: Sequence[int]) -> torch.Tensor:
+    """A token for each row. It depends on that row's logits and seed, and on no other's."""
+    scores = logits.to(torch.float64, copy=True).sub_(logits.amax(-1, keepdim=True))
+    scores /= max(sampling.temperature, _COLDEST)
+    if sampling.top_k is not None and sampling.top_k < scores.shape[1]:
+        scores.masked_fill_(logits < logits.topk(sampling.top_k).values[:, -1:], -torch.inf)
+    if sampling.top_p is not None and sampling.top_p < 1:
+        order = logits.argsort(descending=True, stable=True)
+        ranked = scores.softmax(-1).gather(1, order)
+        beyond = ranked.cumsum(-1).sub_(ranked) >= sampling.top_p
+        scores.masked_fill_(torch.empty_like(beyond).scatter_(1, order, beyond), -torch.inf)
+    # The Gumbel-max draw. The rounding that differs between batches changes it only at a near tie,
+    # whereas it shifts a cumulative distribution by more than the width of most tokens.
+    noise, generator = torch.empty_like(scores), torch.Generator(logits.device)
+    for row, seed in zip(noise, seeds, strict=True):
+        row.exponential_(generator=generator.manual_seed(seed))
+    return scores.sub_(noise.clamp_min_(torch.finfo(noise.dtype).tiny).log_()).argmax(-1)

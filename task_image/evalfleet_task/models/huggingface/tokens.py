@@ -37,6 +37,7 @@ class Tokenizer:
         if not self._sample:
             raise InvalidInputError("its tokenizer has no vocabulary; save it again, with save_pretrained")
         self._sample_text = self._decode(self._sample)
+        self._pieces: dict[int, str] = {}
         self.eos: int | None = self._backend.eos_token_id
 
         asked = self._asked_opening()
@@ -87,6 +88,11 @@ class Tokenizer:
         """The text that these tokens add to a prompt, special tokens included."""
         # At the start of a text, SentencePiece would drop the first token's leading space.
         return self._decode(self._sample + tokens).removeprefix(self._sample_text)
+
+    def piece(self, token: int) -> str:
+        if token not in self._pieces:
+            self._pieces[token] = self.decode([token])
+        return self._pieces[token]
 
     @property
     def _stand_in(self) -> list[int]:

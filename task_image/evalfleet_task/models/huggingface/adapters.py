@@ -1,0 +1,61 @@
+"""A PEFT adapter: whether it can be evaluated, and laying it over its base model."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_task.models.huggingface import checkpoints
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+logger = logging.getLogger(__name__)
+
+# These change layers and nothing else. Others add tokens or depend on their place, which batching would undo.
+METHODS = ("LORA", "IA3", "LOHA", "LOKR")
+_MERGE = "merge it into its base model, and name the result in huggingFace.path"
+
+
+def check(folder: Path, base_id: str | None) -> None:
+    config = checkpoints.read_json(folder / checkpoints.ADAPTER.config)
+    if (method := config.get("peft_type")) not in METHODS:
+        raise InvalidInputError(
+            f"its peft_type is {method}, and only {', '.join(METHODS)} can be evaluated here; "
+            "serve it, and name the server under openAI"
+        )
+    if config.get("alora_invocation_tokens"):
+        raise InvalidInputError("it is an activated LoRA; serve it, and name the server under openAI")
+    if (task := config.get("task_type")) not in (None, "CAUSAL_LM"):
+        raise InvalidInputError(f"it was trained for {task}; name an adapter for CAUSAL_LM")
+    start = config.get("init_lora_weights")
+    if isinstance(start, str) and start.startswith(("pissa_niter", "corda", "loftq", "lora_ga")):
+        # Loading would alter the base model in another way than training did, or not at all.
+        raise InvalidInputError(f"its training began by altering the base model ({start}); {_MERGE}")
+    trained_on = config.get("base_model_name_or_path")
+    if (
+        base_id
+        and isinstance(trained_on, str)
+        and Path(trained_on).name.lower() != Path(base_id).name.lower()
+    ):
+        logger.warning("The adapter was trained on %s, and is laid over %s", trained_on, base_id)
+
+
+def apply(network: "PreTrainedModel", folder: Path) -> None:
+    """In place. It is not merged, since half precision would round much of a small change away."""
+    try:
+        from peft import PeftModel
+    except ImportError as error:
+        raise PermanentError(
+            f'an adapter needs peft, which the `task` extra installs: pip install ".[task]" ({error})'
+        ) from error
+    try:
+        # By default, weights that are missing or have no place cost only a warning.
+        PeftModel.from_pretrained(network, folder, torch_device="cpu", strict_adapter_check="error")
+    except Exception as error:
+        if checkpoints.is_transient(error):
+            raise
+        raise PermanentError(
+            f"it is damaged, or does not fit the model; check huggingFace.path, or {_MERGE}: "
+            f"{str(error)[:600]}"
+        ) from error
