@@ -247,3 +247,8 @@ def test_the_published_accuracy_on_bbh_arithmetic_is_reproduced():
 )
 def test_labels_of_others_and_unlabelled_invented_questions_do_not_mislead(output, extracted):
     assert grade(output).extracted == extracted
+
+
+@given(st.text("0123456789", min_size=1, max_size=40))
+def test_bare_digits_are_the_same_right_answer_as_in_a_sentence(digits):
+    assert read_gold(digits) == read_gold(f"It is {digits}")

@@ -44,7 +44,7 @@ class _Pool:
     instruction: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pools:
     dataset: Dataset
     scorer: BaseScorer
@@ -52,6 +52,8 @@ class Pools:
     root: Path
     seed: int
     forms: tuple[Form, ...]
+    # One for all subsets: compiling its templates takes longer than filling in their examples.
+    _filler: Filler | None = field(default=None, init=False)
 
     def give(self, questions: Sequence[Filled]) -> Given:
         """The questions are of one subset."""
@@ -128,7 +130,9 @@ class Pools:
     def _filled(
         self, sources: Sequence[Source], few_shot: FewShot, subset: str | None
     ) -> Generator[Filled, None, None]:
-        filler = Filler(self.dataset, self.scorer, sources[0].name, self.seed, as_shots=True)
+        if self._filler is None:
+            self._filler = Filler(self.dataset, self.scorer, sources[0].name, self.seed, as_shots=True)
+        filler = self._filler
         where = few_shot.where and Template.of_expression(few_shot.where, "fewShot.where", sources[0].name)
         helpers = {} if subset is None else {"subset": subset}
         with closing(read_all(sources, filler.names | (where.names if where else set()))) as rows:

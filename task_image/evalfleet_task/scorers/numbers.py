@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from dataclasses import dataclass
+from fractions import Fraction
 
 from evalfleet_task.scorers import numerals, replies
 from evalfleet_task.scorers.numerals import CURRENCIES, Number
@@ -41,6 +42,7 @@ _OPERATOR = re.compile(rf"(?: [A-Za-z]{{1,20}}+)? ?(?:[+*×÷/=]|[-–−x](?= ?
 _ARITHMETIC = re.compile(rf"[ ()]*+[-–−+*×÷x][ ({CURRENCIES}]*+")
 _ALTERNATIVE = re.compile(rf"[ *$]*+,? ?(?:or|或者?)[ *\-−{CURRENCIES}]*+", re.IGNORECASE)
 _LIST_OR_RANGE = re.compile(rf" ?(?:[-–—~,;，、]|to|and)[ \-−{CURRENCIES}]*+")
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,30}")
 # A spreadsheet may mean minus twelve by (12) or 12-.
 _LEDGER_NEGATIVE = re.compile(rf"\([{CURRENCIES}]?[\d.,]++\)|[\d.,]++-")
 # One letter straight after a number is a variable, unless it is a common unit.
@@ -73,6 +75,9 @@ def read_number(output: str, question: str = "", *, only_marked: bool = False) -
 
 def read_gold(answer: str) -> Number | None:
     """As for a reply, but a list or a range is no right answer: its last number would pass for one."""
+    # Most are, and each is read twice.
+    if _WHOLE_NUMBER.fullmatch(answer):
+        return Number(Fraction(int(answer)))
     if _LEDGER_NEGATIVE.fullmatch(answer.strip()):
         return None
     reply = _Reply(answer)

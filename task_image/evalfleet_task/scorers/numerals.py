@@ -84,8 +84,7 @@ class Number:
         """One spelling for each value: a decimal where that is exact, else a fraction."""
         text = str(self.value)
         places = self.value.denominator.bit_length()
-        scaled = abs(self.value) * 10**places
-        if self.value.denominator > 1 and scaled.denominator == 1:
+        if self.value.denominator > 1 and (scaled := abs(self.value) * 10**places).denominator == 1:
             digits = str(scaled).rjust(places + 1, "0")
             text = f"{'-' * (self.value < 0)}{digits[:-places]}.{digits[-places:]}".rstrip("0")
         return text + "%" * self.is_percent
@@ -134,7 +133,7 @@ def _magnitude(numeral: re.Match[str]) -> Fraction:
         power = int(exponent.translate(_SUPERSCRIPTS))
         if abs(power) + len(numeral["run"]) > MAX_NUMERAL_LENGTH - 10:
             raise ValueError(numeral[0])
-        return value * Fraction(10) ** power
+        return value * Fraction(10) ** power if power else value
     if numeral["top"]:
         top, bottom = numeral["top"], numeral["bottom"]
     elif numeral["digits"]:

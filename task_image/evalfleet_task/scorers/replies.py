@@ -29,6 +29,8 @@ def own_part(output: str, holds_an_answer: Callable[[str], bool], question: str 
     """
     if (went_on := _UNLABELLED_QUESTION.match(output)) and _BARE_ANSWER.fullmatch(went_on["answer"]):
         return output[: went_on.end("answer")]
+    if not _QUESTION_HEADING.search(output):
+        return output
     start, asked = 0, set(_WORD.findall(question.casefold()))
     for heading in _QUESTION_HEADING.finditer(output):
         before = output[start : heading.start()]

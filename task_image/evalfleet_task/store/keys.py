@@ -1,9 +1,10 @@
 """An answer's key: a hash of everything that decides the answer, and of nothing else."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
-from evalfleet_api.hashing import digest
+from evalfleet_api.hashing import digest, digests_after
 from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt
 
@@ -23,9 +24,13 @@ class RequestMaker:
         self._identity = identity
         self._seed = seed
         self._draws: Counter[str] = Counter()
+        # The last context, which a row's choices share, and the keys that follow from it.
+        self._last: tuple[str, Callable[[object], str]] | None = None
 
     def likelihood(self, context: str, continuation: str) -> LikelihoodRequest:
-        return LikelihoodRequest(self._key("likelihood", context, continuation), context, continuation)
+        if self._last is None or self._last[0] != context:
+            self._last = context, digests_after([KEY_VERSION, self._identity, "likelihood", context])
+        return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
 
     def generation(self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0) -> GenerationRequest:
         """The request for a prompt, with the generation settings of `settings`."""
