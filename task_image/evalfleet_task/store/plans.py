@@ -6,6 +6,7 @@ A plan never changes once `plan.json` exists, so a range in one of its lists mea
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from typing import Any, Literal
 
 from pydantic import Field, JsonValue
@@ -123,7 +124,7 @@ def read_rows(storage: Storage, pair: PlannedPair) -> Iterator[PlannedRow]:
 
 
 def read_keys(storage: Storage, pair: PlannedPair) -> set[str]:
-    return {key for row in read_rows(storage, pair) for key in row.keys}
+    return {key for row in jsonl.read_compressed(storage, pair.rows_file) for key in row["keys"]}
 
 
 def encode_pending(requests: list[Request]) -> bytes:
@@ -132,8 +133,20 @@ def encode_pending(requests: list[Request]) -> bytes:
 
 
 def read_pending(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[Request]:
+    return chain.from_iterable(read_pending_rows(storage, pair, shard))
+
+
+def read_pending_rows(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[Request]]:
+    return (list(map(_request, records)) for records in _pending_records(storage, pair, shard))
+
+
+def read_pending_keys(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[str]:
+    return (record["key"] for records in _pending_records(storage, pair, shard) for record in records)
+
+
+def _pending_records(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[dict[str, Any]]]:
     for line in jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end):
-        yield from map(_request, line["requests"])
+        yield line["requests"]
 
 
 def _fields(item: PlannedRow | Request) -> dict[str, Any]:

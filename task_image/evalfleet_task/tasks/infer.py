@@ -12,11 +12,12 @@ from evalfleet_api.work import Shard
 from evalfleet_task.interrupts import uninterrupted
 from evalfleet_task.models.base import ConcurrentEngine, Engine, Lane
 from evalfleet_task.models.kinds import open_engine
-from evalfleet_task.requests import Failure, Reply, Request
+from evalfleet_task.portions import portions
+from evalfleet_task.requests import Failure, Reply
 from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers, signals
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
-from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair, read_pending
+from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair, read_pending_keys, read_pending_rows
 from evalfleet_task.tasks.base import Task, explain
 
 _LONGEST_BEAT_SECONDS = 5
@@ -38,7 +39,7 @@ class InferTask(Task):
                     signals.beating(self._experiment.storage, self.file.plan, seconds)
                 )
             try:
-                # Counted first and read again later, so that few datasets' prompts are ever in memory.
+                # Counted first, so that the board has every total.
                 for pair in pairs[1:]:
                     self._unanswered(pair)
                 self._ask(self._lanes(pairs))
@@ -57,7 +58,7 @@ class InferTask(Task):
         """So that the results and the summary say why a row was never asked."""
         for pair in pairs:
             known, folder = self._failures(pair), failures_folder(self.file.plan, pair.pair)
-            left = (request.key for request in self._unanswered(pair) if request.key not in known)
+            left = (key for key in self._unanswered(pair) if key not in known)
             with answers.SegmentWriter(self._experiment.storage, folder, self._model.identity) as file:
                 file.write(Failure(key, "error", why) for key in left)
         self._settle(pairs)
@@ -90,20 +91,16 @@ class InferTask(Task):
     def _shards(self, pair: PlannedPair) -> list[Shard]:
         return [shard for shard in self.file.shards if shard.dataset == pair.dataset]
 
-    def _unanswered(self, pair: PlannedPair) -> list[Request]:
-        """The task's requests, less those that an earlier attempt answered."""
+    def _unanswered(self, pair: PlannedPair) -> dict[str, None]:
+        """The keys of the task's requests in their order, less those that an earlier attempt answered."""
         storage = self._experiment.storage
-        requests = {
-            request.key: request
-            for shard in self._shards(pair)
-            for request in read_pending(storage, pair, shard)
-        }
+        keys = {key: None for shard in self._shards(pair) for key in read_pending_keys(storage, pair, shard)}
         progress = self.state_collector.dataset(pair.dataset)
-        progress.total = len(requests)
+        progress.total = len(keys)
         for answer in answers.read_answers(storage, answers.segments(storage, predictions_folder(pair.pair))):
-            requests.pop(answer.key, None)
-        progress.done = progress.total - len(requests)
-        return list(requests.values())
+            keys.pop(answer.key, None)
+        progress.done = progress.total - len(keys)
+        return keys
 
     def _lanes(self, pairs: Sequence[PlannedPair]) -> Iterator[Lane]:
         """The model is loaded for the first dataset that needs it."""
@@ -112,22 +109,21 @@ class InferTask(Task):
             progress.log = self._open_log(f"infer/{pair.pair}")
             # What an earlier attempt had rejected may be graded by now, and so must stay rejected.
             rejected = {key: item for key, item in self._failures(pair).items() if item.kind == "rejected"}
-            requests = self._unanswered(pair)
-            failures = [rejected[request.key] for request in requests if request.key in rejected]
-            requests = [request for request in requests if request.key not in rejected]
-            log.info(
-                "%s: %d of %s are left to ask", pair.pair, len(requests), count(progress.total, "request")
-            )
-            if not requests:
+            keys = self._unanswered(pair)
+            failures = [rejected[key] for key in keys if key in rejected]
+            for failure in failures:
+                del keys[failure.key]
+            log.info("%s: %d of %s are left to ask", pair.pair, len(keys), count(progress.total, "request"))
+            if not keys:
                 self._end(pair, failures)
                 continue
             if "_engine" not in vars(self):
                 self.state_collector.update_task_state("loading model", dataset=pair.dataset)
                 _ = self._engine
             discard_result(self._experiment.storage, pair.pair)
-            yield self._lane(pair, requests, failures)
+            yield from self._lanes_of(pair, keys, failures)
 
-    def _lane(self, pair: PlannedPair, requests: Sequence[Request], failures: list[Failure]) -> Lane:
+    def _lanes_of(self, pair: PlannedPair, keys: dict[str, None], failures: list[Failure]) -> Iterator[Lane]:
         storage, identity = self._experiment.storage, self._model.identity
         progress = self.state_collector.dataset(pair.dataset)
         files = self._resources.enter_context(ExitStack())
@@ -156,7 +152,8 @@ class InferTask(Task):
                 files.close()
                 self._end(pair, failures)
 
-        return Lane(requests, deliver, progress.pulse, enter)
+        rows = (row for shard in self._shards(pair) for row in read_pending_rows(storage, pair, shard))
+        return (Lane(requests, deliver, progress.pulse, enter) for requests in portions(rows, keys))
 
     def _end(self, pair: PlannedPair, failures: Sequence[Failure]) -> None:
         progress = self.state_collector.dataset(pair.dataset)

@@ -108,6 +108,8 @@ class _Queue:
         if lane is None:
             self._ended = True
             return
-        lane.pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0)
-        self.pulses.append(lane.pulse)
+        # A large dataset comes in several lanes, which have one pulse.
+        lane.pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0) | lane.pulse.extra
+        if not any(pulse is lane.pulse for pulse in self.pulses):
+            self.pulses.append(lane.pulse)
         self._items = ((lane, request) for request in lane.requests)
