@@ -34,11 +34,14 @@ class Template:
             self.is_one_expression = expression is not None
             # The column, if the template is just that. Most answers and choices are, and skip Jinja.
             self.column = _column_named_by(expression)
+            self._constant = _sole_text(tree)
             if expression is not None:
                 tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), expression)])
             tree = _Rewriter(own).visit(tree).set_lineno(1).set_environment(self._sandbox)
             self._variables = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
             self._compiled = self._sandbox.from_string(tree)
+            # There are none, and Jinja would go through a ChainMap for every row to learn that.
+            self._compiled.globals = {}
         except TemplateSyntaxError as error:
             reason = (error.message or "").rstrip(".")
             raise refusal(
@@ -64,6 +67,8 @@ class Template:
         """The text, or the value itself where the template is one `{{ expression }}`."""
         if self.column is not None and self.column in row:
             return row[self.column]
+        if self._constant is not None:
+            return self._constant
         try:
             return self._run({name: self._look_up(name, row, helpers) for name in self._variables})
         except (CellError, UndefinedError) as error:
@@ -168,6 +173,14 @@ def _sole_expression(tree: nodes.Template) -> nodes.Expr | None:
     match tree.body:
         case [nodes.Output(nodes=[nodes.Expr() as only])] if not isinstance(only, nodes.TemplateData):
             return only
+    return None
+
+
+def _sole_text(tree: nodes.Template) -> str | None:
+    """Such as a choice that is a letter."""
+    match tree.body:
+        case [nodes.Output(nodes=[nodes.TemplateData(data=text)])]:
+            return text
     return None
 
 
