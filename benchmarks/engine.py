@@ -11,7 +11,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 from measuring import EVALFLEET, Figure, cost_of, report
 from transformers import AutoTokenizer
-from works import GPT2, SMOL, WORKS
+from works import DATA, GPT2, SMOL, WORKS
 
 HERE = Path(__file__).resolve().parent
 MOST_TOKENS = 1.15
@@ -23,9 +23,8 @@ OFFLINE = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    data = Path(os.environ.get("EVALFLEET_TEST_DATA", HERE.parents[1] / "shared")) / "data"
     add("works", nargs="*", default=list(WORKS), help=f"some of {', '.join(WORKS)}")
-    add("--data", type=Path, default=data, help="holds BENCHMARK/[SUBSET/]SPLIT.jsonl")
+    add("--data", type=Path, default=DATA, help="holds BENCHMARK/[SUBSET/]SPLIT.jsonl")
     add("--model", help=f"a folder or an id; default {SMOL}, and {GPT2} for generation")
     add("--dtype", default="float32", help="in any other, differences are reported and not refused")
     add("--gpu", action="store_true")

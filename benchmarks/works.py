@@ -1,10 +1,13 @@
 """The jobs that the engine is timed on, each written for evalfleet and for lm-evaluation-harness."""
 
 import json
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+# Where the tests find real rows.
+DATA = Path(os.environ.get("EVALFLEET_TEST_DATA", Path(__file__).resolve().parents[2] / "shared")) / "data"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 NEW_TOKENS = 64

@@ -5,7 +5,8 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
 logger = logging.getLogger(__name__)
+
+_FILES_AT_ONCE = 8
 
 
 class Fingerprint(Record):
@@ -27,7 +30,13 @@ def model_files(kind: checkpoints.Kind, folder: Path) -> list[str]:
     return kind.files(folder, checkpoints.list_files(folder))
 
 
-def fingerprint(path: Path, memo: Storage | None) -> Fingerprint:
+def fingerprints(folder: Path, names: Sequence[str], memo: Storage | None) -> dict[str, Fingerprint]:
+    # One core hashes a gigabyte or two a second, which is less than most disks deliver.
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        return dict(zip(names, pool.map(lambda name: _fingerprint(folder / name, memo), names), strict=True))
+
+
+def _fingerprint(path: Path, memo: Storage | None) -> Fingerprint:
     if memo is None:
         return _hash(path)
     entry = f"model-files/{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()}.json"

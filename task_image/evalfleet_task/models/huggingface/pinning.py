@@ -57,7 +57,7 @@ class _Found:
     def pinned(self, memo: Storage | None) -> tuple[Version, Source]:
         if self.commit:
             return Version(commit=self.commit), Source(path=self.path, hub_files=self.names)
-        files = {name: folders.fingerprint(self.folder / name, memo) for name in self.names}
+        files = folders.fingerprints(self.folder, self.names, memo)
         return Version(content=folders.content_hash(files)), Source(path=self.path, folder_files=files)
 
 
