@@ -152,13 +152,14 @@ def test_a_task_reaches_the_root_the_listed_folders_and_the_listed_keys(confined
 
 
 @pytest.mark.parametrize("way", ["../outside", "link", "{tmp}/outside", ".evalfleet"])
-@pytest.mark.parametrize("use", ["dataset", "shots", "model", "station"])
+@pytest.mark.parametrize("use", ["dataset", "shots", "model", "adapter", "station"])
 def test_no_path_leads_out_or_into_the_bridges_own_files(confined, endpoint, tmp_path, way, use):
     folder = way.format(tmp=tmp_path)
     changes = {
         "dataset": {"datasets": [doubling(path=f"{folder}/quiz.jsonl")]},
         "shots": {"datasets": [doubling(fewShot={"count": 1, "path": f"{folder}/quiz.jsonl"})]},
         "model": {"models": [{"name": "m", "huggingFace": {"path": folder}}]},
+        "adapter": {"models": [{"name": "m", "huggingFace": {"path": "lent", "adapter": {"path": folder}}}]},
         "station": {"station": {"path": folder}},
     }
     with pytest.raises(InvalidInputError, match="outside what the bridge offers"):
