@@ -45,14 +45,16 @@ class Rig:
         env = os.environ | {"KUBE_STATE": str(self.state), "KUBE_GPUS": "4", "KUBE_OWNER": ""} | variables
         return run([KUBE, *args], check=check, env=env, timeout=timeout)
 
-    def up(self):
+    def up(self, *flags, **variables):
+        """Both go to the script, as in up("--no-node", KUBE_QPS="100")."""
         if self.keep and self.kube("status", check=False).returncode == 0:
             return
         self.down()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         # With an owner, the rig goes down even when pytest is killed and runs no finalizer.
-        self.kube("up", KUBE_PORT=str(port), KUBE_OWNER="" if self.keep else str(os.getpid()))
+        owner = "" if self.keep else str(os.getpid())
+        self.kube("up", *flags, KUBE_PORT=str(port), KUBE_OWNER=owner, **variables)
 
     def down(self):
         self.kube("down")
