@@ -1,5 +1,7 @@
 """Both controllers on one queue. A run's passes never overlap, so they need no locks between them."""
 
+import math
+
 from evalfleet.controllers.queue import Reconcile, WorkQueue
 from evalfleet.controllers.resources import Resources, RunKey
 from evalfleet.controllers.runs import BridgeTrouble, RunController
@@ -18,19 +20,33 @@ async def serve(
     *,
     bridge_trouble: BridgeTrouble = lambda *_: None,
     also: Reconcile | None = None,
+    count_writes_per_second: float = math.inf,
+    all_changes_are_announced: bool = False,
 ) -> None:
-    """Runs until it is cancelled. `also` ends each pass."""
-    runs, tasks = RunController(resources, site, bridge_trouble), TaskController(resources, runner)
+    """Runs until it is cancelled. `also` ends each pass.
+
+    Where the runner tells the queue of every change, reading one task's progress needs no look at the others.
+    """
+    runs = RunController(resources, site, bridge_trouble, count_writes_per_second)
+    tasks = TaskController(resources, runner)
+    # The runs for which more than the task controller waits.
+    awaited: set[RunKey] = set()
 
     async def reconcile(key: RunKey) -> float | None:
-        delays: list[float | None] = []
         try:
-            delays.append(await runs.reconcile(key))
+            delays = [await runs.reconcile(key)]
         finally:
             # Trouble with one write of the run must not leave its running tasks unattended.
-            delays.append(await tasks.reconcile(key))
+            for_tasks = await tasks.reconcile(key)
         if also:
             delays.append(await also(key))
-        return min((delay for delay in delays if delay is not None), default=None)
+        awaited.discard(key)
+        if any(delay is not None for delay in delays):
+            awaited.add(key)
+        return min((delay for delay in (*delays, for_tasks) if delay is not None), default=None)
 
-    await queue.serve(reconcile, _WORKERS)
+    async def on_timer(key: RunKey) -> float | None:
+        delay = None if key in awaited else await tasks.read_on(key)
+        return await reconcile(key) if delay is None else delay
+
+    await queue.serve(reconcile, _WORKERS, on_timer if all_changes_are_announced else None)

@@ -1,7 +1,8 @@
-"""Whose turn it is to have its progress read, so that the cost is the same however many tasks run."""
+"""Taking turns to read and write progress, so that the cost is the same however many tasks run."""
 
 import math
 
+from evalfleet.controllers.resources import RunKey
 from evalfleet.runners.base import Pace
 
 
@@ -11,7 +12,8 @@ class Turns:
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self._last_turn = -math.inf
-        self._burst = max(1, pace.reads_per_second)
+        # More than a second's turns, so that a pass that is a little late costs no attempt its turn.
+        self._burst = 1 + 1.5 * pace.reads_per_second
         self._allowance = self._burst
         self._allowed_at = -math.inf
 
@@ -31,3 +33,21 @@ class Turns:
         allowed = int(min(wanted, self._allowance))
         self._allowance -= allowed
         return allowed
+
+
+class Line:
+    """Runs that wait to do something of which there may be only so many a second, first come first served."""
+
+    def __init__(self, per_second: float) -> None:
+        self._spacing = 1 / per_second
+        self._last_turn = -math.inf
+        self._turns: dict[RunKey, float] = {}
+
+    def wait(self, key: RunKey, now: float) -> float:
+        """The seconds until the run's turn. It keeps its place until it leaves."""
+        if key not in self._turns:
+            self._turns[key] = self._last_turn = max(now, self._last_turn + self._spacing)
+        return max(0, self._turns[key] - now)
+
+    def leave(self, key: RunKey) -> None:
+        self._turns.pop(key, None)

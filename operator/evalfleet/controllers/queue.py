@@ -26,6 +26,7 @@ class WorkQueue:
         self._ready: asyncio.Queue[RunKey] = asyncio.Queue()
         self._wanted: set[RunKey] = set()
         self._busy: set[RunKey] = set()
+        self._changed: set[RunKey] = set()
         self._timers: dict[RunKey, asyncio.TimerHandle] = {}
         self._failures: Counter[RunKey] = Counter()
         # Told of each pass: the run, the seconds that it took, and how it ended.
@@ -37,31 +38,37 @@ class WorkQueue:
         return len(self._wanted)
 
     def add(self, key: RunKey) -> None:
+        self._changed.add(key)
+        self._want(key)
+
+    def _want(self, key: RunKey) -> None:
         if key not in self._wanted:
             self._wanted.add(key)
             if key not in self._busy:
                 self._ready.put_nowait(key)
 
-    async def serve(self, reconcile: Reconcile, workers: int) -> None:
-        """Runs until it is cancelled."""
+    async def serve(self, reconcile: Reconcile, workers: int, on_timer: Reconcile | None = None) -> None:
+        """Runs until it is cancelled. `on_timer` makes the passes that no event and no failure asked for."""
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(workers):
-                    group.create_task(self._work(reconcile))
+                    group.create_task(self._work(reconcile, on_timer or reconcile))
         finally:
             for timer in self._timers.values():
                 timer.cancel()
 
-    async def _work(self, reconcile: Reconcile) -> None:
+    async def _work(self, reconcile: Reconcile, on_timer: Reconcile) -> None:
         while True:
             key = await self._ready.get()
             self._wanted.discard(key)
             self._busy.add(key)
-            delay = await self._attempt(reconcile, key)
+            has_cause = key in self._changed or key in self._failures
+            self._changed.discard(key)
+            delay = await self._attempt(reconcile if has_cause else on_timer, key)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             if delay is not None:
-                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self._want, key)
             # A pass that never waits for I/O would otherwise keep the event loop to itself.
             await asyncio.sleep(0)
             self._busy.discard(key)

@@ -156,6 +156,15 @@ def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> d
     }
 
 
+def only_counts_differ(before: EvalRunStatus, after: EvalRunStatus) -> bool:
+    """While all goes well, the message and the conditions say no more than the counts do."""
+    counted = {
+        name: getattr(after, name) for name in ("progress", "requests", "tasks", "message", "conditions")
+    }
+    going_well = after.phase in ("Inferring", "Evaluating") and after.reason == after.phase
+    return going_well and before.model_copy(update=counted) == after
+
+
 def _order(task: EvalTask) -> tuple[bool, int]:
     return task.spec.stage != "Infer", task.spec.position
 

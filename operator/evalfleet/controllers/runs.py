@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from evalfleet.controllers.pacing import Line
 from evalfleet.controllers.queue import all_of
 from evalfleet.controllers.resources import RefusedError, Resources, RunKey
 from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
-from evalfleet.controllers.run_status import settle
+from evalfleet.controllers.run_status import only_counts_differ, settle
 from evalfleet.controllers.schedule import Schedule
 from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet_api.evalrun import EvalRun
@@ -26,8 +29,16 @@ log = logging.getLogger(__name__)
 
 class RunController:
     def __init__(
-        self, resources: Resources, site: Site, bridge_trouble: BridgeTrouble = lambda *_: None
+        self,
+        resources: Resources,
+        site: Site,
+        bridge_trouble: BridgeTrouble = lambda *_: None,
+        count_writes_per_second: float = math.inf,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        # Each task moves its run's counts several times, and a run is large and slow to validate.
+        self._count_writes = Line(count_writes_per_second)
+        self._clock = clock
         self._bridge_trouble = bridge_trouble
         self._resources = resources
         self._site = site
@@ -41,6 +52,7 @@ class RunController:
         if run is None or run.metadata.deleting:
             self._schedules.pop(key, None)
             self._refusals.pop(key, None)
+            self._count_writes.leave(key)
             return None
         if run.status.requests is None and not run.status.finished:
             # Two runs that want one experiment must not both see it free.
@@ -74,6 +86,10 @@ class RunController:
             stuck = run.model_copy(update={"status": step.status})
             step = replace(step, status=settle(stuck, now, reason=obstacle[0], message=obstacle[1]))
         if step.status != run.status:
+            is_minor = only_counts_differ(run.status, step.status)
+            if is_minor and (wait := self._count_writes.wait(key, self._clock())):
+                return replace(step, recheck_seconds=wait)
+            self._count_writes.leave(key)
             await self._resources.set_run_status(run, step.status)
             if step.status.phase != run.status.phase:
                 log.info("%s: %s: %s", key, step.status.phase, step.status.message)

@@ -1,6 +1,7 @@
 """The task controller: carries out what `task_decisions` decides, for one run's tasks at a time."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,6 +38,15 @@ class _Followed:
     unreadable_since: float | None = None
 
 
+@dataclass(frozen=True)
+class _Rest:
+    """What a run's last pass saw. Until the time given, only reads of progress become due."""
+
+    until: float
+    attempts: Mapping[str, Attempt]
+    seen: Mapping[str, Observation]
+
+
 class TaskController:
     def __init__(
         self, resources: Resources, runner: Runner, clock: Callable[[], float] = time.monotonic
@@ -46,25 +56,42 @@ class TaskController:
         self._clock = clock
         self._turns = Turns(runner.pace)
         self._followed: dict[RunKey, dict[str, _Followed]] = {}
+        self._rests: dict[RunKey, _Rest] = {}
 
     async def reconcile(self, key: RunKey) -> float | None:
+        self._rests.pop(key, None)
         attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
         seen = await self._runner.poll(attempts)
         followed = self._follow_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
         # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
         out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
-        await all_of(self._observe(attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        sightings = ((attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        await all_of(self._observe(*sighting) for sighting in sightings if not _runs_on(*sighting))
         if any(isinstance(observation, Ended) for observation in seen.values()):
             # The run controller goes first: the freed worker may be due to a task that it has yet to make.
             return 0
         delays = await self._start_waiting(key, seen={attempt.name for attempt in attempts})
-        # Last, so that no change of phase waits for progress.
-        await self._read_progress(key, seen, followed)
-        if followed:
-            delays.append(max(0.05, min(item.next_read for item in followed.values()) - self._clock()))
-        if any(task.status.phase == "Queued" for task in self._open_tasks(key)):
+        tasks = self._open_tasks(key)
+        if any(task.status.phase == "Queued" for task in tasks):
             delays.append(_RECHECK_SECONDS)
-        return min(delays, default=None)
+        if not followed:
+            return min(delays, default=None)
+        current = {attempt.name: attempt for attempt in map(Attempt.current, tasks)}
+        rest = self._rests[key] = _Rest(self._clock() + min(delays, default=math.inf), current, seen)
+        # Last, so that no change of phase waits for progress.
+        return await self._read_progress(rest, followed, self._due(followed))
+
+    async def read_on(self, key: RunKey) -> float | None:
+        """In place of a pass, if nothing has changed since the last. None if it takes a pass after all."""
+        rest = self._rests.get(key)
+        if rest is None or self._clock() >= rest.until:
+            return None
+        due = self._due(self._followed[key])
+        # Time alone can end an attempt, as on a node that has gone silent.
+        seen = await self._runner.poll([rest.attempts[name] for name in due if name in rest.attempts])
+        if any(seen.get(name) != rest.seen[name] for name in due):
+            return None
+        return await self._read_progress(rest, self._followed[key], due)
 
     def _open_tasks(self, key: RunKey) -> list[EvalTask]:
         tasks = self._resources.tasks(key)
@@ -80,9 +107,6 @@ class TaskController:
         return followed
 
     async def _observe(self, attempt: Attempt, seen: Observation) -> None:
-        status = attempt.task.status
-        if isinstance(seen, Running) and (status.phase, status.process) == ("Running", seen.process):
-            return
         output = await self._runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
         await self._record(
             attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
@@ -91,18 +115,22 @@ class TaskController:
             # Its place is given to another now, so nothing of it may hold GPUs or come back.
             await self._runner.cancel(attempt)
 
-    async def _read_progress(
-        self, key: RunKey, seen: Mapping[str, Observation], followed: dict[str, _Followed]
-    ) -> None:
+    def _due(self, followed: Mapping[str, _Followed]) -> list[str]:
         now = self._clock()
         due = sorted((item.next_read, name) for name, item in followed.items() if item.next_read <= now)
-        if not due:
-            return
-        attempts = {attempt.name: attempt for attempt in map(Attempt.current, self._open_tasks(key))}
-        reading = [name for _, name in due[: self._turns.allow(now, len(due))]]
-        for name in reading:
+        return [name for _, name in due]
+
+    async def _read_progress(self, rest: _Rest, followed: dict[str, _Followed], due: Sequence[str]) -> float:
+        """Returns the seconds until there is more to do."""
+        now, attempts, seen = self._clock(), rest.attempts, rest.seen
+        allowed = self._turns.allow(now, len(due)) if due else 0
+        reading, put_off = due[:allowed], due[allowed:]
+        # Turns come as fast as reads are allowed, so a backlog that was kept would never be worked off.
+        for name in (*put_off, *reading):
             followed[name] = replace(followed[name], next_read=self._turns.take(now))
         await all_of(self._read(attempts[name], seen[name], followed) for name in reading if name in attempts)
+        now, next_read = self._clock(), min(item.next_read for item in followed.values())
+        return min(max(0.05, next_read - now), max(0, rest.until - now))
 
     async def _read(self, attempt: Attempt, seen: Observation, followed: dict[str, _Followed]) -> None:
         task, now = attempt.task, self._clock()
@@ -203,6 +231,11 @@ class TaskController:
                 status.phase,
                 status.message,
             )
+
+
+def _runs_on(attempt: Attempt, seen: Observation) -> bool:
+    status = attempt.task.status
+    return isinstance(seen, Running) and (status.phase, status.process) == ("Running", seen.process)
 
 
 def _company(tasks: Sequence[EvalTask]) -> int:
