@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from evalfleet.cluster.api import Listing
 from evalfleet.cluster.cache import Cache
 from evalfleet.runners.base import KILLED, Ended, Queued, Running
 from evalfleet.runners.jobs import is_over, observe_job
@@ -53,7 +52,9 @@ def test_the_cache_never_goes_back_in_time():
     for uid, version in [("kept", 10), ("kept", 9), ("deleted", 3), ("missed", 4), ("new", 21)]:
         cache.put(body(uid, version))
     cache.remove("deleted")
-    cache.replace(Listing([body("kept", 8), body("deleted", 3)], "20"))
+    for listed in (body("kept", 8), body("deleted", 3)):
+        cache.put(listed)
+    cache.keep_only({"kept", "deleted"}, as_of="20")
     assert cache.group("all") == [body("kept", 10), body("new", 21)]
 
 

@@ -7,10 +7,12 @@ seconds to import, and several times the CPU for each call.
 import asyncio
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from kubernetes.aio import config
@@ -23,8 +25,10 @@ Body = Mapping[str, Any]
 
 _TIMEOUT_SECONDS = 30
 _LOG_TIMEOUT_SECONDS = 10
+# The server ends a watch after this, so one whose connection has silently died is soon noticed.
+_WATCH_SECONDS = 45
 _IN_FLIGHT = 16
-_PAGE_SIZE = 500
+_PAGE_SIZE = 250
 
 
 class Kind(NamedTuple):
@@ -53,7 +57,7 @@ class ApiError(OSError):
 
 
 @dataclass(frozen=True)
-class Listing:
+class Page:
     items: list[Body]
     resource_version: str
 
@@ -75,6 +79,8 @@ async def load_configuration(kubeconfig: str | None = None, context: str | None 
 class Api:
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
+        # With trust_env, aiohttp goes to a thread twice in every call, to look for a proxy and a .netrc.
+        configuration.client_session_kwargs = {"trust_env": _has_proxy(configuration.host)}
         self._client = ApiClient(configuration)
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
 
@@ -92,15 +98,34 @@ class Api:
                 raise
             return None
 
-    async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> Listing:
-        items: list[Body] = []
+    async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> list[Body]:
+        return [body async for page in self.pages(kind, namespace, **selectors) for body in page.items]
+
+    async def pages(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Page]:
         query: dict[str, Any] = {"limit": _PAGE_SIZE, **selectors}
         while True:
             page = await self._json("GET", kind.path(namespace), query)
-            items += page["items"]
+            yield Page(page["items"], page["metadata"]["resourceVersion"])
             if not page["metadata"].get("continue"):
-                return Listing(items, page["metadata"]["resourceVersion"])
+                return
             query["continue"] = page["metadata"]["continue"]
+
+    async def watch(self, kind: Kind, since: str, **selectors: str) -> AsyncIterator[tuple[str, Body]]:
+        """The changes in all namespaces after a version, until the server ends the watch."""
+        path, query = kind.path(None), {"watch": "true", "allowWatchBookmarks": "true", **selectors}
+        query |= {"resourceVersion": since, "timeoutSeconds": str(_WATCH_SECONDS)}
+        with _as_connection_error("GET", path):
+            async with await self._open(
+                "GET", path, query, None, _WATCH_SECONDS + _TIMEOUT_SECONDS
+            ) as stream:
+                rest = b""
+                async for chunk in stream.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for event in map(json.loads, lines):
+                        body = event["object"]
+                        if event["type"] == "ERROR":
+                            raise ApiError(body.get("code", 500), body.get("message", "the watch failed"))
+                        yield event["type"], body
 
     async def create(self, kind: Kind, namespace: str, body: Body) -> Body:
         # Strict, or a misspelt pod setting and a field that an outdated CRD lacks would be dropped unsaid.
@@ -147,21 +172,38 @@ class Api:
     async def _call(
         self, method: str, path: str, query: Body | None, body: Body | None, timeout: float
     ) -> bytes:
-        url = f"{self._configuration.host}{path}" + (f"?{urlencode(query)}" if query else "")
         async with self._slots:
-            # Asked for on every call, because a service account's token is replaced every hour.
-            token = await self._configuration.get_api_key_with_prefix("BearerToken")
-            headers = {"User-Agent": "evalfleet"} | ({"Authorization": token} if token else {})
-            if method == "PATCH":
-                headers["Content-Type"] = "application/merge-patch+json"
-            try:
-                response = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
-                data: bytes = await response.read()
-            except (aiohttp.ClientError, TimeoutError) as error:
-                raise ConnectionError(f"{method} {path}: {str(error) or 'no answer in time'}") from error
+            with _as_connection_error(method, path):
+                return await (await self._open(method, path, query, body, timeout)).read()
+
+    async def _open(
+        self, method: str, path: str, query: Body | None, body: Body | None, timeout: float
+    ) -> aiohttp.ClientResponse:
+        url = f"{self._configuration.host}{path}" + (f"?{urlencode(query)}" if query else "")
+        # Asked for on every call, because a service account's token is replaced every hour.
+        token = await self._configuration.get_api_key_with_prefix("BearerToken")
+        headers = {"User-Agent": "evalfleet"} | ({"Authorization": token} if token else {})
+        if method == "PATCH":
+            headers["Content-Type"] = "application/merge-patch+json"
+        reply = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
+        response: aiohttp.ClientResponse = reply.response
         if response.status >= 300:
-            raise ApiError(response.status, _message(data) or f"{method} {path}: HTTP {response.status}")
-        return data
+            message = _message(await response.read())
+            raise ApiError(response.status, message or f"{method} {path}: HTTP {response.status}")
+        return response
+
+
+@contextmanager
+def _as_connection_error(method: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise ConnectionError(f"{method} {path}: {str(error) or 'no answer in time'}") from error
+
+
+def _has_proxy(server: str) -> bool:
+    url = urlsplit(server)
+    return url.scheme in getproxies() and not proxy_bypass(url.hostname or "")
 
 
 def _message(data: bytes) -> str:

@@ -1,11 +1,11 @@
 """The objects of one kind, as the watch, the periodic listing and our own writes last showed them."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from evalfleet.cluster.api import Body, Listing
+from evalfleet.cluster.api import Body
 
 _REMEMBERED_DELETIONS = 10_000
 
@@ -53,8 +53,12 @@ class Cache(Generic[Item]):
         known = self._entries.get(uid)
         if uid in self._deleted or (known and known.version >= version):
             return
-        self._drop(uid)
         item = self._read(body)
+        if known and known.item == item:
+            # Most changes of a Job or a pod are in what is not kept, and call for no pass.
+            self._entries[uid] = _Entry(known.item, known.group, version)
+            return
+        self._drop(uid)
         if item is not None:
             entry = self._entries[uid] = _Entry(item, self._group_of(item), version)
             self._groups[entry.group][uid] = item
@@ -68,16 +72,12 @@ class Cache(Generic[Item]):
             self._deleted.popitem(last=False)
         self._drop(uid)
 
-    def replace(self, listing: Listing) -> None:
-        """Also drops what was deleted while the watch was down, for which no event ever comes."""
-        listed = {body["metadata"]["uid"] for body in listing.items}
-        as_of = int(listing.resource_version)
+    def keep_only(self, listed: Container[str], as_of: str) -> None:
+        """Drops what was deleted while the watch was down, for which no event ever comes."""
         for uid in [
-            uid for uid, entry in self._entries.items() if uid not in listed and entry.version <= as_of
+            uid for uid, entry in self._entries.items() if uid not in listed and entry.version <= int(as_of)
         ]:
             self._drop(uid)
-        for body in listing.items:
-            self.put(body)
 
     def _drop(self, uid: str) -> None:
         if entry := self._entries.pop(uid, None):

@@ -1,6 +1,7 @@
 """The operator: the run controller, and the task controller for the tasks that are pods."""
 
 import asyncio
+import gc
 import logging
 import socket
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from evalfleet.cluster.api import (
 )
 from evalfleet.cluster.bridges import Bridges
 from evalfleet.cluster.cache import Cache
+from evalfleet.cluster.mirroring import Mirror
 from evalfleet.cluster.resources import ClusterResources
 from evalfleet.cluster.watching import Watched, Watches, until_one_ends
 from evalfleet.controllers import manager
@@ -34,6 +36,8 @@ from evalfleet.runners.kubernetes import KubernetesRunner
 from evalfleet_api.evaltask import EvalTask
 
 _OURS = ",".join(f"{name}={value}" for name, value in names.MANAGED_BY.items()) + f",{names.TASK_LABEL}"
+# Of all runs together, where only their counts have moved.
+_COUNT_WRITES_PER_SECOND = 4
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +54,17 @@ class Options:
 
 async def run_operator(options: Options) -> None:
     """Returns on SIGTERM or SIGINT, and raises if any part of the operator dies."""
+    # Every event allocates hundreds of objects, and the collector would take a tenth of the CPU time.
+    gc.freeze()
+    gc.set_threshold(5000)
     async with Api(await load_configuration(options.kubeconfig, options.context)) as api:
         queue = WorkQueue()
         resources = ClusterResources(api, queue.add)
         metrics = Metrics(resources, queue, resources.run_cache.all, component="operator")
 
         def job_changed(job: Body) -> None:
-            if task := resources.task_cache.by_uid(_owner(job)):
+            # A Job's own conditions follow its pod's end, when nobody waits for them any more.
+            if (task := resources.task_cache.by_uid(_owner(job))) and not task.status.finished:
                 queue.add(run_key_of(task))
 
         def pod_changed(pod: Body) -> None:
@@ -65,15 +73,14 @@ async def run_operator(options: Options) -> None:
 
         jobs, pods = Cache(_slim_job, _owner, job_changed), Cache(_slim_pod, _owner, pod_changed)
         bridges = Bridges(resources, queue.add)
+        mirrors = [Mirror(api, JOBS, jobs, _OURS), Mirror(api, PODS, pods, _OURS)]
         watched = [
-            Watched(PODS, pods, _OURS),
-            Watched(JOBS, jobs, _OURS),
             Watched(LEASES, bridges.cache, names.BRIDGE_LABEL),
             Watched(TASKS, resources.task_cache),
             Watched(RUNS, resources.run_cache),
         ]
         watches = Watches(api, watched, options.kubeconfig, options.context)
-        listed = watches.listed
+        listed = asyncio.Event()
 
         def count_for_bridges(before: EvalTask, after: EvalTask) -> None:
             # So that one scrape has every run's series, wherever its tasks are.
@@ -84,7 +91,9 @@ async def run_operator(options: Options) -> None:
 
         async def control() -> None:
             # With half a picture, a pass would start more tasks than the caps allow.
-            await listed.wait()
+            for source in (watches.listed, *(mirror.listed for mirror in mirrors)):
+                await source.wait()
+            listed.set()
             log.info("Watching EvalRuns in all namespaces; tasks run %s", options.image.name)
             runner = KubernetesRunner(api, jobs, pods, options.image, options.progress_reads_per_second)
             await manager.serve(
@@ -94,9 +103,12 @@ async def run_operator(options: Options) -> None:
                 Site("Kubernetes"),
                 bridge_trouble=bridges.trouble,
                 also=bridges.let_go,
+                count_writes_per_second=_COUNT_WRITES_PER_SECOND,
+                all_changes_are_announced=True,
             )
 
-        parts = [*watches.parts(), bridges.announce_changes(), control()]
+        parts = [*watches.parts(), *(mirror.follow() for mirror in mirrors)]
+        parts += [bridges.announce_changes(), control()]
         if options.health_port is not None:
             parts.append(_serve_health(options.health_port, listed.is_set))
         if options.metrics_listener is not None:

@@ -12,8 +12,9 @@ from typing import Any
 
 import kopf
 
-from evalfleet.cluster.api import Api, ApiError, Body, Kind, Listing, load_configuration
+from evalfleet.cluster.api import Api, ApiError, Body, Kind, load_configuration
 from evalfleet.cluster.cache import Cache
+from evalfleet.cluster.mirroring import fill
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
@@ -57,7 +58,11 @@ class Watches:
         registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
         settings.posting.enabled = False
         settings.scanning.disabled = True
-        settings.watching.chunk_size = 500
+        settings.persistence.diffbase_storage = _NoDiffs()
+        settings.persistence.progress_storage = kopf.MultiProgressStorage([])
+        # An object's worker holds its last body for as long as it waits for another.
+        settings.queueing.idle_timeout = 0.1
+        settings.watching.chunk_size = 250
         # Without these, a connection that has silently died is waited on for ever.
         settings.watching.server_timeout = 600
         settings.watching.client_timeout = 660
@@ -103,7 +108,7 @@ class Watches:
         while True:
             try:
                 for item in self._watched:
-                    item.cache.replace(await self._list(item))
+                    await fill(self._api, item.kind, item.cache, item.selector, self._namespaces)
             except (ApiError, ConnectionError) as error:
                 if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
                     raise PermanentError(
@@ -115,10 +120,18 @@ class Watches:
                 self.listed.set()
                 await asyncio.sleep(_RELIST_SECONDS)
 
-    async def _list(self, item: Watched) -> Listing:
-        places: Sequence[str | None] = self._namespaces or [None]
-        listings = [await self._api.list(item.kind, place, labelSelector=item.selector) for place in places]
-        return Listing([body for listing in listings for body in listing.items], listings[0].resource_version)
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf's own makes deep copies of every event's body, for the handlers of changes that we do not have."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
 
 
 def _recorder(cache: Cache[Any]) -> Callable[..., Any]:

@@ -75,6 +75,8 @@ class KubernetesRunner:
                 observation = self._observe(attempt, now)
             if isinstance(observation, Queued) and observation.reason == "Starting":
                 observation = await self._explain(attempt, observation)
+                if self._is_just_starting(attempt, observation, now):
+                    observation = Queued()
             else:
                 self._slow_starts.pop(attempt.name, None)
             if observation is not None:
@@ -123,13 +125,21 @@ class KubernetesRunner:
         job = self._job(attempt)
         return None if job is None else observe_job(job, self._pods.group(job["metadata"]["uid"]), now)
 
+    def _is_just_starting(self, attempt: Attempt, seen: Queued, now: datetime) -> bool:
+        """The pod's name is not worth a write of its own, if the one that says it runs may soon follow."""
+        pod = self._pod(attempt)
+        if pod is None or seen.reason != "Starting" or attempt.task.status.process:
+            return False
+        age = now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
+        return age.total_seconds() < _SLOW_START_SECONDS
+
     async def _refresh(self, attempt: Attempt) -> None:
         namespace = attempt.task.metadata.namespace
         job = await self._api.get(JOBS, namespace, attempt.name)
         if job is not None:
             self._jobs.put(job)
             selector = f"batch.kubernetes.io/controller-uid={job['metadata']['uid']}"
-            for pod in (await self._api.list(PODS, namespace, labelSelector=selector)).items:
+            for pod in await self._api.list(PODS, namespace, labelSelector=selector):
                 self._pods.put(pod)
 
     async def _explain(self, attempt: Attempt, queued: Queued) -> Queued:
@@ -150,9 +160,7 @@ class KubernetesRunner:
         assert subject is not None
         selector = f"involvedObject.uid={subject['metadata']['uid']},type=Warning"
         try:
-            events = (
-                await self._api.list(EVENTS, attempt.task.metadata.namespace, fieldSelector=selector)
-            ).items
+            events = await self._api.list(EVENTS, attempt.task.metadata.namespace, fieldSelector=selector)
         except ApiError as error:
             log.debug("The events of %s cannot be read: %s", attempt.name, error)
             return None

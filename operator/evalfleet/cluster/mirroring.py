@@ -1,0 +1,74 @@
+"""A list and then a watch, which keep a cache current without kopf.
+
+It is for Jobs and pods. They are large and change a dozen times for each task, and for every event kopf
+holds the whole body in a worker of its own and builds the context of handlers that we do not have.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from evalfleet.cluster.api import Api, ApiError, Kind
+from evalfleet.cluster.cache import Cache
+
+_RETRY_SECONDS = 2
+# A server that ends every watch at once is not asked in a busy loop.
+_RECONNECT_SECONDS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+async def fill(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespaces: Sequence[str] = ()) -> str:
+    """Lists the namespaces, or else all, into the cache. Returns the version that it then has at least.
+
+    A page is let go before the next comes: whole, thousands of Jobs would double the process's size.
+    """
+    uids, versions = set(), []
+    places: Sequence[str | None] = namespaces or [None]
+    for place in places:
+        async for page in api.pages(kind, place, labelSelector=selector):
+            versions.append(page.resource_version)
+            for body in page.items:
+                uids.add(body["metadata"]["uid"])
+                cache.put(body)
+    cache.keep_only(uids, as_of=versions[0])
+    return versions[0]
+
+
+class Mirror:
+    def __init__(self, api: Api, kind: Kind, cache: Cache[Any], selector: str) -> None:
+        # Set once the cache is whole.
+        self.listed = asyncio.Event()
+        self._api = api
+        self._kind = kind
+        self._cache = cache
+        self._selector = selector
+        self._version: str | None = None
+
+    async def follow(self) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            try:
+                await self._follow_once()
+            except (ApiError, ConnectionError) as error:
+                status = error.status if isinstance(error, ApiError) else None
+                if status not in (None, 429):
+                    self._version = None
+                # 410 is routine: the server has forgotten what happened since our version.
+                level = logging.DEBUG if status == 410 else logging.WARNING
+                log.log(level, "Watching %s failed, and is tried again: %s", self._kind.plural, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _follow_once(self) -> None:
+        if self._version is None:
+            self._version = await fill(self._api, self._kind, self._cache, self._selector)
+            self.listed.set()
+        async for change, body in self._api.watch(self._kind, self._version, labelSelector=self._selector):
+            if change == "DELETED":
+                self._cache.remove(body["metadata"]["uid"])
+            elif change != "BOOKMARK":
+                self._cache.put(body)
+            self._version = body["metadata"]["resourceVersion"]
