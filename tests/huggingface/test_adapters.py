@@ -4,6 +4,7 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_task.models.huggingface import open_engine
+from evalfleet_task.requests import LikelihoodRequest
 from huggingface.harness import (
     GENERATIONS,
     LIKELIHOODS,
@@ -23,6 +24,8 @@ WEIGHTS = "adapter_model.safetensors"
 CASES = [
     ("llama", "LORA", {"lora_dropout": 0.5}),
     ("llama", "LORA", {"use_dora": True, "use_rslora": True, "modules_to_save": ["lm_head"]}),
+    ("llama", "LORA", {"layer_replication": [(0, 2), (1, 2)]}),
+    ("llama", "LORA", {"modules_to_save": ["self_attn"], "target_modules": ["up_proj"]}),
     ("llama", "IA3", {"feedforward_modules": []}),
     ("llama", "LOHA", {}),
     ("llama", "LOKR", {}),
@@ -89,6 +92,27 @@ def test_the_adapters_own_tokenizer_is_used_in_planning_and_in_inference(llama, 
     assert prompter_for(llama, **over(adapter)).chats
     [reply] = ask(engine_for(llama, **over(adapter)), GENERATIONS[:1])
     assert (reply.text, reply.finish_reason) == ("", "stop")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("saved", [None, ["embed_tokens", "lm_head"]])
+def test_an_adapter_that_was_trained_with_an_added_token_enlarges_the_model(tmp_path, tied, saved):
+    from peft import LoraConfig, get_peft_model
+
+    base, adapter = tiny_model(tmp_path / "base", tie_word_embeddings=tied), tmp_path / "adapter"
+    oracle = Oracle(base)
+    oracle.tokenizer.add_tokens(["<new>"])
+    oracle.network.resize_token_embeddings(len(oracle.tokenizer), mean_resizing=False)
+    config = LoraConfig(target_modules=["q_proj"], init_lora_weights=False, modules_to_save=saved)
+    oracle.network = get_peft_model(oracle.network, config)
+    for weight in oracle.network.parameters():
+        weight.data *= 1 + weight.requires_grad
+    oracle.network.requires_grad_(False).save_pretrained(adapter)
+    oracle.tokenizer.save_pretrained(adapter)
+    request = LikelihoodRequest("k", "a<new>b", "<new>")
+    [reply] = ask(engine_for(base, **over(adapter)), [request])
+    assert reply.log_likelihood == pytest.approx(oracle.likelihood(request), abs=1e-4)
 
 
 def configured(**fields):

@@ -41,6 +41,7 @@ CASES = [
     ],
     *[(name, {}, "SHARED") for name in ("qwen2", "qwen3", "smollm3", "starcoder2", "mixtral")],
     ("mistral", {"sliding_window": None}, "SHARED"),
+    ("granite", SLIDES, "SHARED"),
     ("qwen2_moe", {**EXPERTS, "shared_expert_intermediate_size": 16}, "SHARED"),
     ("qwen3_moe", EXPERTS, "SHARED"),
     *[(name, SLIDES, "PADDED") for name in ("mistral", "gemma2", "gemma3_text", "cohere2", "olmo3")],

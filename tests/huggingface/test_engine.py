@@ -1,5 +1,7 @@
 """How much is fed, when replies are delivered, and what happens when a step goes wrong."""
 
+import copy
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -189,3 +191,38 @@ def test_a_model_whose_layers_are_on_several_devices_gives_the_same_answers(llam
     add_hook_to_module(first, AlignDevicesHook("cpu", place_submodules=True))
     add_hook_to_module(second, AlignDevicesHook(device(), place_submodules=True))
     assert_same(ask(engine, requests), expected)
+
+
+def test_requests_that_never_fit_do_not_leave_the_others_with_a_small_budget(each_batching):
+    engine, delivered = engine_for(each_batching), []
+    [marker] = tiny_tokenizer(adds=[]).encode("!")
+    run_out_of_memory(engine, lambda tokens, _: tokens.count(marker) > 5)
+    huge = [GenerationRequest(f"huge{n}", "!" * (400 + n), 3) for n in range(2)]
+    others = [LikelihoodRequest(str(row), f"{row} is a row of some length", " A") for row in range(100, 160)]
+    engine.answer(huge + others, lambda replies: delivered.append(len(replies)))
+    assert sum(delivered) == 62
+    assert max(delivered) > 10
+
+
+def test_the_logits_of_a_long_continuation_are_let_go_pass_by_pass(llama):
+    engine, tables, alive = engine_for(llama), [], []
+
+    def watch(_, args, output):
+        alive.append(sum(table() is not None for table in tables))
+        tables.append(weakref.ref(output.logits.untyped_storage()))
+
+    engine.network.register_forward_hook(watch)
+    engine.budget = Budget(64, 64, 4096)
+    request = LikelihoodRequest("k", "x", "0123456789" * 30)
+    [reply] = ask(engine, [request])
+    assert reply.log_likelihood == pytest.approx(Oracle(llama).likelihood(request), rel=1e-5)
+    assert alive == [0] * 5
+
+
+def test_a_layer_that_attends_in_its_own_way_is_an_error_and_no_answer(llama):
+    engine = engine_for(llama)
+    layer = engine.network.model.layers[1].self_attn
+    layer.config = copy.copy(layer.config)
+    layer.config._attn_implementation = "sdpa"
+    with pytest.raises(RuntimeError, match="1 of the model's 2 layers"):
+        engine.answer(LIKELIHOODS, pytest.fail)

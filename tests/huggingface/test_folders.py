@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -164,10 +165,11 @@ def test_a_folder_that_changed_after_planning_is_not_loaded(folder, tmp_path, ha
 
 
 def test_a_file_that_is_written_while_it_is_pinned_gives_no_pin(folder, monkeypatch):
-    digest = hashlib.file_digest
+    digest, turn = hashlib.file_digest, threading.Lock()
 
     def disturbed(*arguments):
-        edit_json(folder / "config.json", rms_norm_eps=0.5)
+        with turn:
+            edit_json(folder / "config.json", rms_norm_eps=0.5)
         return digest(*arguments)
 
     monkeypatch.setattr(hashlib, "file_digest", disturbed)

@@ -12,6 +12,7 @@ from evalfleet_task.models.huggingface.scheduling import Budget, common_prefix, 
 from evalfleet_task.models.huggingface.tree import Tree
 
 ROOMY = Budget(rows=100, fed=100, held=100)
+BOUNDLESS = Budget(10**6, 10**6, 10**6)
 
 
 @dataclass(eq=False)
@@ -26,7 +27,7 @@ class Row:
 
 
 def fed(step):
-    return [token for each in tiles.passes(step, 10**6) for token in each.tokens]
+    return [token for each in tiles.passes(step, BOUNDLESS) for token in each.tokens]
 
 
 def after(tokens, budget=ROOMY):
@@ -140,7 +141,7 @@ def seen_by_each(each):
         max_size=14,
     ),
     st.builds(Budget, st.integers(1, 8), st.integers(1, 16), st.integers(1, 40)),
-    st.tuples(st.integers(1, 5), st.integers(1, 5), st.integers(0, 6)),
+    st.tuples(st.integers(1, 5), st.integers(1, 5), st.integers(0, 6), st.integers(0, 9)),
     st.randoms(use_true_random=False),
 )
 def test_each_token_sees_exactly_its_own_text_and_logits_are_fresh(shapes, budget, limits, draw):
@@ -152,12 +153,14 @@ def test_each_token_sees_exactly_its_own_text_and_logits_are_fresh(shapes, budge
     tree, cache = Tree(budget), {}
     with pytest.MonkeyPatch.context() as patch:
         for name, limit in zip(
-            ("_GROWING_QUERIES", "_JOINING_QUERIES", "_KEYS_BEYOND_LONGEST_ROW"), limits, strict=True
+            ("_GROWING_QUERIES", "_JOINING_QUERIES", "_KEYS_BEYOND_LONGEST_ROW", "_CHEAP_PADDING"),
+            limits,
+            strict=True,
         ):
             patch.setattr(tiles, name, limit)
         while waiting or tree.rows:
             fresh = set()
-            for each in tiles.passes(tree.step(waiting), budget.fed):
+            for each in tiles.passes(tree.step(waiting), budget):
                 assert 0 < len(each.tokens) <= budget.fed
                 for token, position, slot, seen in zip(*each[:3], seen_by_each(each), strict=True):
                     assert (len(seen), seen[-1]) == (position + 1, slot)
@@ -181,16 +184,32 @@ def test_each_token_sees_exactly_its_own_text_and_logits_are_fresh(shapes, budge
     assert tree.size == size
 
 
+def stacks_of_next_tokens(prompts, budget=BOUNDLESS):
+    tree = Tree(BOUNDLESS)
+    tree.step(deque(Row(prompt, growth=5) for prompt in prompts))
+    for row in tree.rows:
+        row.grow()
+    [each] = tiles.passes(tree.step(deque()), budget)
+    return each.stacks
+
+
 def test_the_work_of_attention_grows_with_the_batch_and_not_with_its_square():
     def work(count):
-        tree = Tree(Budget(count, 10**6, 10**6))
-        tree.step(deque(Row([0] * 200 + [row] * 300, growth=5) for row in range(1, count + 1)))
-        for row in tree.rows:
-            row.grow()
-        [each] = tiles.passes(tree.step(deque()), 10**6)
-        return sum(stack.keys.size * stack.queries.shape[1] for stack in each.stacks)
+        stacks = stacks_of_next_tokens([0] * 200 + [row] * 300 for row in range(1, count + 1))
+        return sum(stack.keys.size * stack.queries.shape[1] for stack in stacks)
 
     assert work(256) <= 4.1 * work(64)
+
+
+def test_one_long_row_does_not_widen_the_tiles_of_the_others():
+    stacks = stacks_of_next_tokens([row] * (100 if row else 30_000) for row in range(1000))
+    assert sum(stack.keys.size for stack in stacks) < 1.2 * (30_000 + 999 * 100)
+
+
+def test_no_more_keys_are_copied_at_once_than_the_cache_may_hold():
+    prompts = ([0] * 4000 + [row] for row in range(1, 200))
+    stacks = stacks_of_next_tokens(prompts, BOUNDLESS._replace(held=10_000))
+    assert max(stack.keys.size for stack in stacks) <= 10_000
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A PEFT adapter: whether it can be evaluated, and laying it over its base model."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,12 +9,17 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_task.models.huggingface import checkpoints
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from transformers import PreTrainedModel
 
 logger = logging.getLogger(__name__)
 
 # These change layers and nothing else. Others add tokens or depend on their place, which batching would undo.
 METHODS = ("LORA", "IA3", "LOHA", "LOKR")
+# Others alter the base model by data or by chance, which loading cannot do again.
+_REPEATABLE_STARTS = ("gaussian", "eva", "olora", "pissa", "orthogonal", "mica", "nora")
+# peft saves embeddings that were resized and trained under two names, and then has no place for one.
+_DUPLICATES = {r"\.modules_to_save\.weight$": ".weight"}
 _MERGE = "merge it into its base model, and name the result in huggingFace.path"
 
 
@@ -29,9 +35,8 @@ def check(folder: Path, base_id: str | None) -> None:
     if (task := config.get("task_type")) not in (None, "CAUSAL_LM"):
         raise InvalidInputError(f"it was trained for {task}; name an adapter for CAUSAL_LM")
     start = config.get("init_lora_weights")
-    if isinstance(start, str) and start.startswith(("pissa_niter", "corda", "loftq", "lora_ga")):
-        # Loading would alter the base model in another way than training did, or not at all.
-        raise InvalidInputError(f"its training began by altering the base model ({start}); {_MERGE}")
+    if isinstance(start, str) and start.lower() not in _REPEATABLE_STARTS:
+        raise InvalidInputError(f"its training began in a way that loading cannot repeat ({start}); {_MERGE}")
     trained_on = config.get("base_model_name_or_path")
     if (
         base_id
@@ -44,14 +49,19 @@ def check(folder: Path, base_id: str | None) -> None:
 def apply(network: "PreTrainedModel", folder: Path) -> None:
     """In place. It is not merged, since half precision would round much of a small change away."""
     try:
-        from peft import PeftModel
+        from peft import PeftModel, load_peft_weights
     except ImportError as error:
         raise PermanentError(
             f'an adapter needs peft, which the `task` extra installs: pip install ".[task]" ({error})'
         ) from error
+    if any(weight.is_meta for weight in network.parameters()):
+        raise PermanentError("the model does not fit its GPUs, and an adapter needs it to; raise `gpus`")
     try:
+        _fit_vocabulary(network, load_peft_weights(str(folder), device="cpu"))
         # By default, weights that are missing or have no place cost only a warning.
-        PeftModel.from_pretrained(network, folder, torch_device="cpu", strict_adapter_check="error")
+        PeftModel.from_pretrained(
+            network, folder, torch_device="cpu", strict_adapter_check="error", key_mapping=_DUPLICATES
+        )
     except Exception as error:
         if checkpoints.is_transient(error):
             raise
@@ -59,3 +69,13 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
             f"it is damaged, or does not fit the model; check huggingFace.path, or {_MERGE}: "
             f"{str(error)[:600]}"
         ) from error
+
+
+def _fit_vocabulary(network: "PreTrainedModel", weights: Mapping[str, "Tensor"]) -> None:
+    """Training often adds a token. The model grows only if the adapter has all the rows that it gains."""
+    ends = (network.get_input_embeddings(), network.get_output_embeddings())  # type: ignore[no-untyped-call]
+    names = [f"base_model.model.{name}" for name, module in network.named_modules() if module in ends]
+    saved = [weights.get(f"{name}.weight", weights.get(f"{name}.base_layer.weight")) for name in names]
+    sizes = {None if weight is None else len(weight) for weight in saved}
+    if len(sizes) == 1 and (size := sizes.pop()) not in (None, network.config.get_text_config().vocab_size):
+        network.resize_token_embeddings(size, mean_resizing=False)

@@ -44,7 +44,8 @@ class Batching(Enum):
 def batching(config: PreTrainedConfig) -> Batching:
     if config.model_type not in SHARING | PADDING or rope_switch(config) is not None:
         return Batching.EQUAL
-    slides = getattr(config, "sliding_window", None) or any(
+    # A converted checkpoint may carry the setting though its architecture has no such thing.
+    slides = (hasattr(type(config), "sliding_window") and config.sliding_window) or any(
         layer != "full_attention" for layer in getattr(config, "layer_types", None) or ()
     )
     if config.model_type in SHARING and not slides:

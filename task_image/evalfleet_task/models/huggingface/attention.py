@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, PreTrainedModel
+from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
 from evalfleet_task.models.huggingface.tiles import Indices, Pass, Stack
 
@@ -64,6 +64,7 @@ class TiledPass:
     cache: SlotCache
 
     def __post_init__(self) -> None:
+        self.layers_served = 0
         # The layers may be on several GPUs.
         self._layouts: dict[torch.device, _Layout] = {}
 
@@ -76,6 +77,7 @@ class TiledPass:
         if query.device not in self._layouts:
             self._layouts[query.device] = self._lay_out(query, group)
         layout = self._layouts[query.device]
+        self.layers_served += 1
         self.cache.write(layer, layout.slots, states)
         results = []
         for stack in layout.stacks:
@@ -96,14 +98,16 @@ class TiledPass:
             return torch.from_numpy(indices).to(like.device)
 
         def stack_of(stack: Stack) -> _Stack:
-            places = sent(stack.places.repeat(group, axis=1))[:, None, :, None]
+            places = sent(stack.places)[:, None, :, None]
             keys = torch.arange(stack.keys.shape[1], device=like.device)
             hidden = (keys > places) | (places >= sent(stack.until)[:, None, None, :])
-            mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+            mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf).repeat_interleave(group, 2)
             return _Stack(sent(fed_as[stack.queries.ravel()]), sent(stack.keys.ravel()), mask)
 
         fed_as = np.argsort(self.order)
-        results = np.flatnonzero(np.concatenate([stack.queries.ravel() for stack in self.tiles.stacks]) >= 0)
+        queries = np.concatenate([stack.queries.ravel() for stack in self.tiles.stacks])
+        # Padding sorts first.
+        results = np.argsort(queries)[-len(self.order) :]
         stacks = list(map(stack_of, self.tiles.stacks))
         return _Layout(sent(self.tiles.slots[self.order]), stacks, sent(results[self.order]))
 
@@ -112,9 +116,10 @@ def install(network: PreTrainedModel) -> None:
     """From now on the network must be called with `tiled=`, and with no mask and no cache."""
     AttentionInterface.register(_NAME, _attention)
     network.set_attn_implementation(_NAME)
-    # transformers only warns if it cannot, and the rows would then see each other.
-    if network.config._attn_implementation != _NAME:
-        raise RuntimeError(f"this transformers cannot replace the attention of {type(network).__name__}")
+    # An adapter may have copied layers, each with a config of its own.
+    for module in network.modules():
+        if isinstance(config := getattr(module, "config", None), PreTrainedConfig):
+            config._attn_implementation = _NAME
 
 
 def _attention(

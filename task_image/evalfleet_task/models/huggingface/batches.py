@@ -4,6 +4,7 @@ import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Collection
+from itertools import starmap
 from typing import Any, Protocol
 
 import numpy as np
@@ -43,6 +44,7 @@ class SharedBatch:
         self._device = network.device
         self._forward = forward
         self._budget = budget
+        self._layers: int = network.config.num_hidden_layers
         self._tree: Tree[Job] = Tree(budget)
         self._cache = SlotCache(budget.held)
 
@@ -58,14 +60,10 @@ class SharedBatch:
         self._cache.size = self._tree.size
         reads = [self._tree.slots(job)[-job.reads :] for job in self.running]
         wanted = list(set().union(*reads))
-        tables, read = [], []
-        for each in tiles.passes(step, self._budget.fed):
-            is_read = np.isin(each.slots, wanted)
-            tables.append(self._feed(each, is_read))
-            read += each.slots[is_read].tolist()
-        line_of = {slot: line for line, slot in enumerate(read)}
-        table = tables[0] if len(tables) == 1 else torch.cat(tables)
-        return Logits(table, [[line_of[slot] for slot in slots] for slots in reads])
+        passes = [(each, np.isin(each.slots, wanted)) for each in tiles.passes(step, self._budget)]
+        read = np.concatenate([each.slots[is_read] for each, is_read in passes])
+        line_of = {slot: line for line, slot in enumerate(read.tolist())}
+        return Logits(starmap(self._feed, passes), [[line_of[slot] for slot in slots] for slots in reads])
 
     def release(self, finished: Collection[Job]) -> None:
         self._tree.release(finished)
@@ -75,13 +73,13 @@ class SharedBatch:
         # Order means nothing within a pass, and logits can be limited to the last tokens.
         order, count = np.argsort(is_read, stable=True), int(is_read.sum())
         fed = torch.from_numpy(np.stack([each.tokens[order], each.positions[order]])).to(self._device)
+        tiled = TiledPass(each, order, self._cache)
         output = self._forward(
-            fed[:1],
-            position_ids=fed[1:],
-            tiled=TiledPass(each, order, self._cache),
-            use_cache=False,
-            logits_to_keep=max(1, count),
+            fed[:1], position_ids=fed[1:], tiled=tiled, use_cache=False, logits_to_keep=max(1, count)
         )
+        # A layer that attends in its own way lets the rows see each other, and nothing else would show it.
+        if tiled.layers_served != self._layers:
+            raise RuntimeError(f"{tiled.layers_served} of the model's {self._layers} layers used the tiles")
         logits: torch.Tensor = output.logits[0, :count]
         return logits
 
@@ -143,7 +141,7 @@ class PlainBatch:
         table = output.logits[:, -options["logits_to_keep"] :]
         kept = table.shape[1]
         lines = [range(row * kept - job.reads, row * kept) for row, job in enumerate(self.running, 1)]
-        return Logits(table.flatten(0, 1), lines)
+        return Logits([table.flatten(0, 1)], lines)
 
     def release(self, finished: Collection[Job]) -> None:
         kept = [row for row, job in enumerate(self.running) if job not in finished]
@@ -173,7 +171,7 @@ def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
         batch.release({leaves})
         for token in text[-2:]:
             stays.tokens.append(token)
-            logits = batch.step(deque()).table
+            [logits] = batch.step(deque()).tables
         return logits.float().softmax(-1)
 
     try:

@@ -95,7 +95,9 @@ def _model_weights(folder: Path, names: Collection[str]) -> list[str]:
 
 def _adapter_settings(names: Collection[str]) -> list[str]:
     if _ADAPTER_CONFIG not in names:
-        raise InvalidInputError(f"it has no {_ADAPTER_CONFIG}; name an adapter that save_pretrained wrote")
+        raise InvalidInputError(
+            f"it has no {_ADAPTER_CONFIG}; name a folder that save_pretrained wrote, such as a checkpoint-N"
+        )
     tokenizer = sorted(_tokenizer_files(names))
     if tokenizer and not has_tokenizer(names):
         raise InvalidInputError(

@@ -92,10 +92,16 @@ class HuggingFaceEngine:
                     suspects, others = others, []
                 budget = budget.halved()
                 logger.warning("Out of memory; going on with %s", budget)
-            batch = self._new_batch(budget)
             waiting.extendleft(reversed(others))
+            # Its cache is let go first.
+            del batch
             for job in suspects:
-                yield self._run_alone(job)
+                replies = self._run_alone(job)
+                if outcome.out_of_memory and isinstance(replies[0], Failure):
+                    # The request was too large, and not the budget.
+                    budget = self.budget
+                yield replies
+            batch = self._new_batch(budget)
 
     def _run_alone(self, job: Job) -> Sequence[Reply]:
         """Only a job that fails by itself is reported as failed."""
@@ -121,8 +127,9 @@ class HuggingFaceEngine:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    # The CPU's allocator raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
+    # The CPU's allocator, the CUDA runtime and cuBLAS each raise a RuntimeError in words of their own.
+    is_named = any(words in str(error) for words in ("allocate memory", "out of memory", "ALLOC_FAILED"))
+    return is_named or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 @torch.inference_mode()
@@ -131,7 +138,7 @@ def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
     try:
         logits = batch.step(waiting)
         running = batch.running
-        scores, tokens = reading.scores(running, logits), reading.next_tokens(running, logits)
+        scores, tokens = reading.read(running, logits)
     except (RuntimeError, MemoryError) as error:
         if not _is_out_of_memory(error):
             raise

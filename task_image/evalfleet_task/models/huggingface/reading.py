@@ -6,7 +6,7 @@ No job is changed, so memory can run out here and nothing is lost.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -19,43 +19,60 @@ _AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
 
 
 class Logits(NamedTuple):
-    table: torch.Tensor
-    # For each job, the lines of the table that it reads, in order. Jobs that share a prefix share lines.
+    # Each is computed when it is taken, so that those of a long continuation are never held together.
+    tables: Iterable[torch.Tensor]
+    # For each job, the lines that it reads, counted through all tables. Jobs may share lines.
     lines: Sequence[Sequence[int]]
 
 
-def scores(jobs: Sequence[Job], logits: Logits) -> dict[Scoring, list[Scored]]:
-    """For each job's continuations. A job is left out if one is not finite."""
-    own = {job: lines for job, lines in zip(jobs, logits.lines, strict=True) if isinstance(job, Scoring)}
-    if not own:
-        return {}
-    wanted = [
-        pair
-        for job, lines in own.items()
-        for continuation in job.continuations
-        for pair in zip(lines[-len(continuation) :], continuation, strict=True)
-    ]
-    table = logits.table
-    at, tokens = torch.tensor(wanted, device=table.device).T
-    totals = torch.cat([part.float().logsumexp(-1) for part in torch.split(table, _lines_at_once(table))])
-    values = iter((table[at, tokens].float() - totals[at]).tolist())
-    likeliest = iter((table.argmax(-1)[at] == tokens).tolist())
-    found = {
-        job: [
-            Scored(sum(next(values) for _ in continuation), all([next(likeliest) for _ in continuation]))  # noqa: C419
-            for continuation in job.continuations
-        ]
-        for job in own
+class Reading(NamedTuple):
+    """A job is in neither if what it reads is not finite."""
+
+    # For each of its continuations.
+    scores: dict[Scoring, list[Scored]]
+    tokens: dict[Writing, int]
+
+
+def read(jobs: Sequence[Job], logits: Logits) -> Reading:
+    lines = dict(zip(jobs, logits.lines, strict=True))
+    writing = {job: own[-1] for job, own in lines.items() if isinstance(job, Writing)}
+    # The line and the token of each token of each continuation.
+    scoring = {
+        job: [list(zip(own[-len(tokens) :], tokens, strict=True)) for tokens in job.continuations]
+        for job, own in lines.items()
+        if isinstance(job, Scoring)
     }
-    return {job: each for job, each in found.items() if all(math.isfinite(value) for value, _ in each)}
+    wanted = {cell for continuations in scoring.values() for cells in continuations for cell in cells}
+    found: dict[tuple[int, int], Scored] = {}
+    tokens: dict[Writing, int] = {}
+    here = range(0)
+    for table in logits.tables:
+        here = range(here.stop, here.stop + len(table))
+        if cells := [cell for cell in wanted if cell[0] in here]:
+            found.update(zip(cells, _score(table, cells, here.start), strict=True))
+        if own := {job: line - here.start for job, line in writing.items() if line in here}:
+            tokens |= _next_tokens(table, own)
+        del table
+    scores = {
+        job: [_total([found[cell] for cell in cells]) for cells in each] for job, each in scoring.items()
+    }
+    finite = {job: each for job, each in scores.items() if all(math.isfinite(value) for value, _ in each)}
+    return Reading(finite, tokens)
 
 
-def next_tokens(jobs: Sequence[Job], logits: Logits) -> dict[Writing, int]:
-    """A job is left out if its logits are not finite."""
-    own = {job: lines[-1] for job, lines in zip(jobs, logits.lines, strict=True) if isinstance(job, Writing)}
-    if not own:
-        return {}
-    table = logits.table
+def _score(table: torch.Tensor, cells: list[tuple[int, int]], first_line: int) -> Iterable[Scored]:
+    lines, tokens = torch.tensor(cells, device=table.device).T
+    lines = lines - first_line
+    totals = torch.cat([part.float().logsumexp(-1) for part in torch.split(table, _lines_at_once(table))])
+    values, is_likeliest = table[lines, tokens].float() - totals[lines], table.argmax(-1)[lines] == tokens
+    return map(Scored, values.tolist(), is_likeliest.tolist())
+
+
+def _total(tokens: list[Scored]) -> Scored:
+    return Scored(sum(token.log_likelihood for token in tokens), all(token.greedy for token in tokens))
+
+
+def _next_tokens(table: torch.Tensor, own: dict[Writing, int]) -> dict[Writing, int]:
     finite, likeliest = table.amax(-1).isfinite().tolist(), table.argmax(-1).tolist()
     tokens = {job: likeliest[line] for job, line in own.items() if finite[line]}
     groups = defaultdict(list)

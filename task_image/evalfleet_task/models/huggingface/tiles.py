@@ -6,11 +6,13 @@ form a *stack*, which is one call of the attention kernel.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evalfleet_task.models.huggingface.scheduling import Budget
 from evalfleet_task.models.huggingface.tree import Span, Step
 
 Indices = NDArray[np.int64]
@@ -19,6 +21,8 @@ Indices = NDArray[np.int64]
 _GROWING_QUERIES = 16
 _JOINING_QUERIES = 128
 _KEYS_BEYOND_LONGEST_ROW = 1024
+# Less padding than this, in keys, is not worth another call of the kernel.
+_CHEAP_PADDING = 2048
 # CUDA's kernel copies a mask whose width is no multiple of this.
 _ALIGNMENT = 16
 
@@ -45,19 +49,35 @@ class Pass(NamedTuple):
     stacks: list[Stack]
 
 
-def passes(step: Step, most_tokens: int) -> Iterator[Pass]:
+@dataclass
+class _Tile:
+    # Which of the pass's tokens is its first query.
+    first: int
+    spans: list[Span] = field(default_factory=list)
+    queries: int = 0
+    keys: int = 0
+    longest: int = 0
+
+    def add(self, span: Span) -> None:
+        self.spans.append(span)
+        self.queries += span.end - span.start
+        self.keys += span.end - span.shared
+        self.longest = max(self.longest, span.end)
+
+
+def passes(step: Step, budget: Budget) -> Iterator[Pass]:
     kinds: list[list[Span]] = [[], []]
-    room = most_tokens
+    room = budget.fed
     for kind, spans in enumerate(step):
         for span in spans:
             while span.start < span.end:
                 if not room:
-                    yield _pass(*kinds)
-                    kinds, room = [[], []], most_tokens
+                    yield _pass(kinds[0], kinds[1], budget.held)
+                    kinds, room = [[], []], budget.fed
                 part, span = _split(span, room)
                 kinds[kind].append(part)
                 room -= part.end - part.start
-    yield _pass(*kinds)
+    yield _pass(kinds[0], kinds[1], budget.held)
 
 
 def _split(span: Span, size: int) -> tuple[Span, Span]:
@@ -66,16 +86,15 @@ def _split(span: Span, size: int) -> tuple[Span, Span]:
     return Span(tokens, slots, start, cut, shared), Span(tokens, slots, cut, end, cut)
 
 
-def _pass(growing: list[Span], joining: list[Span]) -> Pass:
+def _pass(growing: list[Span], joining: list[Span], most_keys: int) -> Pass:
     tokens: list[int] = []
     positions: list[int] = []
     slots: list[int] = []
-    stacks = []
+    stacks: list[Stack] = []
     # Long prompts get larger tiles, so that their keys are not copied too often.
     joining_queries = max(_JOINING_QUERIES, max((span.end for span in joining), default=0) // 4)
     for spans, queries in ((growing, _GROWING_QUERIES), (joining, joining_queries)):
-        if spans:
-            stacks.append(_stack(_tiles(spans, queries), first=len(tokens)))
+        stacks += map(_stack, _alike(_tiles(spans, queries, first=len(tokens)), most_keys))
         for span in spans:
             tokens += span.tokens[span.start : span.end]
             positions += range(span.start, span.end)
@@ -83,24 +102,36 @@ def _pass(growing: list[Span], joining: list[Span]) -> Pass:
     return Pass(np.array(tokens), np.array(positions), np.array(slots), stacks)
 
 
-def _tiles(spans: Sequence[Span], most_queries: int) -> list[list[Span]]:
-    most_keys = max(span.end for span in spans) + _KEYS_BEYOND_LONGEST_ROW
-    tiles: list[list[Span]] = []
-    room = keys = 0
+def _tiles(spans: Sequence[Span], most_queries: int, first: int) -> list[_Tile]:
+    tiles = [_Tile(first)]
     for span in spans:
         while span.start < span.end:
-            if not room or keys + min(span.end, span.start + room) - span.shared > most_keys:
-                tiles.append([])
-                span, room, keys = span._replace(shared=0), most_queries, 0
-            part, span = _split(span, room)
-            tiles[-1].append(part)
-            room, keys = room - (part.end - part.start), keys + part.end - part.shared
-    return tiles
+            tile = tiles[-1]
+            end = min(span.end, span.start + most_queries - tile.queries)
+            is_wide = tile.keys + end - span.shared > max(tile.longest, end) + _KEYS_BEYOND_LONGEST_ROW
+            if is_wide or tile.queries == most_queries:
+                tiles.append(tile := _Tile(tile.first + tile.queries))
+            part, span = _split(span, most_queries - tile.queries)
+            tile.add(part if tile.spans else part._replace(shared=0))
+    return tiles if spans else []
 
 
-def _stack(tiles: list[list[Span]], first: int) -> Stack:
-    height = max(sum(span.end - span.start for span in tile) for tile in tiles)
-    width = max(sum(span.end - span.shared for span in tile) for tile in tiles)
+def _alike(tiles: list[_Tile], most_keys: int) -> Iterator[list[_Tile]]:
+    """Groups whose padding is small, and whose keys can be copied at once."""
+    tiles = sorted(tiles, key=lambda tile: tile.keys, reverse=True)
+    first = 0
+    for place, tile in enumerate(tiles):
+        width = tiles[first].keys
+        is_narrow = 3 * tile.keys < 2 * width and (width - tile.keys) * (len(tiles) - place) > _CHEAP_PADDING
+        if place > first and (is_narrow or (place - first + 1) * width > most_keys):
+            yield tiles[first:place]
+            first = place
+    if tiles:
+        yield tiles[first:]
+
+
+def _stack(tiles: list[_Tile]) -> Stack:
+    height, width = max(tile.queries for tile in tiles), max(tile.keys for tile in tiles)
     width += -width % _ALIGNMENT
     queries, places = np.full((len(tiles), height), -1), np.zeros((len(tiles), height), np.int64)
     keys, until = np.empty((len(tiles), width), np.int64), np.zeros((len(tiles), width), np.int64)
@@ -109,7 +140,7 @@ def _stack(tiles: list[list[Span]], first: int) -> Stack:
     trail = np.empty(width, np.int64)
     for line, tile in enumerate(tiles):
         asked = listed = depth = 0
-        for _, slots, start, end, shared in tile:
+        for _, slots, start, end, shared in tile.spans:
             until[line, trail[shared:depth]] = listed
             keys[line, listed : listed + end - shared] = slots[shared:end]
             trail[shared:end] = counting[listed : listed + end - shared]
@@ -118,6 +149,5 @@ def _stack(tiles: list[list[Span]], first: int) -> Stack:
         until[line, trail[:depth]] = listed
         # A slot that has been written, because a masked NaN would still spoil the sum.
         keys[line, listed:] = keys[line, 0]
-        queries[line, :asked] = range(first, first + asked)
-        first += asked
+        queries[line, :asked] = range(tile.first, tile.first + asked)
     return Stack(queries, places, keys, until)
