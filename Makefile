@@ -3,6 +3,8 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 # More arguments for pytest: make test ARGS="-x -k chart"
 ARGS ?=
+# Which of benchmarks/ to run: make bench BENCH="endpoint rows"
+BENCH ?= engine batching endpoint rows fleet balance
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -19,8 +21,8 @@ test: $(PEER)
 test-fast: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=2 -m "not slow and not model and not cluster" $(ARGS)
 
-bench: $(INSTALLED)
-	$(BIN)/python benchmarks/balance.py
+bench: $(PEER)
+	@status=0; for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -39,7 +41,7 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/pip install --quiet -e ".[task,dev]"
 	touch $@
 
-# What the tests compare prompts and verdicts with. evalfleet itself never imports it.
+# What the tests and benchmarks compare with. evalfleet itself never imports it.
 $(PEER): $(INSTALLED)
-	$(BIN)/pip install --quiet "$(TORCH)" "lm-eval[ifeval]==0.4.13"
+	$(BIN)/pip install --quiet "$(TORCH)" "lm-eval[api,ifeval]==0.4.13"
 	touch $@

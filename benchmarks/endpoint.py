@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import scripted
-from measuring import EVALFLEET, Figure, cost_of, report
+from measuring import ENVIRONMENT, EVALFLEET, Figure, cost_of, report
 
 LATENCY_SECONDS = 0.05
 CONCURRENCY = 64
@@ -52,7 +52,7 @@ def ours(endpoint, folder):
     dataset = {"path": "quiz.jsonl", "prompt": PROMPT, "answer": "{{answer}}", "scorer": {"type": "Number"}}
     dataset["generation"] = {"maxTokens": 32, "stop": ["Question:"]}
     (folder / "run.yaml").write_text(scripted.manifest(endpoint, dataset))
-    cost = cost_of([*EVALFLEET, "run", folder / "run.yaml", "-o", "json"], env=scripted.ENVIRONMENT)
+    cost = cost_of([*EVALFLEET, "run", folder / "run.yaml", "-o", "json"])
     lines = read_lines(Path(json.loads(cost.output)["directory"], "results/scripted/quiz.jsonl"))
     results = [(line["output"], line["outcome"] == "correct") for line in lines]
     return Run(cost.seconds, endpoint.traffic(), results)
@@ -77,10 +77,8 @@ def peer(endpoint, folder):
     model = f"model=scripted,base_url={endpoint.url}/completions,num_concurrent={CONCURRENCY}"
     command = [sys.executable, "-m", "lm_eval", "run", "--tasks", folder / "quiz.yaml"]
     command += ["--model", "local-completions", "--model_args", f"{model},tokenizer_backend=none"]
-    offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "cache")}
-    cost = cost_of(
-        [*command, "--log_samples", "--output_path", output], cwd=folder, env=scripted.ENVIRONMENT | offline
-    )
+    env = ENVIRONMENT | {"HF_DATASETS_CACHE": str(folder / "cache")}
+    cost = cost_of([*command, "--log_samples", "--output_path", output], cwd=folder, env=env)
     (samples,) = output.rglob("samples_*.jsonl")
     lines = sorted(read_lines(samples), key=lambda line: line["doc_id"])
     results = [(line["resps"][0][0], line["exact_match"] == 1) for line in lines]

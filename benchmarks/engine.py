@@ -2,22 +2,19 @@
 
 import argparse
 import json
-import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from measuring import EVALFLEET, Figure, cost_of, report
+from measuring import ENVIRONMENT, EVALFLEET, Figure, cost_of, report
 from transformers import AutoTokenizer
 from works import DATA, GPT2, SMOL, WORKS
 
 HERE = Path(__file__).resolve().parent
 MOST_TOKENS = 1.15
 TOLERANCE = 1e-3
-# Neither side waits for a network.
-OFFLINE = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 
 
 def parse_arguments():
@@ -43,7 +40,7 @@ def read_rows(folder, pattern):
 def run_ours(work, model, folder, options):
     """Its cost, its rows, and the tokens that it fed."""
     (folder / "run.yaml").write_text(work.manifest(options.data, model, options.dtype, int(options.gpu)))
-    cost = cost_of([*EVALFLEET, "run", "run.yaml"], cwd=folder, env=OFFLINE)
+    cost = cost_of([*EVALFLEET, "run", "run.yaml"], cwd=folder)
     logs = "".join(log.read_text() for log in folder.glob("outputs/*/*/logs/infer/m/*.out"))
     fed = sum(int(tokens.replace(",", "")) for tokens in re.findall(r"Fed ([\d,]+) tokens", logs))
     return cost, read_rows(folder, "outputs/*/*/results/m/*.jsonl"), fed
@@ -53,7 +50,7 @@ def run_peer(work, model, folder, options):
     """Its cost, its rows, and its batch size."""
     task, device = folder / "task.yaml", "cuda" if options.gpu else "cpu"
     task.write_text(work.peer_task(options.data))
-    env, size = OFFLINE | {"HF_DATASETS_CACHE": str(folder.parent / "datasets")}, work.sizes[0]
+    env, size = ENVIRONMENT | {"HF_DATASETS_CACHE": str(folder.parent / "datasets")}, work.sizes[0]
     if len(work.sizes) > 1:
         trial = [sys.executable, "-P", HERE / "peer_batch.py", model, options.dtype, device, task]
         *_, times, size = cost_of([*trial, work.sample, *work.sizes], env=env).output.splitlines()

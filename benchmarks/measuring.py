@@ -1,5 +1,6 @@
 """What the benchmarks share: the cost of a whole command, and a table of figures beside their targets."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,9 @@ import psutil
 from evalfleet_api.summary import format_table
 
 EVALFLEET = [sys.executable, "-m", "evalfleet"]
+# Code is compiled once, as pip leaves it, and nothing waits for a network.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+ENVIRONMENT |= {"no_proxy": "127.0.0.1", "HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 # Reading a process's memory map takes milliseconds, which the command would otherwise have had.
 _SAMPLE_SECONDS = 0.25
 
@@ -33,7 +37,7 @@ class Figure(NamedTuple):
     met: bool
 
 
-def cost_of(command, *, cwd=None, env=None):
+def cost_of(command, *, cwd=None, env=ENVIRONMENT):
     """Runs a command to its end. It is an error if that fails."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, peak = time.perf_counter(), 0

@@ -78,7 +78,7 @@ def write_rows(folder, rows):
 
 def run(endpoint, folder, *flags, rows, requests):
     """Gives its cost, and a hash of the rows' results."""
-    cost = cost_of([*EVALFLEET, "run", folder / "run.yaml", "-o", "json", *flags], env=scripted.ENVIRONMENT)
+    cost = cost_of([*EVALFLEET, "run", folder / "run.yaml", "-o", "json", *flags])
     summary, traffic = json.loads(cost.output), endpoint.traffic()
     found = (summary["scores"][0]["rows"], summary["scores"][0]["value"], traffic.requests)
     if found != (rows, scripted.ACCURACY, requests):

@@ -6,7 +6,6 @@ likes the letter that the number gives, with the same mistakes. It echoes a prom
 
 import asyncio
 import json
-import os
 import re
 import subprocess
 import sys
@@ -18,10 +17,6 @@ from typing import NamedTuple
 
 LETTERS = "ABCD"
 ACCURACY = 75
-# As pip leaves a package: compiled.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | {
-    "no_proxy": "127.0.0.1"
-}
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
