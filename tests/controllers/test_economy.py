@@ -161,3 +161,35 @@ def test_runs_write_their_counts_in_the_order_in_which_they_asked():
     assert [line.wait(key, 10) for key in "abcb"] == [0, 0.25, 0.5, 0.25]
     line.leave("a")
     assert [line.wait(key, 10.25) for key in "abc"] == [0.5, 0, 0.25]
+
+
+async def test_logs_that_hang_keep_no_other_task_from_being_read():
+    world = await crowd(300)
+    tasks, read = await at_rest(world), world.runner.read
+    hung = {Attempt.current(task).name for task in world.tasks("Infer")[::100]}
+
+    async def slowly(attempt, *, ended):
+        world.now += 10 * (attempt.name in hung)
+        return await read(attempt, ended=ended)
+
+    world.runner.read = slowly
+    world.runner.reads.clear()
+    while world.now < 200:
+        delay = await tasks.read_on(world.resources.key)
+        world.now += delay
+    assert len(set(world.runner.reads)) == 300
+
+
+async def test_a_task_that_stays_in_trouble_does_not_make_every_count_urgent():
+    world = await crowd(10)
+    key, (*others, stuck) = world.resources.key, world.tasks("Infer")
+    runs = RunController(world.resources, world.site, count_writes_per_second=4, clock=lambda: 0.0)
+    tasks, statuses = TaskController(world.resources, world.runner), []
+    world.runner.seen[Attempt.current(stuck).name] = Queued("Unschedulable", "no GPU", "pod")
+    for task in others:
+        world.runner.seen[Attempt.current(task).name] = Ended(0)
+        await tasks.reconcile(key)
+        await runs.reconcile(key)
+        statuses.append(world.status)
+    assert statuses[0].reason == "Unschedulable"
+    assert statuses[1:] == [statuses[1]] * 8

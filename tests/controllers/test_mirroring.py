@@ -73,9 +73,10 @@ async def test_a_watch_goes_on_from_its_last_whole_event_without_another_listing
         page(5, body("b", 2)),
         [added[:20], added[20:] + event("DELETED", body("a", 7))],
         429,
+        503,
         [event("BOOKMARK", {"metadata": {"resourceVersion": "9"}}), torn[:20], None],
         [torn],
-    ) == (["list", "next", "5", "7", "7", "9", "10"], ["b", "c", "d"])
+    ) == (["list", "next", "5", "7", "7", "7", "9", "10"], ["b", "c", "d"])
 
 
 @pytest.mark.parametrize("refusal", [410, [event("ERROR", {"code": 410, "message": "too old"})]])

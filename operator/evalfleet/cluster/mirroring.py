@@ -13,6 +13,8 @@ from evalfleet.cluster.api import Api, ApiError, Kind
 from evalfleet.cluster.cache import Cache
 
 _RETRY_SECONDS = 2
+# These say nothing against our version, and a listing would only add to a busy server's work.
+_RESUMABLE = (None, 401, 429, 500, 502, 503)
 # A server that ends every watch at once is not asked in a busy loop.
 _RECONNECT_SECONDS = 0.1
 
@@ -53,7 +55,7 @@ class Mirror:
                 await self._follow_once()
             except (ApiError, ConnectionError) as error:
                 status = error.status if isinstance(error, ApiError) else None
-                if status not in (None, 429):
+                if status not in _RESUMABLE:
                     self._version = None
                 # 410 is routine: the server has forgotten what happened since our version.
                 level = logging.DEBUG if status == 410 else logging.WARNING

@@ -157,12 +157,16 @@ def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> d
 
 
 def only_counts_differ(before: EvalRunStatus, after: EvalRunStatus) -> bool:
-    """While all goes well, the message and the conditions say no more than the counts do."""
+    """The message begins with the counts, and the conditions repeat it."""
     counted = {
         name: getattr(after, name) for name in ("progress", "requests", "tasks", "message", "conditions")
     }
-    going_well = after.phase in ("Inferring", "Evaluating") and after.reason == after.phase
-    return going_well and before.model_copy(update=counted) == after
+    old, new = ((status.message or "").partition("; ")[2] for status in (before, after))
+    return (
+        after.phase in ("Inferring", "Evaluating")
+        and old == new
+        and before.model_copy(update=counted) == after
+    )
 
 
 def _order(task: EvalTask) -> tuple[bool, int]:

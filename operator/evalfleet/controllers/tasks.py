@@ -36,6 +36,8 @@ class _Followed:
     next_read: float
     vitals: Vitals | None = None
     unreadable_since: float | None = None
+    # It lost its last turn. Turns keep their order, so behind a log that hangs it would lose every one.
+    passed_over: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,17 +119,20 @@ class TaskController:
 
     def _due(self, followed: Mapping[str, _Followed]) -> list[str]:
         now = self._clock()
-        due = sorted((item.next_read, name) for name, item in followed.items() if item.next_read <= now)
-        return [name for _, name in due]
+        due = [name for name, item in followed.items() if item.next_read <= now]
+        return sorted(due, key=lambda name: (not followed[name].passed_over, followed[name].next_read, name))
 
     async def _read_progress(self, rest: _Rest, followed: dict[str, _Followed], due: Sequence[str]) -> float:
         """Returns the seconds until there is more to do."""
         now, attempts, seen = self._clock(), rest.attempts, rest.seen
         allowed = self._turns.allow(now, len(due)) if due else 0
-        reading, put_off = due[:allowed], due[allowed:]
+        reading, put_off = due[:allowed], [name for name in due[allowed:] if not followed[name].passed_over]
         # Turns come as fast as reads are allowed, so a backlog that was kept would never be worked off.
-        for name in (*put_off, *reading):
-            followed[name] = replace(followed[name], next_read=self._turns.take(now))
+        for names, passed_over in ((put_off, True), (reading, False)):
+            for name in names:
+                followed[name] = replace(
+                    followed[name], next_read=self._turns.take(now), passed_over=passed_over
+                )
         await all_of(self._read(attempts[name], seen[name], followed) for name in reading if name in attempts)
         now, next_read = self._clock(), min(item.next_read for item in followed.values())
         return min(max(0.05, next_read - now), max(0, rest.until - now))
