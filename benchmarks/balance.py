@@ -19,7 +19,7 @@ from evalfleet_api.summary import format_table
 from evalfleet_api.work import TaskFile
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.store.experiment import find_experiment
-from evalfleet_task.store.plans import read_pending, read_plan
+from evalfleet_task.store.plans import read_pending_rows, read_plan
 from evalfleet_task.store.storage import FileStorage
 from evalfleet_task.tasks import PlanTask
 
@@ -65,8 +65,8 @@ def measure(folder, datasets, name, partitioner):
     def cost(task):
         tokens, began = engine.tokens_fed, time.process_time()
         for shard in task:
-            requests = read_pending(experiment.storage, plan.pair("m", shard.dataset), shard)
-            engine.answer(list(requests), lambda replies: None)
+            rows = read_pending_rows(experiment.storage, plan.pair("m", shard.dataset), shard)
+            engine.answer([request for row in rows for request in row], lambda replies: None)
         return engine.tokens_fed - tokens, time.process_time() - began
 
     tasks = partition(plan.spec.infer_partitioner, report.pairs)

@@ -2,12 +2,11 @@
 
 import argparse
 import gc
-import json
 import time
 from pathlib import Path
 
 import torch
-from measuring import Figure, report
+from measuring import Figure, read_jsonl, report
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 from works import DATA, NEW_TOKENS, SMOL
 
@@ -17,12 +16,9 @@ from evalfleet_task.requests import GenerationRequest
 
 
 def read_prompts(data, rows):
-    def read(split):
-        with (data / "gsm8k" / f"{split}.jsonl").open(encoding="utf-8") as lines:
-            return [json.loads(line) for line in lines]
-
-    shots = "".join(f"Question: {row['question']}\nAnswer: {row['answer']}\n\n" for row in read("train")[:3])
-    return [f"{shots}Question: {row['question']}\nAnswer:" for row in read("test")[:rows]]
+    train, test = (read_jsonl(data / "gsm8k" / f"{split}.jsonl") for split in ("train", "test"))
+    shots = "".join(f"Question: {row['question']}\nAnswer: {row['answer']}\n\n" for row in train[:3])
+    return [f"{shots}Question: {row['question']}\nAnswer:" for row in test[:rows]]
 
 
 def ours(prompts, options):

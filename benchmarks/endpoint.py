@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import scripted
-from measuring import ENVIRONMENT, EVALFLEET, Figure, cost_of, report
+from measuring import ENVIRONMENT, EVALFLEET, Figure, cost_of, read_jsonl, report
 
 LATENCY_SECONDS = 0.05
 CONCURRENCY = 64
@@ -44,16 +44,12 @@ def write_rows(folder, rows):
     return folder
 
 
-def read_lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
 def ours(endpoint, folder):
     dataset = {"path": "quiz.jsonl", "prompt": PROMPT, "answer": "{{answer}}", "scorer": {"type": "Number"}}
     dataset["generation"] = {"maxTokens": 32, "stop": ["Question:"]}
     (folder / "run.yaml").write_text(scripted.manifest(endpoint, dataset))
     cost = cost_of([*EVALFLEET, "run", folder / "run.yaml", "-o", "json"])
-    lines = read_lines(Path(json.loads(cost.output)["directory"], "results/scripted/quiz.jsonl"))
+    lines = read_jsonl(Path(json.loads(cost.output)["directory"], "results/scripted/quiz.jsonl"))
     results = [(line["output"], line["outcome"] == "correct") for line in lines]
     return Run(cost.seconds, endpoint.traffic(), results)
 
@@ -80,7 +76,7 @@ def peer(endpoint, folder):
     env = ENVIRONMENT | {"HF_DATASETS_CACHE": str(folder / "cache")}
     cost = cost_of([*command, "--log_samples", "--output_path", output], cwd=folder, env=env)
     (samples,) = output.rglob("samples_*.jsonl")
-    lines = sorted(read_lines(samples), key=lambda line: line["doc_id"])
+    lines = sorted(read_jsonl(samples), key=lambda line: line["doc_id"])
     results = [(line["resps"][0][0], line["exact_match"] == 1) for line in lines]
     return Run(cost.seconds, endpoint.traffic(), results)
 

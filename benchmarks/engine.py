@@ -1,14 +1,13 @@
 """`evalfleet run` beside `lm_eval`, as whole processes on the same prompts, with results checked equal."""
 
 import argparse
-import json
 import re
 import sys
 import tempfile
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from measuring import ENVIRONMENT, EVALFLEET, Figure, cost_of, report
+from measuring import ENVIRONMENT, EVALFLEET, Figure, cost_of, read_jsonl, report
 from transformers import AutoTokenizer
 from works import DATA, GPT2, SMOL, WORKS
 
@@ -33,8 +32,7 @@ def parse_arguments():
 
 def read_rows(folder, pattern):
     (file,) = folder.glob(pattern)
-    with file.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
+    return read_jsonl(file)
 
 
 def run_ours(work, model, folder, options):

@@ -1,5 +1,6 @@
 """What the benchmarks share: the cost of a whole command, and a table of figures beside their targets."""
 
+import json
 import os
 import subprocess
 import sys
@@ -54,6 +55,11 @@ def cost_of(command, *, cwd=None, env=ENVIRONMENT):
         if process.returncode:
             raise subprocess.SubprocessError(f"{command} ended with {process.returncode}:\n{errors.read()}")
         return Cost(seconds, peak / 1e6, output.read())
+
+
+def read_jsonl(path):
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
 
 
 def report(figures):

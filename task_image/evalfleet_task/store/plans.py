@@ -6,7 +6,6 @@ A plan never changes once `plan.json` exists, so a range in one of its lists mea
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain
 from typing import Any, Literal
 
 from pydantic import Field, JsonValue
@@ -130,10 +129,6 @@ def read_keys(storage: Storage, pair: PlannedPair) -> set[str]:
 def encode_pending(requests: list[Request]) -> bytes:
     """One line for a row, so that its choices stay in one task and share their question."""
     return jsonl.encode({"requests": [_fields(request) for request in requests]})
-
-
-def read_pending(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[Request]:
-    return chain.from_iterable(read_pending_rows(storage, pair, shard))
 
 
 def read_pending_rows(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[Request]]:
