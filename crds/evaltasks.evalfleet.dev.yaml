@@ -88,6 +88,28 @@ spec:
                 minLength: 1
                 pattern: ^[^\x00\r\n]*$
                 type: string
+              s3:
+                description: How tasks reach the object store that the run's s3:// paths are in.
+                properties:
+                  endpoint:
+                    maxLength: 1024
+                    minLength: 1
+                    pattern: ^[^\x00\r\n]*$
+                    type: string
+                    description: 'The server''s address. Default: Amazon''s.'
+                  region:
+                    maxLength: 1024
+                    minLength: 1
+                    pattern: ^[^\x00\r\n]*$
+                    type: string
+                    description: The bucket's region.
+                  secretName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which the kubelet hands
+                      to the task pods. Other runners take the keys from their environment.
+                type: object
               experiment:
                 description: The experiment's directory. For Plan it may be `latest`.
                 maxLength: 100

@@ -31,6 +31,7 @@ from evalfleet_api.stages import (
     Runner,
     layer_runners,
 )
+from evalfleet_api.storage import S3_SCHEME, Storage
 from evalfleet_api.summary import Score
 
 LATEST = "latest"
@@ -44,24 +45,14 @@ _MAY_BE_BRIDGED = (
     "(has(self.runner) && has(self.runner.bridge)) || "
     "(has(self.eval) && has(self.eval.runner) && has(self.eval.runner.bridge))"
 )
-NEEDS_A_CLAIM = "on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files"
-
-
-class Storage(Settings):
-    """Where the run reads and writes. It cannot be changed afterwards."""
-
-    model_config = ConfigDict(
-        json_schema_extra=rules(("self == oldSelf", "storage cannot be changed; make a new run"))
-    )
-
-    claim_name: str | None = Field(
-        None,
-        max_length=253,
-        pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$",
-        description="A PersistentVolumeClaim in the run's namespace. Relative paths start at its root. "
-        "On a bridge they start at its root, and under `evalfleet run` at the manifest.",
-    )
-    work_dir: Line | None = Field(None, description="The folder of experiments. Default: outputs/<run name>.")
+_HAS_STORAGE = (
+    "has(self.storage) && (has(self.storage.claimName) || "
+    f"(has(self.storage.workDir) && self.storage.workDir.startsWith('{S3_SCHEME}')))"
+)
+NEEDS_STORAGE = (
+    "on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files, "
+    "or storage.workDir to s3://bucket/prefix"
+)
 
 
 class Station(Settings):
@@ -78,9 +69,7 @@ class EvalRunSpec(Settings):
     """Every model is evaluated on every dataset."""
 
     model_config = ConfigDict(
-        json_schema_extra=rules(
-            (f"(has(self.storage) && has(self.storage.claimName)) || {_MAY_BE_BRIDGED}", NEEDS_A_CLAIM)
-        )
+        json_schema_extra=rules((f"({_HAS_STORAGE}) || {_MAY_BE_BRIDGED}", NEEDS_STORAGE))
     )
 
     models: list[Model] = Field(

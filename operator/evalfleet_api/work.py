@@ -9,10 +9,16 @@ from pydantic import Field, model_validator
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schema import MAX_MODELS, Line, Name, Native, Record
+from evalfleet_api.storage import S3
 
 # A task reaches its pod in an annotation, and those hold 256 KiB together.
 MAX_SHARDS = 1000
 _MODULE = "evalfleet_task"
+_WAYS_IN = {
+    "bridge": "what the bridge offers; keep to its root, "
+    "or ask its owner to list the folder under directories",
+    "operator": "the run's volumes; keep to storage.claimName, or mount another volume under runner.pod",
+}
 
 Stage = Literal["Plan", "Infer", "Eval", "Summarize"]
 # What a process that is started ahead of its task imports. Scoring serves every stage but Infer.
@@ -34,6 +40,7 @@ class Work(Record):
     run: Line = Field(description="The run's name.")
     plan: Name = Field(description="The plan's id.")
     work_dir: Line = Field(description="The folder of experiments.")
+    s3: S3 | None = None
     experiment: Name = Field(description="The experiment's directory. For Plan it may be `latest`.")
     judging: bool = Field(False, description="It is of the second round, in which judges grade the answers.")
     manifest: Native | None = Field(None, description="Plan: the run's spec.")
@@ -77,8 +84,9 @@ class Work(Record):
 
 
 class Confinement(Record):
-    """What a bridge lets a task reach. Paths are absolute, with their links resolved."""
+    """What a bridge, or the operator in a pod, lets a task reach. Paths are absolute, without links."""
 
+    set_by: Literal["bridge", "operator"] = "bridge"
     directories: list[str]
     # Inside those, and still out of reach.
     hidden: list[str] = []
@@ -88,14 +96,20 @@ class Confinement(Record):
     may_launch: bool = False
     # Whether the Code scorer may run a model's programs and a dataset's tests.
     may_run_code: bool = False
+    # Whether a model's own Python files may be imported.
+    may_run_remote_code: bool = False
 
     def require(self, path: Path) -> None:
         real = Path(os.path.realpath(path))
         if not any(map(real.is_relative_to, self.directories)) or any(map(real.is_relative_to, self.hidden)):
-            raise InvalidInputError(
-                f"{path} leads outside what the bridge offers; keep to its root, "
-                "or ask its owner to list the folder under directories"
-            )
+            raise InvalidInputError(f"{path} leads outside {_WAYS_IN[self.set_by]}")
+
+    def refusal(self, what: str, setting: str) -> InvalidInputError:
+        if self.set_by == "bridge":
+            return InvalidInputError(f"the bridge does not run {what}; its owner can set {setting}")
+        return InvalidInputError(
+            f"this cluster does not run {what}; its administrator can set the chart's runLimits.{setting}"
+        )
 
 
 class TaskFile(Work):

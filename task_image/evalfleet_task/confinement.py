@@ -1,4 +1,4 @@
-"""What a task may reach when a bridge runs it, as the bridge's user, for somebody else.
+"""What a task may reach when a bridge or the operator runs it for somebody else.
 
 It is checked where a file or key is used, since a plan on shared storage may have been written by anyone.
 """
@@ -35,7 +35,8 @@ def require_reachable_folder(folder: Path) -> None:
 
 
 def require_key_allowed(variable: str, base_url: str) -> None:
-    if _limits is None:
+    # A pod has only the variables that its run gave it.
+    if _limits is None or _limits.set_by == "operator":
         return
     allowed = (urlsplit(address) for address in _limits.api_keys.get(variable, ()))
     asked = urlsplit(base_url)
@@ -47,9 +48,14 @@ def require_key_allowed(variable: str, base_url: str) -> None:
 
 def require_launch_allowed() -> None:
     if _limits is not None and not _limits.may_launch:
-        raise InvalidInputError("the bridge does not run openAI.launch; its owner can set allowLaunch")
+        raise _limits.refusal("openAI.launch", "allowLaunch")
 
 
 def require_code_allowed() -> None:
     if _limits is not None and not _limits.may_run_code:
-        raise InvalidInputError("the bridge does not run the Code scorer; its owner can set allowCode")
+        raise _limits.refusal("the Code scorer", "allowCode")
+
+
+def require_remote_code_allowed() -> None:
+    if _limits is not None and not _limits.may_run_remote_code:
+        raise _limits.refusal("a model's own code", "allowRemoteCode")

@@ -30,6 +30,7 @@ class BridgeConfig(Settings):
     api_keys: dict[str, list[Line]] = Field({})
     allow_launch: bool = False
     allow_code: bool = False
+    allow_remote_code: bool = False
     state_dir: Line = ".evalfleet"
     max_jobs: int = Field(256, ge=1)
     lease_seconds: int = Field(40, ge=3, le=3600)
@@ -58,6 +59,7 @@ class BridgeConfig(Settings):
             api_keys=self.api_keys,
             may_launch=self.allow_launch,
             may_run_code=self.allow_code,
+            may_run_remote_code=self.allow_remote_code,
         )
 
     @model_validator(mode="after")

@@ -11,10 +11,11 @@ from evalfleet.controllers.schedule import Schedule, report_of
 from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.controllers.task_decisions import RUN_REFUSED
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import NEEDS_A_CLAIM, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch
+from evalfleet_api.evalrun import NEEDS_STORAGE, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.hashing import digest
 from evalfleet_api.reports import PlanReport, SummaryReport
+from evalfleet_api.storage import is_s3, joined
 from evalfleet_api.text import count
 
 # A pod on a node that has gone silent never ends, and must not hold up the next plan for ever.
@@ -97,8 +98,10 @@ def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
             return f"runner.bridge is {runner.bridge}; set runner.type to say how it should run the tasks"
     if all(site.type_of(runner) != "Kubernetes" for runner in runners):
         return None
+    if is_s3(spec.work_dir(name)):
+        return None
     if spec.storage is None or spec.storage.claim_name is None:
-        return NEEDS_A_CLAIM
+        return NEEDS_STORAGE
     work_dir = posixpath.normpath(spec.work_dir(name))
     if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
         return f"storage.workDir {work_dir} is outside the claim, and would go with the pod; make it relative"
@@ -184,7 +187,7 @@ def _take_experiment(
 ) -> EvalRunStatus:
     """Pins the directory in the status before any task may write answers there."""
     run, experiment = scheduler.run, schedule.report.experiment
-    directory = posixpath.normpath(posixpath.join(scheduler.spec.work_dir(run.metadata.name), experiment))
+    directory = joined(scheduler.spec.work_dir(run.metadata.name), experiment)
     for other in neighbours:
         live = not (
             other.status.finished or other.metadata.deleting or other.metadata.uid == run.metadata.uid
@@ -199,10 +202,13 @@ def _take_experiment(
 
 
 def _places_of(run: EvalRun) -> set[tuple[str, str | None]]:
-    """The claim and the bridges through which it reaches its directory."""
+    """The object store, or the claim and the bridges, through which it reaches its directory."""
     if run.spec is None:
         return set()
-    claim = run.spec.storage.claim_name if run.spec.storage else None
+    storage = run.spec.storage
+    if is_s3(run.spec.work_dir(run.metadata.name)):
+        return {("s3", storage.s3.endpoint if storage and storage.s3 else None)}
+    claim = storage.claim_name if storage else None
     return {
         ("claim", claim) if runner.type in (None, "Kubernetes") else ("bridge", runner.bridge)
         for runner in (run.spec.infer_runner, run.spec.eval_runner)

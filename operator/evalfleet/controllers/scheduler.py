@@ -225,6 +225,7 @@ class Scheduler:
             run=run.name,
             plan=self.launch.plan,
             work_dir=self.spec.work_dir(run.name),
+            s3=self.spec.storage.s3 if self.spec.storage else None,
             runner=runner or self._runner(stage),
             **fields,
         )

@@ -13,6 +13,7 @@ from evalfleet.runners.base import KILLED, Attempt, Ended, Observation, Queued, 
 from evalfleet.runners.config_maps import config_map_volumes
 from evalfleet_api import API_VERSION, GROUP
 from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
+from evalfleet_api.storage import S3
 from evalfleet_api.text import one_line
 
 Body = Mapping[str, Any]
@@ -46,7 +47,9 @@ class TaskImage:
 
 def build_job(attempt: Attempt, image: TaskImage) -> dict[str, Any]:
     task = attempt.task
-    pod = layer_pods(_defaults(image, task.spec.runner.claim_name), task.spec.runner.pod)
+    pod = layer_pods(
+        _defaults(image, task.spec.runner.claim_name), _s3_keys(task.spec.s3), task.spec.runner.pod
+    )
     ours = names.MANAGED_BY | task.metadata.labels | {names.TASK_LABEL: names.label_value(task.metadata.name)}
     labels = (pod.labels or {}) | ours
     # An annotation reaches the container as it is. In a command or a variable, $(NAME) would be expanded.
@@ -206,6 +209,10 @@ def _pick(settings: Body, *fields: str) -> dict[str, Any]:
     return {field: settings[field] for field in fields if field in settings}
 
 
+def _s3_keys(s3: S3 | None) -> PodSettings | None:
+    return PodSettings(env_from=[{"secretRef": {"name": s3.secret_name}}]) if s3 and s3.secret_name else None
+
+
 def _defaults(image: TaskImage, claim: str | None) -> PodSettings:
     """Enough for Pod Security `restricted`, with a read-only root."""
     source = {"fieldRef": {"fieldPath": f"metadata.annotations['{_TASK_ANNOTATION}']"}, "path": "task.json"}
@@ -215,6 +222,8 @@ def _defaults(image: TaskImage, claim: str | None) -> PodSettings:
         "/tmp": {"name": "evalfleet-tmp", "emptyDir": {}},
         "/dev/shm": {"name": "evalfleet-shm", "emptyDir": {"medium": "Memory"}},
     }
+    if claim is None:
+        del volumes[VOLUME_ROOT]
     return PodSettings.model_validate(
         {
             "image": image.name,

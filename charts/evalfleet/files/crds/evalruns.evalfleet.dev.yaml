@@ -2875,7 +2875,35 @@ spec:
                     minLength: 1
                     pattern: ^[^\x00\r\n]*$
                     type: string
-                    description: 'The folder of experiments. Default: outputs/<run name>.'
+                    description: 'The folder of experiments, or s3://bucket/prefix. Default: outputs/<run name>.'
+                  s3:
+                    description: How tasks reach the object store that the run's s3:// paths are in.
+                    properties:
+                      endpoint:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: 'The server''s address. Default: Amazon''s.'
+                      region:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[^\x00\r\n]*$
+                        type: string
+                        description: The bucket's region.
+                      secretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which the kubelet
+                          hands to the task pods. Other runners take the keys from their environment.
+                    type: object
+                  cacheClaimName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: A claim in which pods keep what they download from the Hub, so that it is fetched
+                      once. It may be claimName, and runs may share it.
                 type: object
                 x-kubernetes-validations:
                 - message: storage cannot be changed; make a new run
@@ -3048,9 +3076,11 @@ spec:
             - datasets
             type: object
             x-kubernetes-validations:
-            - message: on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files
-              rule: (has(self.storage) && has(self.storage.claimName)) || (has(self.runner) && has(self.runner.bridge))
-                || (has(self.eval) && has(self.eval.runner) && has(self.eval.runner.bridge))
+            - message: on a cluster, set storage.claimName to the PersistentVolumeClaim that holds the run's files,
+                or storage.workDir to s3://bucket/prefix
+              rule: (has(self.storage) && (has(self.storage.claimName) || (has(self.storage.workDir) && self.storage.workDir.startsWith('s3://'))))
+                || (has(self.runner) && has(self.runner.bridge)) || (has(self.eval) && has(self.eval.runner) &&
+                has(self.eval.runner.bridge))
           status:
             description: How far the run has come.
             properties:
