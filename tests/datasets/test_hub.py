@@ -112,4 +112,4 @@ def test_what_the_hub_refuses_names_the_remedy(hub, refusal, asked, expected):
 
 def test_without_the_library_the_extra_is_named(hub, refusal, monkeypatch):
     monkeypatch.setattr(places, "find_spec", lambda _: None)
-    assert "pip install evalfleet[task]" in refusal(None, **QUIZ)
+    assert "pip install 'evalfleet[task]'" in refusal(None, **QUIZ)

@@ -289,4 +289,4 @@ huggingface.open_prompter(None, None, None)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert "PermanentError: a huggingFace model needs torch" in done.stderr
-    assert 'pip install ".[task]"' in done.stderr
+    assert "pip install 'evalfleet[task]'" in done.stderr

@@ -11,6 +11,7 @@ from typing import Protocol
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing
+from evalfleet_task import extra
 from evalfleet_task.datasets import config_maps
 from evalfleet_task.datasets.cards import CARD, MAX_CARD_LENGTH, LayoutError, configs_in, default_config
 from evalfleet_task.datasets.folders import names_in
@@ -148,7 +149,7 @@ def _is_folder(source: Source) -> bool:
 
 def _on_hub(source: Source, revision: str, layout: Layout, subsets: Sequence[str]) -> _Folder:
     if find_spec("huggingface_hub") is None:
-        remedy = "run `pip install evalfleet[task]`, or name a local copy in path"
+        remedy = f"run `{extra.how_to_install()}`, or name a local copy in path"
         raise source.refusal(f"there is no such folder, and the Hub's library is not installed; {remedy}")
     from evalfleet_task.datasets import hub
 

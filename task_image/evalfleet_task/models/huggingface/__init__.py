@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
-from evalfleet_task import importing
+from evalfleet_task import extra, importing
 from evalfleet_task.models.base import Engine, Pin, Prompter
 from evalfleet_task.store.storage import Storage
 
@@ -34,7 +34,7 @@ def _prepare_libraries() -> None:
     if missing := [name for name in ("torch", "transformers", "accelerate") if find_spec(name) is None]:
         raise PermanentError(
             f"a huggingFace model needs {', '.join(missing)}, which the `task` extra installs: "
-            'pip install ".[task]"'
+            + extra.how_to_install()
         )
     importing.load("transformers")
     from transformers.utils import logging

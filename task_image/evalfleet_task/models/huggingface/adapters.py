@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_task import extra
 from evalfleet_task.models.huggingface import checkpoints
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
         from peft import PeftModel, load_peft_weights
     except ImportError as error:
         raise PermanentError(
-            f'an adapter needs peft, which the `task` extra installs: pip install ".[task]" ({error})'
+            f"an adapter needs peft, which the `task` extra installs: {extra.how_to_install()} ({error})"
         ) from error
     if any(weight.is_meta for weight in network.parameters()):
         raise PermanentError("the model does not fit its GPUs, and an adapter needs it to; raise `gpus`")
