@@ -332,6 +332,16 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                        gpuResourceName:
+                          maxLength: 253
+                          pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                          description: 'What a model''s `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.'
+                        queue:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: A LocalQueue of Kueue in the run's namespace, which admits each Job.
                         env:
                           items:
                             type: object
@@ -705,6 +715,16 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                        gpuResourceName:
+                          maxLength: 253
+                          pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                          description: 'What a model''s `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.'
+                        queue:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: A LocalQueue of Kueue in the run's namespace, which admits each Job.
                         env:
                           items:
                             type: object
@@ -1635,6 +1655,16 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                      gpuResourceName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
+                        type: string
+                        description: 'What a model''s `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.'
+                      queue:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                        description: A LocalQueue of Kueue in the run's namespace, which admits each Job.
                       env:
                         items:
                           type: object
@@ -2194,6 +2224,16 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                             description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                          gpuResourceName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
+                            type: string
+                            description: 'What a model''s `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.'
+                          queue:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                            description: A LocalQueue of Kueue in the run's namespace, which admits each Job.
                           env:
                             items:
                               type: object
@@ -2762,6 +2802,16 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                             description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                          gpuResourceName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
+                            type: string
+                            description: 'What a model''s `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.'
+                          queue:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                            description: A LocalQueue of Kueue in the run's namespace, which admits each Job.
                           env:
                             items:
                               type: object
@@ -2946,6 +2996,12 @@ spec:
                 default: false
                 description: Stops the run's tasks and frees its GPUs. Set it back, and the run goes on.
                 type: boolean
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: 'On a cluster, the run is deleted this long after it ends, and its files are kept.
+                  Default: as the administrator has set, or never.'
               seed:
                 default: 0
                 description: Sampling and random examples derive from it.
@@ -3094,7 +3150,8 @@ spec:
                   description: One aspect of the resource's state.
                   properties:
                     type:
-                      description: Succeeded; Finished, which is True on any ending; or on a run with gates, GatesPassed.
+                      description: Succeeded; Finished, which is True on any ending; on a run with gates, GatesPassed;
+                        and on a run, for Flux and Helm, Ready, Reconciling and Stalled.
                       maxLength: 64
                       type: string
                     status:

@@ -566,6 +566,9 @@ spec:
                   claimName:
                     type: string
                     description: The claim that holds the run's files.
+                  cacheClaimName:
+                    type: string
+                    description: The claim that keeps downloads from the Hub.
                   pod:
                     description: Settings of task pods, in Kubernetes' own shapes. Other runners ignore them.
                     properties:
@@ -593,6 +596,16 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         description: Requests and limits of the container. GPUs come from the model's `gpus`.
+                      gpuResourceName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
+                        type: string
+                        description: 'What a model''s `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.'
+                      queue:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                        description: A LocalQueue of Kueue in the run's namespace, which admits each Job.
                       env:
                         items:
                           type: object
@@ -702,7 +715,8 @@ spec:
                   description: One aspect of the resource's state.
                   properties:
                     type:
-                      description: Succeeded; Finished, which is True on any ending; or on a run with gates, GatesPassed.
+                      description: Succeeded; Finished, which is True on any ending; on a run with gates, GatesPassed;
+                        and on a run, for Flux and Helm, Ready, Reconciling and Stalled.
                       maxLength: 64
                       type: string
                     status:

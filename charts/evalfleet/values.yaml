@@ -12,12 +12,60 @@ taskImage:
   tag: ""
   pullPolicy: IfNotPresent
 
-# For the operator's pod, as in [{name: registry}]. Task pods run in their run's namespace, and take
-# theirs from the run's `runner.pod.imagePullSecrets`.
-imagePullSecrets: []
+# The namespaces whose runs are served, which must exist. With some, the operator gets a Role in each and no
+# right on the cluster. With none, it serves all.
+watchNamespaces: []
+
+# One works, and the others stand by to take over its Lease.
+replicas: 1
+
+runDefaults:
+  # Beneath every run's `runner.pod`, with the same fields: resources, tolerations, imagePullSecrets, queue,
+  # gpuResourceName and so on.
+  pod: {}
+  # For the runs that set none. Null keeps them.
+  ttlSecondsAfterFinished: null
+
+# These bind the tasks that are pods. A bridge has its own file.
+runLimits:
+  # The images that a run may name in place of taskImage, as in [registry.example/evals/*]. None is any.
+  allowedImages: []
+  # The most GPUs that one run holds at once. Null is no limit.
+  maxGPUs: null
+  # Whether a run may turn on the Code scorer, which runs the programs that a model wrote.
+  allowCode: false
+  # Whether a run may set trustRemoteCode, which imports the Python files of a model.
+  allowRemoteCode: false
+  # Whether a run may start a model's server by a command of its own.
+  allowLaunch: true
+  # Folders of the image that a run may name beside its volumes, as in [/opt/models].
+  directories: []
+
+userRoles:
+  # <release>-view and <release>-edit. With watchNamespaces they are Roles in each, and otherwise ClusterRoles.
+  create: true
+  # Whether the ClusterRoles become part of Kubernetes' own view, edit and admin.
+  aggregate: true
+
+networkPolicy:
+  # The operator then answers only probes and scrapes, and reaches only DNS and the API server.
+  enabled: false
+  # Who may scrape, as a NetworkPolicy's `from`. None is anyone.
+  metricsFrom: []
+  # Where the API server is, as a NetworkPolicy's `to`. None is any address.
+  apiServerTo: []
+  # Its own port counts, and not its Service's.
+  apiServerPorts: [443, 6443]
+  tasks:
+    # Task pods there accept no connection. Default: watchNamespaces.
+    namespaces: []
+    # All that they may reach, as a NetworkPolicy's `egress`. Null is anything.
+    egress: null
 
 # debug, info, warning or error.
 logLevel: info
+# json or text.
+logFormat: json
 
 # How many running tasks have their progress read each second, in the whole cluster. A read fetches the end
 # of one pod's log, and writes at most two statuses. Changes of phase are not limited by this.
@@ -55,7 +103,11 @@ crds:
 # namespaces, which must exist. As in [{name: hpc-a, namespaces: [research]}].
 bridges: []
 
-# The rest is about the operator's pod only.
+# The rest is about the operator's pods only.
+imagePullSecrets: []
+podLabels: {}
+podAnnotations: {}
+
 resources:
   requests:
     cpu: 100m

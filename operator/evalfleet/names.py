@@ -10,6 +10,7 @@ STAGE_LABEL = f"{GROUP}/stage"
 MODEL_LABEL = f"{GROUP}/model"
 TASK_LABEL = f"{GROUP}/task"
 BRIDGE_LABEL = f"{GROUP}/bridge"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # On a bridge's tasks. Kubernetes knows nothing of their jobs, and would leave them running.
 FINALIZER = f"{GROUP}/outside-jobs"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "evalfleet"}
@@ -31,6 +32,11 @@ def task_name(run: str, stage: str, model: str | None, identity: object) -> str:
 def attempt_name(task: str, task_uid: str, number: int) -> str:
     """A task that is deleted and made again starts at 1, and must not meet its forerunner's attempts."""
     return f"{_slug(task)[:_MAX_TASK_NAME]}-{digest(task_uid)[:4]}-{number}"
+
+
+def claim_label(claim: str) -> str:
+    """On the pods that mount a claim which only one node can."""
+    return f"claim.{GROUP}/{label_value(claim)}"
 
 
 def lease_name(bridge: str) -> str:

@@ -1,7 +1,7 @@
 """The EvalRun resource: what a user asks for, and how far it has come."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -39,6 +39,8 @@ LATEST = "latest"
 RERUN_ANNOTATION = f"{GROUP}/rerun"
 MAX_STATUS_SCORES = 1000
 MAX_JUDGES = 16
+
+TimeToLive = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 _BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 _MAY_BE_BRIDGED = (
@@ -98,6 +100,11 @@ class EvalRunSpec(Settings):
     station: Station | None = None
     suspend: bool = Field(
         False, description="Stops the run's tasks and frees its GPUs. Set it back, and the run goes on."
+    )
+    ttl_seconds_after_finished: TimeToLive | None = Field(
+        None,
+        description="On a cluster, the run is deleted this long after it ends, and its files are kept. "
+        "Default: as the administrator has set, or never.",
     )
     seed: int = Field(0, ge=0, lt=2**53, description="Sampling and random examples derive from it.")
     summary_groups: list[SummaryGroup] | None = Field(

@@ -36,6 +36,7 @@ class TaskRunner(Record):
     )
     max_gpus: int | None = Field(None, alias="maxGPUs", description="The most GPUs of the run at once.")
     claim_name: str | None = Field(None, description="The claim that holds the run's files.")
+    cache_claim_name: str | None = Field(None, description="The claim that keeps downloads from the Hub.")
     pod: PodSettings | None = None
 
 

@@ -49,7 +49,8 @@ class Condition(Record):
 
     type: str = Field(
         max_length=64,
-        description="Succeeded; Finished, which is True on any ending; or on a run with gates, GatesPassed.",
+        description="Succeeded; Finished, which is True on any ending; on a run with gates, GatesPassed; "
+        "and on a run, for Flux and Helm, Ready, Reconciling and Stalled.",
     )
     status: Truth = Field(description="Succeeded and GatesPassed are Unknown until the end.")
     reason: str = Field(description="The cause, as one word.")

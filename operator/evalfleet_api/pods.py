@@ -21,6 +21,18 @@ class PodSettings(Settings):
     resources: Native | None = Field(
         None, description="Requests and limits of the container. GPUs come from the model's `gpus`."
     )
+    gpu_resource_name: str | None = Field(
+        None,
+        max_length=253,
+        pattern=r"^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$",
+        description="What a model's `gpus` ask for, such as amd.com/gpu. Default: nvidia.com/gpu.",
+    )
+    queue: str | None = Field(
+        None,
+        max_length=63,
+        pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$",
+        description="A LocalQueue of Kueue in the run's namespace, which admits each Job.",
+    )
     env: list[Native] | None = Field(None, max_length=128, description="As in a container.")
     env_from: list[Native] | None = Field(None, max_length=32, description="As in a container.")
     node_selector: dict[str, str] | None = Field(None, max_length=64, description="As in a pod.")

@@ -5,8 +5,10 @@ import json
 import pytest
 import yaml
 
+from evalfleet import names
+from evalfleet.policy import Policy
 from evalfleet_api import __version__
-from support.cluster import CHART
+from support.cluster import CHART, wait_until
 from support.shared import REPOSITORY
 
 
@@ -30,6 +32,24 @@ def operator_pod(objects):
     return deployment["spec"]["template"]["spec"]
 
 
+def policy_of(objects):
+    (deployment,) = of_kind(objects, "Deployment")
+    annotations = deployment["spec"]["template"]["metadata"]["annotations"]
+    return Policy.model_validate_json(annotations["evalfleet.dev/policy"])
+
+
+def roles(objects, name):
+    """The rights that the roles of a name give, by namespace."""
+    found = {}
+    for role in of_kind(objects, "ClusterRole") + of_kind(objects, "Role"):
+        if role["metadata"]["name"] == name:
+            rights = found[role["metadata"].get("namespace")] = {}
+            for rule in role["rules"]:
+                for resource in rule["resources"]:
+                    rights.setdefault((*rule["apiGroups"], resource), set()).update(rule["verbs"])
+    return found
+
+
 def test_the_chart_lints(helm):
     assert "0 chart(s) failed" in helm("lint", "--strict", CHART).stdout
 
@@ -39,7 +59,8 @@ def test_by_default_one_operator_runs_the_images_of_this_version(render):
     (deployment,) = of_kind(objects, "Deployment")
     (container,) = operator_pod(objects)["containers"]
 
-    assert (deployment["spec"]["replicas"], deployment["spec"]["strategy"]) == (1, {"type": "Recreate"})
+    assert deployment["spec"]["replicas"] == 1
+    assert policy_of(objects) == Policy()
     assert container["image"] == f"evalfleet-operator:{__version__}"
     assert f"--task-image=evalfleet-task:{__version__}" in container["command"]
     assert container["securityContext"]["readOnlyRootFilesystem"]
@@ -78,8 +99,12 @@ def test_values_reach_the_operator_pod(render):
         "operator",
         "--task-image=registry.example:5000/task:v2",
         "--task-image-pull-policy=Never",
+        "--policy=/etc/evalfleet/policy.json",
+        "--lease=platform/evalfleet",
+        "--identity=$(POD_NAME)",
         "--health-port=8081",
         "--log-level=debug",
+        "--log-format=json",
         "--progress-reads-per-second=2.5",
         "--metrics-port=9100",
     ]
@@ -92,31 +117,122 @@ def test_a_tag_of_digits_is_not_turned_into_a_float(render):
     assert container["image"] == "evalfleet-operator:20261201"
 
 
-def test_the_operator_has_these_rights_and_no_others(render):
-    objects = render()
-    (role,) = of_kind(objects, "ClusterRole")
-    (binding,) = of_kind(objects, "ClusterRoleBinding")
-    rights = {}
-    for rule in role["rules"]:
-        for resource in rule["resources"]:
-            rights.setdefault((*rule["apiGroups"], resource), set()).update(rule["verbs"])
+READ = {"get", "list", "watch"}
+OPERATOR_RIGHTS = {
+    ("evalfleet.dev", "evalruns"): READ | {"delete"},
+    ("evalfleet.dev", "evalruns/status"): {"update"},
+    ("evalfleet.dev", "evalruns/finalizers"): {"update"},
+    ("evalfleet.dev", "evaltasks"): READ | {"create", "delete", "patch"},
+    ("evalfleet.dev", "evaltasks/status"): {"update"},
+    ("evalfleet.dev", "evaltasks/finalizers"): {"update"},
+    ("batch", "jobs"): READ | {"create", "delete"},
+    ("", "pods"): {"list", "watch"},
+    ("", "pods/log"): {"get"},
+    ("", "persistentvolumeclaims"): {"get"},
+    ("", "events"): {"create", "list"},
+    ("coordination.k8s.io", "leases"): {"list", "watch"},
+    ("kueue.x-k8s.io", "localqueues"): {"list"},
+    ("kueue.x-k8s.io", "workloads"): {"list"},
+}
 
-    read = {"get", "list", "watch"}
-    assert rights == {
-        ("evalfleet.dev", "evalruns"): read,
-        ("evalfleet.dev", "evalruns/status"): {"update", "patch"},
-        ("evalfleet.dev", "evalruns/finalizers"): {"update"},
-        ("evalfleet.dev", "evaltasks"): read | {"create", "delete", "patch"},
-        ("evalfleet.dev", "evaltasks/status"): {"update", "patch"},
-        ("evalfleet.dev", "evaltasks/finalizers"): {"update"},
-        ("batch", "jobs"): read | {"create", "delete"},
-        ("", "pods"): read,
-        ("", "pods/log"): {"get"},
-        ("", "events"): {"create", "list"},
-        ("coordination.k8s.io", "leases"): {"list", "watch"},
+
+@pytest.mark.parametrize("namespaces", [[], ["research", "2026"]])
+def test_the_operator_has_these_rights_and_no_others(render, namespaces):
+    objects = render({"watchNamespaces": namespaces})
+    bindings = of_kind(objects, "ClusterRoleBinding") + of_kind(objects, "RoleBinding")
+
+    assert roles(objects, "evalfleet") == dict.fromkeys(namespaces or [None], OPERATOR_RIGHTS)
+    assert roles(objects, "evalfleet-leader") == {
+        "platform": {("coordination.k8s.io", "leases"): {"create", "get", "update"}}
     }
-    account = operator_pod(objects)["serviceAccountName"]
-    assert binding["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "platform"}]
+    assert {(item["roleRef"]["name"], item["metadata"].get("namespace")) for item in bindings} == {
+        ("evalfleet-leader", "platform"),
+        *(("evalfleet", namespace) for namespace in namespaces or [None]),
+    }
+    account = {"kind": "ServiceAccount", "name": operator_pod(objects)["serviceAccountName"]}
+    assert all(item["subjects"] == [account | {"namespace": "platform"}] for item in bindings)
+
+
+def test_a_namespaced_install_makes_nothing_of_the_cluster_but_the_crds(render):
+    objects = render({"watchNamespaces": ["research"], "networkPolicy": {"enabled": True}, "replicas": 2})
+
+    assert {item["kind"] for item in objects if "namespace" not in item["metadata"]} == {
+        "CustomResourceDefinition"
+    }
+    assert "--namespace=research" in operator_pod(objects)["containers"][0]["command"]
+    assert list(roles(objects, "evalfleet-view")) == list(roles(objects, "evalfleet-edit")) == ["research"]
+
+
+def test_the_administrators_defaults_and_limits_reach_the_operator(render):
+    values = {
+        "runDefaults": {
+            "pod": {"queue": "evals", "labels": {"a": "$(B)"}},
+            "ttlSecondsAfterFinished": 6048000,
+        },
+        "runLimits": {"allowedImages": ["registry.example/*"], "maxGPUs": 8, "allowCode": True},
+    }
+    assert policy_of(render(values)) == Policy.model_validate(values)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"replica": 2}, "replica"),
+        ({"replicas": "two"}, "/replicas"),
+        ({"logLevel": "loud"}, "/logLevel"),
+        ({"runLimits": {"maxGpus": 8}}, "maxGpus"),
+        ({"runLimits": {"allowCode": "false"}}, "/runLimits/allowCode"),
+        ({"runDefaults": {"pod": {"toleration": []}}}, "toleration"),
+        ({"watchNamespaces": ["Research"]}, "/watchNamespaces/0"),
+        ({"bridges": [{"name": "hpc"}]}, "namespaces"),
+        ({"networkPolicy": {"enabled": True, "tasks": {"egress": []}}}, "tasks.namespaces"),
+    ],
+)
+def test_a_mistaken_value_is_refused_by_name(render, values, words):
+    with pytest.raises(AssertionError, match=f"exited with 1:\n(?s:.*){words}"):
+        render(values)
+
+
+def test_every_value_of_the_schema_has_its_default_and_its_meaning_in_the_values_file():
+    def missing(schema, values, path):
+        for name, field in schema.get("properties", {}).items():
+            if name not in values:
+                yield f"{path}{name}"
+            elif values[name]:
+                yield from missing(field, values[name], f"{path}{name}.")
+
+    schema, values = (
+        json.loads((CHART / "values.schema.json").read_text()),
+        (CHART / "values.yaml").read_text(),
+    )
+    assert list(missing(schema, yaml.safe_load(values), "")) == ["global", "enabled"]
+
+
+def test_the_network_policies_choose_the_operator_and_the_tasks_and_a_server_takes_them(render, space):
+    scraper = {"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}
+    settings = {"enabled": True, "metricsFrom": [scraper], "tasks": {"egress": []}}
+    objects = render({"watchNamespaces": [space.name], "networkPolicy": settings, "replicas": 2}, space.name)
+    operator, tasks = sorted(of_kind(objects, "NetworkPolicy"), key=lambda item: item["metadata"]["name"])
+    (deployment,) = of_kind(objects, "Deployment")
+
+    assert of_kind(render(), "NetworkPolicy") == []
+    assert operator["spec"]["podSelector"] == deployment["spec"]["selector"]
+    assert {"ports": [{"port": "metrics"}], "from": [scraper]} in operator["spec"]["ingress"]
+    assert {port["port"] for rule in operator["spec"]["egress"] for port in rule["ports"]} == {53, 443, 6443}
+    assert tasks["spec"] == {
+        "podSelector": {"matchLabels": names.MANAGED_BY},
+        "policyTypes": ["Ingress", "Egress"],
+        "egress": [],
+    }
+    ours = yaml.safe_dump_all(item for item in objects if "namespace" in item["metadata"])
+    space.kubectl("create", "--dry-run=server", "--validate=strict", "--filename=-", input=ours)
+
+
+def test_pod_labels_cannot_take_the_pods_from_their_deployment(render):
+    labels = {"team": "evals", "app.kubernetes.io/name": "other"}
+    (deployment,) = of_kind(render({"podLabels": labels}), "Deployment")
+    found = deployment["spec"]["template"]["metadata"]["labels"]
+    assert found.items() >= ({"team": "evals"} | deployment["spec"]["selector"]["matchLabels"]).items()
 
 
 def test_the_crds_are_emitted_unchanged_and_outlive_an_uninstall(render):
@@ -129,8 +245,8 @@ def test_the_crds_are_emitted_unchanged_and_outlive_an_uninstall(render):
 
 
 def test_the_crds_can_be_left_to_someone_else(render):
-    kinds = sorted(item["kind"] for item in render({"crds": {"install": False}}))
-    assert kinds == ["ClusterRole", "ClusterRoleBinding", "Deployment", "Service", "ServiceAccount"]
+    others = [item for item in render() if item["kind"] != "CustomResourceDefinition"]
+    assert render({"crds": {"install": False}}) == others
 
 
 def test_the_service_monitor_leads_through_the_service_to_the_operators_port(render):
@@ -198,3 +314,16 @@ def test_the_installed_operator_is_ready_and_cannot_read_secrets(cluster, operat
 
     assert pod["status"]["containerStatuses"][0]["ready"]
     assert (may("create", "jobs"), may("get", "secrets"), may("list", "secrets")) == ("yes", "no", "no")
+
+
+def test_those_who_view_or_edit_a_namespace_can_do_so_to_its_runs_and_forge_nothing(operator, space):
+    for role in ("view", "edit"):
+        space.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+
+    def may(user, *action):
+        return space.kubectl("auth", "can-i", *action, f"--as={user}", check=False).returncode == 0
+
+    wait_until(lambda: may("edit", "create", "evalruns"), "the roles to be aggregated")
+    assert [may("view", "watch", "evaltasks"), may("view", "create", "evalruns")] == [True, False]
+    assert [may("edit", verb, "evaltasks") for verb in ("delete", "create", "patch")] == [True, False, False]
+    assert not may("edit", "update", "evalruns", "--subresource=status")

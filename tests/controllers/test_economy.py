@@ -127,7 +127,7 @@ async def test_reading_progress_takes_whole_passes_only_while_something_else_wai
     queue.add(world.resources.key)
     serving = asyncio.create_task(
         manager.serve(
-            queue, world.resources, world.runner, world.site, also=also, all_changes_are_announced=True
+            queue, world.resources, world.runner, world.site, also=[also], all_changes_are_announced=True
         )
     )
     await done.wait()

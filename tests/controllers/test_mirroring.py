@@ -12,6 +12,7 @@ from kubernetes.aio.client import Configuration
 from evalfleet.cluster import mirroring
 from evalfleet.cluster.api import PODS, Api
 from evalfleet.cluster.cache import Cache
+from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt, Queued
 from evalfleet.runners.jobs import TaskImage
 from evalfleet.runners.kubernetes import KubernetesRunner
@@ -105,5 +106,5 @@ async def test_a_starting_pod_is_named_only_once_it_is_slow(age, process):
     jobs.put(body("job", 1, name=attempt.name) | {"spec": {}})
     created = datetime.now(UTC) - timedelta(seconds=age)
     pods.put(body("pod", 2, name="pod", creationTimestamp=created.isoformat()))
-    runner = KubernetesRunner(None, jobs, pods, TaskImage("image"), 10)
+    runner = KubernetesRunner(None, jobs, pods, TaskImage("image"), 10, Policy())
     assert await runner.poll([attempt]) == {attempt.name: Queued(process=process)}

@@ -11,8 +11,7 @@ import yaml
 from evalfleet.controllers.run_decisions import next_launch
 from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.manifest import read_manifest
-from evalfleet.runners.base import Attempt
-from evalfleet.runners.jobs import TaskImage, build_job, in_plain_words
+from evalfleet.runners.pod_status import in_plain_words
 from evalfleet.standalone.config_maps import read_files, write_files
 from evalfleet.standalone.launch import new_run
 from evalfleet_api.errors import InvalidInputError
@@ -21,6 +20,7 @@ from evalfleet_task.datasets import config_maps
 from support.local import Project
 from support.manifests import doubling, doubling_rows, manifest, served
 from support.row_files import as_workbook, write_folder
+from support.world import job_of
 
 NOWHERE = "http://127.0.0.1:9/v1"
 ROWS = {"path": None, "configMap": {"name": "rows", "key": "quiz.csv"}}
@@ -48,7 +48,7 @@ def test_the_plan_pod_alone_mounts_it_where_the_task_looks(load, refusal, tmp_pa
     run = new_run("quiz", spec)
     scheduler = Scheduler(run, spec, next_launch(run, datetime.now(UTC)).launch, Site("Kubernetes"))
     plan, summarize = (
-        build_job(Attempt(task, "attempt"), TaskImage("task"))["spec"]["template"]["spec"]
+        job_of(task)["spec"]["template"]["spec"]
         for task in (scheduler.plan_task(), scheduler._task("Summarize", experiment="one"))
     )
     assert not any("configMap" in volume for volume in summarize["volumes"])

@@ -111,16 +111,16 @@ class Operator:
     release = "evalfleet"
     selector = "app.kubernetes.io/component=operator"
 
-    def install(self, *helm_args):
-        """Install or upgrade, and wait until the operator is ready."""
-        values = {}
+    def install(self, *helm_args, chart=CHART):
+        """Install or upgrade, and wait until the operator is ready. Values of an earlier call are dropped."""
+        values = {"runLimits": {"allowCode": True}}
         for key, image in (("image", self.images.operator), ("taskImage", self.images.task)):
             repository, _, tag = image.rpartition(":")
             values[key] = {"repository": repository, "tag": tag}
             if self.cluster.rig:
                 values[key]["pullPolicy"] = "Never"
         self.cluster.create_namespace(self.namespace)
-        command = ["upgrade", "--install", self.release, CHART, f"--namespace={self.namespace}", "--values=-"]
+        command = ["upgrade", "--install", self.release, chart, f"--namespace={self.namespace}", "--values=-"]
         self.cluster.helm(*command, *helm_args, input=json.dumps(values))
         self.wait_until_ready()
 
@@ -134,7 +134,7 @@ class Operator:
         def ready():
             deployment = self.cluster.get("deployment", self.release, self.namespace)
             image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
-            for pod in self.pods():
+            for pod in (pods := self.pods()):
                 if pod["spec"]["containers"][0]["image"] != image or "deletionTimestamp" in pod["metadata"]:
                     return False
                 for container in pod["status"].get("containerStatuses", []):
@@ -143,8 +143,13 @@ class Operator:
                     if not container["ready"]:
                         return False
             status = deployment.get("status", {})
-            return status.get("observedGeneration") == deployment["metadata"]["generation"] and all(
-                status.get(count) == 1 for count in ("replicas", "updatedReplicas", "readyReplicas")
+            return (
+                self.leader() in [pod["metadata"]["name"] for pod in pods]
+                and status.get("observedGeneration") == deployment["metadata"]["generation"]
+                and all(
+                    status.get(count) == deployment["spec"]["replicas"]
+                    for count in ("replicas", "updatedReplicas", "readyReplicas")
+                )
             )
 
         try:
@@ -154,6 +159,11 @@ class Operator:
 
     def pods(self):
         return self.cluster.get("pods", namespace=self.namespace, selector=self.selector)["items"]
+
+    def leader(self):
+        """The pod that holds the Lease, or an empty text."""
+        args = ["lease", self.release, f"--namespace={self.namespace}", "--ignore-not-found"]
+        return self.cluster.kubectl("get", *args, "--output=jsonpath={.spec.holderIdentity}").stdout
 
     def log(self, *args):
         """Arguments go to `kubectl logs`, as in log("--previous")."""

@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from evalfleet.controllers.runs import RunController
 from evalfleet.controllers.scheduler import Site
 from evalfleet.controllers.tasks import TaskController
+from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt, Ended, Output, Pace, Running
+from evalfleet.runners.jobs import TaskImage, build_job, pod_of
 from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.meta import Metadata
@@ -35,6 +37,12 @@ def pair(rows, dataset="quiz", model="m", *, choices=None, **fields):
 
 def state(**fields):
     return TaskState(**{"name": "attempt", "pid": 1, "phase": "finish"} | fields)
+
+
+def job_of(task, policy=None, one_node_claims=()):
+    policy = policy or Policy()
+    pod = pod_of(task, TaskImage("task"), policy)
+    return build_job(Attempt(task, "attempt"), pod, policy.run_limits, one_node_claims)
 
 
 class PlayedRunner:
@@ -88,7 +96,9 @@ class World:
     def restart(self):
         self._controllers = (
             RunController(self.resources, self.site),
-            TaskController(self.resources, self.runner, lambda: self.now),
+            TaskController(
+                self.resources, self.runner, lambda: self.now, self.site.policy.run_limits.max_gpus
+            ),
         )
 
     @property

@@ -31,3 +31,30 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- $tag := $image.tag | default (index . 0).Chart.AppVersion -}}
 {{ $image.repository }}:{{ kindIs "float64" $tag | ternary (toJson $tag) (toString $tag) }}
 {{- end -}}
+
+{{/* Takes (list $ name namespace). With no namespace it is a ClusterRole. Its rules follow. */}}
+{{- define "evalfleet.role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if index . 2 }}Role{{ else }}ClusterRole{{ end }}
+metadata:
+  name: {{ index . 1 | quote }}
+  {{- with index . 2 }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels:
+    {{- include "evalfleet.labels" (index . 0) | nindent 4 }}
+{{- end -}}
+
+{{/* Takes (list $ name namespace account), and gives the role of that name to the account. */}}
+{{- define "evalfleet.binding" -}}
+{{- $kind := index . 2 | empty | ternary "ClusterRole" "Role" -}}
+{{ include "evalfleet.role" . | replace (printf "kind: %s" $kind) (printf "kind: %sBinding" $kind) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ index . 1 | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ index . 3 | quote }}
+    namespace: {{ (index . 0).Release.Namespace | quote }}
+{{- end -}}

@@ -1,5 +1,5 @@
 {{- range $bridge := .Values.bridges }}
-{{- $name := printf "%s-bridge-%s" (include "evalfleet.name" $) (required "each of bridges needs a name" $bridge.name) }}
+{{- $name := printf "%s-bridge-%s" (include "evalfleet.name" $) $bridge.name }}
 {{- $labels := include "evalfleet.labels" $ | replace "component: operator" "component: bridge" }}
 ---
 apiVersion: v1
@@ -21,15 +21,9 @@ metadata:
     {{- $labels | nindent 4 }}
   annotations:
     kubernetes.io/service-account.name: {{ $name | quote }}
-{{- range $namespace := required "each of bridges needs namespaces" $bridge.namespaces }}
+{{- range $namespace := $bridge.namespaces }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name | quote }}
-  namespace: {{ $namespace | quote }}
-  labels:
-    {{- $labels | nindent 4 }}
+{{ include "evalfleet.role" (list $ $name $namespace) | replace "component: operator" "component: bridge" }}
 rules:
   - apiGroups: [evalfleet.dev]
     resources: [evalruns]
@@ -49,20 +43,6 @@ rules:
     resourceNames: [{{ printf "evalfleet-bridge-%s" $bridge.name | quote }}]
     verbs: [get, update]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name | quote }}
-  namespace: {{ $namespace | quote }}
-  labels:
-    {{- $labels | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ $name | quote }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $name | quote }}
-    namespace: {{ $.Release.Namespace | quote }}
+{{ include "evalfleet.binding" (list $ $name $namespace $name) | replace "component: operator" "component: bridge" }}
 {{- end }}
 {{- end }}

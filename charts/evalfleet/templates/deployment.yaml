@@ -6,17 +6,22 @@ metadata:
   labels:
     {{- include "evalfleet.labels" . | nindent 4 }}
 spec:
-  # There is no leader election, so two operators must not overlap, even in an upgrade.
-  replicas: 1
+  replicas: {{ .Values.replicas }}
+  # A new pod stands by until the old one lets go of the Lease, so one that cannot start stops nothing.
   strategy:
-    type: Recreate
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "evalfleet.selectorLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "evalfleet.labels" . | nindent 8 }}
+        {{- include "evalfleet.selectorLabels" . | fromYaml | mergeOverwrite (deepCopy .Values.podLabels) | list . | include "evalfleet.labelsWith" | nindent 8 }}
+      annotations:
+        {{- /* In the pod and not in a ConfigMap, so that a change rolls the pods. */}}
+        {{- $policy := pick .Values "runDefaults" "runLimits" | toJson }}
+        {{- dict "evalfleet.dev/policy" $policy | mergeOverwrite (deepCopy .Values.podAnnotations) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "evalfleet.name" . }}
       securityContext:
@@ -32,12 +37,23 @@ spec:
             - operator
             - --task-image={{ include "evalfleet.image" (list . .Values.taskImage) }}
             - --task-image-pull-policy={{ .Values.taskImage.pullPolicy }}
+            - --policy=/etc/evalfleet/policy.json
+            {{- range .Values.watchNamespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+            - --lease={{ .Release.Namespace }}/{{ include "evalfleet.name" . }}
+            - --identity=$(POD_NAME)
             - --health-port=8081
             - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
             - --progress-reads-per-second={{ .Values.progressReadsPerSecond }}
             {{- if .Values.metrics.enabled }}
             - --metrics-port={{ .Values.metrics.port }}
             {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - name: health
               containerPort: 8081
@@ -58,9 +74,9 @@ spec:
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: health}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 10
-            failureThreshold: 6
+            failureThreshold: 15
           {{- with .Values.resources }}
           resources:
             {{- toYaml . | nindent 12 }}
@@ -73,7 +89,23 @@ spec:
           volumeMounts:
             - name: tmp
               mountPath: /tmp
+            - name: policy
+              mountPath: /etc/evalfleet
+      {{- if gt (int .Values.replicas) 1 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "evalfleet.selectorLabels" . | nindent 14 }}
+      {{- end }}
       volumes:
+        - name: policy
+          downwardAPI:
+            items:
+              - path: policy.json
+                fieldRef: {fieldPath: "metadata.annotations['evalfleet.dev/policy']"}
         - name: tmp
           emptyDir: {}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
@@ -81,3 +113,18 @@ spec:
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "evalfleet.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "evalfleet.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "evalfleet.selectorLabels" . | nindent 6 }}
+{{- end }}

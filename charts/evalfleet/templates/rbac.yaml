@@ -1,27 +1,25 @@
+{{- $name := include "evalfleet.name" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "evalfleet.name" . }}
+  name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "evalfleet.labels" . | nindent 4 }}
+{{- range $namespace := .Values.watchNamespaces | default (list "") }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "evalfleet.name" . }}
-  labels:
-    {{- include "evalfleet.labels" . | nindent 4 }}
+{{ include "evalfleet.role" (list $ $name $namespace) }}
 rules:
+  # It deletes a run only when its time to live is over.
   - apiGroups: [evalfleet.dev]
     resources: [evalruns]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]
   - apiGroups: [evalfleet.dev]
     resources: [evaltasks]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [evalfleet.dev]
     resources: [evalruns/status, evaltasks/status]
-    verbs: [update, patch]
+    verbs: [update]
   # Some clusters ask for this before an owner reference may set blockOwnerDeletion.
   - apiGroups: [evalfleet.dev]
     resources: [evalruns/finalizers, evaltasks/finalizers]
@@ -31,10 +29,14 @@ rules:
     verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # A task reports its progress in its log.
   - apiGroups: [""]
     resources: [pods/log]
+    verbs: [get]
+  # The pods of a ReadWriteOnce claim are kept on one node.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
     verbs: [get]
   # A bridge is there for as long as it renews its Lease.
   - apiGroups: [coordination.k8s.io]
@@ -44,18 +46,23 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, list]
+  # And only these say why Kueue does not admit it.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, workloads]
+    verbs: [list]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "evalfleet.name" . }}
-  labels:
-    {{- include "evalfleet.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "evalfleet.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "evalfleet.name" . }}
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "evalfleet.binding" (list $ $name $namespace $name) }}
+{{- end }}
+---
+{{ include "evalfleet.role" (list . (printf "%s-leader" $name) .Release.Namespace) }}
+rules:
+  # A right to create cannot be held to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name | quote }}]
+    verbs: [get, update]
+---
+{{ include "evalfleet.binding" (list . (printf "%s-leader" $name) .Release.Namespace $name) }}

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from evalfleet import names
 from evalfleet.cluster.api import LEASES, Api, ApiError, Body
+from evalfleet.cluster.leases import held
 from evalfleet_api.errors import PermanentError
 
 log = logging.getLogger(__name__)
@@ -37,9 +38,7 @@ class Leases:
             with suppress(OSError):
                 lease = await self._api.get(LEASES, namespace, names.lease_name(self._bridge))
                 if lease and lease["spec"].get("holderIdentity") == self._holder:
-                    await self._api.replace(
-                        LEASES, {**lease, "spec": {**lease["spec"], "holderIdentity": None}}
-                    )
+                    await self._api.replace(LEASES, held(lease["metadata"], None, self._seconds))
 
     async def _renew_all(self, *, first: bool) -> bool:
         renewed = True
@@ -65,19 +64,8 @@ class Leases:
                 "stop that one, or give this one another name"
             )
         metadata: Body = lease["metadata"] if lease else {"name": name, "namespace": namespace}
-        body = {
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {
-                **metadata,
-                "labels": {**metadata.get("labels", {}), names.BRIDGE_LABEL: self._bridge},
-            },
-            "spec": {
-                "holderIdentity": self._holder,
-                "leaseDurationSeconds": self._seconds,
-                "renewTime": f"{now:%Y-%m-%dT%H:%M:%S.%fZ}",
-            },
-        }
+        labels = {**metadata.get("labels", {}), names.BRIDGE_LABEL: self._bridge}
+        body = held({**metadata, "labels": labels}, self._holder, self._seconds)
         await (self._api.replace(LEASES, body) if lease else self._api.create(LEASES, namespace, body))
 
 

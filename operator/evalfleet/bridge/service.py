@@ -15,8 +15,9 @@ from evalfleet.bridge.custody import tidy
 from evalfleet.bridge.lease import Leases
 from evalfleet.bridge.metrics import BridgeMetrics
 from evalfleet.cluster.api import RUNS, TASKS, Api, load_configuration
+from evalfleet.cluster.parts import until_one_ends
 from evalfleet.cluster.resources import ClusterResources
-from evalfleet.cluster.watching import Watched, Watches, until_one_ends
+from evalfleet.cluster.watching import Watched, Watches
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.controllers.resources import RunKey
 from evalfleet.controllers.tasks import TaskController

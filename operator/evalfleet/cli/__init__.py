@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -10,7 +9,8 @@ from enum import IntEnum
 from importlib import import_module
 from pathlib import Path
 
-from evalfleet.cli.values import address, positive_number
+from evalfleet.cli.values import address, namespaced_name, positive_number
+from evalfleet.logs import LOG_FORMATS, LOG_LEVELS
 from evalfleet_api import __version__
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import printable
@@ -130,6 +130,25 @@ def build_parser() -> argparse.ArgumentParser:
         "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or the pod's own account"
     )
     operator.add_argument("--context", metavar="NAME", help="the kubeconfig's context to use")
+    operator.add_argument(
+        "--namespace",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="serve this namespace; repeat it for more (default: all)",
+    )
+    operator.add_argument(
+        "--policy", type=Path, metavar="FILE", help="runDefaults and runLimits, as in the chart's values"
+    )
+    operator.add_argument(
+        "--lease",
+        type=namespaced_name,
+        metavar="NAMESPACE/NAME",
+        help="work only while holding this Lease, so that several replicas can run",
+    )
+    operator.add_argument(
+        "--identity", metavar="NAME", help="what it holds the Lease as; no two replicas may share one"
+    )
     operator.add_argument("--health-port", type=int, metavar="PORT", help="serve /healthz and /readyz here")
     operator.add_argument(
         "--metrics-port",
@@ -158,9 +177,8 @@ def build_parser() -> argparse.ArgumentParser:
         help="serve Prometheus metrics at /metrics; the host is 127.0.0.1 by default",
     )
     for service in (operator, bridge):
-        service.add_argument(
-            "--log-level", choices=("debug", "info", "warning", "error"), default="info", help="default: info"
-        )
+        service.add_argument("--log-level", choices=LOG_LEVELS, default="info", help="default: info")
+        service.add_argument("--log-format", choices=LOG_FORMATS, default="text", help="default: text")
     return parser
 
 
@@ -208,12 +226,6 @@ def _add_runner_flags(run: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="this site's commands and defaults for its schedulers",
     )
-
-
-def start_logging(level: str) -> None:
-    """For the commands that serve."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("evalfleet").setLevel(level.upper())
 
 
 def add_board_flags(parser: argparse.ArgumentParser) -> None:

@@ -2,17 +2,27 @@
 
 import argparse
 import asyncio
+import secrets
+import socket
 
-from evalfleet.cli import Exit, start_logging
+from evalfleet.cli import Exit
+from evalfleet.cluster.leadership import Seat
 from evalfleet.cluster.operator import Options, run_operator
+from evalfleet.logs import start_logging
+from evalfleet.manifest import read_settings
 from evalfleet.metrics.server import listen
+from evalfleet.policy import Policy
 from evalfleet.runners.jobs import TaskImage
 
 
 def main(arguments: argparse.Namespace) -> Exit:
-    start_logging(arguments.log_level)
+    start_logging(arguments.log_level, arguments.log_format)
+    identity = arguments.identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     options = Options(
         image=TaskImage(arguments.task_image, arguments.task_image_pull_policy),
+        policy=read_settings(arguments.policy, Policy) if arguments.policy else Policy(),
+        namespaces=list(dict.fromkeys(arguments.namespace)),
+        seat=Seat(arguments.lease[0], arguments.lease[1], identity) if arguments.lease else None,
         kubeconfig=arguments.kubeconfig,
         context=arguments.context,
         health_port=arguments.health_port,

@@ -21,3 +21,10 @@ def positive_number(text: str) -> float:
     if not 0 < number < math.inf:
         raise ArgumentTypeError(f"{text!r} is not a number above 0")
     return number
+
+
+def namespaced_name(text: str) -> tuple[str, str]:
+    namespace, _, name = text.partition("/")
+    if not (namespace and name) or "/" in name:
+        raise ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME")
+    return namespace, name

@@ -46,6 +46,7 @@ RUNS = Kind(GROUP, VERSION, "evalruns")
 TASKS = Kind(GROUP, VERSION, "evaltasks")
 JOBS = Kind("batch", "v1", "jobs")
 PODS = Kind("", "v1", "pods")
+CLAIMS = Kind("", "v1", "persistentvolumeclaims")
 EVENTS = Kind("", "v1", "events")
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
@@ -110,9 +111,11 @@ class Api:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, kind: Kind, since: str, **selectors: str) -> AsyncIterator[tuple[str, Body]]:
-        """The changes in all namespaces after a version, until the server ends the watch."""
-        path, query = kind.path(None), {"watch": "true", "allowWatchBookmarks": "true", **selectors}
+    async def watch(
+        self, kind: Kind, namespace: str | None, since: str, **selectors: str
+    ) -> AsyncIterator[tuple[str, Body]]:
+        """The changes after a version, until the server ends the watch."""
+        path, query = kind.path(namespace), {"watch": "true", "allowWatchBookmarks": "true", **selectors}
         query |= {"resourceVersion": since, "timeoutSeconds": str(_WATCH_SECONDS)}
         with _as_connection_error("GET", path):
             async with await self._open(
@@ -145,9 +148,12 @@ class Api:
         path = kind.path(body["metadata"]["namespace"], body["metadata"]["name"], "status")
         return await self._json("PUT", path, {"fieldValidation": "Strict"}, body)
 
-    async def delete(self, kind: Kind, metadata: Body) -> Body | None:
+    async def delete(self, kind: Kind, metadata: Body, *, if_unchanged: bool = False) -> Body | None:
         """The object stays until its dependents are gone. Returns it as it then is, if it is there."""
-        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": metadata["uid"]}}
+        preconditions = {"uid": metadata["uid"]}
+        if if_unchanged:
+            preconditions["resourceVersion"] = metadata["resourceVersion"]
+        options = {"propagationPolicy": "Foreground", "preconditions": preconditions}
         try:
             body = await self._json(
                 "DELETE", kind.path(metadata["namespace"], metadata["name"]), body=options

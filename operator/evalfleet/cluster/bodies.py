@@ -1,4 +1,4 @@
-"""From the API server's JSON to our resources. It imports no client, so the plugin can use it."""
+"""From the API server's JSON to what is kept of it. It imports no client, so the plugin can use it."""
 
 import logging
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from evalfleet import names
+from evalfleet.manifest import MAX_DEPTH
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask
@@ -23,6 +25,7 @@ def read_run(body: Mapping[str, Any]) -> EvalRun:
     except ValidationError:
         status = EvalRunStatus()
     try:
+        _require_shallow(body.get("spec"))
         return EvalRun(metadata=metadata, spec=parse(EvalRunSpec, body.get("spec"), at="spec"), status=status)
     except InvalidInputError as error:
         return EvalRun(metadata=metadata, spec=None, problem=str(error), status=status)
@@ -30,11 +33,52 @@ def read_run(body: Mapping[str, Any]) -> EvalRun:
 
 def read_task(body: Mapping[str, Any]) -> EvalTask | None:
     try:
+        _require_shallow(body["spec"], more=2)
         return EvalTask(metadata=_read_metadata(body), spec=body["spec"], status=body.get("status") or {})
-    except (ValidationError, KeyError) as error:
+    except (ValidationError, KeyError, InvalidInputError) as error:
         log.warning("EvalTask %(namespace)s/%(name)s is malformed, and is ignored", body["metadata"])
         log.debug("%s", error)
         return None
+
+
+def read_job(job: Mapping[str, Any]) -> Mapping[str, Any]:
+    queue = job["metadata"].get("labels", {}).get(names.QUEUE_LABEL)
+    return {
+        "metadata": _slim_metadata(job) | ({"labels": {names.QUEUE_LABEL: queue}} if queue else {}),
+        "spec": {"suspend": job["spec"].get("suspend")},
+        "status": {"conditions": job.get("status", {}).get("conditions")},
+    }
+
+
+def read_pod(pod: Mapping[str, Any]) -> Mapping[str, Any]:
+    status = pod.get("status", {})
+    kept = {field: status[field] for field in ("phase", "reason", "message", "conditions") if field in status}
+    states = [
+        {"name": item["name"], "state": item.get("state", {})} for item in status.get("containerStatuses", [])
+    ]
+    return {"metadata": _slim_metadata(pod), "status": kept | {"containerStatuses": states}}
+
+
+def owner_of(body: Mapping[str, Any]) -> str:
+    """By uid, since anyone can copy a label or a name."""
+    owners = body["metadata"].get("ownerReferences") or []
+    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
+
+
+def _slim_metadata(body: Mapping[str, Any]) -> dict[str, Any]:
+    kept = ("name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "ownerReferences")
+    return {field: value for field, value in body["metadata"].items() if field in kept}
+
+
+def _require_shallow(spec: Any, more: int = 0) -> None:
+    """The CRD cannot bound the fields that are in Kubernetes' own shapes."""
+    level = [spec]
+    for _ in range(MAX_DEPTH + more):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [value for values in inner for value in values or () if isinstance(value, dict | list)]
+        if not level:
+            return
+    raise InvalidInputError(f"spec: nested more than {MAX_DEPTH} deep")
 
 
 def _read_metadata(body: Mapping[str, Any]) -> Metadata:

@@ -1,6 +1,7 @@
 """What the operator knows of bridges: whether each is there, and when to stop waiting for one."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from evalfleet.cluster.api import Body
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.resources import ClusterResources
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import RunKey, run_key_of
+from evalfleet.controllers.resources import RunKey, about, run_key_of
+from evalfleet.controllers.turning_points import TurningPoint
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.text import one_line
 
@@ -20,6 +22,8 @@ _USUAL_LEASE_SECONDS = 40
 _PATIENCE = {False: 3, True: 15}
 # More than two clocks ever disagree.
 _CLEARLY_OLD_SECONDS = 600
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ class Bridges:
         if task.status.active:
             job = f"{runner.type} job {task.status.process or 'of unknown id'}"
             words = f"{job} may still run; bridge {runner.bridge} will cancel it when it can"
-            await self._resources.warn(task, "OrphanedJob", words)
+            log.warning("%s: %s", run_key_of(task), words, extra=about(run_key_of(task), task))
+            await self._resources.announce(task, TurningPoint("OrphanedJob", words, is_warning=True))
         await self._resources.release(task)
 
     def _presence(self, namespace: str, bridge: str) -> Presence | None:

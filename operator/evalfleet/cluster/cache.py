@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 class _Entry(Generic[Item]):
     item: Item
     group: Hashable
+    namespace: str
     version: int
 
 
@@ -56,11 +57,12 @@ class Cache(Generic[Item]):
         item = self._read(body)
         if known and known.item == item:
             # Most changes of a Job or a pod are in what is not kept, and call for no pass.
-            self._entries[uid] = _Entry(known.item, known.group, version)
+            self._entries[uid] = _Entry(known.item, known.group, known.namespace, version)
             return
         self._drop(uid)
         if item is not None:
-            entry = self._entries[uid] = _Entry(item, self._group_of(item), version)
+            namespace = body["metadata"].get("namespace", "")
+            entry = self._entries[uid] = _Entry(item, self._group_of(item), namespace, version)
             self._groups[entry.group][uid] = item
             if known:
                 self.on_update(known.item, item)
@@ -72,12 +74,11 @@ class Cache(Generic[Item]):
             self._deleted.popitem(last=False)
         self._drop(uid)
 
-    def keep_only(self, listed: Container[str], as_of: str) -> None:
+    def keep_only(self, listed: Container[str], as_of: str, namespace: str | None = None) -> None:
         """Drops what was deleted while the watch was down, for which no event ever comes."""
-        for uid in [
-            uid for uid, entry in self._entries.items() if uid not in listed and entry.version <= int(as_of)
-        ]:
-            self._drop(uid)
+        for uid, entry in list(self._entries.items()):
+            if uid not in listed and entry.version <= int(as_of) and namespace in (None, entry.namespace):
+                self.remove(uid)
 
     def _drop(self, uid: str) -> None:
         if entry := self._entries.pop(uid, None):

@@ -6,7 +6,6 @@ holds the whole body in a worker of its own and builds the context of handlers t
 
 import asyncio
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 from evalfleet.cluster.api import Api, ApiError, Kind
@@ -21,31 +20,32 @@ _RECONNECT_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
-async def fill(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespaces: Sequence[str] = ()) -> str:
-    """Lists the namespaces, or else all, into the cache. Returns the version that it then has at least.
+async def fill(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None) -> str:
+    """Lists the namespace, or else all, into the cache. Returns the version that it then has at least.
 
     A page is let go before the next comes: whole, thousands of Jobs would double the process's size.
     """
     uids, versions = set(), []
-    places: Sequence[str | None] = namespaces or [None]
-    for place in places:
-        async for page in api.pages(kind, place, labelSelector=selector):
-            versions.append(page.resource_version)
-            for body in page.items:
-                uids.add(body["metadata"]["uid"])
-                cache.put(body)
-    cache.keep_only(uids, as_of=versions[0])
+    async for page in api.pages(kind, namespace, labelSelector=selector):
+        versions.append(page.resource_version)
+        for body in page.items:
+            uids.add(body["metadata"]["uid"])
+            cache.put(body)
+    cache.keep_only(uids, versions[0], namespace)
     return versions[0]
 
 
 class Mirror:
-    def __init__(self, api: Api, kind: Kind, cache: Cache[Any], selector: str) -> None:
+    def __init__(
+        self, api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None = None
+    ) -> None:
         # Set once the cache is whole.
         self.listed = asyncio.Event()
         self._api = api
         self._kind = kind
         self._cache = cache
         self._selector = selector
+        self._namespace = namespace
         self._version: str | None = None
 
     async def follow(self) -> None:
@@ -66,9 +66,10 @@ class Mirror:
 
     async def _follow_once(self) -> None:
         if self._version is None:
-            self._version = await fill(self._api, self._kind, self._cache, self._selector)
+            self._version = await fill(self._api, self._kind, self._cache, self._selector, self._namespace)
             self.listed.set()
-        async for change, body in self._api.watch(self._kind, self._version, labelSelector=self._selector):
+        changes = self._api.watch(self._kind, self._namespace, self._version, labelSelector=self._selector)
+        async for change, body in changes:
             if change == "DELETED":
                 self._cache.remove(body["metadata"]["uid"])
             elif change != "BOOKMARK":

@@ -1,36 +1,38 @@
-"""The operator: the run controller, and the task controller for the tasks that are pods."""
+"""The operator: the run controller, and the task controller for the tasks that are pods.
+
+Every replica watches, so that a standby can take over at once. Only the leader decides and writes.
+"""
 
 import asyncio
 import gc
 import logging
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from aiohttp import web
+from prometheus_client import generate_latest
 
 from evalfleet import names
-from evalfleet.cluster.api import (
-    JOBS,
-    LEASES,
-    PODS,
-    RUNS,
-    TASKS,
-    Api,
-    Body,
-    load_configuration,
-)
+from evalfleet.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, Body, load_configuration
+from evalfleet.cluster.bodies import owner_of, read_job, read_pod
 from evalfleet.cluster.bridges import Bridges
 from evalfleet.cluster.cache import Cache
+from evalfleet.cluster.health import serve_health
+from evalfleet.cluster.leadership import Leadership, Seat
 from evalfleet.cluster.mirroring import Mirror
+from evalfleet.cluster.parts import Part, until_one_ends
 from evalfleet.cluster.resources import ClusterResources
-from evalfleet.cluster.watching import Watched, Watches, until_one_ends
+from evalfleet.cluster.watching import Watched, Watches
 from evalfleet.controllers import manager
+from evalfleet.controllers.expiry import seconds_to_live
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import run_key_of
+from evalfleet.controllers.resources import RunKey, key_of, run_key_of
 from evalfleet.controllers.scheduler import Site
 from evalfleet.metrics.collector import Metrics
+from evalfleet.metrics.process import process_registry
 from evalfleet.metrics.server import MetricsServer
+from evalfleet.policy import Policy
 from evalfleet.runners.jobs import TaskImage
 from evalfleet.runners.kubernetes import KubernetesRunner
 from evalfleet_api.evaltask import EvalTask
@@ -45,6 +47,11 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Options:
     image: TaskImage
+    policy: Policy = field(default_factory=Policy)
+    # None are all.
+    namespaces: Sequence[str] = ()
+    # With none, this must be the only operator.
+    seat: Seat | None = None
     kubeconfig: str | None = None
     context: str | None = None
     health_port: int | None = None
@@ -57,109 +64,125 @@ async def run_operator(options: Options) -> None:
     # Every event allocates hundreds of objects, and the collector would take a tenth of the CPU time.
     gc.freeze()
     gc.set_threshold(5000)
-    async with Api(await load_configuration(options.kubeconfig, options.context)) as api:
-        queue = WorkQueue()
-        resources = ClusterResources(api, queue.add)
-        metrics = Metrics(resources, queue, resources.run_cache.all, component="operator")
+    configuration = await load_configuration(options.kubeconfig, options.context)
+    async with Api(configuration) as api, Api(configuration) as lease_api:
+        leadership = Leadership(lease_api, options.seat) if options.seat else None
+        await until_one_ends(_Operator(api, options, leadership).parts())
 
-        def job_changed(job: Body) -> None:
-            # A Job's own conditions follow its pod's end, when nobody waits for them any more.
-            if (task := resources.task_cache.by_uid(_owner(job))) and not task.status.finished:
-                queue.add(run_key_of(task))
 
-        def pod_changed(pod: Body) -> None:
-            if job := jobs.by_uid(_owner(pod)):
-                job_changed(job)
+class _Operator:
+    def __init__(self, api: Api, options: Options, leadership: Leadership | None) -> None:
+        self._api = api
+        self._options = options
+        self._leadership = leadership
+        # Each time that it leads has its own. A standby has neither.
+        self._queue: WorkQueue | None = None
+        self._metrics: Metrics | None = None
+        self._standby_registry, _ = process_registry(WorkQueue(), "standby")
+        self._is_listed = False
 
-        jobs, pods = Cache(_slim_job, _owner, job_changed), Cache(_slim_pod, _owner, pod_changed)
-        bridges = Bridges(resources, queue.add)
-        mirrors = [Mirror(api, JOBS, jobs, _OURS), Mirror(api, PODS, pods, _OURS)]
-        watched = [
-            Watched(LEASES, bridges.cache, names.BRIDGE_LABEL),
-            Watched(TASKS, resources.task_cache),
-            Watched(RUNS, resources.run_cache),
+        self._resources = ClusterResources(api, self._changed)
+        self._resources.task_cache.on_update = self._count_for_bridges
+        self._bridges = Bridges(self._resources, self._changed)
+        self._jobs = Cache(read_job, owner_of, self._job_changed)
+        self._pods = Cache(read_pod, owner_of, self._pod_changed)
+        places: Sequence[str | None] = options.namespaces or [None]
+        self._mirrors = [
+            Mirror(api, kind, cache, _OURS, place)
+            for kind, cache in ((JOBS, self._jobs), (PODS, self._pods))
+            for place in places
         ]
-        watches = Watches(api, watched, options.kubeconfig, options.context)
-        listed = asyncio.Event()
+        watched = [
+            Watched(LEASES, self._bridges.cache, names.BRIDGE_LABEL),
+            Watched(TASKS, self._resources.task_cache),
+            Watched(RUNS, self._resources.run_cache),
+        ]
+        self._watches = Watches(api, watched, options.kubeconfig, options.context, options.namespaces)
 
-        def count_for_bridges(before: EvalTask, after: EvalTask) -> None:
-            # So that one scrape has every run's series, wherever its tasks are.
-            if after.spec.runner.bridge and after.status != before.status:
-                metrics.task_written(before, after.status)
-
-        resources.task_cache.on_update = count_for_bridges
-
-        async def control() -> None:
-            # With half a picture, a pass would start more tasks than the caps allow.
-            for source in (watches.listed, *(mirror.listed for mirror in mirrors)):
-                await source.wait()
-            listed.set()
-            log.info("Watching EvalRuns in all namespaces; tasks run %s", options.image.name)
-            runner = KubernetesRunner(api, jobs, pods, options.image, options.progress_reads_per_second)
-            await manager.serve(
-                queue,
-                metrics.resources,
-                runner,
-                Site("Kubernetes"),
-                bridge_trouble=bridges.trouble,
-                also=bridges.let_go,
-                count_writes_per_second=_COUNT_WRITES_PER_SECOND,
-                all_changes_are_announced=True,
-            )
-
-        parts = [*watches.parts(), *(mirror.follow() for mirror in mirrors)]
-        parts += [bridges.announce_changes(), control()]
+    def parts(self) -> list[Part]:
+        options = self._options
+        parts = [*self._watches.parts(), *(mirror.follow() for mirror in self._mirrors), self._work()]
         if options.health_port is not None:
-            parts.append(_serve_health(options.health_port, listed.is_set))
+            parts.append(serve_health(options.health_port, lambda: self._is_listed))
         if options.metrics_listener is not None:
-            parts.append(
-                MetricsServer(options.metrics_listener, metrics.render, listed.is_set).serve_for_ever()
-            )
-        await until_one_ends(parts)
+            server = MetricsServer(options.metrics_listener, self._render, lambda: self._is_listed)
+            parts.append(server.serve_for_ever())
+        return parts
 
-
-async def _serve_health(port: int, is_ready: Callable[[], bool]) -> None:
-    async def alive(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def ready(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if is_ready() else web.Response(status=503, text="listing\n")
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
-    server = web.AppRunner(app, access_log=None)
-    await server.setup()
-    try:
-        await web.TCPSite(server, port=port).start()
+    async def _work(self) -> None:
+        # With half a picture, a pass would start more tasks than the caps allow.
+        for listed in (self._watches.listed, *(mirror.listed for mirror in self._mirrors)):
+            await listed.wait()
+        self._is_listed = True
+        where = ", ".join(self._options.namespaces) or "all namespaces"
+        log.info("Watching EvalRuns in %s; tasks run %s", where, self._options.image.name)
+        work = self._leadership.serve(self._take_over) if self._leadership else self._control()
+        await until_one_ends([work, self._watches.stopping.wait()])
+        if self._leadership:
+            await self._leadership.release()
+        # kopf ends the process, and knows whether that is a failure.
         await asyncio.Future()
-    finally:
-        await server.cleanup()
 
+    async def _take_over(self) -> None:
+        # Whatever cost the last leader its Lease may have held up our watches too.
+        await self._watches.list_again()
+        await self._control()
 
-def _owner(body: Body) -> str:
-    """By uid, since anyone can copy a label or a name."""
-    owners = body["metadata"].get("ownerReferences") or []
-    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
+    async def _control(self) -> None:
+        options, resources = self._options, self._resources
+        runner = KubernetesRunner(
+            self._api,
+            self._jobs,
+            self._pods,
+            options.image,
+            options.progress_reads_per_second,
+            options.policy,
+        )
+        self._queue = queue = WorkQueue()
+        self._metrics = Metrics(resources, queue, resources.run_cache.all, component="operator")
+        for key in (*map(key_of, resources.run_cache.all()), *map(run_key_of, resources.task_cache.all())):
+            queue.add(key)
+        serving = manager.serve(
+            queue,
+            self._metrics.resources,
+            runner,
+            Site("Kubernetes", policy=options.policy),
+            bridge_trouble=self._bridges.trouble,
+            also=(self._bridges.let_go, self._expire),
+            count_writes_per_second=_COUNT_WRITES_PER_SECOND,
+            all_changes_are_announced=True,
+        )
+        try:
+            await until_one_ends([serving, self._bridges.announce_changes()])
+        finally:
+            self._queue = self._metrics = None
 
+    async def _expire(self, key: RunKey) -> float | None:
+        run, default = self._resources.run(key), self._options.policy.run_defaults.ttl_seconds_after_finished
+        seconds = seconds_to_live(run, default, datetime.now(UTC)) if run else None
+        if run is None or seconds is None or seconds > 0:
+            return seconds
+        await self._resources.expire(run)
+        return None
 
-def _slim_metadata(body: Body) -> Body:
-    kept = ("name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "ownerReferences")
-    return {field: value for field, value in body["metadata"].items() if field in kept}
+    def _render(self) -> bytes:
+        """A standby names no run, or a sum over replicas would count each twice."""
+        return self._metrics.render() if self._metrics else generate_latest(self._standby_registry)
 
+    def _changed(self, key: RunKey) -> None:
+        if self._queue is not None:
+            self._queue.add(key)
 
-def _slim_job(job: Body) -> Body:
-    status = {"conditions": job.get("status", {}).get("conditions")}
-    return {
-        "metadata": _slim_metadata(job),
-        "spec": {"suspend": job["spec"].get("suspend")},
-        "status": status,
-    }
+    def _job_changed(self, job: Body) -> None:
+        # A Job's own conditions follow its pod's end, when nobody waits for them any more.
+        if (task := self._resources.task_cache.by_uid(owner_of(job))) and not task.status.finished:
+            self._changed(run_key_of(task))
 
+    def _pod_changed(self, pod: Body) -> None:
+        if job := self._jobs.by_uid(owner_of(pod)):
+            self._job_changed(job)
 
-def _slim_pod(pod: Body) -> Body:
-    status = pod.get("status", {})
-    kept = {field: status[field] for field in ("phase", "reason", "message", "conditions") if field in status}
-    states = [
-        {"name": item["name"], "state": item.get("state", {})} for item in status.get("containerStatuses", [])
-    ]
-    return {"metadata": _slim_metadata(pod), "status": kept | {"containerStatuses": states}}
+    def _count_for_bridges(self, before: EvalTask, after: EvalTask) -> None:
+        # So that one scrape has every run's series, wherever its tasks are.
+        if self._metrics and after.spec.runner.bridge and after.status != before.status:
+            self._metrics.task_written(before, after.status)

@@ -1,6 +1,5 @@
 """EvalRuns and EvalTasks, kept in Kubernetes."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,12 +10,15 @@ from evalfleet.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Body, Kind
 from evalfleet.cluster.bodies import read_run, read_task
 from evalfleet.cluster.cache import Cache
 from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, key_of, run_key_of
+from evalfleet.controllers.turning_points import TurningPoint, turning_points
 from evalfleet_api import API_VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.hashing import digest
+from evalfleet_api.text import one_line
 
-log = logging.getLogger(__name__)
+_LONGEST_SUBJECT = 240
+_LONGEST_EVENT = 1000
 
 
 class ClusterResources:
@@ -76,27 +78,38 @@ class ClusterResources:
         if metadata.deleting and not kept:
             self.task_cache.remove(metadata.uid)
 
-    async def warn(self, task: EvalTask, reason: str, message: str) -> None:
-        """An Event, once for each task and reason. One that cannot be made is logged, and stops nothing."""
-        metadata, now = task.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    async def expire(self, run: EvalRun) -> None:
+        """Deletes the run, unless it has been edited meanwhile. Either way the watch will tell."""
+        if await self._api.delete(RUNS, run.metadata.dump(), if_unchanged=True):
+            await self.announce(run, TurningPoint("Expired", "it is deleted, and its files are kept"))
+
+    async def announce(
+        self, resource: EvalRun | EvalTask, point: TurningPoint, occasion: object = None
+    ) -> None:
+        """An Event, once for each reason and occasion. One that cannot be made stops nothing."""
+        metadata, now = resource.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         subject = metadata.model_dump(include={"name", "namespace", "uid"})
+        head = metadata.name[:_LONGEST_SUBJECT].rstrip("-.")
         event = {
-            "metadata": {"name": f"{metadata.name}.{digest([metadata.uid, reason])[:12]}"},
-            "involvedObject": subject | {"apiVersion": API_VERSION, "kind": task.kind},
+            "metadata": {"name": f"{head}.{digest([metadata.uid, point.reason, occasion])[:12]}"},
+            "involvedObject": subject | {"apiVersion": API_VERSION, "kind": resource.kind},
             "source": {"component": "evalfleet"},
-            "type": "Warning",
-            "reason": reason,
-            "message": message,
+            "type": "Warning" if point.is_warning else "Normal",
+            "reason": point.reason,
+            "message": one_line(point.message, _LONGEST_EVENT),
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         }
-        log.warning("%s/%s: %s", metadata.namespace, metadata.name, message)
-        with suppress(ApiError):
+        with suppress(OSError):
             await self._api.create(EVENTS, metadata.namespace, event)
 
     async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
         await self._set_status(RUNS, self.run_cache, run, status.dump())
+        # A trouble that comes and goes is told once, until the run is edited or planned again.
+        occasion = [run.metadata.generation, status.launch and status.launch.number]
+        for point in turning_points(run.status, status):
+            await self.announce(run, point, occasion)
 
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
         await self._set_status(TASKS, self.task_cache, task, status.dump())

@@ -6,8 +6,12 @@ finalizers, and write several times for each change.
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import kopf
@@ -15,12 +19,13 @@ import kopf
 from evalfleet.cluster.api import Api, ApiError, Body, Kind, load_configuration
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.mirroring import fill
+from evalfleet.cluster.parts import Part
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
 _RETRY_SECONDS = 5
-
-Part = Coroutine[Any, Any, None]
+# The API server stores JSON that is nested 10,000 deep, and kopf parses and copies it by recursion.
+_RECURSION_LIMIT = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +49,10 @@ class Watches:
         """No namespaces are all."""
         # Set once the caches are whole.
         self.listed = asyncio.Event()
+        # Set once kopf has been told to stop, or has failed.
+        self.stopping = asyncio.Event()
+        self._has_gap = asyncio.Event()
+        self._listed_at = 0.0
         self._api = api
         self._watched = watched
         self._kubeconfig = kubeconfig
@@ -52,7 +61,13 @@ class Watches:
 
     def parts(self) -> list[Part]:
         """One of them returns on SIGTERM or SIGINT."""
+        sys.setrecursionlimit(_RECURSION_LIMIT)
         return [self._watch(), self._keep_listing()]
+
+    async def list_again(self) -> None:
+        """Unless that has just been done."""
+        if time.monotonic() - self._listed_at > _RETRY_SECONDS:
+            await self._list()
 
     async def _watch(self) -> None:
         registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
@@ -85,9 +100,13 @@ class Watches:
                 proxy_url=configuration.proxy,
             )
 
+        @kopf.on.cleanup(registry=registry)
+        async def stop(**_: Any) -> None:
+            self.stopping.set()
+
         for item in self._watched:
             kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
-            kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(_recorder(item.cache))
+            kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(self._recorder(item.cache))
             if item.selector:
                 settings.watching.label_selectors[kopf_selector] = item.selector
 
@@ -103,12 +122,39 @@ class Watches:
             identity=identity,
         )
 
+    def _recorder(self, cache: Cache[Any]) -> Callable[..., Any]:
+        seen: set[str] = set()
+
+        async def record(event: Body, **_: Any) -> None:
+            uid = event["object"]["metadata"]["uid"]
+            if event["type"] == "DELETED":
+                seen.discard(uid)
+                cache.remove(uid)
+                return
+            if event["type"] is None and uid in seen:
+                # kopf is listing again, so it has missed events, and will not say what was deleted.
+                self._has_gap.set()
+            seen.add(uid)
+            cache.put(event["object"])
+
+        return record
+
     async def _keep_listing(self) -> None:
         """kopf says neither when its first listing is complete, nor what was deleted while it was away."""
         while True:
+            self._has_gap.clear()
+            await self._list()
+            self.listed.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_gap.wait(), _RELIST_SECONDS)
+
+    async def _list(self) -> None:
+        places: Sequence[str | None] = self._namespaces or [None]
+        while True:
             try:
-                for item in self._watched:
-                    await fill(self._api, item.kind, item.cache, item.selector, self._namespaces)
+                for item, place in product(self._watched, places):
+                    await fill(self._api, item.kind, item.cache, item.selector, place)
             except (ApiError, ConnectionError) as error:
                 if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
                     raise PermanentError(
@@ -117,8 +163,8 @@ class Watches:
                 log.warning("Listing failed, and is tried again: %s", error)
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
-                self.listed.set()
-                await asyncio.sleep(_RELIST_SECONDS)
+                self._listed_at = time.monotonic()
+                return
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
@@ -132,25 +178,3 @@ class _NoDiffs(kopf.DiffBaseStorage):
 
     def store(self, **_: Any) -> None:
         return None
-
-
-def _recorder(cache: Cache[Any]) -> Callable[..., Any]:
-    async def record(event: Body, **_: Any) -> None:
-        if event["type"] == "DELETED":
-            cache.remove(event["object"]["metadata"]["uid"])
-        else:
-            cache.put(event["object"])
-
-    return record
-
-
-async def until_one_ends(work: Sequence[Part]) -> None:
-    parts = [asyncio.create_task(part) for part in work]
-    try:
-        ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for part in parts:
-            part.cancel()
-        await asyncio.wait(parts, timeout=10)
-    for part in ended:
-        part.result()

@@ -1,6 +1,7 @@
 """Both controllers on one queue. A run's passes never overlap, so they need no locks between them."""
 
 import math
+from collections.abc import Sequence
 
 from evalfleet.controllers.queue import Reconcile, WorkQueue
 from evalfleet.controllers.resources import Resources, RunKey
@@ -19,16 +20,16 @@ async def serve(
     site: Site,
     *,
     bridge_trouble: BridgeTrouble = lambda *_: None,
-    also: Reconcile | None = None,
+    also: Sequence[Reconcile] = (),
     count_writes_per_second: float = math.inf,
     all_changes_are_announced: bool = False,
 ) -> None:
-    """Runs until it is cancelled. `also` ends each pass.
+    """Runs until it is cancelled. `also` end each pass.
 
     Where the runner tells the queue of every change, reading one task's progress needs no look at the others.
     """
     runs = RunController(resources, site, bridge_trouble, count_writes_per_second)
-    tasks = TaskController(resources, runner)
+    tasks = TaskController(resources, runner, max_gpus=site.policy.run_limits.max_gpus)
     # The runs for which more than the task controller waits.
     awaited: set[RunKey] = set()
 
@@ -38,8 +39,7 @@ async def serve(
         finally:
             # Trouble with one write of the run must not leave its running tasks unattended.
             for_tasks = await tasks.reconcile(key)
-        if also:
-            delays.append(await also(key))
+        delays += [await step(key) for step in also]
         awaited.discard(key)
         if any(delay is not None for delay in delays):
             awaited.add(key)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Literal
 
-from evalfleet.controllers.resources import RunKey, StaleError
+from evalfleet.controllers.resources import RunKey, StaleError, about
 
 # Returns the seconds after which it wants another pass, if no event asks for one sooner.
 Reconcile = Callable[[RunKey], Awaitable[float | None]]
@@ -84,9 +84,9 @@ class WorkQueue:
             stale = isinstance(error, StaleError)
             self.on_pass(key, time.monotonic() - began, "conflict" if stale else "error")
             if stale:
-                log.debug("%s: %s", key, error)
+                log.debug("%s: %s", key, error, extra=about(key))
             else:
-                log.warning("%s: %s", key, error, exc_info=not isinstance(error, OSError))
+                log.warning("%s: %s", key, error, exc_info=not isinstance(error, OSError), extra=about(key))
             return min(0.1 * 2.0 ** min(self._failures[key], 16), _LONGEST_BACKOFF_SECONDS)
         self.on_pass(key, time.monotonic() - began, "ok")
         self._failures.pop(key, None)

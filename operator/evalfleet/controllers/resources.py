@@ -50,3 +50,8 @@ def key_of(run: EvalRun) -> RunKey:
 def run_key_of(task: EvalTask) -> RunKey:
     owner = task.metadata.controller
     return RunKey(task.metadata.namespace, owner.name if owner else task.metadata.name)
+
+
+def about(key: RunKey, task: EvalTask | None = None) -> dict[str, str | None]:
+    """The fields of a structured log's record."""
+    return {"namespace": key.namespace, "run": key.name, "task": task.metadata.name if task else None}

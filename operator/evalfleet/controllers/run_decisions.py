@@ -53,7 +53,7 @@ def decide_run(
 ) -> RunStep:
     """`neighbours` are the runs that could be using the same storage."""
     launch = run.status.launch
-    if launch is None or launch.spec_digest != spec_digest(run) or launch.rerun != _rerun(run):
+    if launch is None or wants_new_launch(run):
         return RunStep(next_launch(run, now))
 
     own = [
@@ -66,10 +66,10 @@ def decide_run(
     delete = [task for task in outdated if not task.metadata.deleting]
     if run.status.finished:
         return RunStep(run_status.settle(run, now), delete=delete)
-    if problem := run.problem or (run.spec and refusal(run.spec, run.metadata.name, site)):
-        return RunStep(run_status.failed(run, "InvalidInput", problem, now), delete=delete)
-    assert run.spec is not None
     unfinished = [task for task in current.values() if not (task.status.finished or task.metadata.deleting)]
+    if problem := run.problem or (run.spec and refusal(run.spec, run.metadata.name, site)):
+        return RunStep(run_status.failed(run, "InvalidInput", problem, now), delete=delete + unfinished)
+    assert run.spec is not None
     if run.spec.suspend:
         # The plan stays, and on resuming the missing tasks are made again from it.
         return RunStep(run_status.suspended(run, own, now), delete=delete + unfinished)
@@ -98,13 +98,21 @@ def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
             return f"runner.bridge is {runner.bridge}; set runner.type to say how it should run the tasks"
     if all(site.type_of(runner) != "Kubernetes" for runner in runners):
         return None
-    if is_s3(spec.work_dir(name)):
-        return None
-    if spec.storage is None or spec.storage.claim_name is None:
-        return NEEDS_STORAGE
-    work_dir = posixpath.normpath(spec.work_dir(name))
-    if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
-        return f"storage.workDir {work_dir} is outside the claim, and would go with the pod; make it relative"
+    infers_in_pods = site.type_of(runners[0]) == "Kubernetes"
+    return _storage_refusal(spec, name) or site.policy.refusal(spec, infers_in_pods=infers_in_pods)
+
+
+def _storage_refusal(spec: EvalRunSpec, name: str) -> str | None:
+    has_claim = spec.storage is not None and spec.storage.claim_name is not None
+    if not is_s3(spec.work_dir(name)):
+        work_dir = posixpath.normpath(spec.work_dir(name))
+        if not has_claim:
+            return NEEDS_STORAGE
+        if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
+            return f"storage.workDir {work_dir} is outside the claim, and would be lost; make it relative"
+    # Only the last task would find that out.
+    if spec.station and not (has_claim or is_s3(spec.station.path) or spec.station.path.startswith("/")):
+        return f"station.path {spec.station.path} is in no claim; set storage.claimName, or use s3://"
     return None
 
 
@@ -215,10 +223,17 @@ def _places_of(run: EvalRun) -> set[tuple[str, str | None]]:
     }
 
 
+def wants_new_launch(run: EvalRun) -> bool:
+    launch = run.status.launch
+    return launch is None or launch.spec_digest != spec_digest(run) or launch.rerun != _rerun(run)
+
+
 def spec_digest(run: EvalRun) -> str:
     # Without defaults, so that a release that adds a field does not plan every run again.
     asked: Any = (
-        run.spec.model_dump(mode="json", exclude_defaults=True, exclude={"suspend"})
+        run.spec.model_dump(
+            mode="json", exclude_defaults=True, exclude={"suspend", "ttl_seconds_after_finished"}
+        )
         if run.spec
         else run.problem
     )

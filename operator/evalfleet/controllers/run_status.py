@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from evalfleet.controllers.gate_status import gate_conditions
+from evalfleet.controllers.readiness import readiness_conditions
 from evalfleet.controllers.schedule import Schedule
 from evalfleet_api.evalrun import (
     MAX_STATUS_SCORES,
@@ -42,7 +43,11 @@ def settle(run: EvalRun, now: datetime, **changes: Any) -> EvalRunStatus:
     return status.model_copy(
         update={
             "message": message,
-            "conditions": conditions + gate_conditions(run, status, now),
+            "conditions": [
+                *conditions,
+                *gate_conditions(run, status, now),
+                *readiness_conditions(run, status, now),
+            ],
             "observed_generation": run.metadata.generation,
             "completion_time": ended,
         }

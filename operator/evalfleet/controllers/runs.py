@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from evalfleet.controllers.pacing import Line
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import RefusedError, Resources, RunKey
+from evalfleet.controllers.resources import RefusedError, Resources, RunKey, about
 from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
 from evalfleet.controllers.run_status import only_counts_differ, settle
 from evalfleet.controllers.schedule import Schedule
@@ -92,7 +92,8 @@ class RunController:
             self._count_writes.leave(key)
             await self._resources.set_run_status(run, step.status)
             if step.status.phase != run.status.phase:
-                log.info("%s: %s: %s", key, step.status.phase, step.status.message)
+                fields = about(key) | {"phase": step.status.phase, "reason": step.status.reason}
+                log.info("%s: %s: %s", key, step.status.phase, step.status.message, extra=fields)
         return step
 
     def _obstacle(self, key: RunKey, step: RunStep, tasks: Sequence[EvalTask]) -> tuple[str, str] | None:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from evalfleet import names, partitioners
 from evalfleet.controllers.schedule import Judging, Schedule
+from evalfleet.policy import Policy
 from evalfleet_api import API_VERSION
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import InvalidInputError
@@ -38,6 +39,8 @@ class Site:
     runner: RunnerType
     # The GPUs of this machine, for the Local runner. A cluster's free GPUs are not known.
     gpus: int | None = None
+    # It never shapes a plan's tasks, which must stay the same when the administrator changes it.
+    policy: Policy = field(default_factory=Policy)
 
     def type_of(self, runner: Runner) -> RunnerType:
         """With no cluster, what would be pods are processes."""
@@ -199,6 +202,7 @@ class Scheduler:
             pools[f"model {model.name}"] = peers
         kind, bridge = self._place(runner)
         in_pod = kind == "Kubernetes"
+        storage = self.spec.storage if in_pod else None
         timeouts = runner.model_dump(
             include={"stall_timeout_seconds", "load_timeout_seconds"}, exclude_none=True
         )
@@ -209,7 +213,8 @@ class Scheduler:
             retry=DEFAULT_RETRY if runner.retry is None else runner.retry,
             worker_pools=pools,
             max_gpus=runner.max_gpus,
-            claim_name=self.spec.storage.claim_name if self.spec.storage and in_pod else None,
+            claim_name=storage.claim_name if storage else None,
+            cache_claim_name=storage.cache_claim_name if storage else None,
             pod=layer_pods(runner.pod, model.pod if model else None) if in_pod else None,
             **timeouts,
         )

@@ -85,7 +85,8 @@ def start_order(task: EvalTask) -> tuple[bool, int, str]:
 class Capacity:
     """The workers and GPUs that one run's tasks hold. Ask about tasks in their start order."""
 
-    def __init__(self, active: Iterable[EvalTask]) -> None:
+    def __init__(self, active: Iterable[EvalTask], max_gpus: int | None = None) -> None:
+        self._max_gpus = max_gpus
         self._workers: Counter[str] = Counter()
         self._gpus = 0
         self._gpu_wait: Wait | None = None
@@ -103,8 +104,12 @@ class Capacity:
                 )
         if not task.spec.gpus:
             return None
-        if runner.max_gpus is not None and self._gpus + task.spec.gpus > runner.max_gpus:
-            self.no_gpus(Wait("WaitingForGPU", f"waiting for GPUs: maxGPUs allows {runner.max_gpus} at once"))
+        for cap, limit in (
+            (self._max_gpus, "this cluster allows a run"),
+            (runner.max_gpus, "maxGPUs allows"),
+        ):
+            if cap is not None and self._gpus + task.spec.gpus > cap:
+                self.no_gpus(Wait("WaitingForGPU", f"waiting for GPUs: {limit} {cap} at once"))
         return self._gpu_wait
 
     def no_gpus(self, wait: Wait) -> None:

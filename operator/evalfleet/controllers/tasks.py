@@ -11,7 +11,7 @@ from itertools import islice
 from evalfleet.controllers import stalls, task_decisions
 from evalfleet.controllers.pacing import Turns
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import Resources, RunKey
+from evalfleet.controllers.resources import Resources, RunKey, about, run_key_of
 from evalfleet.controllers.stalls import Vitals
 from evalfleet.controllers.task_decisions import Capacity, Wait
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Queued, Runner, Running
@@ -51,8 +51,14 @@ class _Rest:
 
 class TaskController:
     def __init__(
-        self, resources: Resources, runner: Runner, clock: Callable[[], float] = time.monotonic
+        self,
+        resources: Resources,
+        runner: Runner,
+        clock: Callable[[], float] = time.monotonic,
+        max_gpus: int | None = None,
     ) -> None:
+        """`max_gpus` is the administrator's cap on each run."""
+        self._max_gpus = max_gpus
         self._resources = resources
         self._runner = runner
         self._clock = clock
@@ -162,7 +168,7 @@ class TaskController:
         """Starts the tasks that have room. Returns the delays after which others may have."""
         now = datetime.now(UTC)
         tasks = self._open_tasks(key)
-        capacity = Capacity(task for task in tasks if task.status.active)
+        capacity = Capacity((task for task in tasks if task.status.active), self._max_gpus)
         waiting = sorted(self._startable(key, tasks), key=task_decisions.start_order)
         starting: list[Attempt] = []
         held, delays = [], []
@@ -228,14 +234,9 @@ class TaskController:
         if (status.phase, status.stalled) != (task.status.phase, task.status.stalled):
             troubled = status.phase == "Failed" or status.reason in ("Retrying", "Stalled")
             level = logging.INFO if troubled else logging.DEBUG
-            log.log(
-                level,
-                "%s/%s: %s: %s",
-                task.metadata.namespace,
-                task.metadata.name,
-                status.phase,
-                status.message,
-            )
+            fields = about(run_key_of(task), task) | {"phase": status.phase, "reason": status.reason}
+            subject = f"{task.metadata.namespace}/{task.metadata.name}"
+            log.log(level, "%s: %s: %s", subject, status.phase, status.message, extra=fields)
 
 
 def _runs_on(attempt: Attempt, seen: Observation) -> bool:

@@ -3,6 +3,7 @@
 from evalfleet.generate.crds import crd_files
 from evalfleet.generate.dashboard import dashboard_files
 from evalfleet.generate.reference import reference_files
+from evalfleet.generate.values import values_files
 
 
 def generated_files() -> dict[str, str]:
@@ -12,4 +13,4 @@ def generated_files() -> dict[str, str]:
         for name, text in crd_files().items()
         for folder in ("crds", "charts/evalfleet/files/crds")
     }
-    return crds | reference_files() | dashboard_files()
+    return crds | reference_files() | dashboard_files() | values_files()

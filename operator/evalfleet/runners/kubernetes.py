@@ -7,18 +7,15 @@ from datetime import UTC, datetime
 
 from evalfleet.cluster.api import EVENTS, JOBS, PODS, Api, ApiError, Body
 from evalfleet.cluster.cache import Cache
+from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
-from evalfleet.runners.jobs import (
-    CONTAINER,
-    TaskImage,
-    build_job,
-    in_plain_words,
-    is_over,
-    newest,
-    observe_job,
-)
+from evalfleet.runners.claims import Claims
+from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, pod_of
+from evalfleet.runners.kueue import explain_wait
+from evalfleet.runners.pod_status import awaited_queue, in_plain_words, is_over, newest, observe_job
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.pods import PodSettings
 from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_state
 from evalfleet_api.text import one_line
 
@@ -36,7 +33,13 @@ log = logging.getLogger(__name__)
 
 class KubernetesRunner:
     def __init__(
-        self, api: Api, jobs: Cache[Body], pods: Cache[Body], image: TaskImage, reads_per_second: float
+        self,
+        api: Api,
+        jobs: Cache[Body],
+        pods: Cache[Body],
+        image: TaskImage,
+        reads_per_second: float,
+        policy: Policy,
     ) -> None:
         """Jobs are grouped by their task's uid, and pods by their Job's."""
         self.pace = Pace(_SHORTEST_READ_INTERVAL, reads_per_second)
@@ -44,12 +47,20 @@ class KubernetesRunner:
         self._jobs = jobs
         self._pods = pods
         self._image = image
+        self._policy = policy
+        self._claims = Claims(api)
         self._slow_starts: dict[str, tuple[float, Queued | None]] = {}
 
     async def submit(self, attempt: Attempt, *, company: int) -> Queued:
-        namespace = attempt.task.metadata.namespace
+        task, namespace = attempt.task, attempt.task.metadata.namespace
+        # The run was checked too, but a task may have been made by somebody else.
+        if refusal := self._policy.pod_refusal(task.spec.runner.pod or PodSettings()):
+            raise InvalidInputError(refusal)
+        pod = pod_of(task, self._image, self._policy)
         try:
-            self._jobs.put(await self._api.create(JOBS, namespace, build_job(attempt, self._image)))
+            claims = await self._claims.of_one_node(namespace, pod.volumes or ())
+            job = build_job(attempt, pod, self._policy.run_limits, claims)
+            self._jobs.put(await self._api.create(JOBS, namespace, job))
         except ApiError as error:
             if error.status in (400, 413, 422):
                 raise InvalidInputError(
@@ -146,7 +157,7 @@ class KubernetesRunner:
         now = time.monotonic()
         checked, cause = self._slow_starts.setdefault(attempt.name, (now, None))
         if now - checked > max(_SLOW_START_SECONDS, len(self._slow_starts) / _EVENT_READS_PER_SECOND):
-            cause = await self._last_warning(attempt)
+            cause = await self._cause(attempt)
             self._slow_starts[attempt.name] = (now, cause)
             # Attempts that were deleted while they started are never polled again.
             self._slow_starts = {
@@ -154,16 +165,21 @@ class KubernetesRunner:
             }
         return cause if cause and cause.process == queued.process else queued
 
-    async def _last_warning(self, attempt: Attempt) -> Queued | None:
-        pod = self._pod(attempt)
-        subject = pod or self._job(attempt)
-        assert subject is not None
-        selector = f"involvedObject.uid={subject['metadata']['uid']},type=Warning"
+    async def _cause(self, attempt: Attempt) -> Queued | None:
+        job, pod = self._job(attempt), self._pod(attempt)
+        assert job is not None
+        queue = awaited_queue(job)
         try:
-            events = await self._api.list(EVENTS, attempt.task.metadata.namespace, fieldSelector=selector)
+            return await (explain_wait(self._api, job, queue) if queue else self._last_warning(job, pod))
         except ApiError as error:
-            log.debug("The events of %s cannot be read: %s", attempt.name, error)
-            return None
+            log.debug("Why %s does not start cannot be read: %s", attempt.name, error)
+            return (
+                Queued("Suspended", one_line(f"waiting in queue {queue} ({error})", 700)) if queue else None
+            )
+
+    async def _last_warning(self, job: Body, pod: Body | None) -> Queued | None:
+        selector = f"involvedObject.uid={(pod or job)['metadata']['uid']},type=Warning"
+        events = await self._api.list(EVENTS, job["metadata"]["namespace"], fieldSelector=selector)
         # A pod that is starting has been scheduled, so that complaint is over.
         events = [event for event in events if event.get("reason") != "FailedScheduling"]
         event = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)

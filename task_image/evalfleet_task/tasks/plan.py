@@ -133,7 +133,8 @@ class PlanTask(Planning):
         return planner
 
     def _load_datasets(self) -> list[Loaded]:
-        config_maps.look_beside(self._path, on_bridge=self.file.confinement is not None)
+        limits = self.file.confinement
+        config_maps.look_beside(self._path, on_bridge=limits is not None and limits.set_by == "bridge")
         loaded, problems = [], []
         for dataset in self._spec.datasets:
             try:

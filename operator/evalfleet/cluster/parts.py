@@ -1,0 +1,19 @@
+"""The parts of a serving process, none of which may die unnoticed."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+Part = Coroutine[Any, Any, object]
+
+
+async def until_one_ends(work: Sequence[Part]) -> None:
+    parts = [asyncio.create_task(part) for part in work]
+    try:
+        ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for part in parts:
+            part.cancel()
+        await asyncio.wait(parts, timeout=10)
+    for part in ended:
+        part.result()

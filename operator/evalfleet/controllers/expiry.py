@@ -1,0 +1,15 @@
+"""When a finished run is deleted."""
+
+from datetime import datetime
+
+from evalfleet.controllers.run_decisions import wants_new_launch
+from evalfleet_api.evalrun import EvalRun
+
+
+def seconds_to_live(run: EvalRun, default: int | None, now: datetime) -> float | None:
+    """None for a run that stays. The cluster's `default` holds where the run says nothing."""
+    own = run.spec.ttl_seconds_after_finished if run.spec else None
+    seconds, ended = default if own is None else own, run.status.completion_time
+    if seconds is None or ended is None or run.metadata.deleting or wants_new_launch(run):
+        return None
+    return seconds - (now - ended).total_seconds()

@@ -1,0 +1,38 @@
+"""Which changes of a run's status are worth an Event."""
+
+from typing import NamedTuple, get_args
+
+from evalfleet_api.evalrun import EvalRunStatus, RunPhase
+from evalfleet_api.gates import gates_in_brief
+
+_NO_TROUBLE = (*get_args(RunPhase), "Suspending", "Cancelling", "WaitingForQuota")
+
+
+class TurningPoint(NamedTuple):
+    reason: str
+    message: str
+    is_warning: bool = False
+
+
+def turning_points(before: EvalRunStatus, after: EvalRunStatus) -> list[TurningPoint]:
+    """They are the run's, not each task's, so a thousand tasks that fail alike make one."""
+    found = []
+    if after.launch and after.launch != before.launch:
+        found.append(TurningPoint("Planning", f"launch {after.launch.number} begins"))
+    elif before.phase == "Suspended" and after.phase != "Suspended":
+        found.append(TurningPoint("Resumed", "the run goes on"))
+    if after.requests and not before.requests:
+        counts = f"{after.requests.total:,} requests, of which {after.requests.reused:,} are answered"
+        found.append(TurningPoint("Planned", f"{counts}, in {after.directory}"))
+    if (after.phase, after.reason) == (before.phase, before.reason):
+        return found
+    message = after.message or ""
+    if after.phase == "Failed":
+        found.append(TurningPoint("Failed", message, is_warning=True))
+    elif after.reason in ("Succeeded", "Suspended", "WaitingForQuota"):
+        found.append(TurningPoint(after.reason, message))
+    elif after.reason and after.reason not in _NO_TROUBLE:
+        found.append(TurningPoint(after.reason, message, is_warning=True))
+    if after.phase == "Succeeded" and not all(gate.passed for gate in after.gates):
+        found.append(TurningPoint("GateFailed", gates_in_brief(after.gates), is_warning=True))
+    return found
