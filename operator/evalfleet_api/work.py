@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schema import MAX_MODELS, Line, Name, Native, Record
-from evalfleet_api.storage import S3
+from evalfleet_api.storage import S3, S3Offer
 
 # A task reaches its pod in an annotation, and those hold 256 KiB together.
 MAX_SHARDS = 1000
@@ -90,6 +90,8 @@ class Confinement(Record):
     directories: list[str]
     # Inside those, and still out of reach.
     hidden: list[str] = []
+    # On a bridge, whose own keys the tasks use.
+    s3: list[S3Offer] = []
     # By variable, the addresses to which its key may be sent.
     api_keys: dict[str, list[str]] = {}
     # Whether a model may bring a command that starts its server.
@@ -103,6 +105,14 @@ class Confinement(Record):
         real = Path(os.path.realpath(path))
         if not any(map(real.is_relative_to, self.directories)) or any(map(real.is_relative_to, self.hidden)):
             raise InvalidInputError(f"{path} leads outside {_WAYS_IN[self.set_by]}")
+
+    def require_s3(self, location: str, s3: S3) -> None:
+        # A pod has only the keys that its run gave it.
+        if self.set_by == "bridge" and not any(offer.covers(location, s3) for offer in self.s3):
+            raise InvalidInputError(
+                f"the bridge does not offer {location} at {s3.endpoint or 'the default endpoint'}; "
+                "its owner can list that under s3"
+            )
 
     def refusal(self, what: str, setting: str) -> InvalidInputError:
         if self.set_by == "bridge":

@@ -24,6 +24,7 @@ from evalfleet_api.states import (
 from evalfleet_api.text import one_line, printable
 from evalfleet_task.models.base import Pulse
 from evalfleet_task.requests import Failure, Reply
+from evalfleet_task.store import outages
 
 Sink = Callable[[str], None]
 
@@ -173,11 +174,11 @@ class StateCollector:
                 return
 
     def _excuse_silence(self) -> None:
-        """Loading a model passes for progress. loadTimeoutSeconds bounds it."""
+        """Loading a model and waiting for storage pass for progress. Each has a time-out of its own."""
         now, cpu = time.monotonic(), time.process_time() - time.thread_time()
         if cpu - self._busy[1] > _SOME_CPU_SECONDS or self.phase in COUNTED_PHASES:
             self._busy = (now, cpu)
-        self._excused += self.phase not in COUNTED_PHASES
+        self._excused += self.phase not in COUNTED_PHASES or outages.trouble() is not None
 
     def _emit(self, error: str | None = None, report: PackedReport | None = None) -> None:
         if self._sink is None:
@@ -185,7 +186,7 @@ class StateCollector:
         datasets = list(self._datasets.values())
         usage = dict(self._usage) | {"resent": sum(dataset.pulse.resent for dataset in datasets)}
         pulse = next((dataset.pulse for dataset in datasets if dataset.phase == "inferencing"), Pulse())
-        trouble = pulse.trouble
+        trouble = outages.trouble() or pulse.trouble
         state = TaskState(
             name=self._name,
             pid=os.getpid(),

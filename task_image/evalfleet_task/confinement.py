@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.storage import S3
 from evalfleet_api.work import Confinement
 
 _limits: Confinement | None = None
@@ -32,6 +33,11 @@ def require_reachable_folder(folder: Path) -> None:
         for parent, folders, files in os.walk(reachable(folder)):
             for name in (*folders, *files):
                 reachable(Path(parent, name))
+
+
+def require_reachable_s3(location: str, s3: S3) -> None:
+    if _limits is not None:
+        _limits.require_s3(location, s3)
 
 
 def require_key_allowed(variable: str, base_url: str) -> None:

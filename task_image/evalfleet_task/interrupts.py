@@ -13,7 +13,7 @@ from evalfleet_api.errors import TaskExit
 _GRACE_SECONDS = 10
 
 _deferring = False
-_requested = False
+_requested_at: float | None = None
 
 
 class Interrupted(SystemExit):
@@ -44,21 +44,26 @@ def stop_when_stdin_closes() -> None:
     threading.Thread(target=watch, name="launcher watch", daemon=True).start()
 
 
+def stopping_for() -> float:
+    """The seconds since the task was asked to stop, or 0."""
+    return 0 if _requested_at is None else time.monotonic() - _requested_at
+
+
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     global _deferring
-    already = _requested
+    already = _requested_at
     _deferring = True
     try:
         yield
     finally:
         _deferring = False
-    if _requested and not already:
+    if _requested_at is not None and already is None:
         raise Interrupted(TaskExit.INTERRUPTED)
 
 
 def _on_signal(*_: object) -> None:
-    global _requested
-    _requested = True
+    global _requested_at
+    _requested_at = _requested_at or time.monotonic()
     if not _deferring:
         raise Interrupted(TaskExit.INTERRUPTED)

@@ -80,9 +80,10 @@ class StoredLog(logging.Handler):
     def _close(self, paths: list[str | None]) -> None:
         self.acquire()
         try:
-            while paths:
-                if file := self._files.pop(paths.pop(), None):
-                    with suppress(OSError):
-                        file.close()
+            files = [self._files.pop(paths.pop(), None) for _ in range(len(paths))]
         finally:
             self.release()
+        # Outside the lock: closing may wait for a thread that logs an outage.
+        for file in filter(None, files):
+            with suppress(OSError):
+                file.close()

@@ -12,8 +12,10 @@ from support.shared import read_jsonl
 class Stages:
     """One experiment in a folder. Each `plan` begins another launch in it."""
 
-    def __init__(self, root, experiment="trial"):
+    def __init__(self, root, experiment="trial", work_dir="outputs", s3=None):
         self.root = root
+        self.work_dir = work_dir
+        self.s3 = s3
         self.experiment = experiment
         self.launches = len(list(self.directory.glob("configs/plan-*")))
         self.report = None
@@ -27,7 +29,8 @@ class Stages:
             stage=stage,
             run="run",
             plan=f"plan-{self.launches}",
-            work_dir="outputs",
+            work_dir=self.work_dir,
+            s3=self.s3,
             experiment=self.experiment,
             root=str(self.root),
             **fields,

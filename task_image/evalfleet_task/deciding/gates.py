@@ -9,6 +9,7 @@ from evalfleet_api.gates import Baseline, Gate, GateResult
 from evalfleet_api.summary import Score
 from evalfleet_task.deciding.baselines import Baselines, Earlier
 from evalfleet_task.deciding.subjects import Subject, Subjects, by_subject
+from evalfleet_task.store.outages import StoreAwayError
 from evalfleet_task.store.plans import Plan
 from evalfleet_task.store.storage import Storage
 
@@ -65,6 +66,9 @@ def judge_gates(plan: Plan, scores: Sequence[Score], work_dir: Storage) -> tuple
         try:
             earlier = check.earlier(baselines)
             findings = list(_findings(check, value, earlier))
+        except StoreAwayError:
+            # Another attempt can give the true verdict.
+            raise
         except (PermanentError, OSError) as error:
             # It was there at planning. Its loss must cost the run its gate, and not its summary.
             earlier, findings = None, [_Finding(False, f"its baseline cannot be read: {error}")]

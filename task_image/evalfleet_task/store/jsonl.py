@@ -39,7 +39,7 @@ def compressed_writer(storage: Storage, path: str) -> Iterator[Callable[[bytes],
 def read_compressed(storage: Storage, path: str, start: int = 0, end: int | None = None) -> Iterator[Any]:
     with (
         storage.reader(path) as file,
-        gzip.GzipFile(fileobj=file) as packed,
+        gzip.GzipFile(mode="rb", fileobj=file) as packed,
         io.BufferedReader(packed, _BUFFER_BYTES) as lines,
     ):
         yield from map(json.loads, map(bytes.decode, islice(lines, start, end)))

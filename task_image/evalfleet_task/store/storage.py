@@ -14,14 +14,16 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.confinement import reachable
+from evalfleet_api.storage import S3, is_s3
+from evalfleet_task.confinement import reachable, require_reachable_s3
+from evalfleet_task.store.outages import Patience
 
 _SYNC_SECONDS = 5.0
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
 
 class Appender(Protocol):
-    """A new file that grows. What was appended outlives the process."""
+    """A new file that grows. What was appended is stored within seconds, and when `close` returns."""
 
     def append(self, data: bytes) -> None: ...
 
@@ -61,9 +63,20 @@ class Storage(Protocol):
         """An absent file is no error."""
 
 
-def open_storage(root: Path, location: str, *, shared: bool = False) -> Storage:
+def open_storage(
+    root: Path, location: str, s3: S3 | None = None, *, shared: bool = False, patience: Patience | None = None
+) -> Storage:
+    """`patience` is for an object store that is away. By default it is a task's."""
+    if is_s3(location):
+        from evalfleet_task.store.s3 import open_s3
+
+        s3 = s3 or S3()
+        require_reachable_s3(location, s3)
+        return open_s3(location, s3, patience or Patience(s3.patience_seconds))
     if "://" in location:
-        raise InvalidInputError(f"{location} is an address; name a folder")
+        raise InvalidInputError(
+            f"{location} is an address of another kind; name a folder, or s3://bucket/prefix"
+        )
     return FileStorage(reachable(root / location), shared=shared)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.schema import Record
+from evalfleet_api.storage import S3
 from evalfleet_api.work import TaskFile, task_command
 from evalfleet_task import confinement
 from evalfleet_task.collector import StateCollector
@@ -20,11 +21,14 @@ from evalfleet_task.requests import Answer, Failure
 from evalfleet_task.store import answers
 from evalfleet_task.store.dry import DryStorage
 from evalfleet_task.store.experiment import Experiment, failures_folder, find_experiment, predictions_folder
+from evalfleet_task.store.outages import Patience, StoreError, StoreRefusedError
 from evalfleet_task.store.plans import Plan, PlannedPair, judging_plan, read_keys, read_plan
 from evalfleet_task.store.storage import Storage, open_storage
 
 log = logging.getLogger(__name__)
 
+# A run's first task should soon tell of a mistyped endpoint.
+_FIRST_CONTACT_SECONDS = 60
 _STORAGE_REMEDIES = {
     errno.ENOSPC: "free some space, then continue the experiment",
     errno.EDQUOT: "free some space, then continue the experiment",
@@ -38,7 +42,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in _STORAGE_REMEDIES:
         place = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror}{place}; {_STORAGE_REMEDIES[error.errno]}"
-    if isinstance(error, PermanentError | ConnectionError):
+    if isinstance(error, PermanentError | ConnectionError | StoreError):
         return str(error)
     return f"{type(error).__name__}: {error}"
 
@@ -78,8 +82,11 @@ class Task(ABC):
         with self._logging():
             try:
                 return self._run()
+            except StoreRefusedError as error:
+                log.error("%s", error)
+                raise InvalidInputError(str(error)) from error
             except Exception as error:
-                log.error("%s", explain(error), exc_info=not isinstance(error, PermanentError))
+                log.error("%s", explain(error), exc_info=not isinstance(error, PermanentError | StoreError))
                 raise
             except BaseException:
                 log.warning("Interrupted. What was answered is saved.")
@@ -93,7 +100,10 @@ class Task(ABC):
         return self._open_storage(self.file.work_dir)
 
     def _open_storage(self, location: str, *, shared: bool = False) -> Storage:
-        storage = open_storage(self._root, location, shared=shared)
+        s3 = self.file.s3 or S3()
+        at_first = _FIRST_CONTACT_SECONDS if self.file.is_first_plan else None
+        patience = Patience(s3.patience_seconds, at_first=at_first)
+        storage = open_storage(self._root, location, s3, shared=shared, patience=patience)
         return DryStorage(storage) if self.file.dry_run else storage
 
     @cached_property

@@ -42,7 +42,9 @@ class InferTask(Task):
                 # Counted first, so that the board has every total.
                 for pair in pairs[1:]:
                     self._unanswered(pair)
-                self._ask(self._lanes(pairs))
+                # Closed before any row is called settled, since an answer may be on its way to storage.
+                with ExitStack() as self._segments:
+                    self._ask(self._lanes(pairs))
             except Exception as error:
                 if isinstance(error, PermanentError) or not self.file.will_retry:
                     # The first error is the one to report.
@@ -126,7 +128,7 @@ class InferTask(Task):
     def _lanes_of(self, pair: PlannedPair, keys: dict[str, None], failures: list[Failure]) -> Iterator[Lane]:
         storage, identity = self._experiment.storage, self._model.identity
         progress = self.state_collector.dataset(pair.dataset)
-        files = self._resources.enter_context(ExitStack())
+        files = self._segments.enter_context(ExitStack())
         answered, unanswered = (
             files.enter_context(answers.SegmentWriter(storage, folder, identity))
             for folder in (predictions_folder(pair.pair), failures_folder(self.file.plan, pair.pair))

@@ -26,6 +26,7 @@ from evalfleet_task.store.experiment import (
     encode_document,
     plan_folder,
 )
+from evalfleet_task.store.outages import StoreError
 from evalfleet_task.store.plans import Plan, read_plan, write_plan
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
@@ -49,6 +50,8 @@ class Planning(Task):
         try:
             existed = station.exists()
             station.create()
+        except StoreError:
+            raise
         except OSError as error:
             raise InvalidInputError(
                 f"station {settings.path}: {error.strerror}; name a writable folder"

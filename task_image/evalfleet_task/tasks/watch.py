@@ -3,12 +3,11 @@
 import logging
 import time
 
+from evalfleet_api.states import record_interval
 from evalfleet_api.text import duration
 from evalfleet_task.store import signals
 from evalfleet_task.store.plans import PlannedPair
 from evalfleet_task.tasks.evaluate import EvalTask
-
-_LOOK_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,8 @@ class EvalWatchTask(EvalTask):
             else:
                 waiting.append((pair, name))
 
-        beat, heard_at = None, time.monotonic()
+        began = time.monotonic()
+        beat, heard_at = None, began
         while True:
             self._log.use(own_log)
             self.state_collector.update_task_state("watching")
@@ -48,7 +48,9 @@ class EvalWatchTask(EvalTask):
                 left = ", ".join(name for _, name in waiting)
                 log.warning("No sign of inference for %s. Eval tasks will grade %s", duration(silence), left)
                 return
-            time.sleep(0 if ready else min(_LOOK_SECONDS, plan.spec.heartbeat_timeout / 10))
+            # Less often in a long run, since an object store charges for each look.
+            pause = record_interval(time.monotonic() - began)
+            time.sleep(0 if ready else min(pause, plan.spec.heartbeat_timeout / 10))
 
     def _pending(self, pair: PlannedPair) -> int:
         return self._plan.report_of(pair).pending_rows

@@ -2931,14 +2931,11 @@ spec:
                     properties:
                       endpoint:
                         maxLength: 1024
-                        minLength: 1
-                        pattern: ^[^\x00\r\n]*$
+                        pattern: ^https?://[^/?#@\s]+(/[^?#@\s]*)?$
                         type: string
                         description: 'The server''s address. Default: Amazon''s.'
                       region:
-                        maxLength: 1024
-                        minLength: 1
-                        pattern: ^[^\x00\r\n]*$
+                        pattern: ^[A-Za-z0-9-]{1,63}$
                         type: string
                         description: The bucket's region.
                       secretName:
@@ -2947,6 +2944,12 @@ spec:
                         type: string
                         description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which the kubelet
                           hands to the task pods. Other runners take the keys from their environment.
+                      outageSeconds:
+                        maximum: 86400
+                        minimum: 1
+                        type: integer
+                        description: 'How long a task waits for a store that is away, and keeps its answers in memory.
+                          Default: 900.'
                     type: object
                   cacheClaimName:
                     maxLength: 253

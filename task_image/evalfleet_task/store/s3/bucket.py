@@ -1,0 +1,144 @@
+"""The requests to one bucket. Each is safe to repeat, and is repeated through an outage."""
+
+import io
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
+
+import botocore.session
+from botocore.config import Config
+
+from evalfleet_api.storage import S3, S3_SCHEME
+from evalfleet_task.store.outages import Patience, StoreError
+from evalfleet_task.store.s3 import errors
+
+T = TypeVar("T")
+
+# One request takes 5 GiB at most, and a file 10,000 parts.
+PART_BYTES = 64 * 2**20
+PAGE_KEYS = 1000
+_CREATOR = "evalfleet-creator"
+_CONFIG = Config(
+    connect_timeout=10,
+    read_timeout=30,
+    retries={"mode": "standard", "total_max_attempts": 1},
+    max_pool_connections=32,
+    # Many servers other than Amazon's do not know the checksums that botocore would add.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+
+
+class Bucket:
+    def __init__(self, name: str, settings: S3, patience: Patience) -> None:
+        self._name = name
+        self._patience = patience
+        self._server = settings.endpoint or "S3"
+        # botocore reads only AWS_DEFAULT_REGION.
+        region = settings.region or os.environ.get("AWS_REGION")
+        try:
+            self._client: Any = botocore.session.get_session().create_client(
+                "s3", endpoint_url=settings.endpoint, region_name=region, config=_CONFIG
+            )
+        except errors.ERRORS as error:
+            raise errors.translate(error, self._server, self.address("")) from error
+        self._server = self._client.meta.endpoint_url
+
+    def address(self, key: str) -> str:
+        return f"{S3_SCHEME}{self._name}/{key}".rstrip("/")
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        return (item["Key"] for page in self._pages(prefix) for item in page.get("Contents", ()))
+
+    def first_key(self, prefix: str) -> str | None:
+        pages = self._pages(prefix, MaxKeys=1)
+        return next((item["Key"] for page in pages for item in page.get("Contents", ())), None)
+
+    def folders(self, prefix: str) -> Iterator[str]:
+        pages = self._pages(prefix, Delimiter="/")
+        return (item["Prefix"] for page in pages for item in page.get("CommonPrefixes", ()))
+
+    def download(self, key: str, file: BinaryIO) -> None:
+        """Adds the object to the file. Raises FileNotFoundError."""
+        start = file.tell()
+
+        def request() -> None:
+            file.truncate(file.seek(start))
+            with closing(self._send("get_object", "ETag", Key=key)["Body"]) as body:
+                shutil.copyfileobj(body, file, 2**20)
+
+        self._insist(key, request)
+
+    def put(self, key: str, data: bytes) -> None:
+        self._ask("put_object", "ETag", Key=key, Body=data)
+
+    def upload(self, key: str, file: BinaryIO) -> None:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        if size <= PART_BYTES:
+            self.put(key, file.read())
+            return
+        upload = {
+            "Key": key,
+            "UploadId": self._ask("create_multipart_upload", "UploadId", Key=key)["UploadId"],
+        }
+        try:
+            parts = []
+            for number, data in enumerate(iter(partial(file.read, PART_BYTES), b""), 1):
+                reply = self._ask("upload_part", "ETag", PartNumber=number, Body=data, **upload)
+                parts.append({"PartNumber": number, "ETag": reply["ETag"]})
+            self._ask("complete_multipart_upload", "ETag", MultipartUpload={"Parts": parts}, **upload)
+        except StoreError:
+            with suppress(OSError):
+                self._ask("abort_multipart_upload", None, **upload)
+            raise
+
+    def create(self, key: str, data: bytes) -> bool:
+        # Some servers ignore the condition. There, this leaves only a race.
+        if self.first_key(key) == key:
+            return False
+        mark = secrets.token_hex(16)
+        try:
+            self._ask("put_object", "ETag", Key=key, Body=data, IfNoneMatch="*", Metadata={_CREATOR: mark})
+        except FileExistsError:
+            # It may be this very request, sent again after its reply was lost.
+            reply = self._ask("get_object", "ETag", Key=key)
+            reply["Body"].close()
+            return (_CREATOR, mark) in ((name.lower(), value) for name, value in reply["Metadata"].items())
+        return True
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self._ask("delete_object", None, Key=key)
+
+    def _pages(self, prefix: str, **more: object) -> Iterator[dict[str, Any]]:
+        arguments = {"Prefix": prefix, "MaxKeys": PAGE_KEYS} | more
+        while True:
+            page = self._insist(prefix, partial(self._send, "list_objects_v2", "IsTruncated", **arguments))
+            yield page
+            if not page["IsTruncated"]:
+                return
+            arguments["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _ask(self, operation: str, proof: str | None, **arguments: Any) -> dict[str, Any]:
+        return self._insist(arguments["Key"], partial(self._send, operation, proof, **arguments))
+
+    def _send(self, operation: str, proof: str | None, **arguments: Any) -> dict[str, Any]:
+        """`proof` is a field that S3's reply always has, and a proxy's page of apology has not."""
+        reply: dict[str, Any] = getattr(self._client, operation)(Bucket=self._name, **arguments)
+        if proof is not None and proof not in reply:
+            raise errors.not_s3(self._server)
+        return reply
+
+    def _insist(self, key: str, request: Callable[[], T]) -> T:
+        def translated() -> T:
+            try:
+                return request()
+            except errors.ERRORS as error:
+                raise errors.translate(error, self._server, self.address(key)) from error
+
+        return self._patience.insist(translated)

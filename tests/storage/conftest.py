@@ -1,0 +1,51 @@
+import os
+
+import pytest
+
+from evalfleet_api.storage import S3
+from evalfleet_task.store.outages import Patience
+from evalfleet_task.store.storage import open_storage
+from support.gateway import Gateway
+from support.local import Project
+from support.s3 import S3Server
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """The server, with its keys and its endpoint in the environment, and no others."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in (s3_server.env | {"no_proxy": "*"}).items():
+        monkeypatch.setenv(name, value)
+    return s3_server
+
+
+@pytest.fixture
+def gateway(s3):
+    with Gateway(s3) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def bucket(s3, gateway, tmp_path):
+    """An empty prefix, behind the gateway."""
+    return open_storage(tmp_path, s3.location(), S3(endpoint=gateway.endpoint), patience=Patience(30))
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Growing files are sent at once."""
+    monkeypatch.setattr("evalfleet_task.store.s3.growing.SEND_SECONDS", 0.002)
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.close()

@@ -1,0 +1,134 @@
+"""The stages of a run on S3, each as a task by itself."""
+
+import json
+import signal
+import subprocess
+from collections import Counter
+
+import pytest
+
+from evalfleet_api.errors import InvalidInputError, TaskExit
+from evalfleet_api.states import last_state
+from evalfleet_api.storage import S3
+from evalfleet_api.work import Shard, task_command
+from evalfleet_task.store import answers
+from evalfleet_task.store.outages import StoreAwayError
+from evalfleet_task.store.storage import open_storage, read_bytes
+from evalfleet_task.tasks import InferTask
+from support.endpoint import doubles
+from support.gateway import UNSENT, s3_error
+from support.manifests import doubling, doubling_rows, served
+from support.stages import Stages, again
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def stages(s3, gateway, tmp_path):
+    (tmp_path / "quiz.jsonl").write_text(doubling_rows(20))
+    return Stages(tmp_path, work_dir=s3.location(), s3=S3(endpoint=gateway.endpoint))
+
+
+def experiment_of(stages):
+    return open_storage(stages.root, f"{stages.work_dir}/{stages.experiment}")
+
+
+def stored(stages):
+    storage = experiment_of(stages)
+    return len(list(answers.read_answers(storage, answers.segments(storage, "predictions"))))
+
+
+@pytest.fixture
+def halfway(stages, endpoint):
+    """An Infer task's process that has ten answers, and waits for the eleventh."""
+
+    def script(body):
+        if len(endpoint.requests) == 11:
+            endpoint.released.wait()
+        return doubles(body)
+
+    endpoint.script = script
+    stages.plan(models=[served(endpoint.url, concurrency=1)], datasets=[doubling()])
+    file, states = stages.root / "task.json", stages.root / "states"
+    file.write_text(stages.file("Infer", model="served", shards=[Shard(dataset="quiz")]).model_dump_json())
+    with subprocess.Popen(task_command(str(file), state_file=str(states))) as process:
+        process.state = lambda: last_state(states.read_text())
+        try:
+            wait_until(lambda: len(endpoint.requests) == 11, "ten answers", interval=0.02)
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_bucket_gives_the_rows_and_scores_of_a_folder_in_few_requests(stages, gateway, endpoint):
+    spec = {"models": [served(endpoint.url)], "datasets": [doubling()]}
+    on_disk = Stages(stages.root)
+    assert stages.run(**spec).scores == on_disk.run(**spec).scores
+    rows = read_bytes(experiment_of(stages), "results/served/quiz.jsonl")
+    assert list(map(json.loads, rows.splitlines())) == on_disk.rows()
+    assert len(gateway.requests) < 100, Counter(request.method for request in gateway.requests)
+
+
+def test_a_station_and_a_baseline_work_in_a_bucket(s3, stages, endpoint):
+    station = {"path": s3.location(), "read": True}
+    assert again(stages, endpoint, station=station)[0] == 20
+    stages.experiment = "second"
+    assert again(stages, endpoint, station=station, gates=[{"dataset": "quiz", "maxDrop": 1}])[0] == 0
+    (gate,) = stages.summarize().gates
+    assert (gate.baseline_experiment, gate.baseline_value, gate.passed) == ("trial", 75, True)
+
+
+def test_an_outage_is_no_verdict_of_a_gate(stages, gateway, endpoint):
+    again(stages, endpoint)
+    stages.experiment, stages.s3 = "second", S3(endpoint=gateway.endpoint, outage_seconds=1)
+    again(stages, endpoint, gates=[{"dataset": "quiz", "maxDrop": 1}])
+    gateway.fail(UNSENT, when=lambda request: "/trial/" in request.path)
+    with pytest.raises(StoreAwayError):
+        stages.summarize()
+
+
+def test_a_result_that_may_not_be_read_is_not_a_missing_one(stages, gateway, endpoint):
+    again(stages, endpoint)
+    gateway.fail(s3_error(403, "AccessDenied"), when=lambda request: "/results/" in request.path)
+    with pytest.raises(InvalidInputError, match="denies GetObject"):
+        stages.summarize()
+
+
+def test_a_killed_task_has_stored_its_answers_though_no_more_came(stages, halfway, endpoint):
+    wait_until(lambda: stored(stages) == 10, "the answers to be sent", timeout=30)
+    halfway.kill()
+    stages.infer("served", "quiz")
+    assert len(endpoint.requests) == 21
+    assert stored(stages) == 20
+
+
+def test_a_task_that_is_told_to_stop_sends_its_answers_first(stages, halfway):
+    halfway.send_signal(signal.SIGTERM)
+    assert halfway.wait() == TaskExit.INTERRUPTED
+    assert stored(stages) == 10
+
+
+def test_a_task_says_why_it_waits_and_loses_nothing_in_an_outage(stages, halfway, gateway, endpoint):
+    gateway.fail(UNSENT)
+    endpoint.released.set()
+    wait_until(lambda: halfway.state().done == 20, "the work to go on", timeout=60, interval=0.1)
+    trouble = wait_until(lambda: halfway.state().trouble, "the reason", timeout=30, interval=0.1)
+    assert f"the object store at {gateway.endpoint} does not answer" in trouble
+    assert "for up to 15m" in trouble
+    steps = halfway.state().steps
+    wait_until(lambda: halfway.state().steps > steps, "a sign of life", timeout=30, interval=0.1)
+    assert halfway.state().datasets[0].phase == "inferencing"
+    gateway.mend()
+    assert halfway.wait() == TaskExit.OK
+    assert (stored(stages), len(endpoint.requests)) == (20, 20)
+
+
+def test_a_task_whose_answers_are_unsent_neither_succeeds_nor_settles_its_rows(stages, gateway, endpoint):
+    stages.s3 = S3(endpoint=gateway.endpoint, outage_seconds=1)
+    stages.plan(models=[served(endpoint.url)], datasets=[doubling()], eval={"task": "EvalWatch"})
+    gateway.fail(UNSENT, when=lambda request: "/predictions/" in request.path and request.size)
+    file = stages.file("Infer", model="served", shards=[Shard(dataset="quiz")], will_retry=True)
+    with pytest.raises(StoreAwayError, match="gave up after"):
+        InferTask(file).run()
+    assert not experiment_of(stages).files("configs/plan-1/settled")

@@ -1,0 +1,97 @@
+"""A proxy on loopback before an S3 server, which counts requests and makes faults."""
+
+import threading
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+# The connection is closed: before the server has the request, after it has, or halfway through its reply.
+UNSENT, UNANSWERED, TORN = "unsent", "unanswered", "torn"
+
+
+@dataclass(frozen=True)
+class Seen:
+    method: str
+    path: str
+    size: int
+
+
+def s3_error(status, code):
+    return status, f"<Error><Code>{code}</Code><Message>no</Message></Error>".encode()
+
+
+class Gateway:
+    """`fault` gets a `Seen`, and gives None, one of the three above, or a status and a body."""
+
+    def __init__(self, server, tls=None):
+        self.fault = lambda request: None
+        self.requests = []
+        self.target = server.port
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.gateway = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.endpoint = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, fault, times=None, when=lambda request: True):
+        """The next requests that match, or with no `times` all of them until `mend`."""
+        left = iter(range(times or 10**9))
+        self.fault = lambda request: fault if when(request) and next(left, None) is not None else None
+
+    def mend(self):
+        self.fault = lambda request: None
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        """Clients are killed in mid-request."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        gateway = self.server.gateway
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        seen = Seen(self.command, unquote(self.path), len(body))
+        gateway.requests.append(seen)
+        fault = gateway.fault(seen)
+        self.close_connection = fault in (UNSENT, UNANSWERED, TORN)
+        if fault == UNSENT:
+            return
+        status, data, headers = (*fault, {}) if isinstance(fault, tuple) else self._forward(body)
+        if fault == UNANSWERED:
+            return
+        with suppress(OSError):
+            self.send_response_only(status)
+            for name, value in (headers | {"Content-Length": len(data)}).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(data[: len(data) // 2] if fault == TORN else data)
+
+    do_GET = do_PUT = do_POST = do_DELETE = relay
+
+    def _forward(self, body):
+        with closing(HTTPConnection("127.0.0.1", self.server.gateway.target)) as connection:
+            # Host stays as it is, since it is signed.
+            headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+            connection.request(self.command, self.path, body, headers)
+            reply = connection.getresponse()
+            kept = {name: value for name, value in reply.getheaders() if name != "Transfer-Encoding"}
+            return reply.status, reply.read(), kept
+
+    def log_message(self, *_):
+        pass
