@@ -122,6 +122,11 @@ spec:
                           - Always
                           - Never
                           type: string
+                        trustRemoteCode:
+                          default: false
+                          description: Import the Python files that its auto_map names. They run with all the task's
+                            rights, so a cluster or a bridge must allow it too.
+                          type: boolean
                         batchSize:
                           maximum: 65536
                           minimum: 1
@@ -505,6 +510,11 @@ spec:
                           - Always
                           - Never
                           type: string
+                        trustRemoteCode:
+                          default: false
+                          description: Import the Python files that its auto_map names. They run with all the task's
+                            rights, so a cluster or a bridge must allow it too.
+                          type: boolean
                         batchSize:
                           maximum: 65536
                           minimum: 1

@@ -66,6 +66,11 @@ class HuggingFace(Checkpoint):
         alias="addBOS",
         description="Whether a prompt that lacks a BOS token gets one. Auto: if the tokenizer asks for it.",
     )
+    trust_remote_code: bool = Field(
+        False,
+        description="Import the Python files that its auto_map names. They run with all the task's rights, "
+        "so a cluster or a bridge must allow it too.",
+    )
     batch_size: int | None = Field(
         None,
         ge=1,

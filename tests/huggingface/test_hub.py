@@ -9,9 +9,12 @@ from urllib.parse import urlsplit
 import pytest
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.work import Confinement
+from evalfleet_task import confinement
+from evalfleet_task.models import kinds
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from huggingface.harness import GENERATIONS, ask, engine_for, model_at
-from support.tiny_models import tiny_adapter, tiny_model
+from huggingface.harness import GENERATIONS, ask, edit_json, engine_for, model_at
+from support.tiny_models import tiny_adapter, tiny_model, with_own_code
 
 pytestmark = pytest.mark.slow
 
@@ -176,3 +179,44 @@ def test_an_adapter_on_the_hub_is_pinned_by_its_commit_too(hub, llama, tmp_path)
     assert ask(open_engine(model_at(**settings), pinned, tmp_path), GENERATIONS) == expected
     with pytest.raises(InvalidInputError, match=r"set huggingFace\.adapter\.revision"):
         pin(tmp_path, llama, adapter={"path": REPO, "revision": "v9"})
+
+
+def test_python_files_are_fetched_only_with_consent(hub, folder, tmp_path):
+    hub.commits[OLD] = with_own_code(folder, "")
+    with pytest.raises(InvalidInputError, match="trustRemoteCode"):
+        pin(tmp_path)
+    assert not [name for name in hub.fetched if name.endswith(".py")]
+    engine = open_engine(model_at(REPO, trustRemoteCode=True), pin(tmp_path, trustRemoteCode=True), tmp_path)
+    assert type(engine.network).__name__ == "Network"
+
+
+def test_code_from_another_repository_is_pinned_by_its_commit(hub, folder, tmp_path):
+    with_own_code(folder, "")
+    named = {"AutoConfig": f"{REPO}--settings.Settings", "AutoModelForCausalLM": f"{REPO}--network.Network"}
+    edit_json(folder / "config.json", auto_map=named)
+    hub.commits = {OLD: tmp_path / "old", NEW: tmp_path / "new"}
+    for place in hub.commits.values():
+        place.mkdir()
+    for name in ("settings.py", "network.py"):
+        (folder / name).rename(hub.commits[OLD] / name)
+        (hub.commits[NEW] / name).write_text("raise ImportError('the newer commit')")
+    pinned = pin(tmp_path, folder.name, trustRemoteCode=True)
+    assert pinned.identity["borrowedCode"] == {REPO: OLD}
+    hub.main = NEW
+    assert ask(open_engine(model_at(folder.name, trustRemoteCode=True), pinned, tmp_path), GENERATIONS[:1])
+    with pytest.raises(InvalidInputError, match="the newer commit"):
+        pin(tmp_path, folder.name, trustRemoteCode=True)
+
+
+def test_a_confined_task_uses_the_cache_but_no_link_out_of_it(hub, llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(confinement, "_limits", Confinement(set_by="operator", directories=[]))
+    pinned = kinds.open_prompter(model_at(REPO), tmp_path, None).pin
+    assert kinds.open_engine(model_at(REPO), pinned, tmp_path, 1)
+    [weights] = tmp_path.glob("cache/*/snapshots/*/model.safetensors")
+    weights.unlink()
+    weights.symlink_to(llama / "model.safetensors")
+    with pytest.raises(InvalidInputError, match="leads outside"):
+        kinds.open_engine(model_at(REPO), pinned, tmp_path, 1)
+    for path in ("../lab/tiny", "lab/../../tiny", "/lab/tiny"):
+        with pytest.raises(InvalidInputError, match="leads outside"):
+            kinds.open_prompter(model_at(path), tmp_path, None)

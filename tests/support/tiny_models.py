@@ -1,5 +1,6 @@
 """Random models of a few kilobytes that load like real ones, built offline."""
 
+import json
 from pathlib import Path
 
 BOS, EOS, END_OF_TURN = "<s>", "</s>", "<|end|>"
@@ -71,6 +72,50 @@ def tiny_model(
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Path(folder)
+
+
+_OWN_SETTINGS = """
+from transformers import LlamaConfig
+
+class Settings(LlamaConfig):
+    model_type = "novel"
+"""
+_OWN_NETWORK = """
+import torch
+from transformers import LlamaModel, PreTrainedModel
+from transformers.modeling_outputs import CausalLMOutput
+from .settings import Settings
+
+class Network(PreTrainedModel):
+    config_class = Settings
+    _supports_sdpa = True
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.model = LlamaModel(config)
+        self.lm_head = torch.nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.register_buffer("scale", torch.linspace(1, 2, config.vocab_size), persistent=False)
+        self.post_init()
+
+    def _init_weights(self, module):
+        if isinstance(module, torch.nn.Linear):
+            module.weight.data.normal_()
+
+    def forward(self, input_ids, attention_mask=None, position_ids=None, **options):
+        states = self.model(input_ids=input_ids).last_hidden_state
+        return CausalLMOutput(logits=self.lm_head(states) * self.scale)
+"""
+
+
+def with_own_code(folder, first_line):
+    """Turn a tiny Llama into an architecture that transformers lacks, which scales its logits."""
+    (folder / "settings.py").write_text(first_line + _OWN_SETTINGS)
+    (folder / "network.py").write_text(_OWN_NETWORK)
+    config = json.loads((folder / "config.json").read_text())
+    named = {"AutoConfig": "settings.Settings", "AutoModelForCausalLM": "network.Network"}
+    config |= {"model_type": "novel", "architectures": ["Network"], "auto_map": named}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
 
 
 def tiny_adapter(folder, base, method="LORA", *, seed=0, **config):

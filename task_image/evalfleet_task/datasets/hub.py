@@ -11,6 +11,7 @@ from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_downlo
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line, quote
+from evalfleet_task import hub_cache
 from evalfleet_task.datasets.rows import refusal
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,11 @@ class Repository:
 
     def fetch(self, names: Sequence[str]) -> Path:
         """The folder in the cache that holds these files. Those that it has cost no request."""
+        folder = self._fetch(names)
+        hub_cache.require_reachable(folder, names)
+        return folder
+
+    def _fetch(self, names: Sequence[str]) -> Path:
         cached = [
             try_to_load_from_cache(self.id, name, revision=self.commit, repo_type=_KIND) for name in names
         ]

@@ -1,5 +1,6 @@
 """From a model's settings to its implementation, which is imported only when it is needed."""
 
+import os
 from pathlib import Path
 
 from evalfleet_api.models import Model
@@ -23,9 +24,9 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     """`peers` tasks run the model at once, and share its limits."""
     _require_allowed(model, root)
     if model.hugging_face:
-        confinement.require_reachable_folder(root / str(pin.source["path"]))
+        _require_reachable(root, str(pin.source["path"]))
         if isinstance(adapter := pin.source.get("adapter"), dict):
-            confinement.require_reachable_folder(root / str(adapter["path"]))
+            _require_reachable(root, str(adapter["path"]))
     if model.open_ai:
         from evalfleet_task.models.openai.engine import EndpointEngine
 
@@ -35,11 +36,19 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     return huggingface.open_engine(model, pin, root)
 
 
+def _require_reachable(root: Path, path: str) -> None:
+    """An id on the Hub is no place, and a run on an object store may have no volume at its root."""
+    if path.startswith("/") or ".." in Path(path).parts or os.path.lexists(root / path.partition("/")[0]):
+        confinement.require_reachable_folder(root / path)
+
+
 def _require_allowed(model: Model, root: Path) -> None:
     if model.hugging_face:
-        confinement.require_reachable_folder(root / model.hugging_face.path)
+        if model.hugging_face.trust_remote_code:
+            confinement.require_remote_code_allowed()
+        _require_reachable(root, model.hugging_face.path)
         if adapter := model.hugging_face.adapter:
-            confinement.require_reachable_folder(root / adapter.path)
+            _require_reachable(root, adapter.path)
     if settings := model.open_ai:
         if settings.base_url is None:
             confinement.require_launch_allowed()

@@ -1,7 +1,7 @@
 """A PEFT adapter: whether it can be evaluated, and laying it over its base model."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,9 @@ def check(folder: Path, base_id: str | None) -> None:
         )
     if config.get("alora_invocation_tokens"):
         raise InvalidInputError("it is an activated LoRA; serve it, and name the server under openAI")
+    if config.get("megatron_config"):
+        # peft would import the module that megatron_core names.
+        raise InvalidInputError(f"it was made for Megatron, whose layers are not used here; {_MERGE}")
     if (task := config.get("task_type")) not in (None, "CAUSAL_LM"):
         raise InvalidInputError(f"it was trained for {task}; name an adapter for CAUSAL_LM")
     start = config.get("init_lora_weights")
@@ -49,8 +52,9 @@ def check(folder: Path, base_id: str | None) -> None:
 
 def apply(network: "PreTrainedModel", folder: Path) -> None:
     """In place. It is not merged, since half precision would round much of a small change away."""
+    check(folder, None)
     try:
-        from peft import PeftModel, load_peft_weights
+        from peft import PeftModel, get_peft_model_state_dict, load_peft_weights
     except ImportError as error:
         raise PermanentError(
             f"an adapter needs peft, which the `task` extra installs: {extra.how_to_install()} ({error})"
@@ -58,11 +62,13 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
     if any(weight.is_meta for weight in network.parameters()):
         raise PermanentError("the model does not fit its GPUs, and an adapter needs it to; raise `gpus`")
     try:
-        _fit_vocabulary(network, load_peft_weights(str(folder), device="cpu"))
+        weights = load_peft_weights(str(folder), device="cpu")
+        _fit_vocabulary(network, weights)
         # By default, weights that are missing or have no place cost only a warning.
-        PeftModel.from_pretrained(
+        adapted = PeftModel.from_pretrained(
             network, folder, torch_device="cpu", strict_adapter_check="error", key_mapping=_DUPLICATES
         )
+        _require_biases(get_peft_model_state_dict(adapted, save_embedding_layers=False), weights)
     except Exception as error:
         if checkpoints.is_transient(error):
             raise
@@ -70,6 +76,16 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
             f"it is damaged, or does not fit the model; check huggingFace.path, or {_MERGE}: "
             f"{str(error)[:600]}"
         ) from error
+
+
+def _require_biases(trained: Iterable[str], saved: Iterable[str]) -> None:
+    """Those that it trained are the base model's own, so peft does not miss them."""
+
+    def biases(names: Iterable[str]) -> set[str]:
+        return {name.replace(".base_layer.", ".") for name in names if name.endswith("bias")}
+
+    if absent := sorted(biases(trained) - biases(saved)):
+        raise ValueError(f"it trained biases, and lacks {absent[0]}")
 
 
 def _fit_vocabulary(network: "PreTrainedModel", weights: Mapping[str, "Tensor"]) -> None:

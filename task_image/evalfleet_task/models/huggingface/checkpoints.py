@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from evalfleet_api.errors import InvalidInputError
 
 CONFIG = "config.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
 _ADAPTER_CONFIG = "adapter_config.json"
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TEMPLATES = "additional_chat_templates"
@@ -32,6 +33,9 @@ _TOKENIZER = (
     "chat_template.jinja",
 )
 _SETTINGS = (CONFIG, "generation_config.json", "*.safetensors.index.json", "pytorch_model.bin.index.json")
+# What a checkpoint's own code is, and is likely to read. The trainer rewrites its records as it goes.
+_FOR_CODE = ("*.py", "*.json", "*.txt", "*.yaml", "*.yml", "*.vocab", "*.spm", "*.bpe")
+_OF_TRAINER = ("trainer_state.json", "*_results.json")
 
 
 class Kind(NamedTuple):
@@ -48,6 +52,18 @@ class Kind(NamedTuple):
     def files(self, folder: Path, names: Collection[str]) -> list[str]:
         return sorted([*self.settings_files(names), *self.weight_files(folder, names)])
 
+    def trusting(self, is_trusted: bool) -> "Kind":
+        """With the files of its own code, if that may run."""
+
+        def settings_files(names: Collection[str]) -> list[str]:
+            added = set(_matching(names, _FOR_CODE)) - set(_matching(names, _OF_TRAINER))
+            # Such a tokenizer may keep its vocabulary under any name.
+            has_own = self.config == CONFIG and TOKENIZER_CONFIG in names
+            usual = _model_files(names) if has_own else self.settings_files(names)
+            return sorted({*usual, *added})
+
+        return self._replace(settings_files=settings_files) if is_trusted else self
+
 
 def list_files(folder: Path) -> set[str]:
     paths = [*folder.iterdir(), *folder.glob(f"{_TEMPLATES}/*")]
@@ -58,12 +74,24 @@ def has_tokenizer(names: Iterable[str]) -> bool:
     return bool(_matching(names, _VOCABULARIES))
 
 
+def python_files(names: Iterable[str]) -> list[str]:
+    return sorted(_matching(names, ["*.py"]))
+
+
 def _tokenizer_files(names: Collection[str]) -> list[str]:
     templates = [name for name in names if fnmatchcase(name, f"{_TEMPLATES}/*.jinja")]
     return [*_matching(names, _TOKENIZER), *templates]
 
 
 def _model_settings(names: Collection[str]) -> list[str]:
+    files = _model_files(names)
+    if not has_tokenizer(names):
+        own = ", or if its own code is one, set huggingFace.trustRemoteCode" if python_files(names) else ""
+        raise InvalidInputError(f"it has no tokenizer; save one beside the weights with save_pretrained{own}")
+    return files
+
+
+def _model_files(names: Collection[str]) -> list[str]:
     if _ADAPTER_CONFIG in names:
         # transformers would apply it, to whatever its base model has become.
         raise InvalidInputError(
@@ -72,14 +100,12 @@ def _model_settings(names: Collection[str]) -> list[str]:
         )
     if CONFIG not in names:
         raise InvalidInputError(f"it has no {CONFIG}; name a model that save_pretrained wrote")
-    if not has_tokenizer(names):
-        raise InvalidInputError("it has no tokenizer; save one beside the weights, with save_pretrained")
     return sorted([*_matching(names, _SETTINGS), *_tokenizer_files(names)])
 
 
 def _model_weights(folder: Path, names: Collection[str]) -> list[str]:
     named = read_json(folder / CONFIG).get("transformers_weights")
-    entry = next((name for name in ([named] if named else _WEIGHTS) if name in names), None)
+    entry = next((name for name in ([str(named)] if named else _WEIGHTS) if name in names), None)
     if entry is None:
         raise InvalidInputError(f"it has no weights; expected {named or ' or '.join(_WEIGHTS)}")
     if not entry.endswith(".index.json"):
@@ -122,7 +148,7 @@ def read_json(path: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"its {path.name} is not valid JSON ({error}); repair it") from error
     if not isinstance(content, dict):
         raise InvalidInputError(f"its {path.name} is not a JSON object; repair it")

@@ -1,7 +1,9 @@
 """What a checkpoint's configuration says: whether it can be evaluated, and within which bounds."""
 
 from pathlib import Path
+from typing import Any
 
+import transformers
 from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
@@ -9,23 +11,31 @@ from transformers.models.auto.modeling_auto import (
 )
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.models.huggingface import checkpoints
+from evalfleet_task.models.huggingface import checkpoints, own_code
 
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "max_seq_len", "n_ctx")
 _GENERATING_HEADS = ("ForCausalLM", "ForConditionalGeneration")
 # transformers lists these as causal, but a token sees those after it.
 _BIDIRECTIONAL = ("xlnet", "cpmant")
+# Any other may be a kernel, which transformers would fetch from the Hub and import.
+_PLAIN_IMPLEMENTATIONS = (None, "eager", "sdpa", "batched_mm", "grouped_mm")
 
 
-def load_config(folder: Path, hub_id: str | None) -> PreTrainedConfig:
+def load_config(code: own_code.Code, hub_id: str | None) -> PreTrainedConfig:
+    folder, has_own_network = code.folder, own_code.NETWORK in code.references
     written = checkpoints.read_json(folder / checkpoints.CONFIG)
-    if "auto_map" in written and written.get("model_type") not in CONFIG_MAPPING:
-        raise InvalidInputError(
-            "it needs code of its own, which evalfleet never runs; serve it, and name the server under openAI"
-        )
+    if "configuration_files" in written:
+        raise InvalidInputError("its config.json defers to files that cannot be pinned; save it again")
+    if not has_own_network and _needs_own_network(written):
+        if code.references:
+            raise InvalidInputError(f"its auto_map has no {own_code.NETWORK}; name a causal language model")
+        raise own_code.needs_consent("it")
+    own = code.load(own_code.CONFIG)
     try:
-        config: PreTrainedConfig = AutoConfig.from_pretrained(
-            folder, trust_remote_code=False, local_files_only=True
+        config: PreTrainedConfig = (
+            own.from_pretrained(folder, local_files_only=True)
+            if own
+            else AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
         )
     except Exception as error:
         if checkpoints.is_transient(error):
@@ -33,11 +43,12 @@ def load_config(folder: Path, hub_id: str | None) -> PreTrainedConfig:
         raise InvalidInputError(
             f"transformers cannot read its config.json; repair that, or upgrade transformers: {error}"
         ) from error
-    if not _is_causal(config):
+    if not _is_causal(config, has_own_network):
         kind = (config.architectures or [config.model_type])[0]
         raise InvalidInputError(f"{kind} is not a causal language model; name one that continues text")
     # transformers corrects the tokenizers of some models by their id. A folder's name must not matter.
     config.name_or_path = hub_id or ""
+    _drop_kernels(config)
     return config
 
 
@@ -62,13 +73,34 @@ def end_tokens(folder: Path, config: PreTrainedConfig) -> set[int]:
     return {token for token in (named if isinstance(named, list) else [named]) if isinstance(token, int)}
 
 
-def _is_causal(config: PreTrainedConfig) -> bool:
+def _needs_own_network(written: dict[str, Any]) -> bool:
+    """transformers would run a changed Llama as a plain one, without a word."""
+    named, kind = written.get("auto_map"), str(written.get("model_type"))
+    if not isinstance(named, dict) or kind not in CONFIG_MAPPING:
+        return named is not None
+    listed = written.get("architectures")
+    usual = str(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(kind)).lower()
+    names = [str(name) for name in listed] if isinstance(listed, list) else []
+    is_known = any(name.lower() == usual or name in dir(transformers) for name in names)
+    return own_code.NETWORK in named and bool(names) and not is_known
+
+
+def _drop_kernels(config: PreTrainedConfig) -> None:
+    for name in ("_attn_implementation_internal", "_experts_implementation_internal"):
+        if getattr(config, name, None) not in _PLAIN_IMPLEMENTATIONS:
+            setattr(config, name, None)
+    for part in vars(config).values():
+        if isinstance(part, PreTrainedConfig):
+            _drop_kernels(part)
+
+
+def _is_causal(config: PreTrainedConfig, has_own_network: bool) -> bool:
     """AutoModelForCausalLM also loads BERT, half of BART or a reward model, and they would yield scores."""
     kind, text = config.model_type, config.get_text_config(decoder=True)
     heads = [name for name in config.architectures or () if "For" in name]
     encoder = kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind == "bert-generation"
     return (
-        kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        (has_own_network or kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
         and kind not in _BIDIRECTIONAL
         and not config.is_encoder_decoder
         and (not encoder or getattr(config, "is_decoder", False))

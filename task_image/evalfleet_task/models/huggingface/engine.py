@@ -43,7 +43,9 @@ class HuggingFaceEngine:
         self, network: PreTrainedModel, tokenizer: Tokenizer, bounds: Bounds, budget: Budget
     ) -> None:
         self.network = network
-        self.batching = architectures.batching(network.config)
+        # A checkpoint's own class may call itself a Llama, and treat masks and positions as it likes.
+        is_known = type(network).__module__.startswith("transformers.")
+        self.batching = architectures.batching(network.config) if is_known else Batching.EQUAL
         if self.batching is Batching.SHARED:
             attention.install(network)
         elif self.batching is Batching.EQUAL:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.schema import Record
+from evalfleet_task.confinement import reachable
 from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
@@ -27,7 +28,10 @@ class Fingerprint(Record):
 
 
 def model_files(kind: checkpoints.Kind, folder: Path) -> list[str]:
-    return kind.files(folder, checkpoints.list_files(folder))
+    names = checkpoints.list_files(reachable(folder))
+    for name in names:
+        reachable(folder / name)
+    return kind.files(folder, names)
 
 
 def fingerprints(folder: Path, names: Sequence[str], memo: Storage | None) -> dict[str, Fingerprint]:

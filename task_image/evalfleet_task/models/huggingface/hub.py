@@ -12,6 +12,7 @@ from typing import TypeVar
 from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_download, try_to_load_from_cache
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_task import hub_cache
 from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.models.huggingface.checkpoints import Kind
 
@@ -43,6 +44,12 @@ def resolve(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]]:
 
 def fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
     """The folder in the cache that holds these files. If it has them all, the Hub is not asked."""
+    folder = _fetch(kind, repo, commit, names)
+    hub_cache.require_reachable(folder, {*names, *checkpoints.list_files(folder)})
+    return folder
+
+
+def _fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
     folder = _snapshot(kind, repo, commit)
     if folder and all((folder / name).is_file() for name in names):
         return folder

@@ -1,5 +1,6 @@
 """Turn a pin into an engine, or say why the weights cannot be trusted."""
 
+import copy
 import logging
 import os
 from collections.abc import Iterator
@@ -8,12 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_task.models.base import Pin
-from evalfleet_task.models.huggingface import adapters, budgets, checkpoints, configs, folders, hub
+from evalfleet_task.models.huggingface import (
+    adapters,
+    budgets,
+    checkpoints,
+    configs,
+    folders,
+    hub,
+    own_code,
+    own_networks,
+)
 from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
 from evalfleet_task.models.huggingface.pinning import Identity, Source, Version, naming, settings_of
@@ -24,24 +34,33 @@ logger = logging.getLogger(__name__)
 
 def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
     identity, source = Identity.model_validate(pin.identity), Source.model_validate(pin.source)
+    settings = settings_of(model)
+    if identity.own_code and not settings.trust_remote_code:
+        raise own_code.needs_consent(source.path)
+
+    def code_of(kind: checkpoints.Kind, version: Version, part: Source) -> own_code.Code:
+        kind = kind.trusting(settings.trust_remote_code)
+        folder = watched.enter_context(_exactly(kind, version, part, root))
+        references = own_code.references(folder, settings, part.path if version.commit else None)
+        names = (part.hub_files if version.commit else part.folder_files) or ()
+        return own_code.Code(folder, names, references, source.borrowed_code or {})
+
     _prepare_device(model)
     with ExitStack() as watched:
         with naming(source.path):
-            folder = watched.enter_context(_exactly(checkpoints.MODEL, identity, source, root))
-            config = configs.load_config(folder, source.path if identity.commit else None)
-            ends = configs.end_tokens(folder, config)
-            network = _load_network(folder, identity.dtype)
+            code = code_of(checkpoints.MODEL, identity, source)
+            config = configs.load_config(code, source.path if identity.commit else None)
+            ends = configs.end_tokens(code.folder, config)
+            network = _load_network(code, config, identity.dtype)
         speaker = source
         if identity.adapter and source.adapter:
             with naming(source.adapter.path):
-                added = watched.enter_context(
-                    _exactly(checkpoints.ADAPTER, identity.adapter, source.adapter, root)
-                )
-                adapters.apply(network, added)
-            if checkpoints.has_tokenizer(source.adapter.hub_files or source.adapter.folder_files or ()):
-                speaker, folder = source.adapter, added
+                added = code_of(checkpoints.ADAPTER, identity.adapter, source.adapter)
+                adapters.apply(network, added.folder)
+            if checkpoints.has_tokenizer(added.names):
+                speaker, code = source.adapter, added
         with naming(speaker.path):
-            tokenizer = Tokenizer(folder, config, "Always" if identity.add_bos else "Never")
+            tokenizer = Tokenizer(code, config, "Always" if identity.add_bos else "Never")
         if not identity.commit:
             _detach_from_files(network)
     bounds = Bounds(
@@ -50,7 +69,7 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
         end_tokens=ends | ({tokenizer.eos} if tokenizer.eos is not None else set()),
     )
     budget = budgets.find_budget(network)
-    budget = budget._replace(rows=settings_of(model).batch_size or budget.rows)
+    budget = budget._replace(rows=settings.batch_size or budget.rows)
     engine = HuggingFaceEngine(network, tokenizer, bounds, budget)
     devices = ", ".join(sorted({str(weight.device) for weight in network.parameters()}))
     logger.info("Loaded %s in %s on %s; %s", model.name, identity.dtype, devices, engine.batching.value)
@@ -62,7 +81,10 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
 def _exactly(kind: checkpoints.Kind, version: Version, source: Source, root: Path) -> Iterator[Path]:
     """The folder that holds what was pinned."""
     if version.commit:
-        yield hub.fetch(kind, source.path, version.commit, source.hub_files or ())
+        folder = hub.fetch(kind, source.path, version.commit, source.hub_files or ())
+        # The plan need not have passed planning, which refuses an index that lists files elsewhere.
+        kind.files(folder, {*checkpoints.list_files(folder), *(source.hub_files or ())})
+        yield folder
         return
     folder, pinned = root / source.path, source.folder_files or {}
     with folders.undisturbed(folder, [name for name in pinned if (folder / name).is_file()]):
@@ -81,14 +103,16 @@ def _prepare_device(model: Model) -> None:
     os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
 
 
-def _load_network(folder: Path, dtype: str) -> PreTrainedModel:
-    cuda = torch.cuda.is_available()
+def _load_network(code: own_code.Code, config: PreTrainedConfig, dtype: str) -> PreTrainedModel:
+    folder, own, cuda = code.folder, code.load(own_code.NETWORK), torch.cuda.is_available()
     try:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = (own or AutoModelForCausalLM).from_pretrained(
             folder,
+            config=copy.deepcopy(config),
             dtype=getattr(torch, dtype),
             device_map="auto" if cuda else None,
             trust_remote_code=False,
+            weights_only=True,
             local_files_only=True,
             output_loading_info=True,
             # They are refused below, by name.
@@ -99,6 +123,10 @@ def _load_network(folder: Path, dtype: str) -> PreTrainedModel:
     except Exception as error:
         if checkpoints.is_transient(error):
             raise
+        if own:
+            raise PermanentError(
+                f"its own code cannot load it, and may be for another release of transformers: {error!r}"
+            ) from error
         raise PermanentError(
             f"its weights in {folder} cannot be read and may be corrupt; copy or fetch them again: {error}"
         ) from error
@@ -111,6 +139,9 @@ def _load_network(folder: Path, dtype: str) -> PreTrainedModel:
         )
     if cuda and any(weight.device.type != "cuda" for weight in network.parameters()):
         logger.warning("The model does not fit its GPUs, so part of it is paged from the CPU: raise `gpus`")
+    if own:
+        own_networks.restore_buffers(network)
+        own_networks.require_causal(network)
     return network
 
 

@@ -1,7 +1,7 @@
 """Fix what a manifest's model is today, so that every task of the plan loads the same thing."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.models import HuggingFace, Model
 from evalfleet_api.schema import Record
 from evalfleet_task.models.base import Pin
-from evalfleet_task.models.huggingface import adapters, checkpoints, configs, folders, hub
+from evalfleet_task.models.huggingface import adapters, checkpoints, configs, folders, hub, own_code
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import Message, Prompt
 from evalfleet_task.store.storage import Storage
@@ -31,6 +31,9 @@ class Identity(Version):
     """`Pin.identity`."""
 
     adapter: Version | None = None
+    # Whether classes of its own are used, and the commit of each other repository that they come from.
+    own_code: bool | None = None
+    borrowed_code: dict[str, str] | None = None
     dtype: str
     chat_template: bool
     add_bos: bool = Field(validation_alias="addBOS", serialization_alias="addBOS")
@@ -43,6 +46,7 @@ class Source(Record):
     hub_files: list[str] | None = None
     folder_files: dict[str, folders.Fingerprint] | None = None
     adapter: "Source | None" = None
+    borrowed_code: dict[str, own_code.Borrowed] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class _Found:
     names: list[str]
     path: str
     commit: str | None = None
+
+    def code(self, settings: HuggingFace, borrowed: Mapping[str, own_code.Borrowed]) -> own_code.Code:
+        """Pins the repositories that it borrows from, besides those that are."""
+        references = own_code.references(self.folder, settings, self.path if self.commit else None)
+        more = own_code.pin_borrowed(item for item in references.values() if item.repo not in borrowed)
+        return own_code.Code(self.folder, self.names, references, {**borrowed, **more})
 
     def pinned(self, memo: Storage | None) -> tuple[Version, Source]:
         if self.commit:
@@ -79,19 +89,25 @@ def pin_model(model: Model, root: Path, memo: Storage | None) -> HuggingFaceProm
     settings = settings_of(model)
     with ExitStack() as watched:
         with naming(settings.path):
-            base = watched.enter_context(_find(checkpoints.MODEL, settings.path, settings.revision, root))
+            kind = checkpoints.MODEL.trusting(settings.trust_remote_code)
+            base = watched.enter_context(_find(kind, settings.path, settings.revision, root))
             hub_id = settings.path if base.commit else None
-            config = configs.load_config(base.folder, hub_id)
-            configs.end_tokens(base.folder, config)  # A damaged file is refused before a GPU is booked.
+            code = base.code(settings, {})
+            config = configs.load_config(code, hub_id)
+            # A damaged file, or code that cannot be imported, is refused before a GPU is booked.
+            configs.end_tokens(base.folder, config)
+            code.load(own_code.NETWORK)
         adapter = None
         if named := settings.adapter:
             with naming(named.path):
-                adapter = watched.enter_context(_find(checkpoints.ADAPTER, named.path, named.revision, root))
+                kind = checkpoints.ADAPTER.trusting(settings.trust_remote_code)
+                adapter = watched.enter_context(_find(kind, named.path, named.revision, root))
                 adapters.check(adapter.folder, hub_id)
         # An adapter is often trained with a chat template that its base model lacks.
         speaker = adapter if adapter and checkpoints.has_tokenizer(adapter.names) else base
         with naming(speaker.path):
-            tokenizer = Tokenizer(speaker.folder, config, settings.add_bos)
+            spoken = speaker.code(settings, code.borrowed)
+            tokenizer = Tokenizer(spoken, config, settings.add_bos)
             if settings.chat_template == "Always" and not tokenizer.has_chat_template:
                 raise InvalidInputError(
                     "chatTemplate is Always, but its tokenizer has no template; set it to Auto"
@@ -104,11 +120,14 @@ def pin_model(model: Model, root: Path, memo: Storage | None) -> HuggingFaceProm
         commit=version.commit,
         content=version.content,
         adapter=adapter_version,
+        own_code=bool(code.references or spoken.references) or None,
+        borrowed_code={repo: item.commit for repo, item in spoken.borrowed.items()} or None,
         dtype=automatic if settings.dtype == "auto" else settings.dtype,
         chat_template=settings.chat_template != "Never" and tokenizer.has_chat_template,
         add_bos=tokenizer.adds_bos,
     )
-    pin = Pin(identity=identity.dump(), source=source.model_copy(update={"adapter": adapter_source}).dump())
+    parts = {"adapter": adapter_source, "borrowed_code": dict(spoken.borrowed) or None}
+    pin = Pin(identity=identity.dump(), source=source.model_copy(update=parts).dump())
     return HuggingFacePrompter(pin, identity.chat_template, configs.window(config), tokenizer)
 
 

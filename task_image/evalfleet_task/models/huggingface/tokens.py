@@ -1,16 +1,20 @@
 """Text to tokens and back. Planning and inference share this, so that they count alike."""
 
+import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Self
 
 from transformers import AutoTokenizer, PreTrainedConfig
+from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
 from transformers.utils import chat_template_utils
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Mode
-from evalfleet_task.models.huggingface import checkpoints
+from evalfleet_task.bounding import bounded
+from evalfleet_task.confinement import reachable
+from evalfleet_task.models.huggingface import checkpoints, own_code
 from evalfleet_task.models.huggingface.scheduling import common_prefix
 from evalfleet_task.requests import Message, Prompt
 
@@ -31,8 +35,9 @@ vars(chat_template_utils)["datetime"] = _StoppedClock
 
 
 class Tokenizer:
-    def __init__(self, folder: Path, config: PreTrainedConfig, add_bos: Mode) -> None:
-        self._backend = _load(folder, config)
+    def __init__(self, code: own_code.Code, config: PreTrainedConfig, add_bos: Mode) -> None:
+        written = checkpoints.read_json(code.folder / checkpoints.TOKENIZER_CONFIG)
+        self._backend = _load(code, config, written)
         self._sample: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=False)
         if not self._sample:
             raise InvalidInputError("its tokenizer has no vocabulary; save it again, with save_pretrained")
@@ -47,7 +52,7 @@ class Tokenizer:
         if add_bos == "Always" and not self._bos:
             raise InvalidInputError("addBOS is Always, but its tokenizer has no BOS token; set it to Auto")
         # transformers lets tokenizer.json overrule this flag, though the model was trained with it.
-        flagged = checkpoints.read_json(folder / "tokenizer_config.json").get("add_bos_token") is True
+        flagged = written.get("add_bos_token") is True
         wanted = add_bos == "Always" or (add_bos == "Auto" and (bool(asked) or flagged))
         self.adds_bos = wanted and bool(self._bos)
 
@@ -57,9 +62,11 @@ class Tokenizer:
 
     def render_chat(self, messages: list[Message]) -> str:
         try:
-            text: str = self._backend.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True
-            )
+            # transformers' sandbox keeps it from Python, and from nothing else.
+            with bounded():
+                text: str = self._backend.apply_chat_template(
+                    messages, tokenize=False, add_generation_prompt=True
+                )
         except Exception as error:  # A template is a program, and can fail in any way.
             roles = ", ".join(message["role"] for message in messages)
             raise InvalidInputError(
@@ -138,8 +145,30 @@ def _valid(text: str) -> str:
     return text
 
 
-def _load(folder: Path, config: PreTrainedConfig) -> Any:
+def _require_reachable_files(folder: Path, written: dict[str, Any]) -> None:
+    """A tokenizer's settings are its arguments, and some of those are paths."""
+    for name, value in written.items():
+        if name not in ("vocab", "merges", "init_inputs") and not name.endswith(("_file", "_files")):
+            continue
+        for text in map(str, value if isinstance(value, list) else [value]):
+            for path in (Path(text), folder / text):
+                # Old checkpoints name files on their authors' machines, which nothing reads.
+                if path.parent != folder and os.path.isfile(path):  # noqa: PTH113 - it takes any text
+                    reachable(path)
+
+
+def _load(code: own_code.Code, config: PreTrainedConfig, written: dict[str, Any]) -> Any:
+    folder = code.folder
+    _require_reachable_files(folder, written)
+    own = code.load(own_code.TOKENIZER)
+    named = written.get("tokenizer_class")
+    is_unknown = isinstance(named, str) and not tokenizer_class_from_name(named.removesuffix("Fast"))
+    if not own and is_unknown and own_code.TOKENIZER in own_code.named_classes(folder):
+        # transformers would put a general one in its place, which may cut text in another way.
+        raise own_code.needs_consent("its tokenizer")
     try:
+        if own:
+            return own.from_pretrained(folder, local_files_only=True)
         return AutoTokenizer.from_pretrained(
             folder, config=config, trust_remote_code=False, local_files_only=True
         )
@@ -147,8 +176,5 @@ def _load(folder: Path, config: PreTrainedConfig) -> Any:
         if checkpoints.is_transient(error):
             raise
         if "trust_remote_code" in str(error):
-            raise InvalidInputError(
-                "its tokenizer needs code of its own, which evalfleet never runs; "
-                "serve the model, and name the server under openAI"
-            ) from error
+            raise own_code.needs_consent("its tokenizer") from error
         raise InvalidInputError(f"its tokenizer cannot be loaded; copy or save it again: {error}") from error
