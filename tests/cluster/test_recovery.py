@@ -1,16 +1,10 @@
 """Editing, suspending and rerunning a run on a cluster."""
 
-import json
-
 from support.manifests import doubling, doubling_rows, served, values
-from support.runs import apply_run, finished, live_pods, of_stage, status_of, succeeded
+from support.runs import apply_run, finished, live_pods, of_stage, patch, status_of, succeeded
 from support.waiting import wait_until
 
 SCORE = ("served", "quiz", "accuracy")
-
-
-def patch(space, name="quiz-run", **spec):
-    space.kubectl("patch", "evalrun", name, "--type=merge", "--patch", json.dumps({"spec": spec}))
 
 
 def test_a_run_that_is_suspended_and_edited_asks_only_for_what_is_new(space, endpoint):

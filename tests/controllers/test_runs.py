@@ -13,6 +13,7 @@ from support.manifests import doubling, served
 from support.world import World, local_model, pair, state
 
 CLUSTER, LAPTOP, WORKSTATION = Site("Kubernetes"), Site("Local", 0), Site("Local", 8)
+UNDER_WAY = {"Succeeded": "Unknown", "Finished": "False", "Ready": "False", "Reconciling": "True"}
 
 
 def conditions(world):
@@ -22,12 +23,12 @@ def conditions(world):
 async def test_a_run_goes_from_plan_to_summary_and_then_rests():
     world = await World().settle()
     assert [task.spec.stage for task in world.tasks()] == ["Plan"]
-    assert conditions(world) == {"Succeeded": "Unknown", "Finished": "False"}
+    assert conditions(world) == UNDER_WAY
     await world.plan()
     assert (world.status.phase, world.status.directory) == ("Inferring", "outputs/run/20260903_120000")
     await world.finish()
     assert [task.spec.stage for task in world.tasks()] == ["Plan", "Infer", "Eval", "Summarize"]
-    assert conditions(world) == {"Succeeded": "True", "Finished": "True"}
+    assert conditions(world) == {"Succeeded": "True", "Finished": "True", "Ready": "True"}
     writes = world.writes
     world.restart()
     assert (await world.settle()).writes == writes
@@ -74,7 +75,12 @@ async def test_a_model_that_fails_stops_no_other_and_its_words_reach_the_run():
     assert [task.spec.model for task in world.tasks("Infer", "Running")] == ["good"]
     assert "the weights are corrupt" in world.status.message
     await world.finish(complete=False)
-    assert conditions(world) == {"Succeeded": "False", "Finished": "True"}
+    assert conditions(world) == {
+        "Succeeded": "False",
+        "Finished": "True",
+        "Ready": "False",
+        "Stalled": "True",
+    }
     assert "the weights are corrupt" in world.status.message
 
 
@@ -139,7 +145,7 @@ async def test_a_suspended_run_holds_no_task_and_resumes_from_the_same_plan():
     before = [task.metadata.name for task in world.tasks()]
     await world.edit(suspend=True)
     assert (world.status.phase, [task.spec.stage for task in world.tasks()]) == ("Suspended", ["Plan"])
-    assert conditions(world) == {"Succeeded": "Unknown", "Finished": "False"}
+    assert conditions(world) == UNDER_WAY
     await world.edit(suspend=False)
     assert [task.metadata.name for task in world.tasks()] == before
     assert len(world.tasks("Infer", "Running")) == 1

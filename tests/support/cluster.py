@@ -122,7 +122,8 @@ class Operator:
         self.cluster.create_namespace(self.namespace)
         command = ["upgrade", "--install", self.release, chart, f"--namespace={self.namespace}", "--values=-"]
         self.cluster.helm(*command, *helm_args, input=json.dumps(values))
-        self.wait_until_ready()
+        if self.cluster.get("deployment", self.release, self.namespace)["spec"]["replicas"]:
+            self.wait_until_ready()
 
     def uninstall(self):
         self.cluster.helm("uninstall", self.release, f"--namespace={self.namespace}", check=False)

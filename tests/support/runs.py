@@ -1,5 +1,6 @@
 """EvalRuns on the test cluster."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +11,10 @@ from support.waiting import wait_until
 
 def apply_run(space, name="quiz-run", check=True, **spec):
     return space.apply(manifest(name, **{"storage": {"claimName": space.claim}} | spec), check=check)
+
+
+def patch(space, name="quiz-run", **spec):
+    space.kubectl("patch", "evalrun", name, "--type=merge", "--patch", json.dumps({"spec": spec}))
 
 
 def status_of(space, name="quiz-run"):

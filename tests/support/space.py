@@ -146,22 +146,29 @@ class HostSpace(Space):
         self.root.mkdir(parents=True)
         os.chown(self.root, UID, UID)
         self.root.chmod(0o2775)
-        volume = {
-            "apiVersion": "v1",
-            "kind": "PersistentVolume",
-            "metadata": {"name": self.name},
-            "spec": {
-                "accessModes": ["ReadWriteMany"],
-                "capacity": {"storage": "5Gi"},
-                "hostPath": {"path": str(self.root), "type": "Directory"},
-                "claimRef": {"namespace": self.name, "name": self.claim},
-            },
+        self.add_claim(self.claim, "ReadWriteMany")
+
+    def add_claim(self, name, mode, folder="."):
+        """Another claim, on a folder of the first."""
+        volume = f"{self.name}-{name}"
+        spec = {
+            "accessModes": [mode],
+            "capacity": {"storage": "5Gi"},
+            "hostPath": {"path": str(self.root / folder), "type": "Directory"},
+            "claimRef": {"namespace": self.name, "name": name},
         }
-        self.apply([volume, self._claim(storageClassName="", volumeName=self.name)])
+        metadata = {"name": volume, "labels": {"space": self.name}}
+        claim = self._claim(storageClassName="", volumeName=volume, accessModes=[mode])
+        self.apply(
+            [
+                {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec},
+                claim | {"metadata": {"name": name}},
+            ]
+        )
 
     def delete(self):
         super().delete()
-        self.cluster.kubectl("delete", "persistentvolume", self.name, "--wait=false", "--ignore-not-found")
+        self.cluster.kubectl("delete", "persistentvolumes", f"--selector=space={self.name}", "--wait=false")
         shutil.rmtree(self.root, ignore_errors=True)
 
     def put(self, local_path, relative_path):

@@ -158,11 +158,14 @@ class World:
         await self.end(task, said=state(report=pack(report)))
         return self
 
-    async def finish(self, complete=True):
+    async def finish(self, complete=True, gates=()):
         while not self.tasks("Summarize"):
             await self.end(self.tasks(phase="Running")[0])
         summary = Summary(
-            complete=complete, directory="d", problems=[] if complete else ["m/quiz: no answer"]
+            complete=complete,
+            directory="d",
+            gates=list(gates),
+            problems=[] if complete else ["m/quiz: no answer"],
         )
         await self.end(
             self.tasks("Summarize")[0], said=state(report=pack(SummaryReport(file="s", summary=summary)))

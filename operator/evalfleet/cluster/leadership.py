@@ -6,7 +6,6 @@ leader stops well before that when it cannot renew.
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,18 +65,19 @@ class Leadership:
 
     async def _keep(self, renewed: float) -> None:
         while self._lease and _holder(self._lease) == self._seat.identity:
-            left = renewed + self._timing.renew_within - time.monotonic()
+            left = renewed + self._timing.renew_within - _now()
             await asyncio.sleep(min(self._timing.retry, max(0, left)))
-            left = renewed + self._timing.renew_within - time.monotonic()
+            left = renewed + self._timing.renew_within - _now()
             if left <= 0:
                 return
             renewed = await self._try(left) or renewed
 
     async def _try(self, seconds: float) -> float | None:
         """Takes or renews the Lease. Returns a moment before that was written, if it was."""
-        began = time.monotonic()
+        began = _now()
         try:
-            async with asyncio.timeout(seconds):
+            # One call that is lost leaves time for another.
+            async with asyncio.timeout(min(seconds, self._timing.renew_within / 2)):
                 taken = await self._take()
         except OSError as error:
             status = error.status if isinstance(error, ApiError) else None
@@ -97,15 +97,15 @@ class Leadership:
         if lease is None:
             # Somebody may have deleted it from under a leader, who makes it again first.
             other = self._lease and _holder(self._lease) not in (None, identity)
-            if other and time.monotonic() - self._since < self._timing.lease:
+            if other and _now() - self._since < self._timing.lease:
                 return False
             new = held({"name": name, "namespace": namespace}, identity, self._timing.lease)
             self._lease = await self._api.create(LEASES, namespace, new)
             return True
         if self._lease is None or lease.get("spec") != self._lease.get("spec"):
-            self._since = time.monotonic()
+            self._since = _now()
         self._lease = lease
-        if _holder(lease) not in (None, identity) and time.monotonic() - self._since < self._timing.lease:
+        if _holder(lease) not in (None, identity) and _now() - self._since < self._timing.lease:
             return False
         self._lease = await self._api.replace(LEASES, held(lease["metadata"], identity, self._timing.lease))
         return True
@@ -113,3 +113,7 @@ class Leadership:
 
 def _holder(lease: Body) -> str | None:
     return lease.get("spec", {}).get("holderIdentity") or None
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

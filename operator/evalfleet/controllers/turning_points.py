@@ -24,7 +24,7 @@ def turning_points(before: EvalRunStatus, after: EvalRunStatus) -> list[TurningP
     if after.requests and not before.requests:
         counts = f"{after.requests.total:,} requests, of which {after.requests.reused:,} are answered"
         found.append(TurningPoint("Planned", f"{counts}, in {after.directory}"))
-    if (after.phase, after.reason) == (before.phase, before.reason):
+    if (after.finished, after.reason) == (before.finished, before.reason):
         return found
     message = after.message or ""
     if after.phase == "Failed":

@@ -1,0 +1,150 @@
+"""The administrator's defaults and limits, and the pods that come of them."""
+
+import json
+
+import pytest
+
+from evalfleet.cluster.bodies import read_run
+from evalfleet.controllers.scheduler import Site
+from evalfleet.policy import Policy
+from evalfleet.runners.base import Attempt
+from evalfleet.runners.jobs import TaskImage
+from evalfleet.runners.kubernetes import KubernetesRunner
+from evalfleet_api.errors import InvalidInputError
+from support.manifests import doubling
+from support.world import World, job_of, local_model
+
+LIMITS = {"allowedImages": ["registry.example/evals/*"], "maxGPUs": 2}
+
+
+def site(**values):
+    return Site("Kubernetes", policy=Policy.model_validate(values))
+
+
+def pod_spec(job):
+    return job["spec"]["template"]["spec"]
+
+
+def confinement(job):
+    return json.loads(job["spec"]["template"]["metadata"]["annotations"]["evalfleet.dev/task-file"])[
+        "confinement"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"runner": {"pod": {"image": "registry.example/other:1"}}}, "use registry.example/evals/*"),
+        ({"eval": {"runner": {"pod": {"image": "registry.example.test/evals/x"}}}}, "pod.image"),
+        ({"models": [local_model() | {"pod": {"image": "other"}}]}, "pod.image other"),
+        ({"models": [local_model(gpus=4)]}, "gpus: 4, but this cluster allows a run 2"),
+        ({"runner": {"pod": {"resources": {"limits": {"nvidia.com/mig-1g.5gb": 8}}}}}, "set a model's gpus"),
+        (
+            {
+                "runner": {"pod": {"gpuResourceName": "habana.ai/gaudi"}},
+                "models": [local_model() | {"pod": {"resources": {"limits": {"habana.ai/gaudi": 8}}}}],
+            },
+            "set a model's gpus",
+        ),
+        ({"runner": {"pod": {"volumes": [{"name": "evalfleet-task"}]}}}, "evalfleet's own"),
+        ({"runner": {"pod": {"volumeMounts": [{"mountPath": "//etc/x/../evalfleet/task.json"}]}}}, "own"),
+        ({"storage": {"workDir": "s3://evals/x"}, "station": {"path": "station"}}, "is in no claim"),
+    ],
+)
+async def test_a_run_beyond_the_limits_is_refused_before_any_task(spec, words):
+    world = await World(site(runLimits=LIMITS), **spec).settle()
+    assert (world.status.reason, world.tasks()) == ("InvalidInput", [])
+    assert words in world.status.message
+
+
+async def test_a_run_within_the_limits_gets_the_defaults_beneath_its_own_settings():
+    defaults = {"queue": "all", "gpuResourceName": "amd.com/gpu", "nodeSelector": {"pool": "a", "zone": "b"}}
+    place = site(runLimits=LIMITS, runDefaults={"pod": defaults})
+    own = {"image": "registry.example/evals/mine:1", "nodeSelector": {"pool": "c"}}
+    world = await World(place, models=[local_model(gpus=2)], runner={"pod": own}).plan()
+
+    job = job_of(world.tasks("Infer")[0], place.policy)
+    (container,) = pod_spec(job)["containers"]
+    assert (container["image"], container["resources"]["limits"]) == (own["image"], {"amd.com/gpu": "2"})
+    assert pod_spec(job)["nodeSelector"] == {"pool": "c", "zone": "b"}
+    assert (job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"], job["spec"]["suspend"]) == ("all", True)
+
+
+async def test_the_cap_on_gpus_holds_over_the_runs_own_and_a_new_cap_keeps_the_plan():
+    world = await World(site(runLimits=LIMITS), models=[local_model(gpus=1)], runner={"maxGPUs": 4}).plan()
+    names = [task.metadata.name for task in world.tasks()]
+    assert len(world.tasks("Infer", "Running")) == 2
+    assert "this cluster allows a run 2" in world.tasks("Infer", "Waiting")[0].status.message
+
+    world.site = site(runLimits={"maxGPUs": 3})
+    world.restart()
+    await world.settle()
+    assert len(world.tasks("Infer", "Running")) == 3
+    assert [task.metadata.name for task in world.tasks()] == names
+
+
+async def test_a_live_run_that_is_no_longer_allowed_is_stopped():
+    world = await World(runner={"pod": {"image": "other"}}).plan()
+    world.site = site(runLimits=LIMITS)
+    world.restart()
+    await world.settle()
+    assert world.status.phase == "Failed"
+    assert all(task.metadata.deleting for task in world.tasks("Infer"))
+
+
+async def test_a_task_that_no_run_made_is_held_to_the_limits_too():
+    (task,) = (await World(runner={"pod": {"image": "other"}}).settle()).tasks()
+    runner = KubernetesRunner(None, None, None, TaskImage("task"), 10, site(runLimits=LIMITS).policy)
+    with pytest.raises(InvalidInputError, match=r"pod\.image other"):
+        await runner.submit(Attempt.current(task), company=1)
+
+
+async def test_a_pod_is_confined_to_its_volumes_and_runs_no_code_by_default():
+    mounts = [{"name": "models", "mountPath": "/models"}]
+    (task,) = (await World(runner={"pod": {"volumeMounts": mounts}}).settle()).tasks()
+    allowing = site(runLimits={"allowCode": True, "allowRemoteCode": True, "directories": ["/opt/data"]})
+
+    closed, opened = confinement(job_of(task)), confinement(job_of(task, allowing.policy))
+    assert closed["directories"] == ["/models", "/volume"]
+    assert opened["directories"] == ["/models", "/volume", "/opt/data"]
+    assert [item[name] for item in (closed, opened) for name in ("mayRunCode", "mayRunRemoteCode")] == [
+        *(False, False, True, True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("storage", "claims", "folder"),
+    [
+        ({"claimName": "evals", "cacheClaimName": "hub"}, {"/volume": "evals", "/cache": "hub"}, "/cache"),
+        ({"claimName": "evals", "cacheClaimName": "evals"}, {"/volume": "evals"}, "/volume"),
+        ({"workDir": "s3://evals/x", "cacheClaimName": "hub"}, {"/cache": "hub"}, "/cache"),
+    ],
+)
+async def test_the_cache_claim_is_mounted_once_and_named_to_the_hubs_client(storage, claims, folder):
+    spec = pod_spec(job_of((await World(storage=storage).settle()).tasks()[0]))
+    (container,) = spec["containers"]
+    sources = {volume["name"]: volume.get("persistentVolumeClaim") for volume in spec["volumes"]}
+    mounted = {mount["mountPath"]: sources[mount["name"]] for mount in container["volumeMounts"]}
+
+    assert {path: source["claimName"] for path, source in mounted.items() if source} == claims
+    assert {"name": "HF_HUB_CACHE", "value": f"{folder}/huggingface"} in container["env"]
+
+
+async def test_keeping_to_one_node_adds_to_the_runs_own_affinity():
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    own = {"nodeAffinity": {required: {}}, "podAffinity": {required: [{"topologyKey": "zone"}]}}
+    (task,) = (await World(runner={"pod": {"affinity": own}}).settle()).tasks()
+
+    template = job_of(task, one_node_claims=["e" * 200])["spec"]["template"]
+    affinity = template["spec"]["affinity"]
+    theirs, ours = affinity["podAffinity"][required]
+    assert (affinity["nodeAffinity"], theirs) == (own["nodeAffinity"], {"topologyKey": "zone"})
+    assert ours["labelSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+
+
+def test_a_spec_that_is_nested_without_end_is_a_problem_of_its_run():
+    affinity = {}
+    for _ in range(5000):
+        affinity = {"a": [affinity]}
+    spec = {"models": [local_model()], "datasets": [doubling()], "runner": {"pod": {"affinity": affinity}}}
+    assert read_run({"metadata": {"name": "deep"}, "spec": spec}).problem == "spec: nested more than 64 deep"
