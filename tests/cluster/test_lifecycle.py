@@ -88,7 +88,8 @@ def test_a_run_outlives_an_uninstall_an_upgrade_and_the_loss_of_a_leader(release
     assert values(succeeded(space)["scores"]) == {("served", "quiz", "accuracy"): 75}
     assert set(endpoint.asked.values()) == {1}
     assert "runLimits.allowCode" in finished(space, "code")["message"]
-    records = [json.loads(line) for line in release.log("--all-pods", "--prefix=false").splitlines()]
+    log = cluster.kubectl("logs", f"--namespace={release.namespace}", standby).stdout
+    records = [json.loads(line) for line in log.splitlines()]
     assert {"run": "quiz-run", "phase": "Succeeded"} in [
         {name: record.get(name) for name in ("run", "phase")} for record in records
     ]

@@ -48,11 +48,17 @@ def test_the_cronjobs_script_passes_the_first_night_and_fails_on_a_drop(space, e
         return new["status"], {item["type"]: item["status"] for item in new["status"]["conditions"]}
 
     first, conditions = night(0, served(endpoint.url))
-    assert conditions == {"Succeeded": "True", "Finished": "True", "GatesPassed": "True"}
+    assert conditions == {"Succeeded": "True", "Finished": "True", "GatesPassed": "True", "Ready": "True"}
 
     # The reply is cut before its number, so the same dataset now scores nothing.
     second, conditions = night(3, served(endpoint.url, generation={"stop": [" is"]}))
-    assert conditions == {"Succeeded": "True", "Finished": "True", "GatesPassed": "False"}
+    assert conditions == {
+        "Succeeded": "True",
+        "Finished": "True",
+        "GatesPassed": "False",
+        "Ready": "False",
+        "Stalled": "True",
+    }
     (gate,) = second["gates"]
     assert (gate["value"], gate["baselineValue"], gate["baselineExperiment"]) == (0, 75, first["experiment"])
     assert "1 of 1 gate failed" in second["message"]

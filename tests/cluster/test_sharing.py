@@ -143,7 +143,7 @@ def test_malformed_runs_and_tasks_disturb_no_other_and_long_names_stay_apart(ope
     apply_run(
         space, "shapeless", **spec, runner={"pod": {"env": [{"name": {"a": []}}], "affinity": {"b": 1}}}
     )
-    apply_run(space, "prying", **spec | {"datasets": [doubling(path="/proc/self/environ", format="jsonl")]})
+    apply_run(space, "prying", **spec | {"datasets": [doubling(path="../etc/evalfleet/task.json")]})
     task = {"stage": "Infer", "run": "x", "plan": "p", "workDir": "w", "experiment": "e"}
     task["runner"] = {"type": "Kubernetes", "retry": 0, "workerPools": {}}
     space.apply(manifest("stray", **task) | {"kind": "EvalTask"})

@@ -13,7 +13,6 @@ from support.manifests import doubling, served
 from support.world import World, local_model, pair, state
 
 CLUSTER, LAPTOP, WORKSTATION = Site("Kubernetes"), Site("Local", 0), Site("Local", 8)
-UNDER_WAY = {"Succeeded": "Unknown", "Finished": "False", "Ready": "False", "Reconciling": "True"}
 
 
 def conditions(world):
@@ -23,7 +22,12 @@ def conditions(world):
 async def test_a_run_goes_from_plan_to_summary_and_then_rests():
     world = await World().settle()
     assert [task.spec.stage for task in world.tasks()] == ["Plan"]
-    assert conditions(world) == UNDER_WAY
+    assert conditions(world) == {
+        "Succeeded": "Unknown",
+        "Finished": "False",
+        "Ready": "False",
+        "Reconciling": "True",
+    }
     await world.plan()
     assert (world.status.phase, world.status.directory) == ("Inferring", "outputs/run/20260903_120000")
     await world.finish()
@@ -145,7 +149,7 @@ async def test_a_suspended_run_holds_no_task_and_resumes_from_the_same_plan():
     before = [task.metadata.name for task in world.tasks()]
     await world.edit(suspend=True)
     assert (world.status.phase, [task.spec.stage for task in world.tasks()]) == ("Suspended", ["Plan"])
-    assert conditions(world) == UNDER_WAY
+    assert conditions(world) == {"Succeeded": "Unknown", "Finished": "False"}
     await world.edit(suspend=False)
     assert [task.metadata.name for task in world.tasks()] == before
     assert len(world.tasks("Infer", "Running")) == 1

@@ -218,7 +218,13 @@ async def test_the_condition_is_unknown_until_the_end_and_a_failed_gate_leaves_t
     assert (conditions(world)["GatesPassed"], gauge(world)) == ("Unknown", [])
 
     await summarized(world, passed=False)
-    assert conditions(world) == {"Succeeded": "True", "Finished": "True", "GatesPassed": "False"}
+    assert conditions(world) == {
+        "Succeeded": "True",
+        "Finished": "True",
+        "GatesPassed": "False",
+        "Ready": "False",
+        "Stalled": "True",
+    }
     assert gauge(world) == [0]
     assert world.status.message.startswith("7 scores in ")
     assert world.status.message.endswith(r"1 of 1 gate failed: f1 of m on quiz: so \x1b[2J it is")
