@@ -3,7 +3,6 @@
 Every replica watches, so that a standby can take over at once. Only the leader decides and writes.
 """
 
-import asyncio
 import gc
 import logging
 import socket
@@ -116,12 +115,13 @@ class _Operator:
         self._is_listed = True
         where = ", ".join(self._options.namespaces) or "all namespaces"
         log.info("Watching EvalRuns in %s; tasks run %s", where, self._options.image.name)
-        work = self._leadership.serve(self._take_over) if self._leadership else self._control()
-        await until_one_ends([work, self._watches.stopping.wait()])
-        if self._leadership:
+        if self._leadership is None:
+            await self._control()
+            return
+        try:
+            await self._leadership.serve(self._take_over)
+        finally:
             await self._leadership.release()
-        # kopf ends the process, and knows whether that is a failure.
-        await asyncio.Future()
 
     async def _take_over(self) -> None:
         # Whatever cost the last leader its Lease may have held up our watches too.

@@ -1,14 +1,17 @@
 """The parts of a serving process, none of which may die unnoticed."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Collection, Coroutine, Sequence
 from typing import Any
 
 Part = Coroutine[Any, Any, object]
 
 
 async def until_one_ends(work: Sequence[Part]) -> None:
-    parts = [asyncio.create_task(part) for part in work]
+    await until_one_task_ends([asyncio.create_task(part) for part in work])
+
+
+async def until_one_task_ends(parts: Collection[asyncio.Task[Any]]) -> None:
     try:
         ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
     finally:

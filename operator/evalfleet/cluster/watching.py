@@ -19,7 +19,7 @@ import kopf
 from evalfleet.cluster.api import Api, ApiError, Body, Kind, load_configuration
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.mirroring import fill
-from evalfleet.cluster.parts import Part
+from evalfleet.cluster.parts import Part, until_one_task_ends
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
@@ -49,8 +49,6 @@ class Watches:
         """No namespaces are all."""
         # Set once the caches are whole.
         self.listed = asyncio.Event()
-        # Set once kopf has been told to stop, or has failed.
-        self.stopping = asyncio.Event()
         self._has_gap = asyncio.Event()
         self._listed_at = 0.0
         self._api = api
@@ -100,10 +98,6 @@ class Watches:
                 proxy_url=configuration.proxy,
             )
 
-        @kopf.on.cleanup(registry=registry)
-        async def stop(**_: Any) -> None:
-            self.stopping.set()
-
         for item in self._watched:
             kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
             kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(self._recorder(item.cache))
@@ -112,8 +106,8 @@ class Watches:
 
         # Without an identity, kopf looks up the user's name, which an arbitrary UID lacks.
         identity: Any = "evalfleet"
-        # kopf handles SIGTERM and SIGINT itself, and then returns.
-        await kopf.operator(
+        # Not kopf.operator, which at its end cancels every younger task in the loop, and raises their errors.
+        tasks = await kopf.spawn_tasks(
             registry=registry,
             settings=settings,
             clusterwide=not self._namespaces,
@@ -121,6 +115,8 @@ class Watches:
             standalone=True,
             identity=identity,
         )
+        # kopf handles SIGTERM and SIGINT itself, and one of these then returns.
+        await until_one_task_ends(tasks)
 
     def _recorder(self, cache: Cache[Any]) -> Callable[..., Any]:
         seen: set[str] = set()
