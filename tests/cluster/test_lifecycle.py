@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -101,8 +102,12 @@ def test_a_deletion_that_no_watch_can_tell_any_more_is_noticed(release, space, e
         path = "/spec/versions/0/schema/openAPIV3Schema/description"
         change = json.dumps([{"op": "replace", "path": path, "value": description}])
         flags = ["--type=json", "--field-manager=helm", "--patch", change]
-        release.cluster.kubectl("patch", "crd", "evaltasks.evalfleet.dev", *flags)
-        space.get("evaltasks")
+        cluster, tasks = release.cluster, f"/apis/evalfleet.dev/v1alpha1/namespaces/{space.name}/evaltasks"
+        command = ["kubectl", f"--kubeconfig={cluster.kubeconfig}", "get", f"--raw={tasks}?watch=true"]
+        with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as watch:
+            watch.stdout.readline()
+            cluster.kubectl("patch", "crd", "evaltasks.evalfleet.dev", *flags)
+            watch.communicate(timeout=60)
 
     endpoint.hold_from(0)
     two = {"partitioner": {"type": "NumWorker", "numWorker": 2}, "runner": {"maxNumWorkers": 1}}

@@ -1,13 +1,16 @@
 """A run among others: queues, claims of one node, other people's mistakes, and the tools of a platform."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 import trustme
 import yaml
 
+from support.cluster import run
 from support.manifests import doubling, doubling_rows, manifest, served, values
-from support.runs import apply_run, finished, live_pods, of_stage, patch, status_of, succeeded
+from support.runs import apply_run, live_pods, of_stage, patch, status_of, succeeded
 from support.shared import REPOSITORY
 from support.waiting import wait_until
 
@@ -113,9 +116,9 @@ def test_the_pods_of_a_read_write_once_claim_keep_to_one_node(rig_only, space, e
     gone = live_pods(space)[0]["metadata"]["name"]
     space.kubectl("delete", "pod", gone)
 
-    def nodes(stage, run):
+    def nodes(stage, name):
         pods = [
-            pod for pod in live_pods(space, stage) if pod["metadata"]["labels"]["evalfleet.dev/run"] == run
+            pod for pod in live_pods(space, stage) if pod["metadata"]["labels"]["evalfleet.dev/run"] == name
         ]
         return [pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]]
 
@@ -158,13 +161,16 @@ def test_malformed_runs_and_tasks_disturb_no_other_and_long_names_stay_apart(ope
         "prying": "run's volumes",
     }
     for name, word in words.items():
-        assert word in finished(space, name)["message"]
+        space.kubectl("wait", f"evalrun/{name}", "--for=condition=Finished", "--timeout=300s")
+        assert word in space.kubectl("get", "evalrun", name, "--output=jsonpath={.status.message}").stdout
     assert [list(values(succeeded(space, name)["scores"]).values()) for name in names] == [[75], [75]]
     pods = [pod["metadata"]["labels"] for pod in of_stage(space, "pods", "Infer")]
     assert all(
         len({pod[f"evalfleet.dev/{label}"] for pod in pods}) == 2 for label in ("run", "model", "task")
     )
     assert restarts() == before
+    plugin = Path(sys.executable).with_name("kubectl-board")
+    assert "nested more than" in run([plugin, "--namespace", space.name], env=space.cluster.env).stdout
 
 
 def test_helm_waits_for_a_run_with_a_private_authority_which_is_then_edited_and_expires(

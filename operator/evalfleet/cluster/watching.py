@@ -6,7 +6,6 @@ finalizers, and write several times for each change.
 
 import asyncio
 import logging
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,13 +18,12 @@ import kopf
 from evalfleet.cluster.api import Api, ApiError, Body, Kind, load_configuration
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.mirroring import fill
+from evalfleet.cluster.nesting import allow_deep_bodies
 from evalfleet.cluster.parts import Part, until_one_task_ends
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
 _RETRY_SECONDS = 5
-# The API server stores JSON that is nested 10,000 deep, and kopf parses and copies it by recursion.
-_RECURSION_LIMIT = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +57,7 @@ class Watches:
 
     def parts(self) -> list[Part]:
         """One of them returns on SIGTERM or SIGINT."""
-        sys.setrecursionlimit(_RECURSION_LIMIT)
+        allow_deep_bodies()
         return [self._watch(), self._keep_listing()]
 
     async def list_again(self) -> None:

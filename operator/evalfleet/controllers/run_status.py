@@ -45,8 +45,8 @@ def settle(run: EvalRun, now: datetime, **changes: Any) -> EvalRunStatus:
             "message": message,
             "conditions": [
                 *conditions,
-                *gate_conditions(run, status, now),
                 *readiness_conditions(run, status, now),
+                *gate_conditions(run, status, now),
             ],
             "observed_generation": run.metadata.generation,
             "completion_time": ended,

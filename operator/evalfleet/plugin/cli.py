@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from evalfleet import names
 from evalfleet.cli import Exit, exit_code
+from evalfleet.cluster.nesting import allow_deep_bodies
 from evalfleet.plugin.arguments import build_parser, connection_flags
 from evalfleet.plugin.feed import Feed
 from evalfleet.plugin.kubectl import Body, Kubectl, KubectlError, path_of
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    allow_deep_bodies()
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if arguments.run:
