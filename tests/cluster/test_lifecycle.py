@@ -103,9 +103,14 @@ def test_a_deletion_that_no_watch_can_tell_any_more_is_noticed(release, space, e
         change = json.dumps([{"op": "replace", "path": path, "value": description}])
         flags = ["--type=json", "--field-manager=helm", "--patch", change]
         cluster, tasks = release.cluster, f"/apis/evalfleet.dev/v1alpha1/namespaces/{space.name}/evaltasks"
-        command = ["kubectl", f"--kubeconfig={cluster.kubeconfig}", "get", f"--raw={tasks}?watch=true"]
+        command = [
+            "kubectl",
+            f"--kubeconfig={cluster.kubeconfig}",
+            "get",
+            f"--raw={tasks}?watch=true&resourceVersion=0",
+        ]
         with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as watch:
-            watch.stdout.readline()
+            assert json.loads(watch.stdout.readline())["type"] == "ADDED"
             cluster.kubectl("patch", "crd", "evaltasks.evalfleet.dev", *flags)
             watch.communicate(timeout=60)
 
