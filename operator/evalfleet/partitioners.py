@@ -11,7 +11,8 @@ from evalfleet_api.stages import MAX_TASKS, Partitioner
 from evalfleet_api.work import MAX_SHARDS, Shard
 
 DEFAULT_MIN_TASK_SIZE = 16
-_MAX_SHARDS_OF_A_MODEL = 10 * MAX_TASKS
+MAX_SHARDS_OF_A_MODEL = 10 * MAX_TASKS
+MAX_SHARDS_OF_A_RUN = 100 * MAX_TASKS
 
 Tasks = list[list[Shard]]
 
@@ -28,7 +29,15 @@ def partition(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
             tasks = _as_planned(pending) if settings.cost == "Tokens" else _size(settings, pending)
     if any(len(task) > MAX_SHARDS for task in tasks):
         raise InvalidInputError(f"a task would get over {MAX_SHARDS:,} shards; make the partitioner's larger")
+    require_few_enough(len(tasks))
     return tasks
+
+
+def require_few_enough(tasks: int, shards: int = 0) -> None:
+    if tasks > MAX_TASKS:
+        raise InvalidInputError(f"a run takes at most {MAX_TASKS:,} tasks; have the partitioners cut fewer")
+    if shards > MAX_SHARDS_OF_A_RUN:
+        raise InvalidInputError(f"a run takes at most {MAX_SHARDS_OF_A_RUN:,} shards; make them larger")
 
 
 def group(shards: Sequence[Shard], settings: Partitioner | None) -> Tasks:
@@ -42,7 +51,7 @@ def spread(workers: int, pairs: Sequence[PairReport]) -> Partitioner:
     rows = sum(pair.pending_rows for pair in pairs)
     tasks = max(1, min(workers, rows // DEFAULT_MIN_TASK_SIZE))
     # Each task gets the same share of every dataset, so they end together whatever a row costs.
-    splits = min(tasks, max(1, _MAX_SHARDS_OF_A_MODEL // len(pairs)))
+    splits = min(tasks, max(1, MAX_SHARDS_OF_A_MODEL // len(pairs)))
     return Partitioner(type="NumWorker", num_worker=tasks, num_split=splits, min_task_size=1)
 
 
@@ -63,7 +72,7 @@ def _size(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
     limit = settings.task_size
 
     def cost(pair: PairReport) -> int:
-        return pair.pending_requests * (1 if pair.ranks_choices else settings.gen_task_coef or 20)
+        return max(1, pair.pending_requests) * (1 if pair.ranks_choices else settings.gen_task_coef or 20)
 
     def step(pair: PairReport) -> int:
         # A row that is dearer than the limit is still a task.
@@ -100,9 +109,9 @@ def _cut(pair: PairReport, step: int) -> Iterator[Shard]:
 
 
 def _bounded(shards: Iterator[Shard]) -> list[Shard]:
-    taken = list(islice(shards, _MAX_SHARDS_OF_A_MODEL + 1))
-    if len(taken) > _MAX_SHARDS_OF_A_MODEL:
+    taken = list(islice(shards, MAX_SHARDS_OF_A_MODEL + 1))
+    if len(taken) > MAX_SHARDS_OF_A_MODEL:
         raise InvalidInputError(
-            f"the partitioner cuts over {_MAX_SHARDS_OF_A_MODEL:,} shards for one model; make them larger"
+            f"the partitioner cuts over {MAX_SHARDS_OF_A_MODEL:,} shards for one model; make them larger"
         )
     return taken

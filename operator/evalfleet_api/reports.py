@@ -3,26 +3,34 @@
 import base64
 import hashlib
 import zlib
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError, model_validator
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_api.schema import Name, Record
-from evalfleet_api.summary import Summary
+from evalfleet_api.gates import MAX_GATES
+from evalfleet_api.schema import MAX_PAIRS, Name, Record
+from evalfleet_api.summary import MAX_STATUS_BYTES, Summary
+from evalfleet_api.text import one_line
 
 # A report is stored in its EvalTask, and the API server takes 1.5 MiB for a whole resource.
 MAX_PACKED_BYTES = 700_000
-_MAX_UNPACKED_BYTES = 16_000_000
+MAX_UNPACKED_BYTES = 16_000_000
+# A value costs its reader a hundred bytes or more, and its writer only two.
+MAX_VALUES = 500_000
+
+# Those of all pairs add up to a number that a status can hold.
+_Count = Annotated[int, Field(ge=0, lt=2**40)]
+_Tokens = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Piece(Record):
     """A range of pending rows that belongs to one of a model's tasks."""
 
-    task: int = Field(ge=0)
-    start: int = Field(ge=0)
-    end: int = Field(ge=1)
-    tokens: int = Field(ge=0)
+    task: _Count
+    start: _Count
+    end: _Count = Field(ge=1)
+    tokens: _Tokens
 
 
 class Sample(Record):
@@ -45,18 +53,18 @@ class PairReport(Record):
     judge: Name | None = None
     # The model could not be pinned. There is nothing to ask or grade, and an earlier result stays as it is.
     refused: bool = False
-    rows: int = Field(ge=0)
-    requests: int = Field(ge=0)
+    rows: _Count
+    requests: _Count
     # Of the requests that are answered, those that the station supplied.
-    from_station: int = Field(0, ge=0)
-    pending_rows: int = Field(ge=0)
-    pending_requests: int = Field(ge=0)
+    from_station: _Count = 0
+    pending_rows: _Count
+    pending_requests: _Count
     # Prompt tokens, counting a shared prefix once, plus the most that can be generated.
-    pending_tokens: int = Field(ge=0)
+    pending_tokens: _Tokens
     # How many requests are pending for which reason.
-    pending_because: dict[str, int] = {}
+    pending_because: dict[str, _Count] = {}
     # For the Size partitioner with cost Tokens, whose cuts need the cost of every row.
-    pieces: list[Piece] = []
+    pieces: list[Piece] = Field([], fail_fast=True)
     # Whether the stored result is complete and belongs to exactly these rows, answers and scorer.
     scored: bool = False
 
@@ -64,12 +72,18 @@ class PairReport(Record):
 class PlanReport(Record):
     format_version: Literal[1] = 1
     experiment: Name
-    pairs: list[PairReport]
+    pairs: list[PairReport] = Field(max_length=MAX_PAIRS, fail_fast=True)
     # Models that cannot run, and why. The others go on without them.
     problems: list[str] = []
     warnings: list[str] = []
     # In a dry run, one for each dataset.
-    samples: list[Sample] = []
+    samples: list[Sample] = Field([], fail_fast=True)
+
+    @model_validator(mode="after")
+    def _has_each_pair_once(self) -> Self:
+        if len({(pair.model, pair.dataset) for pair in self.pairs}) < len(self.pairs):
+            raise ValueError("a model and a dataset are listed twice")
+        return self
 
 
 class SummaryReport(Record):
@@ -78,7 +92,23 @@ class SummaryReport(Record):
     file: str | None
     # A large run's is abridged to what its status needs.
     summary: Summary
-    scores_left_out: int = Field(0, ge=0)
+    scores_left_out: _Count = 0
+
+    @model_validator(mode="after")
+    def _suits_a_status(self) -> Self:
+        """Scores can be left out of one, but no gate, since it may be the one that failed."""
+        gates = self.summary.gates
+        if len(gates) > MAX_GATES or sum(gate.stored_bytes() for gate in gates) > MAX_STATUS_BYTES:
+            raise ValueError("its gates are too many or too long")
+        if not _has_plain_numbers(self.summary.model_dump()):
+            raise ValueError("a number is out of range")
+        return self
+
+
+def _has_plain_numbers(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_has_plain_numbers, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, int | float) or abs(value) < 2**53  # False for NaN too.
 
 
 class PackedReport(Record):
@@ -94,7 +124,7 @@ Report = TypeVar("Report", bound=Record)
 def pack(report: Record) -> PackedReport:
     raw = report.model_dump_json().encode()
     data = base64.b64encode(zlib.compress(raw)).decode()
-    if len(raw) > _MAX_UNPACKED_BYTES or len(data) > MAX_PACKED_BYTES:
+    if len(raw) > MAX_UNPACKED_BYTES or _most_values(raw) > MAX_VALUES or len(data) > MAX_PACKED_BYTES:
         raise PermanentError("the run's report is too large; spread its models over several runs")
     return PackedReport(sha256=hashlib.sha256(raw).hexdigest(), data=data)
 
@@ -102,9 +132,24 @@ def pack(report: Record) -> PackedReport:
 def unpack(packed: PackedReport, kind: type[Report]) -> Report:
     """Raises ValueError for a report that is damaged, oversized or of another kind."""
     try:
-        raw = zlib.decompressobj().decompress(base64.b64decode(packed.data), _MAX_UNPACKED_BYTES)
+        raw = zlib.decompressobj().decompress(base64.b64decode(packed.data), MAX_UNPACKED_BYTES)
     except zlib.error as error:
         raise ValueError(str(error)) from error
     if hashlib.sha256(raw).hexdigest() != packed.sha256:
         raise ValueError("its checksum does not match")
-    return kind.model_validate_json(raw)
+    if _most_values(raw) > MAX_VALUES:
+        raise ValueError(f"it has over {MAX_VALUES:,} values")
+    try:
+        return kind.model_validate_json(raw)
+    except ValidationError as error:
+        # Its own words would quote every fault.
+        raise ValueError(one_line(_first_fault(error), 300)) from None
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors(include_url=False, include_input=False, include_context=False)[0]
+    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+
+
+def _most_values(raw: bytes) -> int:
+    return sum(map(raw.count, (b",", b"[", b"{")))

@@ -30,6 +30,11 @@ class Record(BaseModel):
     def dump(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
+    def stored_bytes(self) -> int:
+        """In a resource. The API server writes some characters as escapes of six bytes."""
+        text = self.model_dump_json(exclude_none=True)
+        return len(text.encode()) + 5 * sum(map(text.count, "<>&\u2028\u2029"))
+
 
 class Settings(Record):
     """Written by a user. A misspelt field or a wrong type is refused, as the API server would."""

@@ -3,6 +3,7 @@
 They come from a process that may run users' code, so every field is bounded and a bad line is skipped.
 """
 
+from itertools import islice
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, ValidationError, WithJsonSchema
@@ -11,10 +12,13 @@ from evalfleet_api.meta import MAX_MESSAGE_LENGTH
 from evalfleet_api.reports import MAX_PACKED_BYTES, PackedReport
 from evalfleet_api.schema import MAX_DATASETS, Record
 from evalfleet_api.text import one_line, printable
+from evalfleet_api.work import Work
 
 MARK = "#evalfleet-state "
 MAX_RECORD_BYTES = MAX_PACKED_BYTES + 250_000
 MAX_EXTRAS = 16
+# A log of nothing but bad records must not keep the reader from the other tasks.
+_MAX_BAD_RECORDS = 64
 
 Activity = Literal[
     "not start",
@@ -31,8 +35,15 @@ Activity = Literal[
 # In these, the work counts its own steps. In the others libraries work, and say nothing.
 COUNTED_PHASES = ("inferencing", "watching", "evaluating")
 Count = Annotated[int, Field(ge=0, lt=2**53)]
-Amount = Annotated[float, Field(ge=0, lt=1e15)]
+# Rounded, since dividing by a smaller one could overflow.
+Amount = Annotated[float, Field(ge=0, lt=1e15), AfterValidator(lambda amount: round(amount, 9))]
 Text = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: one_line(text, 1024))]
+# An escape is longer than its character, and the CRD's schema would refuse the result.
+_Message = Annotated[
+    str,
+    Field(max_length=MAX_MESSAGE_LENGTH),
+    AfterValidator(lambda text: printable(text)[:MAX_MESSAGE_LENGTH]),
+]
 _ExtraValue = Annotated[
     Count | Annotated[str, Field(max_length=64), AfterValidator(lambda text: one_line(text, 64))],
     WithJsonSchema({"x-kubernetes-int-or-string": True}),
@@ -89,9 +100,7 @@ class TaskState(Record):
     trouble: Text | None = Field(None, description="What keeps answers from coming, while the task copes.")
     note: Text | None = Field(None, description="What it is waiting for, where that is no fault.")
     usage: Usage | None = None
-    error: Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH), AfterValidator(printable)] | None = Field(
-        None, description="Why the task failed."
-    )
+    error: _Message | None = Field(None, description="Why the task failed.")
     report: PackedReport | None = Field(None, description="From Plan and Summarize, in their last record.")
 
     @property
@@ -105,13 +114,29 @@ class TaskState(Record):
 
 def last_state(text: str, *, mark: str = "") -> TaskState | None:
     """The newest whole record among the lines that start with the mark."""
-    for line in reversed(text.split("\n")):
-        if line.startswith(mark + "{") and len(line) <= MAX_RECORD_BYTES:
-            try:
-                return TaskState.model_validate_json(line[len(mark) :])
-            except ValidationError:
-                continue
-    return None
+    lines = (line for line in reversed(text.split("\n")) if line.startswith(mark + "{"))
+    states = (_read(line[len(mark) :]) for line in islice(lines, _MAX_BAD_RECORDS + 1))
+    return next(filter(None, states), None)
+
+
+def _read(line: str) -> TaskState | None:
+    if len(line) > MAX_RECORD_BYTES:
+        return None
+    try:
+        state = TaskState.model_validate_json(line)
+    except ValidationError:
+        return None
+    return state if state.stored_bytes() <= MAX_RECORD_BYTES else None
+
+
+def within_share(state: TaskState, work: Work) -> TaskState:
+    """Without what this task has no cause to send. A run has thousands, and each is kept in memory."""
+    if work.stage not in ("Infer", "Eval"):
+        return state
+    most = len(work.pairs)
+    if state.report is None and len(state.datasets) <= most:
+        return state
+    return state.model_copy(update={"report": None, "datasets": state.datasets[:most]})
 
 
 def last_log_line(text: str) -> str | None:

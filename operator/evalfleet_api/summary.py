@@ -11,6 +11,8 @@ from evalfleet_api.schema import Record
 from evalfleet_api.tables import cell_text
 
 Outcome = Literal["correct", "wrong", "scored", "unparsed", "truncated", "rejected", "error"]
+# Of scores and gates together. The API server takes 1.5 MiB for a run, with two copies of its spec.
+MAX_STATUS_BYTES = 700_000
 
 
 class Score(Record):
@@ -45,8 +47,8 @@ class Summary(Record):
     format_version: Literal[1] = 1
     complete: bool
     directory: str | None
-    gates: list[GateResult] = []
-    scores: list[Score] = []
+    gates: list[GateResult] = Field([], fail_fast=True)
+    scores: list[Score] = Field([], fail_fast=True)
     # Why scores are withheld, and what makes one doubtful.
     problems: list[str] = []
     warnings: list[str] = []
@@ -61,9 +63,14 @@ class Summary(Record):
         return fields | {"scores": [score.document() for score in self.scores]}
 
 
-def foremost(scores: Sequence[Score], limit: int) -> list[Score]:
+def foremost(scores: Sequence[Score], limit: int, beside: Sequence[GateResult] = ()) -> list[Score]:
     """Those that a status has room for: whole datasets and groups, then subsets."""
-    return sorted(scores, key=lambda score: score.subset is not None)[:limit]
+    room, chosen = MAX_STATUS_BYTES - sum(gate.stored_bytes() for gate in beside), []
+    for score in sorted(scores, key=lambda score: score.subset is not None)[:limit]:
+        if (room := room - score.stored_bytes()) < 0:
+            break
+        chosen.append(score)
+    return chosen
 
 
 def score_table(scores: Sequence[Score], *, errors: bool = False) -> list[list[str]]:

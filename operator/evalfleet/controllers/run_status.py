@@ -117,7 +117,7 @@ def summarized(
 ) -> EvalRunStatus:
     summary = report.summary
     changes = {
-        "scores": foremost(summary.scores, MAX_STATUS_SCORES),
+        "scores": foremost(summary.scores, MAX_STATUS_SCORES, beside=summary.gates),
         "gates": summary.gates[:MAX_GATES],
         "summary": report.file and one_line(report.file, 200),
         "warnings": _warnings(summary.warnings),

@@ -11,7 +11,6 @@ from evalfleet.controllers.schedule import Judging, Schedule
 from evalfleet.policy import Policy
 from evalfleet_api import API_VERSION
 from evalfleet_api.endpoints import OpenAI
-from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
 from evalfleet_api.meta import Metadata, OwnerReference
@@ -22,7 +21,6 @@ from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.schema import MAX_DATASETS
 from evalfleet_api.stages import (
     DEFAULT_RETRY,
-    MAX_TASKS,
     Runner,
     RunnerType,
 )
@@ -74,7 +72,7 @@ class Scheduler:
             for judging in (False, True):
                 own = [pair for pair in pairs[model.name] if (pair.judge is not None) == judging]
                 evals += self._eval_tasks(model, own, experiment, len(evals), judging=judging)
-            _require_few_enough(len(infer) + len(evals))
+            partitioners.require_few_enough(len(infer) + len(evals))
         schedule = Schedule(report, infer, evals, self._task("Summarize", experiment=experiment))
         if judged := [task for task in evals if task.spec.judging]:
             plan = self._task("Plan", experiment=experiment, judging=True, position=1)
@@ -98,7 +96,7 @@ class Scheduler:
         for model in busy:
             common = {"experiment": report.experiment, "judging": judging}
             tasks += self._infer_tasks(model, pairs[model.name], busy, first + len(tasks), common)
-            _require_few_enough(first + len(tasks))
+            partitioners.require_few_enough(first + len(tasks), sum(len(task.spec.shards) for task in tasks))
         return tasks
 
     def _watchers(self, evals: Sequence[EvalTask], experiment: str) -> list[EvalTask]:
@@ -267,11 +265,6 @@ def _by_model(report: PlanReport) -> defaultdict[str, list[PairReport]]:
     for pair in report.pairs:
         pairs[pair.model].append(pair)
     return pairs
-
-
-def _require_few_enough(tasks: int) -> None:
-    if tasks > MAX_TASKS:
-        raise InvalidInputError(f"a run takes at most {MAX_TASKS:,} tasks; have the partitioners cut fewer")
 
 
 def _most_sharers(endpoint: OpenAI, pairs: Sequence[PairReport]) -> int:

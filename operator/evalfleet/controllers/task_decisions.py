@@ -5,7 +5,7 @@ Retries, back-off and the caps on workers and GPUs are decided here, once for ev
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,7 +14,7 @@ from evalfleet.runners.base import Ended, Observation, Output, Queued
 from evalfleet_api.errors import InvalidInputError, PermanentError, RunRefusedError, TaskExit
 from evalfleet_api.evaltask import Ending, EvalTask, EvalTaskStatus
 from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
-from evalfleet_api.states import TaskState
+from evalfleet_api.states import TaskState, within_share
 from evalfleet_api.text import count, printable
 
 # Far more than a week on spot nodes brings, and still an end to a task that is stopped at every start.
@@ -36,6 +36,8 @@ def observe(
 ) -> EvalTaskStatus:
     """`output` is what the attempt has written, if it was read in this pass."""
     status = task.status
+    if output and output.state:
+        output = replace(output, state=within_share(output.state, task.spec))
     state = _newer(status.state, output.state if output else None)
     if isinstance(seen, Queued):
         return _change(
