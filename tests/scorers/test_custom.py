@@ -3,6 +3,10 @@ import sys
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.scorers import Scorer
+from evalfleet_api.work import Confinement
+from evalfleet_task import confinement
+from evalfleet_task.scorers.kinds import open_scorer
 from support.manifests import served
 from support.shared import write_jsonl
 from support.stages import Stages
@@ -127,3 +131,18 @@ def test_a_fault_is_found_before_any_model_is_asked(run, endpoint, name, setting
     with pytest.raises(InvalidInputError, match=message):
         run(name, **settings)
     assert not endpoint.requests
+
+
+@pytest.mark.parametrize(("volume", "consent"), [(".", True), ("elsewhere", False)])
+def test_a_scorer_that_lies_on_the_volume_needs_the_administrators_consent(
+    stages, tmp_path, monkeypatch, volume, consent
+):
+    def open_under(volume, consent):
+        limits = Confinement(directories=[str(tmp_path / volume)], may_run_remote_code=consent)
+        monkeypatch.setattr(confinement, "_limits", limits)
+        return open_scorer(Scorer(type="Custom", name="brevity"))
+
+    with pytest.raises(InvalidInputError, match=r"where runs may write.*allowRemoteCode"):
+        open_under(".", False)
+    assert "house_scorers" not in sys.modules
+    assert open_under(volume, consent).metrics == ("brevity", "fits")

@@ -1,8 +1,10 @@
 import pytest
 
-from evalfleet_api.errors import PermanentError
+from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
+from evalfleet_task import bounding
 from evalfleet_task.scorers import Grade, patterns
+from evalfleet_task.scorers.kinds import open_scorer
 from support import scoring
 from support.manifests import served
 from support.shared import write_jsonl
@@ -141,3 +143,9 @@ def test_a_pattern_goes_ahead_of_the_scorer(tmp_path, endpoint, scorer, answer, 
     )
     assert [row["outcome"] for row in stages.rows()] == [outcome, "unparsed"]
     assert {score.value for score in summary.scores} == {50}
+
+
+def test_a_pattern_that_is_too_large_to_compile_is_refused_when_the_scorer_is_opened(monkeypatch):
+    monkeypatch.setattr(bounding, "MEMORY_LIMIT_BYTES", 2**26)
+    with pytest.raises(InvalidInputError, match=r"scorer\.pattern: .* cannot be used \(it takes more than"):
+        open_scorer(Scorer(type="Pattern", pattern="((a{999}){999}){999}"))

@@ -29,6 +29,8 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+# The cache outlives the row, and a template can make up names of any length.
+_LONGEST_FOLDED = 1000
 _fold_column = lru_cache(maxsize=4096)(fold)
 
 
@@ -46,8 +48,10 @@ class Row(dict[str, Any]):
         """The column that a template means by this name."""
         if name in self:
             return name
+        if len(name) > _LONGEST_FOLDED:
+            return None
         folded = _fold_column(name)
-        alike = [column for column in self if _fold_column(column) == folded]
+        alike = [own for own in self if len(own) <= _LONGEST_FOLDED and _fold_column(own) == folded]
         if len(alike) > 1:
             raise CellError(
                 f"{quote(name)} could be any of the columns {listing(alike)}; spell it as one of them"

@@ -27,6 +27,8 @@ _JINJA_FILTERS = (
     "abs count first items last length list map max min reject rejectattr reverse select selectattr sort"
     " unique"
 )
+# The others make a list of a text's characters, each of which takes far more than a character.
+_WHOLE_TEXT_FILTERS = ("abs", "count", "first", "items", "last", "length", "reverse")
 _TEXT_METHODS = (
     "capitalize count endswith find index isalpha isdigit islower isupper join lower lstrip partition"
     " removeprefix removesuffix replace rpartition rsplit rstrip split splitlines startswith strip title"
@@ -80,7 +82,10 @@ class Sandbox(SandboxedEnvironment):
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False)
         self.allowance = ALLOWANCE
         self.globals.clear()
-        filters: dict[str, Callable[..., Any]] = {name: self.filters[name] for name in _JINJA_FILTERS.split()}
+        filters: dict[str, Callable[..., Any]] = {
+            name: self.filters[name] if name in _WHOLE_TEXT_FILTERS else self._by_item(self.filters[name])
+            for name in _JINJA_FILTERS.split()
+        }
         filters |= {name: _on_text(self.filters[name]) for name in ("capitalize", "lower", "title", "upper")}
         filters |= {
             "float": _float,
@@ -115,8 +120,10 @@ class Sandbox(SandboxedEnvironment):
 
     def charge(self, value: Any) -> Any:
         """Pay for a value with all that it holds, so that [a, a] costs twice a."""
-        self._spend(STEP + len(value) if isinstance(value, str) else STEP)
-        if isinstance(value, (list, tuple)):
+        self._spend(STEP)
+        if isinstance(value, str):
+            self._build(len(value))
+        elif isinstance(value, (list, tuple)):
             for item in value:
                 self.charge(defined(item))
         elif isinstance(value, dict):
@@ -130,7 +137,11 @@ class Sandbox(SandboxedEnvironment):
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         obj, key = defined(obj), defined(argument)
+        # A filter's `attribute` may be a path of any length, which is followed for each item.
+        self._spend(STEP + len(key) if isinstance(key, str) else STEP)
         if isinstance(obj, dict):
+            if key not in obj:
+                self._spend(sum(STEP + len(name) if isinstance(name, str) else STEP for name in obj))
             key = obj.column(key) if isinstance(obj, Row) and isinstance(key, str) else key
             if key in obj:
                 return obj[key]
@@ -172,13 +183,36 @@ class Sandbox(SandboxedEnvironment):
             return left**right
         for items, times in ((left, right), (right, left)):
             if isinstance(items, str | list | tuple) and isinstance(times, int):
-                self._spend(len(items) * max(times, 0) * (1 if isinstance(items, str) else STEP))
+                size = len(items) * max(times, 0)
+                if isinstance(items, str):
+                    self._build(size)
+                else:
+                    self._spend(size * STEP)
         return left * right
 
     def _spend(self, cost: int) -> None:
         self.allowance -= cost
         if self.allowance < 0:
             refuse_size()
+
+    def _build(self, characters: int) -> None:
+        if characters > MAX_ROW_LENGTH:
+            refuse_size()
+        self._spend(characters)
+
+    def _by_item(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def by_item(*args: Any, **kwargs: Any) -> Any:
+            # Jinja gives some filters its context first.
+            items = args[hasattr(function, "jinja_pass_arg")]
+            if isinstance(items, str):
+                self._spend(len(items) * STEP)
+            elif isinstance(items, list | tuple):
+                # Such numbers can all have one hash, and `unique` then compares each with each.
+                self._spend(sum(isinstance(item, int) and item.bit_length() > 60 for item in items) ** 2)
+            return function(*args, **kwargs)
+
+        return by_item
 
     def _metered(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -217,12 +251,12 @@ class Sandbox(SandboxedEnvironment):
         picked = (
             _many(items) if attribute is None else [self.getitem(item, attribute) for item in _many(items)]
         )
-        self._spend(len(picked) * len(as_text(d)))
+        self._build(len(picked) * len(as_text(d)))
         return as_text(d).join(as_text(defined(item)) for item in picked)
 
     def _replace(self, value: Any, old: Any, new: Any, count: int = -1) -> str:
         text, old, new = as_text(value), as_text(old), as_text(new)
-        self._spend(text.count(old) * len(new))
+        self._build(text.count(old) * len(new))
         return text.replace(old, new, count)
 
     def _indent(self, value: Any, width: int = 4, first: bool = False) -> str:

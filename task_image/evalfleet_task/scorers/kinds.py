@@ -1,11 +1,13 @@
 """From a scorer's settings to its class, which is imported only when it is needed."""
 
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from pkgutil import resolve_name
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
+from evalfleet_task import confinement
 from evalfleet_task.scorers.base import BaseScorer, TextScorer
 from evalfleet_task.scorers.ranking import RankingScorer
 
@@ -36,6 +38,11 @@ def scorer_of(dataset: Dataset) -> BaseScorer:
 
 
 def open_scorer(settings: Scorer) -> BaseScorer:
+    if settings.pattern is not None:
+        # Here, so that planning refuses it, and not grading after all the inference.
+        from evalfleet_task.scorers.patterns import compiled
+
+        compiled(settings.pattern)
     if settings.type == "Custom":
         return _custom(settings)
     scorer: BaseScorer = resolve_name(f"{__package__}.{_CLASSES[settings.type or 'Exact']}")(settings)
@@ -50,6 +57,7 @@ def _custom(settings: Scorer) -> TextScorer:
             f"{', '.join(sorted(found.names)) or 'none'}); install it where the tasks run"
         )
     entry = found[settings.name or ""]
+    _require_consent(entry)
     try:
         scorer = entry.load()(settings)
     except Exception as error:
@@ -57,3 +65,19 @@ def _custom(settings: Scorer) -> TextScorer:
     if not isinstance(scorer, TextScorer):
         raise InvalidInputError(f"scorer.name: {entry.value} must be a subclass of TextScorer")
     return scorer
+
+
+def _require_consent(entry: EntryPoint) -> None:
+    """A package that lies where runs may write is a run's code, and not the administrator's."""
+    place = Path(str(entry.dist.locate_file(""))) if entry.dist else Path.cwd()
+    try:
+        confinement.reachable(place)
+    except InvalidInputError:
+        return
+    try:
+        confinement.require_remote_code_allowed()
+    except InvalidInputError as error:
+        raise InvalidInputError(
+            f"scorer.name: {entry.name} is installed in {place}, where runs may write, "
+            f"so it counts as a model's code: {error}"
+        ) from None

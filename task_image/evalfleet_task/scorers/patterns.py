@@ -1,12 +1,14 @@
 """The part of a reply that a user's pattern picks."""
 
 from collections import deque
+from functools import lru_cache
 
 import regex
 
-from evalfleet_api.errors import PermanentError
+from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
+from evalfleet_task.bounding import OverrunError, bounded
 from evalfleet_task.scorers import replies
 
 # For one search of one reply. The standard library's engine could not be stopped.
@@ -28,18 +30,26 @@ def extract(settings: Scorer, output: str, question: str = "") -> str | None:
     return None if match is None else next((group for group in match.groups() if group is not None), match[0])
 
 
+@lru_cache(maxsize=16)
+def compiled(pattern: str, flags: int = 0) -> regex.Pattern[str]:
+    try:
+        # This engine writes out counted repeats, so (a{9999}){9999} takes gigabytes.
+        with bounded():
+            return regex.compile(pattern, flags)
+    except (regex.error, OverrunError, RecursionError) as error:
+        raise InvalidInputError(
+            f"scorer.pattern: {quote(pattern)} cannot be used ({error}); correct it"
+        ) from None
+
+
 def _last_match(pattern: str, flags: int, text: str) -> regex.Match[str] | None:
     try:
-        matches = regex.finditer(pattern, text, flags, timeout=TIME_LIMIT_SECONDS)
+        matches = compiled(pattern, flags).finditer(text, timeout=TIME_LIMIT_SECONDS)
         # (\d*) also matches the nothing at the end of every reply.
         last = deque((match for match in matches if match.end() > match.start() or any(match.groups())), 1)
     except (TimeoutError, MemoryError):
         raise PermanentError(
             f"scorer.pattern: {quote(pattern)} did not get through a reply of {len(text):,} characters in "
             f"{TIME_LIMIT_SECONDS:g} seconds; rewrite repeats that overlap, such as (a+)+ or .*.*"
-        ) from None
-    except regex.error as error:
-        raise PermanentError(
-            f"scorer.pattern: {quote(pattern)} cannot be used ({error}); correct it"
         ) from None
     return last[0] if last else None
