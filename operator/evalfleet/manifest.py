@@ -4,22 +4,37 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from evalfleet_api import API_VERSION
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.text import listing
 from evalfleet_api.validation import Parsed, parse
 
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
+MAX_CHARACTERS = 4_000_000
 
 _RUN_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+# From a web page or a Chinese keyboard, as indentation or after a key.
+_UNUSUAL_SPACE = re.compile(r"(?:^|(?<=[-: ]))[\u00a0\u2000-\u200a\u202f\u3000]", re.MULTILINE)
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
+_TAG = "tag:yaml.org,2002:"
+# What JSON has, and the key <<.
+_TAGS = ("map", "seq", "str", "int", "float", "bool", "null", "merge")
 _NOT_IN_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+
+
+class _Size(NamedTuple):
+    """Of a node, with aliases expanded."""
+
+    values: int
+    characters: int
+    depth: int
 
 
 class _Loader(yaml.SafeLoader):
@@ -28,23 +43,46 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._depth = 0
-        self._sizes: dict[int, int] = {}
+        # Of all documents so far, so that reading stops where a limit is passed.
+        self._values = self._characters = 0
+        self._sizes: dict[yaml.Node, _Size] = {}
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        mark, is_alias = self.peek_event().start_mark, self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+        values, characters = self._values, self._characters
+        self._count(_Size(0, 0, 1), mark)
         self._depth += 1
-        if self._depth > MAX_DEPTH:
-            raise _problem(f"nested more than {MAX_DEPTH} deep", self.get_mark())
-        is_alias = self.check_event(yaml.AliasEvent)
-        node = super().compose_node(parent, index)
+        node: yaml.Node = super().compose_node(parent, index)
         self._depth -= 1
-        if is_alias and id(node) not in self._sizes:
-            raise _problem("an alias stands inside its own anchor", node.start_mark)
-        if not is_alias:
-            self._sizes[id(node)] = size = 1 + sum(self._sizes[id(child)] for child in _children(node))
-            if size > MAX_VALUES:
-                raise _problem(f"more than {MAX_VALUES:,} values, with aliases expanded", node.start_mark)
-            _refuse_repeated_keys(node)
+        if is_alias:
+            if node not in self._sizes:
+                raise _problem("an alias stands inside its own anchor", node.start_mark)
+            self._count(self._sizes[node], mark)
+            return node
+        if node.tag.removeprefix(_TAG) not in _TAGS:
+            raise _problem(f"the tag {node.tag} has no meaning here; remove it", mark)
+        _refuse_repeated_keys(node)
+        self._count(_Size(1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0, 1), mark)
+        depth = 1 + max((self._sizes[child].depth for child in _children(node)), default=0)
+        self._sizes[node] = _Size(self._values - values, self._characters - characters, depth)
         return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, ValueError):
+            kind = node.tag.removeprefix(_TAG)
+            raise _problem(f"this is no valid {kind}; put it in quotes", node.start_mark) from None
+
+    def _count(self, size: _Size, mark: Any) -> None:
+        self._values += size.values
+        self._characters += size.characters
+        if self._depth + size.depth > MAX_DEPTH:
+            raise _problem(f"nested more than {MAX_DEPTH} deep", mark)
+        if self._values > MAX_VALUES:
+            raise _problem(f"more than {MAX_VALUES:,} values, with aliases expanded", mark)
+        if self._characters > MAX_CHARACTERS:
+            raise _problem(f"more than {MAX_CHARACTERS:,} characters, with aliases expanded", mark)
 
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
@@ -103,7 +141,7 @@ def _read_documents(path: Path) -> list[Any]:
         raise InvalidInputError(f"line {line} is not UTF-8; save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         raise InvalidInputError(_describe(error, text)) from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InvalidInputError(f"not valid YAML: {' '.join(str(error).split())}") from None
 
 
@@ -115,6 +153,11 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
     hint = ""
     if "\t" in line:
         hint = "; indent with spaces, not tabs"
+    elif line.startswith("```"):
+        hint = "; remove the lines of ``` around the manifest"
+    elif unusual := _UNUSUAL_SPACE.search(text):
+        number = text.count("\n", 0, unusual.start()) + 1
+        hint = f"; line {number} has the space U+{ord(unusual[0]):04X}, and YAML needs a plain one"
     elif re.search(r":\s+[^\"'\s].*\{\{|:\s+\{\{", line):
         hint = "; put the template in quotes"
     return f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}{hint}"
@@ -123,7 +166,9 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
 def _find_run(documents: list[Any]) -> dict[str, Any]:
     runs = [item for item in documents if isinstance(item, dict) and item.get("kind") == "EvalRun"]
     if len(runs) != 1:
-        raise InvalidInputError(f"expected one document with `kind: EvalRun`, and found {len(runs)}")
+        kinds = [str(item["kind"]) for item in documents if isinstance(item, dict) and "kind" in item]
+        others = f"; its kinds are {listing(kinds)}" if kinds and not runs else ""
+        raise InvalidInputError(f"expected one document with `kind: EvalRun`, and found {len(runs)}{others}")
     return runs[0]
 
 

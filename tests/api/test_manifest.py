@@ -32,6 +32,9 @@ def read(tmp_path, content):
     ("content", "words"),
     [
         ("", "found 0"),
+        (text_of().replace("EvalRun", "evalrun"), "found 0; its kinds are 'evalrun'"),
+        (f"```yaml\n{text_of()}```\n", "remove the lines of ```"),
+        (HEAD.replace("apiVersion: ", "apiVersion:\xa0"), "line 1 has the space U+00A0"),
         (text_of() + "---\n" + text_of(), "found 2"),
         (text_of().replace("v1alpha1", "v2"), "apiVersion: expected"),
         (text_of().replace("quiz-run", "Quiz Run"), "metadata.name"),

@@ -70,7 +70,9 @@ def read_json(reply: Reply) -> Any:
 def read_table(reply: Reply, *columns: str) -> list[tuple[str, ...]]:
     """Those columns of a table that is drawn with +, - and |."""
     drawn = [line for line in map(str.strip, reply.out.split("\n")) if line.startswith(("|", "+"))]
-    if not drawn or not _BORDER.fullmatch(drawn[-1]):
+    borders = [line for line in drawn if _BORDER.fullmatch(line)]
+    # Part of a border looks like a whole one, but not like those above it.
+    if not drawn or not _BORDER.fullmatch(drawn[-1]) or len(drawn[-1]) not in map(len, borders[:-1]):
         raise unreadable(reply)
     rows = [[cell.strip() for cell in line.split("|")] for line in drawn if not _BORDER.fullmatch(line)]
     wanted = [column.casefold() for column in columns]

@@ -146,7 +146,9 @@ def read_submission(reply: Reply) -> str:
     if reply.code:
         lasting = False if _PASSES.search(reply.err) else True if _LASTS.search(reply.err) else None
         raise SubmitError(reply.words, lasting=lasting)
-    ids = set(re.findall(r"^(?:Submitted batch job )?([0-9]+)(?:;\S+| on cluster \S+)?\s*$", reply.out, re.M))
+    # Up to the line's end, or it may be half an id, which is another job's.
+    pattern = r"^(?:Submitted batch job )?([0-9]+)(?:;\S+| on cluster \S+)?[ \t\r]*\n"
+    ids = set(re.findall(pattern, reply.out, re.M))
     if len(ids) != 1:
         raise UnknownError(f"the job's id could not be read from {reply.words}")
     return str(ids.pop())

@@ -1,5 +1,6 @@
 """Excel workbooks. A cell is the text that it shows, as in a CSV saved from the sheet."""
 
+import errno
 import re
 import warnings
 import zipfile
@@ -60,7 +61,8 @@ def read_workbook(source: Source, wanted: Set[str]) -> Rows:
                     source = replace(source, unit=f"sheet {quote(sheet.title)}, row")
                     yield from _rows(source, sheet, _marks_of(sheet, is_calculated), wanted)
         except _DAMAGE as error:
-            if getattr(error, "errno", None):
+            # EINVAL is a seek to where a damaged archive says that a part begins.
+            if getattr(error, "errno", None) not in (None, 0, errno.EINVAL):
                 raise
             problem = f"it cannot be read as a workbook ({one_line(str(error), 200)})"
             raise source.refusal(f"{problem}; save it again as .xlsx, without a password") from None
