@@ -97,7 +97,8 @@ class Scorer(Settings):
     def _options_suit_the_type(self) -> Self:
         if self.pattern is not None:
             try:
-                re.compile(self.pattern)
+                # Only parsed: the operator does this, and compiling wide ranges of letters takes seconds.
+                re._parser.parse(self.pattern)  # type: ignore[attr-defined]
             except (re.error, RecursionError, OverflowError) as error:
                 raise ValueError(f"pattern is not a regular expression ({error}); correct it") from None
         if self.type is None:

@@ -149,3 +149,12 @@ def test_a_pattern_that_is_too_large_to_compile_is_refused_when_the_scorer_is_op
     monkeypatch.setattr(bounding, "MEMORY_LIMIT_BYTES", 2**26)
     with pytest.raises(InvalidInputError, match=r"scorer\.pattern: .* cannot be used \(it takes more than"):
         open_scorer(Scorer(type="Pattern", pattern="((a{999}){999}){999}"))
+
+
+def test_reading_a_manifest_checks_a_pattern_without_compiling_it(monkeypatch):
+    Scorer(pattern="a")  # pydantic compiles some of its own at first.
+    with monkeypatch.context() as patched:
+        patched.delattr("re._compiler.compile")
+        Scorer(pattern="(?i)[\x01-\uffff]")
+    with pytest.raises(ValueError, match="pattern is not a regular expression"):
+        Scorer(pattern="(a")
