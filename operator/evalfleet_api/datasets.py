@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from evalfleet_api.models import Generation
 from evalfleet_api.schema import Line, Name, Settings, Template, require_distinct, rules
 from evalfleet_api.scorers import RANKING_SCORERS, Scorer
+from evalfleet_api.storage import Location
 
 MAX_CHOICES = 256
 MAX_MESSAGES = 1000
@@ -73,9 +74,9 @@ class FewShot(Settings):
     count: int | None = Field(
         None, ge=0, le=MAX_SHOTS, description="How many examples. Default: all that `path` holds."
     )
-    path: Line | None = Field(
+    path: Location | None = Field(
         None,
-        description="The file of examples, or a folder with one for each subset. "
+        description="The file of examples, or a folder with one for each subset. It may be in s3://. "
         "Default: the dataset's own rows; no row is its own example.",
     )
     sheet: Line | None = Field(None, description="Its sheet, if `path` is a workbook that has several.")
@@ -134,8 +135,8 @@ class Dataset(Settings):
         None,
         description="One of those that `evalfleet benchmarks` lists. Other fields change its definition.",
     )
-    path: Line | None = Field(
-        None, description="A file of rows, or a folder of `[<subset>/]<split>.<format>`."
+    path: Location | None = Field(
+        None, description="A file of rows, or a folder of `[<subset>/]<split>.<format>`. It may be in s3://."
     )
     hub: Hub | None = None
     config_map: ConfigMapFile | None = None

@@ -17,7 +17,6 @@ from evalfleet_api.schema import (
     MAX_PAIRS,
     MAX_SPEC_BYTES,
     ExperimentName,
-    Line,
     Record,
     Settings,
     require_distinct,
@@ -31,7 +30,7 @@ from evalfleet_api.stages import (
     Runner,
     layer_runners,
 )
-from evalfleet_api.storage import S3_SCHEME, Storage
+from evalfleet_api.storage import S3_SCHEME, Location, Storage
 from evalfleet_api.summary import Score
 
 LATEST = "latest"
@@ -60,7 +59,7 @@ NEEDS_STORAGE = (
 class Station(Settings):
     """A store of answers that experiments and people share. A run publishes its answers there as it ends."""
 
-    path: Line = Field(description="The station's folder.")
+    path: Location = Field(description="The station's folder, or s3://bucket/prefix.")
     read: bool = Field(False, description="Take answers from the station instead of asking the model.")
     overwrite: bool = Field(
         False, description="Replace the station's answers with this run's where they differ."

@@ -6,10 +6,10 @@ import threading
 import pytest
 import trustme
 
-from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.errors import InvalidInputError, StoreAwayError, StoreError, StoreRefusedError
 from evalfleet_api.storage import S3
 from evalfleet_task.store import outages
-from evalfleet_task.store.outages import Patience, StoreAwayError, StoreRefusedError
+from evalfleet_task.store.outages import Patience
 from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
 from support.gateway import TORN, UNANSWERED, UNSENT, Gateway, s3_error
 from support.waiting import wait_until
@@ -86,7 +86,7 @@ def test_a_lasting_fault_is_never_an_absent_file_or_a_stored_one(s3, gateway, fa
     storage = opened(s3.location(), gateway.endpoint)
     gateway.fail(fault)
     for look in LOOKS.values():
-        with pytest.raises(outages.StoreError):
+        with pytest.raises(StoreError):
             look(storage)
 
 

@@ -7,14 +7,14 @@ from collections import Counter
 
 import pytest
 
-from evalfleet_api.errors import InvalidInputError, TaskExit
+from evalfleet_api.errors import InvalidInputError, StoreAwayError, TaskExit
 from evalfleet_api.states import last_state
-from evalfleet_api.storage import S3
-from evalfleet_api.work import Shard, task_command
+from evalfleet_api.storage import S3, S3Offer
+from evalfleet_api.work import Confinement, Shard, task_command
+from evalfleet_task.confinement import confine
 from evalfleet_task.store import answers
-from evalfleet_task.store.outages import StoreAwayError
-from evalfleet_task.store.storage import open_storage, read_bytes
-from evalfleet_task.tasks import InferTask
+from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
+from evalfleet_task.tasks import InferTask, PlanTask
 from support.endpoint import doubles
 from support.gateway import UNSENT, s3_error
 from support.manifests import doubling, doubling_rows, served
@@ -132,3 +132,34 @@ def test_a_task_whose_answers_are_unsent_neither_succeeds_nor_settles_its_rows(s
     with pytest.raises(StoreAwayError, match="gave up after"):
         InferTask(file).run()
     assert not experiment_of(stages).files("configs/plan-1/settled")
+
+
+def test_rows_and_examples_are_read_from_a_bucket_and_only_those_that_are_needed(
+    s3, stages, gateway, endpoint
+):
+    data = open_storage(None, s3.location())
+    files = {"quiz/a/test.jsonl": 0, "quiz/b/test.jsonl": 4, "quiz/c/test.jsonl": 8, "shots.jsonl": 100}
+    for path, first in files.items():
+        write_bytes(data, path, doubling_rows(4, first).encode())
+    shots = {"count": 1, "path": f"{data.location}/shots.jsonl"}
+    dataset = doubling(path=f"{data.location}/quiz/", subsets=["a", "b"], fewShot=shots)
+    summary = stages.run(models=[served(endpoint.url)], datasets=[dataset])
+    assert [(score.subset, score.rows) for score in summary.scores] == [(None, 8), ("a", 4), ("b", 4)]
+    assert all("Double 100" in json.dumps(body) for body in endpoint.requests)
+    read = Counter(request.path.partition(f"{data.location[5:]}/")[2] for request in gateway.requests)
+    assert [read[path] for path in files] == [1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("field", ["station", "path"])
+def test_a_bridges_task_keeps_to_the_prefixes_that_the_bridge_offers(stages, gateway, endpoint, field):
+    outside = f"{stages.work_dir}-other/quiz.jsonl"
+    offer = S3Offer(endpoint=gateway.endpoint, prefixes=[stages.work_dir])
+    limits = Confinement(directories=[str(stages.root)], s3=[offer])
+    spec = {"models": [served(endpoint.url)], "datasets": [doubling()]}
+    spec |= {"station": {"path": outside}} if field == "station" else {"datasets": [doubling(path=outside)]}
+    try:
+        with pytest.raises(InvalidInputError, match=f"the bridge does not offer {outside}"):
+            PlanTask(stages.file("Plan", manifest=spec, confinement=limits)).run()
+    finally:
+        confine(None)
+    assert not any("-other" in request.path for request in gateway.requests)

@@ -65,6 +65,7 @@ class S3Server:
     """It has the bucket `evals`. With a rig, it runs in the rig's network, and only `run` and pods reach it.
 
     `stop` and `start`, or `freeze` and `thaw`, make an outage. The files and the address stay.
+    For 15 seconds after a start, the server may keep a write waiting.
     """
 
     def __init__(self, folder, rig=None):
@@ -135,11 +136,9 @@ class S3Server:
             "server",
             *(f"-{name}={value}" for name, value in flags.items()),
         ]
-        # For 15 seconds after its start it makes no second volume, and a write would wait for one.
-        env = self._environment() | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                self._inside(command), cwd=self.folder, env=env, stdout=log, stderr=log
+                self._inside(command), cwd=self.folder, env=self._environment(), stdout=log, stderr=log
             )
         try:
             self.run([sys.executable, "-c", _PROBE, BUCKET], timeout=120)

@@ -8,6 +8,7 @@ from evalfleet.schedulers.site import ADDITIVE_FIELDS, Offer, Offers
 from evalfleet_api.errors import InvalidInputError, RunRefusedError
 from evalfleet_api.evaltask import EvalTask, TaskRunner
 from evalfleet_api.schedulers import BLOCKS, RunnerSettings
+from evalfleet_api.storage import S3, is_s3
 from evalfleet_api.work import Confinement
 from evalfleet_task.store.experiment import plan_file
 
@@ -43,6 +44,10 @@ def admit(task: EvalTask, offers: Offers, root: Path, confinement: Confinement) 
     if words := settings_refusal(offers, spec.runner):
         raise RunRefusedError(f"{bridge} refuses the run: {words}")
     try:
+        if is_s3(spec.work_dir):
+            confinement.require_s3(spec.work_dir, spec.s3 or S3())
+            # The address is the same everywhere, and a store that is away must not hold up the bridge.
+            return
         confinement.require(root / spec.work_dir / spec.experiment)
     except InvalidInputError as error:
         raise RunRefusedError(f"{bridge} refuses storage.workDir: {error}") from None
@@ -50,7 +55,7 @@ def admit(task: EvalTask, offers: Offers, root: Path, confinement: Confinement) 
     if not spec.is_first_plan and not (root / plan).exists():
         raise RunRefusedError(
             f"{bridge} does not see {plan} in its root. Stages in different places need storage that both "
-            "reach: use a claim that holds the bridge's root, or run every stage through the bridge"
+            "reach: use s3:// or a claim that holds the bridge's root, or run every stage through the bridge"
         )
 
 

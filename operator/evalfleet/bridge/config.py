@@ -12,6 +12,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import BLOCKS
 from evalfleet_api.schema import Line, Settings
 from evalfleet_api.stages import BridgeName
+from evalfleet_api.storage import S3Offer
 from evalfleet_api.work import Confinement
 
 Namespace = Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
@@ -27,6 +28,7 @@ class BridgeConfig(Settings):
     context: Line | None = None
     runners: Offers
     directories: list[Line] = Field([])
+    s3: list[S3Offer] = Field([])
     api_keys: dict[str, list[Line]] = Field({})
     allow_launch: bool = False
     allow_code: bool = False
@@ -56,6 +58,7 @@ class BridgeConfig(Settings):
                 os.path.realpath(path) for path in (self.root_path, *map(self.path, self.directories))
             ],
             hidden=[os.path.realpath(path) for path in own],
+            s3=self.s3,
             api_keys=self.api_keys,
             may_launch=self.allow_launch,
             may_run_code=self.allow_code,

@@ -12,7 +12,7 @@ from pathlib import Path
 from evalfleet.cli.values import address, namespaced_name, positive_number
 from evalfleet.logs import LOG_FORMATS, LOG_LEVELS
 from evalfleet_api import __version__
-from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.errors import InvalidInputError, PermanentError, StoreRefusedError
 from evalfleet_api.text import printable
 
 MODES = {"all": "All", "infer": "Infer", "eval": "Eval", "viz": "Summarize"}
@@ -41,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     run.add_argument("file", type=Path, metavar="FILE", help="a manifest that holds one EvalRun")
     run.add_argument(
-        "-w", "--work-dir", metavar="DIR", help="the folder of experiments, in place of storage.workDir"
+        "-w", "--work-dir", metavar="DIR", help="a folder or s3://bucket/prefix, in place of storage.workDir"
     )
     run.add_argument(
         "-r",
@@ -96,7 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Show the tasks of a local run, while it goes on or afterwards.",
     )
     board.add_argument(
-        "directory", type=Path, metavar="DIR", help="an experiment, or a work directory for its latest"
+        "directory", metavar="DIR", help="an experiment, or a work directory for its latest; may be s3://"
     )
     add_board_flags(board)
 
@@ -184,11 +184,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_compare_flags(compare: argparse.ArgumentParser) -> None:
     compare.add_argument(
-        "a", type=Path, metavar="A", help="an experiment, a work directory for its latest, or a results file"
+        "a", metavar="A", help="an experiment, a work directory for its latest, or a results file"
     )
-    compare.add_argument(
-        "b", type=Path, nargs="?", metavar="B", help="the same; leave it out for two models of A"
-    )
+    compare.add_argument("b", nargs="?", metavar="B", help="the same; leave it out for two models of A")
     compare.add_argument("--model-a", metavar="NAME", help="the model of A; default: each that both have")
     compare.add_argument("--model-b", metavar="NAME", help="the model of B")
     compare.add_argument("--dataset", metavar="NAME[/SUBSET]", help="default: each that both have")
@@ -253,6 +251,6 @@ def exit_code(program: str, command: Callable[[], int]) -> int:
         return Exit.FAILED
     except (PermanentError, OSError) as error:
         print(f"{program}: {printable(str(error))}", file=sys.stderr)
-        return Exit.INVALID if isinstance(error, InvalidInputError) else Exit.FAILED
+        return Exit.INVALID if isinstance(error, InvalidInputError | StoreRefusedError) else Exit.FAILED
     except KeyboardInterrupt:
         return Exit.FAILED

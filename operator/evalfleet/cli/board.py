@@ -7,10 +7,11 @@ from evalfleet.board.display import Display
 from evalfleet.board.watching import watch
 from evalfleet.cli import Exit
 from evalfleet.standalone.boards import find_directory, load_board
+from evalfleet.standalone.locations import open_location
 
 
 def main(arguments: argparse.Namespace) -> Exit:
-    directory = find_directory(arguments.directory)
+    directory = find_directory(open_location(arguments.directory))
     with Display(sys.stdout, arguments.output) as display:
         if arguments.watch:
             watch(lambda: [load_board(directory)], display, until_over=True)

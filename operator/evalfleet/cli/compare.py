@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> Exit:
         raise InvalidInputError("\n".join(["nothing can be paired", *causes[:_MAX_CAUSES]]))
     notes += [f"Not compared: {cause}." for cause in causes]
     if arguments.output == "json":
-        document = {"formatVersion": 1, "a": str(a.path), "b": str(b.path), "notes": notes}
+        document = {"formatVersion": 1, "a": a.path, "b": b.path, "notes": notes}
         print(json.dumps(document | {"comparisons": list(map(report.as_document, comparisons))}, indent=2))
     else:
         text = report.as_text(comparisons, notes, all_flips=arguments.all_flips)

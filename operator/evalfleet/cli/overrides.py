@@ -20,7 +20,7 @@ _Fields = dict[str, Any]
 def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace, say: Callable[[str], None]) -> EvalRunSpec:
     fields = spec.dump()
     if arguments.work_dir is not None:
-        fields["storage"] = {"workDir": _from_here(arguments.work_dir)}
+        fields["storage"] = fields.get("storage", {}) | {"workDir": _from_here(arguments.work_dir)}
     if arguments.reuse is not None:
         fields["experiment"] = arguments.reuse.rstrip("/")
     if arguments.mode is not None:

@@ -62,7 +62,8 @@ def main(arguments: argparse.Namespace) -> Exit:
     with Display(sys.stderr) as display:
         if display.redraws and not arguments.debug:
             # Its lines would tear the board, whose rows say the same.
-            logging.getLogger("evalfleet.runners").addHandler(logging.NullHandler())
+            for logger in ("evalfleet.runners", "evalfleet_task.store"):
+                logging.getLogger(logger).addHandler(logging.NullHandler())
         observer = _Progress(None if arguments.debug else display, asked_for=spec.experiment)
         echo = _say if arguments.debug else None
         options = Options(root, gpus, observer, echo=echo, offers=offers, config_map_files=files)
@@ -147,7 +148,7 @@ class _Progress:
         self._shown: object = None
         self._shown_at = 0.0
 
-    def began(self, directory: Path, *, is_new: bool) -> None:
+    def began(self, directory: str, *, is_new: bool) -> None:
         if self._asked_for == LATEST and is_new:
             _say("There is no experiment to continue.")
         _say(f"{'Starting' if is_new else 'Continuing'} {directory}")

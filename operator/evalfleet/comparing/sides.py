@@ -1,6 +1,8 @@
 """Finding and reading the results files of A and B."""
 
 import json
+import posixpath
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,23 +10,40 @@ from typing import NamedTuple
 
 from evalfleet.comparing.rows import Results, Row, add_line
 from evalfleet.standalone.boards import find_directory
+from evalfleet.standalone.locations import open_location
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.storage import is_s3, joined
 from evalfleet_api.summary import Summary
 from evalfleet_api.text import listing
 from evalfleet_task.results import Result
 from evalfleet_task.store.experiment import read_record, summary_files
-from evalfleet_task.store.storage import FileStorage
+from evalfleet_task.store.storage import Storage
 from evalfleet_task.tally import line_metrics
 
 _WHAT_TO_NAME = "name an experiment, a work directory, or a results/<model>/<dataset>.jsonl"
+_ENDINGS = (".json", ".jsonl")
+_ROWS = re.compile(r"results/([^/]+)/([^/]+)\.jsonl")
+
+
+@dataclass(frozen=True)
+class RowsFile:
+    folder: Storage
+    stem: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.stem}.jsonl"
+
+    def __str__(self) -> str:
+        return joined(self.folder.location, self.name)
 
 
 @dataclass(frozen=True)
 class Side:
     # The experiment, or the one file.
-    path: Path
+    path: str
     # By model and dataset.
-    files: dict[str, dict[str, Path]]
+    files: dict[str, dict[str, RowsFile]]
     is_file: bool = False
     # The models and datasets whose results are of an earlier launch, and not in the last summary.
     left_over: Collection[tuple[str, str]] = ()
@@ -37,30 +56,38 @@ class Side:
 class Chosen(NamedTuple):
     model: str
     dataset: str
-    file: Path
+    file: RowsFile
 
 
-def find_side(path: Path) -> Side:
-    if not path.exists():
-        raise InvalidInputError(f"{path} does not exist; {_WHAT_TO_NAME}")
-    if not path.is_dir():
-        if path.suffix not in (".json", ".jsonl"):
-            raise InvalidInputError(f"{path} is no results file; {_WHAT_TO_NAME}")
-        file = path.with_suffix(".jsonl")
-        if not file.is_file():
-            raise InvalidInputError(f"{path} has no rows beside it, in {file.name}; {_WHAT_TO_NAME}")
-        return Side(file, {file.absolute().parent.name: {file.stem: file}}, is_file=True)
-    directory = find_directory(path)
-    files: dict[str, dict[str, Path]] = {}
-    for file in sorted(directory.glob("results/*/*.jsonl")):
-        files.setdefault(file.parent.name, {})[file.stem] = file
+def find_side(location: str) -> Side:
+    if not is_s3(location) and not Path(location).exists():
+        raise InvalidInputError(f"{location} does not exist; {_WHAT_TO_NAME}")
+    names_a_file = location.endswith(_ENDINGS) if is_s3(location) else not Path(location).is_dir()
+    if names_a_file:
+        return _lone_file(location)
+    directory = find_directory(open_location(location))
+    files: dict[str, dict[str, RowsFile]] = {}
+    for found in filter(None, map(_ROWS.fullmatch, directory.files("results"))):
+        model, dataset = found.groups()
+        files.setdefault(model, {})[dataset] = RowsFile(directory.child(f"results/{model}"), dataset)
     if not files:
-        raise InvalidInputError(f"{directory} has no results; finish that experiment, or name another")
-    return Side(directory, files, left_over=_left_over(directory, files))
+        raise InvalidInputError(
+            f"{directory.location} has no results; finish that experiment, or name another"
+        )
+    return Side(directory.location, files, left_over=_left_over(directory, files))
 
 
-def _left_over(directory: Path, files: dict[str, dict[str, Path]]) -> set[tuple[str, str]]:
-    storage = FileStorage(directory)
+def _lone_file(location: str) -> Side:
+    if not location.endswith(_ENDINGS):
+        raise InvalidInputError(f"{location} is no results file; {_WHAT_TO_NAME}")
+    folder, name = posixpath.split(location)
+    file = RowsFile(open_location(folder), name.rpartition(".")[0])
+    if not file.folder.exists(file.name):
+        raise InvalidInputError(f"{location} has no rows beside it, in {file.name}; {_WHAT_TO_NAME}")
+    return Side(str(file), {Path(folder).absolute().name: {file.stem: file}}, is_file=True)
+
+
+def _left_over(storage: Storage, files: dict[str, dict[str, RowsFile]]) -> set[tuple[str, str]]:
     last = next(iter(summary_files(storage)), None)
     summary = read_record(storage, last, Summary) if last else None
     stored = {(model, dataset) for model, datasets in files.items() for dataset in datasets}
@@ -128,13 +155,13 @@ def _left_out(kind: str, of_a: Collection[str], of_b: Collection[str]) -> list[s
 def read_results(chosen: Chosen) -> Results:
     file = chosen.file
     try:
-        totals = read_record(FileStorage(file.parent), file.with_suffix(".json").name, Result)
+        totals = read_record(file.folder, f"{file.stem}.json", Result)
     except PermanentError as error:
         raise InvalidInputError(str(error)) from None
     # Rejected rows score zero only where they do in the summary: within maxRejected.
     rejected_counts = totals is not None and totals.problem is None
     rows: dict[int, Row] = {}
-    with file.open("rb") as lines:
+    with file.folder.reader(file.name) as lines:
         for number, line in enumerate(lines, 1):
             try:
                 if line.strip():

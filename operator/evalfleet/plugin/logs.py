@@ -44,7 +44,7 @@ def print_log(kubectl: Kubectl, boards: Sequence[Board], wanted: str, *, follow:
     with kubectl.start_raw(path_of("pods", board.namespace), labelSelector=selector) as call:
         pods = [pod for pod in call.json()["items"] if pod["status"].get("phase") != "Pending"]
     if not pods:
-        stored = f"; the volume has {board.directory}/{row.log}" if row.log else ""
+        stored = f"; its storage has {board.directory}/{row.log}" if row.log else ""
         raise KubectlError(f"{row.name} has no pod with a log ({row.reason or row.status}){stored}")
     pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"])
     for pod in pods:

@@ -1,16 +1,21 @@
 """`board.json`: the board of an experiment's last local launch, for another shell or a later day."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath, PurePosixPath
 
 from evalfleet.board.view import Board, abandoned
+from evalfleet.standalone.leases import is_leased
 from evalfleet.standalone.ownership import is_owned
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST
+from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Summary
 from evalfleet_api.text import duration
 from evalfleet_task.store.experiment import find_experiment, is_experiment, read_record, summary_files
-from evalfleet_task.store.storage import FileStorage
+from evalfleet_task.store.storage import FileStorage, Storage, read_bytes, write_bytes
 
 _FILE = "board.json"
 _LATE_SECONDS = 3
@@ -24,35 +29,43 @@ def store_board(directory: Path, board: Board) -> None:
     draft.replace(directory / _FILE)
 
 
-def find_directory(path: Path) -> Path:
+def publish_board(directory: Path, storage: Storage) -> None:
+    if board := read_bytes(FileStorage(directory), _FILE):
+        write_bytes(storage, _FILE, board)
+
+
+def find_directory(storage: Storage) -> Storage:
     """An experiment's directory itself, or the latest experiment of a work directory."""
-    if not path.is_dir():
-        raise InvalidInputError(f"{path} is not a folder; name an experiment or a work directory")
-    storage = FileStorage(path)
+    location = storage.location
+    if not (is_s3(location) or Path(location).is_dir()):
+        raise InvalidInputError(f"{location} is not a folder; name an experiment or a work directory")
     if is_experiment(storage):
-        return path
+        return storage
     if latest := find_experiment(storage, LATEST):
-        return path / latest.name
-    deeper = sorted({marker.parent.parent for marker in path.glob("*/*/configs") if marker.is_dir()})
-    remedy = f"try {' or '.join(map(str, deeper[:3]))}" if deeper else "name one, or the folder above it"
-    raise InvalidInputError(f"{path} holds no experiment; {remedy}")
+        return latest.storage
+    deeper = list(islice(_work_directories_in(storage), 3))
+    remedy = f"try {' or '.join(deeper)}" if deeper else "name one, or the folder above it"
+    raise InvalidInputError(f"{location} holds no experiment; {remedy}")
 
 
-def load_board(directory: Path) -> Board:
-    storage, now = FileStorage(directory), datetime.now(UTC)
-    board = read_record(storage, _FILE, Board)
-    summaries = summary_files(storage)
+def _work_directories_in(storage: Storage) -> Iterator[str]:
+    for child in map(storage.child, storage.folders()):
+        with suppress(PermissionError):
+            if any(child.exists(f"{name}/configs") for name in child.folders()):
+                yield child.location
+
+
+def load_board(storage: Storage) -> Board:
+    board, now = read_record(storage, _FILE, Board), datetime.now(UTC)
     if board is None:
-        return _of_summary(directory, read_record(storage, summaries[0], Summary) if summaries else None, now)
-    board = board.model_copy(update={"directory": str(directory)})
+        summaries = summary_files(storage)
+        return _of_summary(storage, read_record(storage, summaries[0], Summary) if summaries else None, now)
+    board = board.model_copy(update={"directory": storage.location})
     age = (now - board.time).total_seconds()
     if board.over or age < _LATE_SECONDS:
         return board
-    owned = is_owned(directory)
-    if owned is False:
-        why = (
-            f"`evalfleet run` was killed {duration(age)} ago; add --reuse {directory.resolve().name} to go on"
-        )
+    if not is_s3(storage.location) and is_owned(Path(storage.location)) is False:
+        why = f"`evalfleet run` was killed {duration(age)} ago; add --reuse {_path(storage).name} to go on"
         return abandoned(board, "dead", why)
     if age > _SILENT_SECONDS:
         note = f"`evalfleet run` has written nothing for {duration(age)}; it may be stopped"
@@ -60,14 +73,19 @@ def load_board(directory: Path) -> Board:
     return board
 
 
-def _of_summary(directory: Path, summary: Summary | None, now: datetime) -> Board:
+def _of_summary(storage: Storage, summary: Summary | None, now: datetime) -> Board:
     """The operator stores no board: `kubectl board` has it."""
-    board = Board(name=directory.resolve().parent.name, directory=str(directory), time=now, phase="Pending")
+    board = Board(name=_path(storage).parent.name, directory=storage.location, time=now, phase="Pending")
     if summary is not None:
         phase = "Succeeded" if summary.complete else "Failed"
         changes = {"phase": phase, "over": True, "notes": summary.problems, "scores": summary.scores}
         return board.model_copy(update=changes | {"gates": summary.gates})
-    if is_owned(directory):
+    if is_leased(storage) if is_s3(storage.location) else is_owned(Path(storage.location)):
         return board
     note = "it has no board and no summary; for a run on a cluster, use `kubectl board`"
     return board.model_copy(update={"phase": "Unknown", "over": True, "notes": [note]})
+
+
+def _path(storage: Storage) -> PurePath:
+    location = storage.location
+    return PurePosixPath(location) if is_s3(location) else Path(location).resolve()

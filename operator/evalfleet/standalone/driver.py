@@ -24,7 +24,7 @@ from evalfleet.standalone.monitor import Monitor
 from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.text import count
-from evalfleet_task.store.storage import Storage
+from evalfleet_task.store.storage import FileStorage
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CANCEL_SECONDS = 90
@@ -35,7 +35,7 @@ Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources
 
 
 class Observer(Protocol):
-    def began(self, directory: Path, *, is_new: bool) -> None: ...
+    def began(self, directory: str, *, is_new: bool) -> None: ...
 
     def say(self, words: str) -> None:
         """Never at the same time as `show`."""
@@ -58,10 +58,12 @@ class Options:
 
 
 class Driver:
-    def __init__(self, run: EvalRun, storage: Storage, options: Options) -> None:
-        self._storage = storage
+    def __init__(self, run: EvalRun, location: str, folder: Path, options: Options) -> None:
+        """`folder` takes the board and the attempts of the experiment at `location`."""
+        self._storage = FileStorage(folder)
         self._options = options
-        self._directory = Path(storage.location)
+        self._location = location
+        self._directory = folder
         self._site = Site("Local", len(options.gpus))
         # In one process there is no outage to wait out: an error would only come again.
         self._queue = WorkQueue(retried=StaleError)
@@ -98,7 +100,7 @@ class Driver:
         )
         async with outside:
             await self._deal_with_earlier_jobs(outside)
-            monitor = Monitor(self._resources, self._site, self._directory)
+            monitor = Monitor(self._resources, self._site, self._location, self._directory)
             controllers = asyncio.create_task(self._control(Router(local, outside)))
             controllers.add_done_callback(lambda _: self._over.set())
             try:

@@ -3,7 +3,8 @@
 import asyncio
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,14 +12,21 @@ from pathlib import Path
 from evalfleet.board.view import Board
 from evalfleet.runners.pool import GpuPool
 from evalfleet.schedulers.site import Schedulers
+from evalfleet.standalone.boards import publish_board
 from evalfleet.standalone.driver import Driver, Options
+from evalfleet.standalone.leases import lease
+from evalfleet.standalone.locations import open_location
 from evalfleet.standalone.ownership import own
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
+from evalfleet_api.hashing import digest
 from evalfleet_api.meta import Metadata
+from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Summary
 from evalfleet_api.validation import parse
 from evalfleet_task.store.experiment import TIME_FORMAT, Experiment, choose_experiment, read_record
-from evalfleet_task.store.storage import open_storage
+from evalfleet_task.store.storage import Storage
+
+_BESIDE_THE_MANIFEST = ".evalfleet/experiments"
 
 
 @dataclass(frozen=True)
@@ -57,21 +65,26 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     """Returns when the run has ended, or a signal has stopped it."""
     run = new_run(name, spec)
     uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
-    work_dir = open_storage(options.root, spec.work_dir(name))
+    work_dir = open_location(spec.work_dir(name), spec.storage.s3 if spec.storage else None, options.root)
     # Chosen here and not by Plan, because the experiment must be ours before any task touches it.
     experiment = choose_experiment(
         work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
     )
-    directory = Path(experiment.storage.location)
-    pinned = {"experiment": experiment.name, "storage": {"workDir": work_dir.location}}
+    location, folder = experiment.storage.location, _own_folder(experiment, options.root)
+    storage = spec.dump().get("storage", {}) | {"workDir": work_dir.location}
+    pinned = {"experiment": experiment.name, "storage": storage}
     run = run.model_copy(update={"spec": parse(EvalRunSpec, spec.dump() | pinned)})
 
-    with own(directory):
-        options.observer.began(directory, is_new=experiment.created_by == uid)
-        run, board = asyncio.run(Driver(run, experiment.storage, options).drive())
+    with own(folder, location):
+        with _from_afar(experiment.storage, folder, options.observer.say):
+            options.observer.began(location, is_new=experiment.created_by == uid)
+            run, board = asyncio.run(Driver(run, location, folder, options).drive())
         # A mistyped manifest should not leave a trail of empty experiments.
         if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():
-            shutil.rmtree(directory, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                for path in experiment.storage.files(""):
+                    experiment.storage.delete(path)
     return Outcome(run, _summary(run, experiment), board)
 
 
@@ -79,6 +92,22 @@ def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
     return EvalRun(
         metadata=Metadata(name=name, uid=str(uuid.uuid4()), creation_timestamp=datetime.now(UTC)), spec=spec
     )
+
+
+def _own_folder(experiment: Experiment, root: Path) -> Path:
+    """For the lock, the board and the attempts. A scheduler's jobs reach what is beside the manifest."""
+    if not is_s3(experiment.storage.location):
+        return Path(experiment.storage.location)
+    folder = root / _BESIDE_THE_MANIFEST / f"{experiment.name}-{digest(experiment.id)[:8]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _from_afar(storage: Storage, folder: Path, say: Callable[[str], None]) -> AbstractContextManager[None]:
+    """Other machines see neither the lock nor the board in `folder`, so a bucket gets its own."""
+    if not is_s3(storage.location):
+        return nullcontext()
+    return lease(storage, folder, say=say, on_beat=lambda: publish_board(folder, storage))
 
 
 def _summary(run: EvalRun, experiment: Experiment) -> Summary:

@@ -19,7 +19,8 @@ from evalfleet.standalone.resources import MemoryResources
 
 
 class Monitor:
-    def __init__(self, resources: MemoryResources, site: Site, directory: Path) -> None:
+    def __init__(self, resources: MemoryResources, site: Site, location: str, directory: Path) -> None:
+        self._location = location
         self._resources = resources
         self._maker = BoardMaker(site)
         self._directory = directory
@@ -58,7 +59,7 @@ class Monitor:
     def _board(self) -> Board:
         run, tasks = self._resources.current, self._resources.tasks(self._resources.key)
         board = self._maker.board(run, tasks, datetime.now(UTC))
-        return board.model_copy(update={"directory": str(self._directory)})
+        return board.model_copy(update={"directory": self._location})
 
     def _store(self, board: Board) -> None:
         with suppress(OSError):

@@ -13,7 +13,7 @@ from evalfleet_api.text import one_line
 
 
 @contextmanager
-def own(directory: Path) -> Iterator[None]:
+def own(directory: Path, name: str | None = None) -> Iterator[None]:
     """The kernel frees the lock when its process dies, so after `kill -9` the next run need not wait."""
     with (directory / ".lock").open("a+", encoding="utf-8", errors="replace") as file:
         try:
@@ -21,7 +21,9 @@ def own(directory: Path) -> Iterator[None]:
         except BlockingIOError:
             file.seek(0)
             owner = one_line(file.read(200), 200) or "another run"
-            raise PermanentError(f"{directory} is in use by {owner}; wait for it, or stop it") from None
+            raise PermanentError(
+                f"{name or directory} is in use by {owner}; wait for it, or stop it"
+            ) from None
         except OSError:
             # Some network file systems have no locks. Two runs would repeat work there, but lose none.
             pass

@@ -1,6 +1,7 @@
 """`--dry-run`: what a run would do. It plans for real, and writes nothing."""
 
 import asyncio
+import posixpath
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.reports import PairReport
+from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Summary, format_table
 from evalfleet_api.text import count
 from evalfleet_api.work import Shard
@@ -28,13 +30,13 @@ from evalfleet_api.work import Shard
 @dataclass(frozen=True)
 class Preview:
     schedule: Schedule
-    directory: Path
+    directory: str
 
     def document(self) -> dict[str, Any]:
         """A summary with no scores, and the plan beside it."""
         report = self.schedule.report
         summary = Summary(
-            complete=False, directory=str(self.directory), problems=report.problems, warnings=report.warnings
+            complete=False, directory=self.directory, problems=report.problems, warnings=report.warnings
         )
         tasks = [
             task.spec.model_dump(include={"stage", "model", "gpus", "shards"})
@@ -127,7 +129,8 @@ def dry_run(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], fi
         kind = InvalidInputError if plan.status.reason == "InvalidInput" else PermanentError
         raise kind(plan.status.message)
     schedule = schedule_from_report(scheduler, plan)
-    return Preview(schedule, root / spec.work_dir(name) / schedule.report.experiment)
+    directory = posixpath.join(spec.work_dir(name), schedule.report.experiment)
+    return Preview(schedule, directory if is_s3(directory) else str(root / directory))
 
 
 async def _run_once(task: EvalTask, root: Path, scratch: Path) -> EvalTask:

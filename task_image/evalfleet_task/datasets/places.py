@@ -1,4 +1,4 @@
-"""Where a dataset's rows are: a file, a folder, a repository on the Hub or a ConfigMap."""
+"""Where a dataset's rows are: a file or a folder, here or in S3; a repository on the Hub or a ConfigMap."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,9 +10,10 @@ from typing import Protocol
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.storage import is_s3
 from evalfleet_api.text import listing
 from evalfleet_task import extra
-from evalfleet_task.datasets import config_maps
+from evalfleet_task.datasets import buckets, config_maps
 from evalfleet_task.datasets.cards import CARD, MAX_CARD_LENGTH, LayoutError, configs_in, default_config
 from evalfleet_task.datasets.folders import names_in
 from evalfleet_task.datasets.formats import ENDINGS
@@ -59,12 +60,12 @@ def place_of(dataset: Dataset, root: Path) -> Place:
         is_of_hub=hub is not None,
         is_copy=dataset.path is not None,
     )
-    if _is_folder(source):
-        folder = _Folder(source, replace(layout, names=names_in(source)))
-    elif dataset.path:
-        return _File(source)
+    if dataset.path or _is_folder(source):
+        folder = _at_path(source, layout)
     else:
         folder = _on_hub(source, (hub and hub.revision) or "main", layout, subsets)
+    if isinstance(folder, _File):
+        return folder
     folder = folder.with_card()
     configs = folder.layout.configs
     # Such configs often overlap, as `all` does with the others, so none is taken unasked.
@@ -78,9 +79,8 @@ def local_place(
     source: Source, config: str | None, main_split: str, endings: Sequence[str] = ENDINGS
 ) -> Place:
     """A file that is named after a subset alone holds `main_split`."""
-    if not _is_folder(source):
-        return _File(source)
-    return _Folder(source, Layout(names_in(source), endings, main_split, config)).with_card()
+    place = _at_path(source, Layout([], endings, main_split, config))
+    return place if isinstance(place, _File) else place.with_card()
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class _Folder:
     source: Source
     layout: Layout
     revision: str | None = None
-    # On the Hub: downloads files, and gives the folder that holds them.
+    # On the Hub or in S3: downloads files, and gives the folder that holds them.
     fetch: Callable[[Sequence[str]], Path] | None = None
     # The subsets that will be asked for.
     expected: Sequence[str] = ()
@@ -138,6 +138,17 @@ class _Folder:
             replace(self.source, name=join(self.source.name, name), copy=cache / name if cache else None)
             for name in names
         ]
+
+
+def _at_path(source: Source, layout: Layout) -> _File | _Folder:
+    if not is_s3(source.name):
+        return (
+            _Folder(source, replace(layout, names=names_in(source))) if _is_folder(source) else _File(source)
+        )
+    copy = buckets.copy_of(source)
+    if copy.names:
+        return _Folder(source, replace(layout, names=copy.names), fetch=copy.fetch)
+    return _File(replace(source, copy=copy.file(source)))
 
 
 def _is_folder(source: Source) -> bool:

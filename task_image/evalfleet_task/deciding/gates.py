@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.errors import InvalidInputError, PermanentError, StoreAwayError
 from evalfleet_api.gates import Baseline, Gate, GateResult
 from evalfleet_api.summary import Score
 from evalfleet_task.deciding.baselines import Baselines, Earlier
 from evalfleet_task.deciding.subjects import Subject, Subjects, by_subject
-from evalfleet_task.store.outages import StoreAwayError
 from evalfleet_task.store.plans import Plan
 from evalfleet_task.store.storage import Storage
 

@@ -1,7 +1,4 @@
-"""What can go wrong with an object store, and waiting for one that is away.
-
-The errors are OSErrors, as a disk's would be, so none passes for a file that is damaged or absent.
-"""
+"""Waiting for an object store that is away."""
 
 import logging
 import random
@@ -9,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from evalfleet_api.errors import StoreAwayError, StoreError, StoreRefusedError
 from evalfleet_api.text import duration
 from evalfleet_task import interrupts
 
@@ -22,23 +20,6 @@ _STOPPING_SECONDS = 6
 
 log = logging.getLogger(__name__)
 _troubles: dict[object, str] = {}
-
-
-class StoreError(OSError):
-    """Its message says what to do."""
-
-
-class StoreAwayError(StoreError, ConnectionError):
-    """It does not answer, or says that it cannot serve now."""
-
-
-class StoreRefusedError(StoreError):
-    """The address, the bucket or the keys are wrong."""
-
-    def __init__(self, message: str, *, may_pass: bool = False) -> None:
-        """`may_pass` if a store that is starting, or a proxy before it, can say the same."""
-        super().__init__(message)
-        self.may_pass = may_pass
 
 
 def trouble() -> str | None:
@@ -82,7 +63,7 @@ class Patience:
             limit = min(limit, _DOUBT_SECONDS)
         if self._has_given_up or waited >= limit or interrupts.stopping_for() > _STOPPING_SECONDS:
             self._has_given_up = True
-            remedy = "continue once it is back" if self._has_answered else "check storage.s3.endpoint"
+            remedy = "continue once it is back" if self._has_answered else "check the endpoint"
             raise StoreAwayError(f"{error}; gave up after {duration(waited)}; {remedy}") from error
         is_news = not _troubles
         _troubles[waiter] = words = f"{error}; trying again for up to {duration(limit)}"

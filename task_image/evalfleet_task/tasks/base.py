@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.errors import InvalidInputError, PermanentError, StoreError, StoreRefusedError
 from evalfleet_api.schema import Record
 from evalfleet_api.storage import S3
 from evalfleet_api.work import TaskFile, task_command
@@ -21,7 +21,7 @@ from evalfleet_task.requests import Answer, Failure
 from evalfleet_task.store import answers
 from evalfleet_task.store.dry import DryStorage
 from evalfleet_task.store.experiment import Experiment, failures_folder, find_experiment, predictions_folder
-from evalfleet_task.store.outages import Patience, StoreError, StoreRefusedError
+from evalfleet_task.store.outages import Patience
 from evalfleet_task.store.plans import Plan, PlannedPair, judging_plan, read_keys, read_plan
 from evalfleet_task.store.storage import Storage, open_storage
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from evalfleet_api import API_VERSION
-from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.errors import InvalidInputError, PermanentError, StoreError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
@@ -14,7 +14,7 @@ from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.text import count
 from evalfleet_api.validation import parse
 from evalfleet_task.benchmarks import resolve
-from evalfleet_task.datasets import Loaded, config_maps, load_dataset
+from evalfleet_task.datasets import Loaded, buckets, config_maps, load_dataset
 from evalfleet_task.deciding.gates import require_decidable
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
@@ -26,7 +26,6 @@ from evalfleet_task.store.experiment import (
     encode_document,
     plan_folder,
 )
-from evalfleet_task.store.outages import StoreError
 from evalfleet_task.store.plans import Plan, read_plan, write_plan
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
@@ -107,7 +106,9 @@ class PlanTask(Planning):
         )
 
     def _plan_models(self) -> Planner:
-        datasets, station = self._load_datasets(), self._station(self._spec)
+        with buckets.reading(self._open_storage):
+            datasets = self._load_datasets()
+        station = self._station(self._spec)
         planner = Planner(self._spec, datasets, self._experiment, self.file.plan, station)
         if self._spec.station and self._spec.reads_station and station is None:
             planner.warnings.append(

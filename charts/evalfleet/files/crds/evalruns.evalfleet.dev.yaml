@@ -849,7 +849,7 @@ spec:
                       minLength: 1
                       pattern: ^[^\x00\r\n]*$
                       type: string
-                      description: A file of rows, or a folder of `[<subset>/]<split>.<format>`.
+                      description: A file of rows, or a folder of `[<subset>/]<split>.<format>`. It may be in s3://.
                     hub:
                       description: A dataset on the Hugging Face Hub. For a benchmark, these fields change its own.
                       properties:
@@ -1026,8 +1026,8 @@ spec:
                           minLength: 1
                           pattern: ^[^\x00\r\n]*$
                           type: string
-                          description: 'The file of examples, or a folder with one for each subset. Default: the
-                            dataset''s own rows; no row is its own example.'
+                          description: 'The file of examples, or a folder with one for each subset. It may be in
+                            s3://. Default: the dataset''s own rows; no row is its own example.'
                         sheet:
                           maxLength: 1024
                           minLength: 1
@@ -2989,7 +2989,7 @@ spec:
                   as it ends.
                 properties:
                   path:
-                    description: The station's folder.
+                    description: The station's folder, or s3://bucket/prefix.
                     maxLength: 1024
                     minLength: 1
                     pattern: ^[^\x00\r\n]*$

@@ -12,8 +12,9 @@ from typing import Any, BinaryIO, TypeVar
 import botocore.session
 from botocore.config import Config
 
+from evalfleet_api.errors import StoreError
 from evalfleet_api.storage import S3, S3_SCHEME
-from evalfleet_task.store.outages import Patience, StoreError
+from evalfleet_task.store.outages import Patience
 from evalfleet_task.store.s3 import errors
 
 T = TypeVar("T")

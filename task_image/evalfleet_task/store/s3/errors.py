@@ -3,8 +3,8 @@
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
 
+from evalfleet_api.errors import StoreAwayError, StoreRefusedError
 from evalfleet_api.text import one_line
-from evalfleet_task.store.outages import StoreAwayError, StoreRefusedError
 
 # botocore raises ValueError for an address or a setting that it cannot read.
 ERRORS = (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError, ValueError)

@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from typing import BinaryIO
 
-from evalfleet_task.store.outages import StoreAwayError
+from evalfleet_api.errors import StoreAwayError
 from evalfleet_task.store.s3 import pieces
 from evalfleet_task.store.s3.bucket import Bucket
 from evalfleet_task.store.s3.pieces import Piece

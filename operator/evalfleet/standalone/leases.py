@@ -1,0 +1,99 @@
+"""One live run owns an experiment in an object store, which has no locks.
+
+The owner keeps changing a file. A newcomer watches it, so no two clocks need agree, and takes over from
+one that is silent by creating the file of the next number, which only one newcomer can.
+"""
+
+import os
+import re
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.text import one_line
+from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
+
+BEAT_SECONDS = 5.0
+_MISSED_BEATS = 3
+_FOLDER = "attempts"
+_FILE = re.compile(rf"{_FOLDER}/owner-(\d+)")
+
+
+@contextmanager
+def lease(
+    storage: Storage, folder: Path, *, say: Callable[[str], None], on_beat: Callable[[], None]
+) -> Iterator[None]:
+    """The caller holds the lock of `folder`, on this machine: an owner that had the same is dead."""
+    seat = f"{socket.gethostname()} in {folder}"
+    path, stop = _acquire(storage, seat, say), threading.Event()
+
+    def beat() -> None:
+        while not stop.wait(BEAT_SECONDS):
+            with suppress(OSError):
+                write_bytes(storage, path, _sign_of_life(seat))
+                on_beat()
+
+    thread = threading.Thread(target=beat, name="lease", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        # Left behind, it only makes the next run wait.
+        with suppress(OSError):
+            on_beat()
+            storage.delete(path)
+
+
+def is_leased(storage: Storage) -> bool:
+    """Its owner may be dead."""
+    return bool(_owners(storage))
+
+
+def _acquire(storage: Storage, seat: str, say: Callable[[str], None]) -> str:
+    while True:
+        found = _owners(storage)
+        if any(sign.split("\n")[0] != seat for sign in found.values()):
+            say(f"Checking whether the run that has {storage.location} is alive.")
+            found = _outwait(storage, found)
+        path = _file(max(found, default=0) + 1)
+        if storage.create(path, _sign_of_life(seat)):
+            for number in found:
+                storage.delete(_file(number))
+            return path
+
+
+def _outwait(storage: Storage, first: dict[int, str]) -> dict[int, str]:
+    """Raises if an owner stirs. Gives the files that are left."""
+    found = first
+    for _ in range(_MISSED_BEATS * 5):
+        time.sleep(BEAT_SECONDS / 5)
+        found = _owners(storage)
+        for number, sign in found.items():
+            if sign != first.get(number):
+                seat, _, rest = sign.partition("\n")
+                owner = one_line(f"process {rest.partition(' ')[0]} on {seat}", 300)
+                raise PermanentError(f"{storage.location} is in use by {owner}; wait for it, or stop it")
+        if not found:
+            break
+    return found
+
+
+def _owners(storage: Storage) -> dict[int, str]:
+    files = filter(None, map(_FILE.fullmatch, storage.files(_FOLDER)))
+    signs = {int(file[1]): read_bytes(storage, file[0]) for file in files}
+    return {number: os.fsdecode(sign) for number, sign in signs.items() if sign is not None}
+
+
+def _file(number: int) -> str:
+    return f"{_FOLDER}/owner-{number}"
+
+
+def _sign_of_life(seat: str) -> bytes:
+    return os.fsencode(f"{seat}\n{os.getpid()} {secrets.token_hex(8)}\n")
