@@ -1,15 +1,16 @@
 """What a run may not do through a bridge."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 import yaml
 
-from evalfleet.bridge.admission import settings_refusal
+from evalfleet.bridge.admission import admit, settings_refusal
 from evalfleet.bridge.config import read_config
 from evalfleet.schedulers.site import Schedulers
-from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evaltask import TaskRunner
+from evalfleet_api.errors import InvalidInputError, RunRefusedError
+from evalfleet_api.evaltask import EvalTask, TaskRunner
 from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_task import confinement
 from support.manifests import doubling, doubling_rows, launched, served
@@ -210,3 +211,30 @@ def test_a_model_brings_no_command_header_or_file_that_the_bridge_has_not_allowe
     with pytest.raises(InvalidInputError, match="allowLaunch"):
         confined.infer("served", "quiz")
     assert not (confined.root / "pwned").exists()
+
+
+@pytest.mark.parametrize(
+    ("work_dir", "endpoint", "is_admitted"),
+    [
+        ("s3://evals/team", "https://minio/", True),
+        ("s3://evals/team//nightly/", "https://minio", True),
+        ("s3://whole/anything", None, True),
+        ("s3://evals/team-b", "https://minio", False),
+        ("s3://evals/team/../other", "https://minio", False),
+        ("s3://evals", "https://minio", False),
+        ("s3://evals/team", "https://minio.example", False),
+        ("s3://evals/team", None, False),
+        ("s3://whole-other/a", None, False),
+    ],
+)
+def test_a_run_keeps_to_the_endpoints_and_prefixes_that_the_file_lists(
+    configure, work_dir, endpoint, is_admitted
+):
+    config = configure(
+        s3=[{"endpoint": "https://minio", "prefixes": ["s3://evals/team/"]}, {"prefixes": ["s3://whole"]}]
+    )
+    work = {"stage": "Summarize", "run": "r", "plan": "p", "experiment": "e", "workDir": work_dir}
+    runner = {"type": "DLC", "bridge": "a", "retry": 0, "workerPools": {}}
+    task = EvalTask(metadata={"name": "t"}, spec=work | {"s3": {"endpoint": endpoint}, "runner": runner})
+    with nullcontext() if is_admitted else pytest.raises(RunRefusedError, match="can list that under s3"):
+        admit(task, config.runners, config.root_path, config.confinement())

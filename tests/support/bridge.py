@@ -36,11 +36,11 @@ class Bridge:
             "runners": {scheduler.kind.lower(): self.offer},
         }
 
-    def start(self, *flags, env=()):
+    def start(self, *flags, env=(), through=()):
         self.file.write_text(yaml.safe_dump(self.config))
         env = os.environ | {"CUDA_VISIBLE_DEVICES": ""} | self.scheduler.env | dict(env)
         with self._log.open("w") as log:
-            command = [BIN / "evalfleet", "bridge", "--config", self.file, *flags]
+            command = [*through, BIN / "evalfleet", "bridge", "--config", self.file, *flags]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
         wait_until(
             lambda: " serves " in self.log() or self.process.poll() is not None, "the bridge", interval=0.1

@@ -167,11 +167,11 @@ class S3Server:
     def thaw(self):
         self._signal(signal.SIGCONT)
 
-    def run(self, command, timeout=120):
+    def run(self, command, timeout=120, **variables):
         """A command's output, where the server is reached, with its keys and endpoint in the environment."""
         result = subprocess.run(
             self._inside(command),
-            env=self._environment() | self.env,
+            env=self._environment() | self.env | variables,
             capture_output=True,
             text=True,
             timeout=timeout,

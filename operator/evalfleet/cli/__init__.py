@@ -9,6 +9,7 @@ from enum import IntEnum
 from importlib import import_module
 from pathlib import Path
 
+from evalfleet.cli.connection import add_connection_flags
 from evalfleet.cli.values import address, namespaced_name, positive_number
 from evalfleet.logs import LOG_FORMATS, LOG_LEVELS
 from evalfleet_api import __version__
@@ -109,6 +110,14 @@ def build_parser() -> argparse.ArgumentParser:
         )
     )
 
+    _add_fetch_flags(
+        commands.add_parser(
+            "fetch",
+            help="bring a cluster run's results to this machine",
+            description="Copy a run's results here from its claim or S3, and print the folder.",
+        )
+    )
+
     benchmarks = commands.add_parser(
         "benchmarks", help="list the built-in benchmarks", description="List the built-in benchmarks."
     )
@@ -200,6 +209,29 @@ def _add_compare_flags(compare: argparse.ArgumentParser) -> None:
     compare.add_argument(
         "-o", "--output", choices=("table", "json"), default="table", help="json has every row that flipped"
     )
+
+
+def _add_fetch_flags(fetch: argparse.ArgumentParser) -> None:
+    fetch.add_argument("run", metavar="RUN", help="an EvalRun")
+    fetch.add_argument("-n", "--namespace", help="default: the context's")
+    fetch.add_argument(
+        "-w", "--work-dir", type=Path, metavar="DIR", help="where the experiment goes; default: outputs/RUN"
+    )
+    fetch.add_argument("--all", action="store_true", help="the raw answers and the plans too")
+    fetch.add_argument(
+        "--overwrite", action="store_true", help="replace the experiment's folder, with all in it"
+    )
+    fetch.add_argument(
+        "--direct", action="store_true", help="read S3 with this machine's keys, and start no pod"
+    )
+    fetch.add_argument(
+        "--timeout",
+        type=positive_number,
+        default=300,
+        metavar="SECONDS",
+        help="for the pod to start; default: 300",
+    )
+    add_connection_flags(fetch)
 
 
 def _add_runner_flags(run: argparse.ArgumentParser) -> None:

@@ -5,7 +5,8 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from contextlib import nullcontext
+from typing import IO, Any, Self
 from urllib.parse import quote, urlencode
 
 from evalfleet_api import API_VERSION
@@ -24,11 +25,19 @@ class KubectlError(PermanentError):
 class Call:
     """A kubectl that is already under way."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], given: bytes = b"", needs: str | None = None) -> None:
+        self._needs = needs
         # A file, since a full pipe would stop kubectl while its output is awaited.
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
         try:
-            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._errors)
+            # With nothing to give, the terminal stays kubectl's, for a login's prompt.
+            with tempfile.TemporaryFile() if given else nullcontext() as stdin:
+                if stdin:
+                    stdin.write(given)
+                    stdin.seek(0)
+                self._process = subprocess.Popen(
+                    command, stdin=stdin, stdout=subprocess.PIPE, stderr=self._errors
+                )
         except FileNotFoundError:
             raise KubectlError("kubectl is not on PATH; install it") from None
 
@@ -43,12 +52,22 @@ class Call:
     def stop(self) -> None:
         self._process.kill()
 
-    def lines(self) -> Iterator[bytes]:
+    @property
+    def output(self) -> IO[bytes]:
         assert self._process.stdout is not None
-        yield from self._process.stdout
+        return self._process.stdout
+
+    def lines(self) -> Iterator[bytes]:
+        yield from self.output
+        self.finish()
+
+    def finish(self) -> None:
+        """For when its output has ended."""
         if self._process.wait():
             self._errors.seek(0)
-            raise KubectlError(in_plain_words(self._errors.read(100_000).decode(errors="replace")))
+            raise KubectlError(
+                in_plain_words(self._errors.read(100_000).decode(errors="replace"), self._needs)
+            )
 
     def text(self) -> str:
         return b"".join(self.lines()).decode(errors="replace")
@@ -62,11 +81,13 @@ class Call:
 
 
 class Kubectl:
-    def __init__(self, flags: Sequence[str]) -> None:
+    def __init__(self, flags: Sequence[str], needs: str | None = None) -> None:
+        """`needs` are the rights to ask for, where they are not the board's."""
+        self._needs = needs
         self._flags = list(flags)
 
-    def start(self, command: str, *arguments: str) -> Call:
-        return Call(["kubectl", command, *self._flags, *arguments])
+    def start(self, command: str, *arguments: str, given: bytes = b"") -> Call:
+        return Call(["kubectl", command, *self._flags, *arguments], given, self._needs)
 
     def start_raw(self, path: str, **query: str) -> Call:
         """kubectl passes this answer on unread, which for thousands of tasks is several times as fast."""
@@ -82,20 +103,23 @@ class Kubectl:
 
 
 def path_of(plural: str, namespace: str | None) -> str:
-    root = "/api/v1" if plural == "pods" else f"/apis/{API_VERSION}"
+    root = {"pods": "/api/v1", "jobs": "/apis/batch/v1"}.get(plural, f"/apis/{API_VERSION}")
     return f"{root}/namespaces/{quote(namespace, safe='')}/{plural}" if namespace else f"{root}/{plural}"
 
 
-def in_plain_words(complaint: str) -> str:
+def in_plain_words(complaint: str, needs: str | None = None) -> str:
     if _NO_CRDS in complaint:
         return "evalfleet's CRDs are not installed in this cluster; install its chart, or pass --context"
     if match := _FORBIDDEN.search(complaint):
         user, verb, resource, where = match.groups()
-        needs = (
+        needs = needs or (
             "list on pods and get on pods/log"
             if "pods" in resource
             else "get, list and watch on evalruns and evaltasks"
         )
         return f"{user} may not {verb} {resource} {where}; ask the cluster's administrator for {needs}"
+    # After `exec`, the command's own last words come before kubectl's.
     lines = [line for line in complaint.splitlines() if line.strip()]
+    if len(lines) > 1 and lines[-1].startswith("command terminated"):
+        lines.pop()
     return lines[-1].removeprefix("error: ") if lines else "kubectl failed, and did not say why"

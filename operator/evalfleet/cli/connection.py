@@ -1,0 +1,22 @@
+"""The flags that go to kubectl as they are."""
+
+import argparse
+
+CONNECTION_FLAGS = {
+    "--kubeconfig": "the kubeconfig file to use",
+    "--context": "the kubeconfig's context to use",
+    "--cluster": "the kubeconfig's cluster to use",
+    "--user": "the kubeconfig's user to use",
+    "--as": "the user to impersonate",
+    "--request-timeout": "how long to wait for the server, such as 10s",
+}
+
+
+def add_connection_flags(parser: argparse.ArgumentParser) -> None:
+    for flag, words in CONNECTION_FLAGS.items():
+        parser.add_argument(flag, dest=flag, metavar="VALUE", help=words)
+
+
+def connection_flags(arguments: argparse.Namespace) -> list[str]:
+    values = vars(arguments)
+    return [f"{flag}={values[flag]}" for flag in CONNECTION_FLAGS if values[flag] is not None]

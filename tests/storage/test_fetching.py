@@ -1,0 +1,116 @@
+"""What `evalfleet fetch` sends, what it accepts, and the pod that it makes."""
+
+import io
+import json
+
+import pytest
+
+from evalfleet.fetching.destination import filling, require_free
+from evalfleet.fetching.pods import best_job, sender_pod
+from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.meta import Metadata
+from evalfleet_task.store import parcels
+from evalfleet_task.store.experiment import find_experiment
+from evalfleet_task.store.storage import FileStorage, write_bytes
+
+MARKER = b'{"id": "a", "created": "2026-01-01T00:00:00Z"}'
+RESULTS = ["configs/p/manifest.json", "experiment.json", "logs/a.out", "results/m/é.jsonl", "summary/s.txt"]
+THE_REST = ["configs/p/plan.json", "predictions/m/d/1.jsonl"]
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    storage = FileStorage(tmp_path / "there")
+    for path in (*RESULTS, *THE_REST, "attempts/owner-1", "results/.ipynb_checkpoints/a"):
+        write_bytes(storage, path, MARKER + b"\n" * (path != "logs/a.out"))
+    return storage
+
+
+def packed(experiment, everything=False):
+    return b"".join(parcels.pack(experiment, everything=everything))
+
+
+def fetch(data, target, overwrite=False):
+    with filling(target, overwrite=overwrite) as folder:
+        return parcels.unpack(io.BytesIO(data), folder)
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_the_results_arrive_and_the_answers_if_asked_for(experiment, tmp_path, everything):
+    fetch(packed(experiment, everything), tmp_path / "here")
+    arrived = FileStorage(tmp_path / "here").files("")
+    assert arrived == sorted(RESULTS + THE_REST * everything)
+    assert all(
+        (tmp_path / "here" / path).read_bytes() == (tmp_path / "there" / path).read_bytes()
+        for path in arrived
+    )
+
+
+def test_a_stream_that_is_cut_off_anywhere_leaves_what_was_there(experiment, tmp_path):
+    data, target = packed(experiment), tmp_path / "work/here"
+    fetch(packed(experiment, everything=True), target)
+    for length in (*range(0, len(data), 7), len(data) - 1):
+        with pytest.raises(ConnectionError, match="none was kept"):
+            fetch(data[:length], target, overwrite=True)
+    assert FileStorage(target.parent).files("") == sorted(f"here/{path}" for path in RESULTS + THE_REST)
+
+
+def test_a_fetch_that_is_killed_is_no_experiment(experiment, tmp_path):
+    with filling(tmp_path / "work/here", overwrite=False) as folder:
+        parcels.unpack(io.BytesIO(packed(experiment)), folder)
+        assert find_experiment(FileStorage(tmp_path / "work"), "latest") is None
+
+
+@pytest.mark.parametrize(
+    "path", ["../../../out", "{tmp}/out", "a/../../b", "", "a//b", ".git/config", "a\0", "a\\b"]
+)
+def test_no_name_leads_out_of_the_folder(tmp_path, path):
+    lines = [{"formatVersion": 1, "path": path.format(tmp=tmp_path)}, {"formatVersion": 1}]
+    with pytest.raises(PermanentError, match="no safe name"):
+        fetch("".join(json.dumps(line) + "\n" for line in lines).encode(), tmp_path / "work/here")
+    assert FileStorage(tmp_path).files("") == []
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (parcels.failure("no \x1b[2Jbucket"), r"no \\x1b\[2Jbucket"),
+        (b"{}\n", "cannot be read"),
+        (b'{"formatVersion": 2}\n', "cannot be read"),
+        (b"x" * 10**6, "cannot be read"),
+    ],
+    ids=["an error", "no header", "a newer format", "an endless line"],
+)
+def test_what_is_no_file_is_refused_in_words(tmp_path, data, words):
+    with pytest.raises(PermanentError, match=words):
+        fetch(data, tmp_path / "here")
+
+
+def test_only_an_experiment_is_overwritten_and_only_when_asked(experiment, tmp_path):
+    with pytest.raises(InvalidInputError, match="--overwrite"):
+        require_free(tmp_path / "there", overwrite=False)
+    with pytest.raises(InvalidInputError, match="is no experiment"):
+        require_free(tmp_path, overwrite=True)
+    fetch(packed(experiment), tmp_path / "there", overwrite=True)
+    assert FileStorage(tmp_path).files("") == [f"there/{path}" for path in RESULTS]
+
+
+def job(stage, **spec):
+    kept = {"app.kubernetes.io/managed-by": "evalfleet", "claim.evalfleet.dev/evals": "true"}
+    labels = kept | {"evalfleet.dev/stage": stage, "evalfleet.dev/task": "t", "job-name": "j"}
+    labels |= {"batch.kubernetes.io/controller-uid": "u", "kueue.x-k8s.io/podset": "main"}
+    container = {"name": "task", "resources": {"limits": {"memory": "1Gi", "amd.com/gpu": "8"}}}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]} | spec}
+    return {"metadata": {"labels": labels, "creationTimestamp": "1"}, "spec": {"template": template}}
+
+
+def test_the_pod_keeps_a_jobs_place_and_is_no_task_and_takes_no_gpu():
+    chosen = best_job([job("Infer"), job("Eval", affinity={"podAffinity": {}}), job("Plan")])
+    pod = sender_pod(chosen, Metadata(name="run", namespace="n", uid="u"), "fetch")
+    assert pod["metadata"]["labels"] == {
+        "app.kubernetes.io/managed-by": "evalfleet",
+        "claim.evalfleet.dev/evals": "true",
+        "evalfleet.dev/stage": "Fetch",
+    }
+    assert pod["spec"]["affinity"] == {"podAffinity": {}}
+    assert pod["spec"]["containers"][0]["resources"] == {"limits": {"memory": "1Gi"}}
