@@ -12,7 +12,7 @@ from evalfleet_api.states import last_state
 from evalfleet_api.storage import S3, S3Offer
 from evalfleet_api.work import Confinement, Shard, task_command
 from evalfleet_task.confinement import confine
-from evalfleet_task.store import answers
+from evalfleet_task.store import answers, parcels
 from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
 from evalfleet_task.tasks import InferTask, PlanTask
 from support.endpoint import doubles
@@ -101,6 +101,13 @@ def test_a_killed_task_has_stored_its_answers_though_no_more_came(stages, halfwa
     stages.infer("served", "quiz")
     assert len(endpoint.requests) == 21
     assert stored(stages) == 20
+
+    # Fetched, the killed task's pieces are one file, and the experiment can go on in a folder.
+    here = Stages(stages.root)
+    parcels.copy(experiment_of(stages), here.directory, everything=True)
+    assert [len(segment.read_text().splitlines()) for segment in here.segments()] == [10, 10]
+    assert Stages(stages.root).run(models=[served(endpoint.url)], datasets=[doubling()]).complete
+    assert len(endpoint.requests) == 21
 
 
 def test_a_task_that_is_told_to_stop_sends_its_answers_first(stages, halfway):

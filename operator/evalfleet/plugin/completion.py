@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from evalfleet import names
 from evalfleet.cli import BOARD_FORMATS
-from evalfleet.plugin.arguments import build_parser, connection_flags
+from evalfleet.cli.connection import connection_flags
+from evalfleet.plugin.arguments import build_parser
 from evalfleet.plugin.kubectl import Kubectl, KubectlError
 from evalfleet_api import GROUP
 

@@ -9,7 +9,7 @@ from itertools import chain
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
 from evalfleet_api.work import Shard
-from evalfleet_task.interrupts import uninterrupted
+from evalfleet_task.interrupts import stopping_for, uninterrupted
 from evalfleet_task.models.base import ConcurrentEngine, Engine, Lane
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.portions import portions
@@ -46,7 +46,8 @@ class InferTask(Task):
                 with ExitStack() as self._segments:
                     self._ask(self._lanes(pairs))
             except Exception as error:
-                if isinstance(error, PermanentError) or not self.file.will_retry:
+                # A task that was told to stop is started again, whatever went wrong as it stopped.
+                if isinstance(error, PermanentError) or not (self.file.will_retry or stopping_for()):
                     # The first error is the one to report.
                     with suppress(OSError, PermanentError):
                         self._give_up(pairs, explain(error))

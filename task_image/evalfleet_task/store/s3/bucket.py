@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, BinaryIO, TypeVar
 
 import botocore.session
@@ -34,6 +34,18 @@ _CONFIG = Config(
 )
 
 
+@cache
+def _loader() -> Any:
+    return botocore.session.get_session().get_component("data_loader")
+
+
+def _session() -> botocore.session.Session:
+    """The API's description is slow to read, and a plan may open a bucket for each dataset."""
+    session = botocore.session.get_session()
+    session.register_component("data_loader", _loader())
+    return session
+
+
 class Bucket:
     def __init__(self, name: str, settings: S3, patience: Patience) -> None:
         self._name = name
@@ -42,7 +54,7 @@ class Bucket:
         # botocore reads only AWS_DEFAULT_REGION.
         region = settings.region or os.environ.get("AWS_REGION")
         try:
-            self._client: Any = botocore.session.get_session().create_client(
+            self._client: Any = _session().create_client(
                 "s3", endpoint_url=settings.endpoint, region_name=region, config=_CONFIG
             )
         except errors.ERRORS as error:

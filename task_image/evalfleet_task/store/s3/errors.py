@@ -73,7 +73,7 @@ def _of_reply(error: exceptions.ClientError, server: str, address: str) -> OSErr
     # botocore puts the status where a reply has no code of S3's.
     if code.isdecimal():
         return not_s3(server)
-    return StoreRefusedError(f"{server} refuses {address}: {_words(error)}")
+    return StoreRefusedError(f"{server} refuses {address}: {_words(error)}", may_pass=True)
 
 
 def _words(error: Exception) -> str:
