@@ -17,6 +17,9 @@ _limits: Confinement | None = None
 def confine(limits: Confinement | None) -> None:
     """For the rest of this process."""
     global _limits
+    if limits is not None and limits.set_by == "operator":
+        # Only here can it be seen where a mount is, as when /var/run is a link in the image.
+        limits = limits.model_copy(update={"directories": list(map(os.path.realpath, limits.directories))})
     _limits = limits
 
 

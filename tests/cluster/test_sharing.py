@@ -10,8 +10,10 @@ import yaml
 
 from support.cluster import run
 from support.manifests import doubling, doubling_rows, manifest, served, values
+from support.model_hub import REPO
 from support.runs import apply_run, live_pods, of_stage, patch, status_of, succeeded
 from support.shared import REPOSITORY
+from support.tiny_models import tiny_model
 from support.waiting import wait_until
 
 TLS_SERVER = """
@@ -28,7 +30,7 @@ with Endpoint(address=("0.0.0.0", 8443), tls=tls):
 @pytest.fixture
 def rig_only(cluster):
     if not cluster.rig:
-        pytest.skip("it changes the whole cluster, and so runs only on the rig")
+        pytest.skip("it makes nodes, volumes or CRDs, and so runs only on the rig")
 
 
 def waits_with(space, name, reason):
@@ -222,3 +224,32 @@ def test_helm_waits_for_a_run_with_a_private_authority_which_is_then_edited_and_
     patch(space, ttlSecondsAfterFinished=2)
     wait_until(lambda: not space.get("evalruns,evaltasks,jobs")["items"], "the run to expire")
     assert (space.files("outputs"), "Expired" in reasons_told(space, "quiz-run")) == (files, True)
+
+
+def test_two_pods_that_start_together_download_the_weights_once(rig_only, operator, space, tmp_path):
+    space.put(tiny_model(tmp_path / "model"), "hub/model")
+    space.put(REPOSITORY / "tests/support/model_hub.py", "hub/model_hub.py")
+    space.write("quiz.jsonl", doubling_rows(4))
+    space.write("cache/.keep", "")
+    space.add_claim("downloads", "ReadWriteMany", "cache")
+    space.start_pod(
+        "hub", operator.images.operator, ["python", "/evals/hub/model_hub.py", "/evals/hub/model"]
+    )
+    space.wait_for_pod("hub", "Running")
+    wait_until(lambda: "listening" in space.kubectl("logs", "hub").stdout, "the hub")
+    address = f"http://{space.get('pod', 'hub')['status']['podIP']}:8000"
+
+    apply_run(
+        space,
+        models=[{"name": "tiny", "huggingFace": {"path": REPO}, "generation": {"maxTokens": 2}}],
+        datasets=[doubling()],
+        mode="Infer",
+        infer={"partitioner": {"type": "NumWorker", "numWorker": 2, "minTaskSize": 1}},
+        runner={"retry": 0, "pod": {"env": [{"name": "HF_ENDPOINT", "value": address}]}},
+        storage={"claimName": space.claim, "cacheClaimName": "downloads"},
+    )
+
+    succeeded(space)
+    assert len(of_stage(space, "pods", "Infer")) == 2
+    assert space.kubectl("logs", "hub").stdout.count("downloaded model.safetensors") == 1
+    assert any(path.endswith("model.safetensors") for path in space.files("cache/huggingface"))

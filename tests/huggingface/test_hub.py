@@ -1,10 +1,6 @@
 """Pinning a hub model, through the real client and a small hub on loopback."""
 
-import hashlib
-import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -14,68 +10,17 @@ from evalfleet_task import confinement
 from evalfleet_task.models import kinds
 from evalfleet_task.models.huggingface import open_engine, open_prompter
 from huggingface.harness import GENERATIONS, ask, edit_json, engine_for, model_at
+from support.model_hub import NEW, OLD, REPO, Hub
 from support.tiny_models import tiny_adapter, tiny_model, with_own_code
 
 pytestmark = pytest.mark.slow
-
-REPO = "lab/tiny"
-OLD, NEW = "a" * 40, "b" * 40
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        hub = self.server
-        path = urlsplit(self.path).path
-        if hub.trouble == "silent":
-            hub.closing.wait()
-        elif isinstance(hub.trouble, int):
-            self.reply(hub.trouble)
-        elif hub.trouble is None and REPO not in path:
-            self.reply(401, **{"X-Error-Code": "RepoNotFound"})
-        elif hub.trouble is None:
-            self.serve(*path.partition(f"{REPO}/")[2].split("/", 2))
-
-    do_HEAD = do_GET
-
-    def serve(self, action, revision="main", name=None):
-        hub = self.server
-        commit = hub.main if revision == "main" else revision
-        if commit not in hub.commits:
-            return self.reply(404, **{"X-Error-Code": "RevisionNotFound"})
-        files = {path.name: path.read_bytes() for path in hub.commits[commit].iterdir()}
-        oids = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
-        if action == "tree":
-            tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": oids[n]} for n in files]
-            return self.reply(200, json.dumps(tree).encode())
-        if action != "resolve":
-            info = {"id": REPO, "sha": commit, "siblings": [{"rfilename": name} for name in files]}
-            return self.reply(200, json.dumps(info).encode())
-        if hub.gated:
-            return self.reply(401, **{"X-Error-Code": "GatedRepo"})
-        hub.fetched.add(name)
-        return self.reply(200, files[name], ETag=oids[name], **{"X-Repo-Commit": commit})
-
-    def reply(self, status, body=b"", **headers):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": str(len(body))}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def hub(llama, tmp_path, monkeypatch):
     from huggingface_hub import constants
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    # A client that gave up waiting has closed its connection.
-    server.handle_error = lambda *_: None
-    server.commits, server.main, server.fetched = {OLD: llama}, OLD, set()
-    server.trouble, server.gated, server.closing = None, False, threading.Event()
+    server = Hub(llama)
     address = f"http://127.0.0.1:{server.server_port}"
     for name, value in {
         "ENDPOINT": address,
