@@ -5,12 +5,15 @@ TORCH ?= torch==2.13.0
 ARGS ?=
 # Which of benchmarks/ to run: make bench BENCH="endpoint rows"
 BENCH ?= engine batching endpoint rows fleet balance
+# make faults FAULTS=300 SEED=7
+FAULTS ?= 100
+SEED ?= $(shell date +%s)
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEER := .venv/.peer
 
-.PHONY: demo test test-fast bench lint generate install
+.PHONY: demo test test-fast faults bench lint generate install
 
 demo: $(INSTALLED)
 	$(BIN)/evalfleet run examples/demo.yaml
@@ -20,6 +23,10 @@ test: $(PEER)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=2 -m "not slow and not model and not cluster" $(ARGS)
+
+faults: $(INSTALLED)
+	EVALFLEET_TEST_FAULTS=$(FAULTS) EVALFLEET_TEST_SEED=$(SEED) CI=true \
+		$(BIN)/pytest --quiet --capture=no tests/cluster/test_faults.py $(ARGS)
 
 bench: $(PEER)
 	@status=0; for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status

@@ -1,0 +1,1 @@
+"""The fault run. docs/development.md describes the method."""
