@@ -39,6 +39,11 @@ def claim_label(claim: str) -> str:
     return f"claim.{GROUP}/{label_value(claim)}"
 
 
+def are_attempts_at_one_task(one: str, other: str) -> bool:
+    """Also if it was deleted and made again in between."""
+    return one.rsplit("-", 2)[0] == other.rsplit("-", 2)[0]
+
+
 def lease_name(bridge: str) -> str:
     return f"evalfleet-bridge-{bridge}"
 

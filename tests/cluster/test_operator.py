@@ -39,7 +39,12 @@ def test_work_goes_on_after_an_eviction_a_deleted_job_a_deleted_task_and_a_new_o
     (task,) = of_stage(space, "evaltasks", "Infer")
     assert task["status"]["lastError"].startswith("attempt 1 was interrupted: its pod was")
 
-    space.kubectl("delete", "job", pod["metadata"]["ownerReferences"][0]["name"])
+    # As with a garbage collector that is behind.
+    space.kubectl("delete", "job", pod["metadata"]["ownerReferences"][0]["name"], "--cascade=orphan")
+    words = f"waiting for pod {pod['metadata']['name']}"
+    wait_until(lambda: words in of_stage(space, "evaltasks", "Infer")[0]["status"]["message"], words, 60)
+    assert len(live_pods(space)) == 1
+    space.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
     pod = goes_on_to(15, pod)
     space.kubectl("delete", "evaltask", task["metadata"]["name"])
     pod = goes_on_to(20, pod)

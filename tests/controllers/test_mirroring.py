@@ -102,9 +102,21 @@ async def test_a_starting_pod_is_named_only_once_it_is_slow(age, process):
     attempt = Attempt.current((await World().settle()).tasks()[0])
     attempt = Attempt(attempt.task.model_copy(update={"status": type(attempt.task.status)()}), attempt.name)
     jobs = Cache(lambda job: job, lambda _: attempt.task.metadata.uid, lambda _: None)
-    pods = Cache(lambda pod: pod, lambda _: "job", lambda _: None)
+    pods = Cache(
+        lambda pod: pod,
+        lambda _: (attempt.task.metadata.namespace, attempt.task.metadata.name),
+        lambda _: None,
+    )
     jobs.put(body("job", 1, name=attempt.name) | {"spec": {}})
     created = datetime.now(UTC) - timedelta(seconds=age)
-    pods.put(body("pod", 2, name="pod", creationTimestamp=created.isoformat()))
+    pods.put(
+        body(
+            "pod",
+            2,
+            name="pod",
+            creationTimestamp=created.isoformat(),
+            ownerReferences=[{"uid": "job", "controller": True}],
+        )
+    )
     runner = KubernetesRunner(None, jobs, pods, TaskImage("image"), 10, Policy())
     assert await runner.poll([attempt]) == {attempt.name: Queued(process=process)}

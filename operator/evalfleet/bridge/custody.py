@@ -1,13 +1,16 @@
 """No job outlives its task: a task that is going keeps its finalizer until its jobs have ended."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from evalfleet import names
 from evalfleet.cluster.resources import ClusterResources
 from evalfleet.controllers.queue import all_of
 from evalfleet.controllers.resources import RunKey
-from evalfleet.runners.outside.job import OutsideJob
+from evalfleet.runners.base import Attempt, NotNowError
+from evalfleet.runners.outside.job import JobRecord, OutsideJob
 from evalfleet.runners.outside.runner import OutsideRunner
+from evalfleet_api.evaltask import EvalTask
 
 
 async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) -> None:
@@ -30,3 +33,12 @@ async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) 
         for task in done
         if names.FINALIZER in task.metadata.finalizers and task.metadata.uid not in open_jobs
     )
+
+
+def require_no_forerunner(task: EvalTask, jobs: Iterable[JobRecord]) -> None:
+    """A task that was deleted while the bridge was away is made again before its job is cancelled."""
+    name = Attempt.current(task).name
+    for job in jobs:
+        is_other = job.namespace == task.metadata.namespace and job.task_uid != task.metadata.uid
+        if is_other and not (job.closed or job.ending) and names.are_attempts_at_one_task(job.name, name):
+            raise NotNowError(f"waiting for job {job.id or job.name}, of an earlier attempt, to stop")

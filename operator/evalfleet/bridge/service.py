@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from evalfleet import names
 from evalfleet.bridge.admission import admit
 from evalfleet.bridge.config import BridgeConfig
-from evalfleet.bridge.custody import tidy
+from evalfleet.bridge.custody import require_no_forerunner, tidy
 from evalfleet.bridge.lease import Leases
 from evalfleet.bridge.metrics import BridgeMetrics
 from evalfleet.cluster.api import RUNS, TASKS, Api, load_configuration
@@ -110,6 +110,7 @@ class _Bridge:
     def _admit(self, task: EvalTask) -> None:
         config = self._config
         admit(task, config.runners, config.root_path, self._confinement)
+        require_no_forerunner(task, (job.record for job in self.runner.jobs))
         if sum(not job.record.closed for job in self.runner.jobs) >= config.max_jobs:
             raise NotNowError(
                 f"bridge {config.name} has as many jobs as its maxJobs allows ({config.max_jobs})"

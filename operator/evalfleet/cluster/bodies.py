@@ -56,7 +56,17 @@ def read_pod(pod: Mapping[str, Any]) -> Mapping[str, Any]:
     states = [
         {"name": item["name"], "state": item.get("state", {})} for item in status.get("containerStatuses", [])
     ]
-    return {"metadata": _slim_metadata(pod), "status": kept | {"containerStatuses": states}}
+    labels = pod["metadata"].get("labels", {})
+    ours = {name: labels.get(name) for name in (names.RUN_LABEL, names.TASK_LABEL)}
+    return {
+        "metadata": _slim_metadata(pod) | {"labels": ours},
+        "status": kept | {"containerStatuses": states},
+    }
+
+
+def task_of(pod: Mapping[str, Any]) -> tuple[str, str]:
+    """Its namespace and its task's label, which outlast a Job or an EvalTask that was deleted."""
+    return pod["metadata"]["namespace"], pod["metadata"]["labels"][names.TASK_LABEL]
 
 
 def owner_of(body: Mapping[str, Any]) -> str:

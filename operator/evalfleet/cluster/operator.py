@@ -14,7 +14,7 @@ from prometheus_client import generate_latest
 
 from evalfleet import names
 from evalfleet.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, Body, load_configuration
-from evalfleet.cluster.bodies import owner_of, read_job, read_pod
+from evalfleet.cluster.bodies import owner_of, read_job, read_pod, task_of
 from evalfleet.cluster.bridges import Bridges
 from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.health import serve_health
@@ -84,7 +84,7 @@ class _Operator:
         self._resources.task_cache.on_update = self._count_for_bridges
         self._bridges = Bridges(self._resources, self._changed)
         self._jobs = Cache(read_job, owner_of, self._job_changed)
-        self._pods = Cache(read_pod, owner_of, self._pod_changed)
+        self._pods = Cache(read_pod, task_of, self._pod_changed)
         places: Sequence[str | None] = options.namespaces or [None]
         self._mirrors = [
             Mirror(api, kind, cache, _OURS, place)
@@ -179,8 +179,14 @@ class _Operator:
             self._changed(run_key_of(task))
 
     def _pod_changed(self, pod: Body) -> None:
-        if job := self._jobs.by_uid(owner_of(pod)):
+        job, metadata = self._jobs.by_uid(owner_of(pod)), pod["metadata"]
+        if job and self._resources.task_cache.by_uid(owner_of(job)):
             self._job_changed(job)
+            return
+        # It has lost its Job or its task, and its successor waits for it to stop.
+        for run in self._resources.runs(metadata["namespace"]):
+            if names.label_value(run.metadata.name) == metadata["labels"][names.RUN_LABEL]:
+                self._changed(key_of(run))
 
     def _count_for_bridges(self, before: EvalTask, after: EvalTask) -> None:
         # So that one scrape has every run's series, wherever its tasks are.

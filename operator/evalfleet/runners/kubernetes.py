@@ -5,14 +5,23 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from evalfleet import names
 from evalfleet.cluster.api import EVENTS, JOBS, PODS, Api, ApiError, Body
+from evalfleet.cluster.bodies import owner_of
 from evalfleet.cluster.cache import Cache
 from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
 from evalfleet.runners.claims import Claims
 from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, pod_of
 from evalfleet.runners.kueue import explain_wait
-from evalfleet.runners.pod_status import awaited_queue, in_plain_words, is_over, newest, observe_job
+from evalfleet.runners.pod_status import (
+    awaited_queue,
+    in_plain_words,
+    is_over,
+    newest,
+    observe_job,
+    observe_pod,
+)
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.pods import PodSettings
@@ -41,7 +50,7 @@ class KubernetesRunner:
         reads_per_second: float,
         policy: Policy,
     ) -> None:
-        """Jobs are grouped by their task's uid, and pods by their Job's."""
+        """Jobs are grouped by their task's uid, and pods by `task_of`."""
         self.pace = Pace(_SHORTEST_READ_INTERVAL, reads_per_second)
         self._api = api
         self._jobs = jobs
@@ -56,6 +65,7 @@ class KubernetesRunner:
         # The run was checked too, but a task may have been made by somebody else.
         if refusal := self._policy.pod_refusal(task.spec.runner.pod or PodSettings()):
             raise InvalidInputError(refusal)
+        self._require_no_forerunner(attempt)
         pod = pod_of(task, self._image, self._policy)
         try:
             claims = await self._claims.of_one_node(namespace, pod.volumes or ())
@@ -130,11 +140,27 @@ class KubernetesRunner:
 
     def _pod(self, attempt: Attempt) -> Body | None:
         job = self._job(attempt)
-        return job and newest(self._pods.group(job["metadata"]["uid"]))
+        return job and newest(self._pods_of(attempt, job))
+
+    def _pods_of(self, attempt: Attempt, job: Body) -> list[Body]:
+        return [pod for pod in self._pods_of_any(attempt) if owner_of(pod) == job["metadata"]["uid"]]
+
+    def _pods_of_any(self, attempt: Attempt) -> list[Body]:
+        """Of every attempt at the task, also before it was deleted and made again."""
+        metadata = attempt.task.metadata
+        return self._pods.group((metadata.namespace, names.label_value(metadata.name)))
+
+    def _require_no_forerunner(self, attempt: Attempt) -> None:
+        """A pod outlives its Job. Beside it, another would repeat its requests and double its GPUs."""
+        for pod in self._pods_of_any(attempt):
+            if not isinstance(observe_pod(pod, datetime.now(UTC)), Ended):
+                raise NotNowError(
+                    f"waiting for pod {pod['metadata']['name']}, of an earlier attempt, to stop"
+                )
 
     def _observe(self, attempt: Attempt, now: datetime) -> Observation | None:
         job = self._job(attempt)
-        return None if job is None else observe_job(job, self._pods.group(job["metadata"]["uid"]), now)
+        return None if job is None else observe_job(job, self._pods_of(attempt, job), now)
 
     def _is_just_starting(self, attempt: Attempt, seen: Queued, now: datetime) -> bool:
         """The pod's name is not worth a write of its own, if the one that says it runs may soon follow."""

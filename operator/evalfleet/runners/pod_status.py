@@ -33,7 +33,7 @@ def observe_job(job: Body, pods: Sequence[Body], now: datetime) -> Observation:
     """The pod knows more than its Job, and knows it sooner. The Job speaks when the pod is gone."""
     pod = newest(pods)
     if pod is not None:
-        return _observe_pod(pod, now)
+        return observe_pod(pod, now)
     if condition_of(job, "Complete"):
         return Ended(0)
     if condition_of(job, "Failed") or condition_of(job, "FailureTarget"):
@@ -71,7 +71,7 @@ def in_plain_words(reason: str, message: str) -> str:
     return one_line(": ".join([*islice(found, 1), cause]), 700)
 
 
-def _observe_pod(pod: Body, now: datetime) -> Observation:
+def observe_pod(pod: Body, now: datetime) -> Observation:
     name, status = pod["metadata"]["name"], pod.get("status", {})
     container: Body = next(
         (item for item in status.get("containerStatuses", []) if item["name"] == CONTAINER), {}

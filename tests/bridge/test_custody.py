@@ -1,0 +1,19 @@
+import pytest
+
+from evalfleet import names
+from evalfleet.bridge.custody import require_no_forerunner
+from evalfleet.runners.base import NotNowError
+from evalfleet.runners.outside.job import JobRecord
+from support.world import World
+
+
+async def test_a_task_that_was_made_again_waits_for_the_job_of_the_deleted_one_and_no_other():
+    (task,) = (await World().settle()).tasks()
+
+    def job(name=task.metadata.name, namespace=task.metadata.namespace, **fields):
+        attempt = names.attempt_name(name, "deleted", 12)
+        return JobRecord.model_construct(name=attempt, namespace=namespace, task_uid="deleted", **fields)
+
+    require_no_forerunner(task, [job(closed=True), job("another-task"), job(namespace="elsewhere")])
+    with pytest.raises(NotNowError, match="waiting for job 77"):
+        require_no_forerunner(task, [job(id="77")])
