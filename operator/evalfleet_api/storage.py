@@ -36,6 +36,9 @@ def split_s3(location: str) -> tuple[str, str]:
         )
     if ".." in parts:
         raise ValueError("an s3:// address cannot hold `..`; write the prefix out")
+    if "\\" in location:
+        # Some servers read it as a slash, and would then resolve a `..` beside it.
+        raise ValueError("an s3:// address cannot hold a backslash; use /")
     return bucket, "/".join(part for part in parts if part not in ("", "."))
 
 

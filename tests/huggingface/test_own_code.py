@@ -63,6 +63,37 @@ def test_its_own_network_answers_as_it_does_by_itself(own, llama, model_type):
     assert [reply.text for reply in ask(engine, GENERATIONS)] == list(map(oracle.text, GENERATIONS))
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("self.post_init()", "self.lm_head.register_buffer('b', torch.ones(1), False); self.post_init()"),
+        (
+            "module.weight.data.normal_()\n",
+            "module.weight.data.normal_()\n        for part in module.parameters(): part.data.normal_()\n",
+        ),
+    ],
+)
+def test_an_old_initialiser_does_not_draw_loaded_weights_anew(own, old, new):
+    from safetensors.torch import load_file
+
+    source = (own / "network.py").read_text()
+    assert old in source
+    (own / "network.py").write_text(source.replace(old, new))
+    loaded = engine_for(own, **TRUSTED).network.state_dict()
+    saved = load_file(own / "model.safetensors")
+    assert [name for name, weight in saved.items() if not weight.equal(loaded[name])] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("vocab.pkl", True), ("words.tsv", True), ("steer.pt", True), ("optimizer.pt", False)],
+)
+def test_the_data_that_its_code_may_read_is_part_of_the_identity(own, name, counts):
+    before = prompter_for(own, **TRUSTED).pin.identity
+    (own / name).write_text("data")
+    assert (prompter_for(own, **TRUSTED).pin.identity != before) == counts
+
+
 @pytest.mark.parametrize("model_type", ["novel", "llama"])
 def test_without_the_runs_consent_nothing_is_imported(own, mark, model_type):
     edit_json(own / "config.json", model_type=model_type)

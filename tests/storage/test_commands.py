@@ -125,11 +125,11 @@ def brisk(monkeypatch):
 
 def test_a_run_from_elsewhere_is_refused_while_the_owner_lives(bucket, tmp_path, brisk):
     beats = threading.Event()
-    with leases.lease(bucket, tmp_path / "a", say=print, on_beat=beats.set):
+    with leases.lease(bucket, tmp_path / "a", say=print, on_beat=beats.set, on_lost=print):
         refusal = pytest.raises(
             PermanentError, match=rf"is in use by process \d+ on .* in {tmp_path}/a; wait"
         )
-        with refusal, leases.lease(bucket, tmp_path / "b", say=print, on_beat=print):
+        with refusal, leases.lease(bucket, tmp_path / "b", say=print, on_beat=print, on_lost=print):
             pass
         assert beats.wait(30)
 
@@ -137,6 +137,14 @@ def test_a_run_from_elsewhere_is_refused_while_the_owner_lives(bucket, tmp_path,
 def test_a_run_from_elsewhere_takes_over_from_a_silent_owner(bucket, tmp_path, brisk):
     write_bytes(bucket, "attempts/owner-3", b"laptop in /home/me\n12 abc\n")
     said = []
-    with leases.lease(bucket, tmp_path, say=said.append, on_beat=lambda: None):
+    with leases.lease(bucket, tmp_path, say=said.append, on_beat=lambda: None, on_lost=print):
         assert bucket.files("attempts") == ["attempts/owner-4"]
     assert len(said) == 1
+
+
+def test_an_owner_that_slept_through_a_takeover_stops_and_leaves_the_new_lease(bucket, tmp_path, brisk):
+    lost = threading.Event()
+    with leases.lease(bucket, tmp_path, say=print, on_beat=print, on_lost=lost.set):
+        write_bytes(bucket, "attempts/owner-2", b"laptop in /home/me\n12 abc\n")
+        assert lost.wait(30)
+    assert bucket.exists("attempts/owner-2")

@@ -95,6 +95,18 @@ def test_only_an_experiment_is_overwritten_and_only_when_asked(experiment, tmp_p
     assert FileStorage(tmp_path).files("") == [f"there/{path}" for path in RESULTS]
 
 
+@pytest.mark.parametrize(
+    ("file", "words"), [("board.json", "was made here"), ("experiment.json", "another experiment")]
+)
+def test_answers_that_no_fetch_brought_are_never_overwritten(experiment, tmp_path, file, words):
+    here = tmp_path / "here"
+    fetch(packed(experiment, everything=True), here)
+    (here / file).write_bytes(MARKER.replace(b'"a"', b'"b"'))
+    with pytest.raises(InvalidInputError, match=words):
+        fetch(packed(experiment), here, overwrite=True)
+    assert (here / "predictions/m/d/1.jsonl").exists()
+
+
 def job(stage, **spec):
     kept = {"app.kubernetes.io/managed-by": "evalfleet", "claim.evalfleet.dev/evals": "true"}
     labels = kept | {"evalfleet.dev/stage": stage, "evalfleet.dev/task": "t", "job-name": "j"}

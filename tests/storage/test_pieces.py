@@ -40,6 +40,7 @@ def test_pieces_that_were_left_behind_are_not_read_twice():
         ({"workDir": "s3://id:hunter2@evals/a"}, "workDir: .* keys go in no address"),
         ({"workDir": "s3://minio:9000/evals"}, "workDir: .* the server goes in storage.s3.endpoint"),
         ({"workDir": "s3://evals/a/../b"}, "workDir: .* cannot hold `..`"),
+        ({"workDir": "s3://evals/a/..\\b"}, "workDir: .* cannot hold a backslash"),
         ({"s3": {"endpoint": "minio:9000"}}, r"s3.endpoint: write http\(s\)://host"),
         ({"s3": {"endpoint": "https://id:hunter2@minio"}}, "s3.endpoint: .* no keys"),
         ({"s3": {"endpoint": "https://minio/?key=hunter2"}}, "s3.endpoint: .* no query"),

@@ -10,6 +10,7 @@ from evalfleet_api.errors import InvalidInputError, StoreAwayError, StoreError, 
 from evalfleet_api.storage import S3
 from evalfleet_task.store import outages
 from evalfleet_task.store.outages import Patience
+from evalfleet_task.store.s3.pieces import Piece
 from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
 from support.gateway import TORN, UNANSWERED, UNSENT, Gateway, s3_error
 from support.waiting import wait_until
@@ -218,3 +219,26 @@ def test_a_private_authority_is_trusted_once_it_is_named(s3, tmp_path, monkeypat
 def test_no_path_leads_out_of_the_prefix(bucket):
     with pytest.raises(InvalidInputError, match="leads outside"):
         bucket.reader("a/../../ready")
+
+
+def test_pieces_that_overlap_after_a_lost_reply_are_read_whole(bucket):
+    data = b"0123456789abcdefg"
+    write_bytes(bucket, "file", b"")
+    for piece in (Piece(0, 7), Piece(0, 14), Piece(7, 17)):
+        write_bytes(bucket, piece.key("file"), data[piece.start : piece.end])
+    assert read_bytes(bucket, "file") == data
+
+
+def test_keys_may_end_in_a_newline(s3, monkeypatch):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, f"{s3.env[name]}\n")
+    assert opened(s3.location(), s3.endpoint).create("file", b"")
+
+
+def test_a_mistaken_endpoint_is_named_without_its_password(s3, monkeypatch):
+    location = s3.location()
+    with_bucket = f"{s3.endpoint}/{location.split('/')[2]}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", with_bucket.replace("//", "//id:hunter2@"))
+    with pytest.raises(StoreRefusedError, match=r"check storage\.s3\.endpoint") as error:
+        opened(location, None).files("")
+    assert "hunter2" not in str(error.value)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from evalfleet.standalone.boards import BOARD_FILE
 from evalfleet.standalone.ownership import is_owned
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.store.experiment import is_experiment
+from evalfleet_task.store.experiment import find_experiment, is_experiment
 from evalfleet_task.store.storage import FileStorage
 
 
@@ -19,6 +20,11 @@ def require_free(target: Path, *, overwrite: bool) -> None:
         raise InvalidInputError(f"{target} exists, and is no experiment; name another folder with --work-dir")
     if is_owned(target):
         raise InvalidInputError(f"{target} is in use by a run here; name another folder with --work-dir")
+    # Only a local run leaves a board, and its answers may be nowhere else.
+    if (target / BOARD_FILE).exists():
+        raise InvalidInputError(
+            f"{target} holds a run that was made here; name another folder with --work-dir"
+        )
     if not overwrite:
         raise InvalidInputError(f"{target} exists; replace it with --overwrite, or give another --work-dir")
 
@@ -34,9 +40,18 @@ def filling(target: Path, *, overwrite: bool) -> Iterator[Path]:
         yield new
         require_free(target, overwrite=overwrite)
         if target.exists():
+            if _experiment_id(target) != _experiment_id(new):
+                raise InvalidInputError(
+                    f"{target} is another experiment; name another folder with --work-dir"
+                )
             target.rename(old)
         new.rename(target)
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _experiment_id(folder: Path) -> str | None:
+    found = find_experiment(FileStorage(folder.parent), folder.name)
+    return found.id if found else None

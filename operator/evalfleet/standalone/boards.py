@@ -17,21 +17,21 @@ from evalfleet_api.text import duration
 from evalfleet_task.store.experiment import find_experiment, is_experiment, read_record, summary_files
 from evalfleet_task.store.storage import FileStorage, Storage, read_bytes, write_bytes
 
-_FILE = "board.json"
+BOARD_FILE = "board.json"
 _LATE_SECONDS = 3
 _SILENT_SECONDS = 30
 
 
 def store_board(directory: Path, board: Board) -> None:
     # With no sync: it is written twice a second, and losing it loses no work.
-    draft = directory / f".{_FILE}.tmp"
+    draft = directory / f".{BOARD_FILE}.tmp"
     draft.write_text(board.model_dump_json(exclude_none=True), encoding="utf-8")
-    draft.replace(directory / _FILE)
+    draft.replace(directory / BOARD_FILE)
 
 
 def publish_board(directory: Path, storage: Storage) -> None:
-    if board := read_bytes(FileStorage(directory), _FILE):
-        write_bytes(storage, _FILE, board)
+    if board := read_bytes(FileStorage(directory), BOARD_FILE):
+        write_bytes(storage, BOARD_FILE, board)
 
 
 def find_directory(storage: Storage) -> Storage:
@@ -56,7 +56,7 @@ def _work_directories_in(storage: Storage) -> Iterator[str]:
 
 
 def load_board(storage: Storage) -> Board:
-    board, now = read_record(storage, _FILE, Board), datetime.now(UTC)
+    board, now = read_record(storage, BOARD_FILE, Board), datetime.now(UTC)
     if board is None:
         summaries = summary_files(storage)
         return _of_summary(storage, read_record(storage, summaries[0], Summary) if summaries else None, now)

@@ -1,7 +1,9 @@
 """Running one manifest to its end on this machine."""
 
 import asyncio
+import os
 import shutil
+import signal
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -107,7 +109,13 @@ def _from_afar(storage: Storage, folder: Path, say: Callable[[str], None]) -> Ab
     """Other machines see neither the lock nor the board in `folder`, so a bucket gets its own."""
     if not is_s3(storage.location):
         return nullcontext()
-    return lease(storage, folder, say=say, on_beat=lambda: publish_board(folder, storage))
+    return lease(
+        storage,
+        folder,
+        say=say,
+        on_beat=lambda: publish_board(folder, storage),
+        on_lost=lambda: os.kill(os.getpid(), signal.SIGTERM),
+    )
 
 
 def _summary(run: EvalRun, experiment: Experiment) -> Summary:

@@ -26,15 +26,26 @@ _FILE = re.compile(rf"{_FOLDER}/owner-(\d+)")
 
 @contextmanager
 def lease(
-    storage: Storage, folder: Path, *, say: Callable[[str], None], on_beat: Callable[[], None]
+    storage: Storage,
+    folder: Path,
+    *,
+    say: Callable[[str], None],
+    on_beat: Callable[[], None],
+    on_lost: Callable[[], None],
 ) -> Iterator[None]:
     """The caller holds the lock of `folder`, on this machine: an owner that had the same is dead."""
     seat = f"{socket.gethostname()} in {folder}"
-    path, stop = _acquire(storage, seat, say), threading.Event()
+    path, stop, lost = _acquire(storage, seat, say), threading.Event(), threading.Event()
 
     def beat() -> None:
         while not stop.wait(BEAT_SECONDS):
             with suppress(OSError):
+                # As after a laptop's sleep.
+                if _file(max(_owners(storage), default=0)) != path:
+                    say(f"Another run has taken {storage.location} over, so this one stops.")
+                    lost.set()
+                    on_lost()
+                    return
                 write_bytes(storage, path, _sign_of_life(seat))
                 on_beat()
 
@@ -47,8 +58,9 @@ def lease(
         thread.join()
         # Left behind, it only makes the next run wait.
         with suppress(OSError):
-            on_beat()
-            storage.delete(path)
+            if not lost.is_set():
+                on_beat()
+                storage.delete(path)
 
 
 def is_leased(storage: Storage) -> bool:

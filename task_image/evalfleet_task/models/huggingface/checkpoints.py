@@ -34,8 +34,11 @@ _TOKENIZER = (
 )
 _SETTINGS = (CONFIG, "generation_config.json", "*.safetensors.index.json", "pytorch_model.bin.index.json")
 # What a checkpoint's own code is, and is likely to read. The trainer rewrites its records as it goes.
-_FOR_CODE = ("*.py", "*.json", "*.txt", "*.yaml", "*.yml", "*.vocab", "*.spm", "*.bpe")
-_OF_TRAINER = ("trainer_state.json", "*_results.json")
+_FOR_CODE = (
+    *("*.py", "*.json", "*.jsonl", "*.txt", "*.csv", "*.tsv", "*.yaml", "*.yml", "*.toml"),
+    *("*.pkl", "*.pickle", "*.npy", "*.npz", "*.pt", "*.spm", "*.bpe", "*vocab*", "*tokenizer*"),
+)
+_OF_TRAINER = ("trainer_*", "*_results.json", "optimizer*", "scheduler.pt", "scaler.pt", "*_states.pt")
 
 
 class Kind(NamedTuple):

@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -106,18 +106,19 @@ def _prepare_device(model: Model) -> None:
 def _load_network(code: own_code.Code, config: PreTrainedConfig, dtype: str) -> PreTrainedModel:
     folder, own, cuda = code.folder, code.load(own_code.NETWORK), torch.cuda.is_available()
     try:
-        loaded: Any = (own or AutoModelForCausalLM).from_pretrained(
-            folder,
-            config=copy.deepcopy(config),
-            dtype=getattr(torch, dtype),
-            device_map="auto" if cuda else None,
-            trust_remote_code=False,
-            weights_only=True,
-            local_files_only=True,
-            output_loading_info=True,
-            # They are refused below, by name.
-            ignore_mismatched_sizes=True,
-        )
+        with own_networks.sparing_loaded_weights(own) if own else nullcontext():
+            loaded: Any = (own or AutoModelForCausalLM).from_pretrained(
+                folder,
+                config=copy.deepcopy(config),
+                dtype=getattr(torch, dtype),
+                device_map="auto" if cuda else None,
+                trust_remote_code=False,
+                weights_only=True,
+                local_files_only=True,
+                output_loading_info=True,
+                # They are refused below, by name.
+                ignore_mismatched_sizes=True,
+            )
     except ImportError as error:
         raise PermanentError(f"it needs a package that is not installed with the tasks: {error}") from error
     except Exception as error:

@@ -75,7 +75,7 @@ class Code:
             raise InvalidInputError(f"it lacks {reference.module}.py, which auto_map names; copy that too")
         try:
             found = getattr(import_module(f"{_package_of(sources)}.{reference.module}"), reference.name)
-            # transformers then spares loaded weights from the class's own initialisation.
+            # transformers then knows it for custom code.
             found.register_for_auto_class(role)
         except Exception as error:
             if checkpoints.is_transient(error):

@@ -1,6 +1,8 @@
-"""What a checkpoint's own network needs after loading, so that it gives no wrong numbers in silence."""
+"""What a checkpoint's own network needs around loading, so that it gives no wrong numbers in silence."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,6 +11,42 @@ from transformers import PreTrainedModel
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.text import one_line
+
+
+@contextmanager
+def sparing_loaded_weights(kind: Any) -> Iterator[None]:
+    """After loading, transformers calls `_init_weights` on every module that has an unsaved buffer.
+
+    Code for its earlier releases then draws the weights of that module, and of all beneath it, anew. So
+    what was loaded is out of its reach meanwhile.
+    """
+    initialize = kind.initialize_weights
+
+    def with_stand_ins(network: PreTrainedModel) -> None:
+        tables: list[dict[str, Any]] = [
+            table for module in network.modules() for table in (module._parameters, module._buffers)
+        ]
+        loaded = [
+            (table, name, tensor)
+            for table in tables
+            for name, tensor in table.items()
+            if getattr(tensor, "_is_hf_initialized", False)
+        ]
+        for table, name, tensor in loaded:
+            empty = torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+            table[name] = torch.nn.Parameter(empty, requires_grad=False)
+            table[name]._is_hf_initialized = True
+        try:
+            initialize(network)
+        finally:
+            for table, name, tensor in loaded:
+                table[name] = tensor
+
+    kind.initialize_weights = with_stand_ins
+    try:
+        yield
+    finally:
+        kind.initialize_weights = initialize
 
 
 def restore_buffers(network: PreTrainedModel) -> None:

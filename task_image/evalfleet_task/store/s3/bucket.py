@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ T = TypeVar("T")
 PART_BYTES = 64 * 2**20
 PAGE_KEYS = 1000
 _CREATOR = "evalfleet-creator"
+_KEY_VARIABLES = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
 _CONFIG = Config(
     connect_timeout=10,
     read_timeout=30,
@@ -41,6 +43,9 @@ def _loader() -> Any:
 
 def _session() -> botocore.session.Session:
     """The API's description is slow to read, and a plan may open a bucket for each dataset."""
+    for name in _KEY_VARIABLES & os.environ.keys():
+        # A Secret made with `echo` ends in a newline, which no header may hold.
+        os.environ[name] = os.environ[name].strip()
     session = botocore.session.get_session()
     session.register_component("data_loader", _loader())
     return session
@@ -59,7 +64,8 @@ class Bucket:
             )
         except errors.ERRORS as error:
             raise errors.translate(error, self._server, self.address("")) from error
-        self._server = self._client.meta.endpoint_url
+        # AWS_ENDPOINT_URL may hold a password, and this goes into messages.
+        self._server = re.sub(r"//[^/]*@", "//", self._client.meta.endpoint_url)
 
     def address(self, key: str) -> str:
         return f"{S3_SCHEME}{self._name}/{key}".rstrip("/")

@@ -51,7 +51,9 @@ def _of_reply(error: exceptions.ClientError, server: str, address: str) -> OSErr
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
     code = one_line(error.response.get("Error", {}).get("Code") or str(status), 60)
     if code == "NoSuchKey":
-        return FileNotFoundError(f"{address} does not exist")
+        # To a listing, it is what a server says whose endpoint was given with the bucket in it.
+        is_of_a_file = error.operation_name in ("GetObject", "DeleteObject")
+        return FileNotFoundError(f"{address} does not exist") if is_of_a_file else not_s3(server)
     if status == 412:
         return FileExistsError(f"{address} exists")
     if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:

@@ -95,8 +95,11 @@ def download(bucket: Bucket, key: str, file: BinaryIO) -> None:
         if file.tell():
             return
         try:
+            end = 0
             for piece in pieces.cover(found):
+                file.seek(file.tell() - max(0, end - piece.start))
                 bucket.download(piece.key(key), file)
+                end = piece.end
             return
         except FileNotFoundError:
             # It was taken into a larger one.

@@ -42,9 +42,12 @@ def next_piece(stored: Sequence[Piece], sent: int, end: int) -> Piece:
 
 
 def cover(found: Iterable[Piece]) -> list[Piece]:
-    """The pieces that make up a file, in order. Those that were replaced but not removed are left out."""
+    """The pieces that make up a file, in order. Those that were replaced but not removed are left out.
+
+    Two overlap where a piece was stored, but its reply was lost, and the file then outgrew it.
+    """
     chosen: list[Piece] = []
     for piece in sorted(found, key=lambda piece: (piece.start, -piece.end)):
-        if not chosen or piece.start >= chosen[-1].end:
+        if not chosen or piece.end > chosen[-1].end:
             chosen.append(piece)
     return chosen

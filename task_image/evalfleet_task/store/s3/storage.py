@@ -82,7 +82,7 @@ class S3Storage:
 
     def _key(self, path: str) -> str:
         # Some servers resolve it, and a plan's paths may have been written by anyone.
-        if ".." in path.split("/"):
+        if ".." in path.split("/") or "\\" in path:
             raise InvalidInputError(f"{path} leads outside {self.location}")
         return "/".join(part for part in f"{self._root}/{path}".split("/") if part not in ("", "."))
 
