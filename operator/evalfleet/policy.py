@@ -15,8 +15,11 @@ from evalfleet_api.work import Confinement
 # A task's file carries its limits, so a run may not put another in its place.
 TASK_FOLDER = "/etc/evalfleet"
 TASK_VOLUME = "evalfleet-task"
+# Nor another in the place of its claim, where the results would be lost.
+VOLUME_ROOT = "/volume"
+RUN_VOLUME = "evalfleet-volume"
 
-_ACCELERATOR = re.compile(r"gpu|^nvidia\.com/", re.IGNORECASE)
+_ACCELERATOR = re.compile(r"gpu|tpu|gaudi|neuron|ascend|^nvidia\.com/", re.IGNORECASE)
 
 
 class RunDefaults(Settings):
@@ -53,7 +56,7 @@ class Policy(Settings):
 
     def refusal(self, spec: EvalRunSpec, *, infers_in_pods: bool) -> str | None:
         """Consent to code is checked by the Plan task, which knows what the benchmarks bring."""
-        cap, models = self.run_limits.max_gpus, spec.models_and_judges if infers_in_pods else []
+        cap, models = self.run_limits.max_gpus, spec.models_to_ask if infers_in_pods else []
         for model in models:
             if cap is not None and model.gpus > cap:
                 return f"model {model.name} has gpus: {model.gpus}, but this cluster allows a run {cap}"
@@ -63,22 +66,35 @@ class Policy(Settings):
         return next(filter(None, (self.pod_refusal(pod, gpu_names) for pod in pods)), None)
 
     def pod_refusal(self, pod: PodSettings, gpu_names: Iterable[str | None] = ()) -> str | None:
-        allowed = self.run_limits.allowed_images
-        if allowed and pod.image and not any(fnmatchcase(pod.image, pattern) for pattern in allowed):
-            return (
-                f"this cluster does not allow pod.image {pod.image}; remove it, or use {', '.join(allowed)}"
-            )
-        if self.run_limits.max_gpus is not None:
-            counted = {*gpu_names, pod.gpu_resource_name, self.run_defaults.pod.gpu_resource_name}
-            for amounts in (pod.resources or {}).values():
-                for name in amounts if isinstance(amounts, dict) else ():
-                    if name in counted or _ACCELERATOR.search(name):
-                        return (
-                            f"this cluster counts a run's GPUs; set a model's gpus, not pod.resources' {name}"
-                        )
-        paths = (posixpath.normpath(f"/{mount.get('mountPath')}/") for mount in pod.volume_mounts or ())
-        if any(volume.get("name") == TASK_VOLUME for volume in pod.volumes or ()) or any(
-            f"/{path.lstrip('/')}/".startswith(f"{TASK_FOLDER}/") for path in paths
-        ):
-            return f"the volume {TASK_VOLUME} and the folder {TASK_FOLDER} are evalfleet's own; choose others"
+        return self._image_refusal(pod) or self._gpu_refusal(pod, gpu_names) or _volume_refusal(pod)
+
+    def _image_refusal(self, pod: PodSettings) -> str | None:
+        allowed, sources = self.run_limits.allowed_images, (item.get("image") for item in pod.volumes or ())
+        mounted = [str(source.get("reference")) for source in sources if isinstance(source, dict)]
+        for image in filter(None, [pod.image, *mounted]) if allowed else ():
+            if not any(fnmatchcase(image, pattern) for pattern in allowed):
+                return (
+                    f"this cluster does not allow the image {image}; remove it, or use {', '.join(allowed)}"
+                )
         return None
+
+    def _gpu_refusal(self, pod: PodSettings, gpu_names: Iterable[str | None]) -> str | None:
+        if self.run_limits.max_gpus is None:
+            return None
+        counted = {*gpu_names, pod.gpu_resource_name, self.run_defaults.pod.gpu_resource_name}
+        for amounts in (pod.resources or {}).values():
+            for name in amounts if isinstance(amounts, dict) else ():
+                if name in counted or _ACCELERATOR.search(name):
+                    return f"this cluster counts a run's GPUs; set a model's gpus, not pod.resources' {name}"
+        return None
+
+
+def _volume_refusal(pod: PodSettings) -> str | None:
+    paths = [
+        posixpath.normpath(f"/{str(item.get('mountPath')).lstrip('/')}") for item in pod.volume_mounts or ()
+    ]
+    taken = [
+        *(item["name"] for item in pod.volumes or () if item.get("name") in (TASK_VOLUME, RUN_VOLUME)),
+        *(path for path in paths if path == VOLUME_ROOT or f"{path}/".startswith(f"{TASK_FOLDER}/")),
+    ]
+    return f"{taken[0]} in pod.volumes or volumeMounts is evalfleet's own; choose another" if taken else None

@@ -61,7 +61,8 @@ def layer_pods(*layers: PodSettings | None) -> PodSettings:
                 merged[field] = _layer_items(merged.get(field, []), value, _ITEM_KEYS.get(field))
             else:
                 merged[field] = layer_maps(merged.get(field), value)
-    return PodSettings.model_validate(merged)
+    # Unchecked: the bounds are on what one layer may add.
+    return PodSettings.model_construct(**merged)
 
 
 def layer_maps(under: Any, over: Any) -> Any:

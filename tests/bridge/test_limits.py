@@ -206,6 +206,8 @@ def test_a_model_brings_no_command_header_or_file_that_the_bridge_has_not_allowe
         confined.run(models=[served(endpoint.url, caFile="kubeconfig")], datasets=[doubling()])
 
     strict, confined.limits = confined.limits, configure(allowLaunch=True).confinement()
+    with pytest.raises(InvalidInputError, match="allowRemoteCode"):
+        confined.plan(models=[launched(["vllm", "serve", "--trust-remote-code"])], datasets=[doubling()])
     confined.plan(models=[model], datasets=[doubling()])
     confined.limits = strict
     with pytest.raises(InvalidInputError, match="allowLaunch"):

@@ -67,7 +67,9 @@ def test_a_run_outlives_an_uninstall_an_upgrade_and_the_loss_of_a_leader(release
     assert status_of(space)["phase"] == "Inferring"
     release.install("--set=replicas=0", chart=chart_without("ttlSecondsAfterFinished", tmp_path))
     wait_until(lambda: not takes_the_new_field(), "the older CRD")
-    release.install(f"--set=watchNamespaces={{{space.name}}},replicas=2,runLimits.allowCode=false")
+    doomed = f"{space.name}-doomed"
+    cluster.create_namespace(doomed)
+    release.install(f"--set=watchNamespaces={{{space.name},{doomed}}},replicas=2,runLimits.allowCode=false")
     assert takes_the_new_field()
 
     account = f"--as=system:serviceaccount:{release.namespace}:{release.release}"
@@ -84,12 +86,19 @@ def test_a_run_outlives_an_uninstall_an_upgrade_and_the_loss_of_a_leader(release
         wait_until(lambda: status_of(space)["progress"] == "20/40", "the new leader to report")
     wait_until(lambda: 'component="standby"' in scrape(leader), "the old leader to stand by")
 
+    cluster.kubectl("delete", "namespace", doomed)
+    wait_until(
+        lambda: f"Watching EvalRuns in {space.name};" in release.log("--all-pods"),
+        "the operator to go on without a namespace that was deleted",
+    )
+
     assert [item["metadata"]["name"] for item in live_pods(space)] == [pod["metadata"]["name"]]
     endpoint.release()
     assert values(succeeded(space)["scores"]) == {("served", "quiz", "accuracy"): 75}
     assert set(endpoint.asked.values()) == {1}
     assert "runLimits.allowCode" in finished(space, "code")["message"]
-    log = cluster.kubectl("logs", f"--namespace={release.namespace}", standby).stdout
+    flags = [f"--namespace={release.namespace}", f"--selector={release.selector}", "--tail=-1"]
+    log = cluster.kubectl("logs", *flags).stdout
     records = [json.loads(line) for line in log.splitlines()]
     assert {"run": "quiz-run", "phase": "Succeeded"} in [
         {name: record.get(name) for name in ("run", "phase")} for record in records

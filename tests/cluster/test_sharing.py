@@ -143,7 +143,7 @@ def test_malformed_runs_and_tasks_disturb_no_other_and_long_names_stay_apart(ope
     before, spec = restarts(), {"models": [served(endpoint.url)], "datasets": [doubling()]}
     stored = spec | {"storage": {"claimName": space.claim}}
     deep = json.dumps(manifest("deep", **stored, runner={"pod": {"affinity": "HERE"}}))
-    space.kubectl("create", "--filename=-", input=deep.replace('"HERE"', '{"a":' * 3000 + "1" + "}" * 3000))
+    space.kubectl("create", "--filename=-", input=deep.replace('"HERE"', '{"a":' * 9000 + "1" + "}" * 9000))
     apply_run(space, "twins", **spec | {"datasets": [doubling(), doubling("QUIZ")]})
     apply_run(
         space, "shapeless", **spec, runner={"pod": {"env": [{"name": {"a": []}}], "affinity": {"b": 1}}}

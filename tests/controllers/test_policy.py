@@ -1,13 +1,17 @@
 """The administrator's defaults and limits, and the pods that come of them."""
 
 import json
+import sys
+from functools import partial
 
 import pytest
 
 from evalfleet.cluster.bodies import read_run
+from evalfleet.cluster.nesting import PruningDecoder
 from evalfleet.controllers.scheduler import Site
 from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt
+from evalfleet.runners.claims import is_shared
 from evalfleet.runners.jobs import TaskImage
 from evalfleet.runners.kubernetes import KubernetesRunner
 from evalfleet_api.errors import InvalidInputError
@@ -35,8 +39,13 @@ def confinement(job):
     ("spec", "words"),
     [
         ({"runner": {"pod": {"image": "registry.example/other:1"}}}, "use registry.example/evals/*"),
-        ({"eval": {"runner": {"pod": {"image": "registry.example.test/evals/x"}}}}, "pod.image"),
-        ({"models": [local_model() | {"pod": {"image": "other"}}]}, "pod.image other"),
+        (
+            {"eval": {"runner": {"pod": {"image": "registry.example.test/evals/x"}}}},
+            "does not allow the image",
+        ),
+        ({"runner": {"pod": {"volumes": [{"name": "x", "image": {"reference": "other"}}]}}}, "image other"),
+        ({"runner": {"pod": {"volumeMounts": [{"mountPath": "/volume/"}]}}}, "/volume in"),
+        ({"models": [local_model() | {"pod": {"image": "other"}}]}, "the image other"),
         ({"models": [local_model(gpus=4)]}, "gpus: 4, but this cluster allows a run 2"),
         ({"runner": {"pod": {"resources": {"limits": {"nvidia.com/mig-1g.5gb": 8}}}}}, "set a model's gpus"),
         (
@@ -95,7 +104,7 @@ async def test_a_live_run_that_is_no_longer_allowed_is_stopped():
 async def test_a_task_that_no_run_made_is_held_to_the_limits_too():
     (task,) = (await World(runner={"pod": {"image": "other"}}).settle()).tasks()
     runner = KubernetesRunner(None, None, None, TaskImage("task"), 10, site(runLimits=LIMITS).policy)
-    with pytest.raises(InvalidInputError, match=r"pod\.image other"):
+    with pytest.raises(InvalidInputError, match="the image other"):
         await runner.submit(Attempt.current(task), company=1)
 
 
@@ -148,3 +157,30 @@ def test_a_spec_that_is_nested_without_end_is_a_problem_of_its_run():
         affinity = {"a": [affinity]}
     spec = {"models": [local_model()], "datasets": [doubling()], "runner": {"pod": {"affinity": affinity}}}
     assert read_run({"metadata": {"name": "deep"}, "spec": spec}).problem == "spec: nested more than 64 deep"
+
+
+def test_what_is_too_deep_for_the_parser_is_cut_and_the_rest_is_read(request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)
+    deep = '{"[":' * 50_000 + '"]"' + "}" * 50_000
+    first, _, last = PruningDecoder().decode(f'[{{"a": "\\"{{"}}, {deep}, {{"b": [1]}}]')
+    assert (first, last) == ({"a": '"{'}, {"b": [1]})
+
+
+async def test_the_bounds_on_pod_settings_do_not_count_evalfleets_own():
+    datasets = [doubling(f"d{n}", path=None, configMap={"name": f"c{n}", "key": "a.csv"}) for n in range(40)]
+    (task,) = (await World(datasets=datasets).settle()).tasks()
+    assert sum("configMap" in volume for volume in pod_spec(job_of(task))["volumes"]) == 40
+
+
+@pytest.mark.parametrize(
+    ("modes", "read_only", "shared"),
+    [
+        ({"ReadWriteOnce", "ReadWriteMany"}, False, True),
+        ({"ReadWriteOnce", "ReadOnlyMany"}, False, False),
+        ({"ReadWriteOnce", "ReadOnlyMany"}, True, True),
+        ({"ReadWriteOnce"}, True, False),
+    ],
+)
+def test_a_claim_is_shared_if_it_can_be_as_it_is_mounted(modes, read_only, shared):
+    assert is_shared(modes, read_only=read_only) == shared

@@ -93,6 +93,7 @@ async def test_a_run_expires_from_its_end_and_changing_that_plans_nothing():
     assert (left(default=60), world.status.launch.number) == (-10, 1)
 
     run = world.resources.current
+    assert seconds_to_live(run.model_copy(update={"spec": None}), 0, run.status.completion_time) is None
     asked = run.metadata.model_copy(update={"annotations": {RERUN_ANNOTATION: "1"}})
     world.resources.current = run.model_copy(update={"metadata": asked})
     assert left() is None, "a rerun that the controller has yet to see would be deleted"

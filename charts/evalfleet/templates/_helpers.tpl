@@ -1,6 +1,6 @@
 {{- define "evalfleet.name" -}}
 {{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
-{{- $name | trunc 63 | trimSuffix "-" -}}
+{{- $name | lower | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
 {{- define "evalfleet.selectorLabels" -}}

@@ -7,7 +7,7 @@ import gc
 import logging
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from prometheus_client import generate_latest
@@ -20,6 +20,7 @@ from evalfleet.cluster.cache import Cache
 from evalfleet.cluster.health import serve_health
 from evalfleet.cluster.leadership import Leadership, Seat
 from evalfleet.cluster.mirroring import Mirror
+from evalfleet.cluster.namespaces import servable, until_changed
 from evalfleet.cluster.parts import Part, until_one_ends
 from evalfleet.cluster.resources import ClusterResources
 from evalfleet.cluster.watching import Watched, Watches
@@ -66,7 +67,9 @@ async def run_operator(options: Options) -> None:
     configuration = await load_configuration(options.kubeconfig, options.context)
     async with Api(configuration) as api, Api(configuration) as lease_api:
         leadership = Leadership(lease_api, options.seat) if options.seat else None
-        await until_one_ends(_Operator(api, options, leadership).parts())
+        served = await servable(api, options.namespaces)
+        operator = _Operator(api, replace(options, namespaces=served), leadership)
+        await until_one_ends([*operator.parts(), until_changed(api, options.namespaces, served)])
 
 
 class _Operator:

@@ -73,6 +73,8 @@ class Watches:
         settings.persistence.progress_storage = kopf.MultiProgressStorage([])
         # An object's worker holds its last body for as long as it waits for another.
         settings.queueing.idle_timeout = 0.1
+        # After a failure, some of its tasks may not end, and would keep the process for ten minutes.
+        settings.process.ultimate_exiting_timeout = 20
         settings.watching.chunk_size = 250
         # Without these, a connection that has silently died is waited on for ever.
         settings.watching.server_timeout = 600

@@ -50,7 +50,8 @@ def _values() -> Schema:
         progressReadsPerSecond={"type": "number", "exclusiveMinimum": 0},
         metrics=_fields(
             enabled=_FLAG,
-            port=_PORT,
+            # That one is the probes'.
+            port=_PORT | {"not": {"const": 8081}},
             serviceMonitor=_fields(enabled=_FLAG, labels=_LABELS, interval=_TEXT),
             prometheusRule=_fields(
                 enabled=_FLAG, labels=_LABELS, maxErrorRatio={"type": "number", "minimum": 0, "maximum": 1}
@@ -86,4 +87,9 @@ def _closed(schema: Schema) -> Schema:
     if "properties" not in kept:
         return kept
     fields = {name: _closed(field) for name, field in kept["properties"].items()}
-    return _fields(**{name: field | {"type": [field["type"], "null"]} for name, field in fields.items()})
+    return _fields(**{name: _or_null(field) for name, field in fields.items()})
+
+
+def _or_null(schema: Schema) -> Schema:
+    choices = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+    return schema | {"type": [schema["type"], "null"]} | choices

@@ -6,7 +6,7 @@ from posixpath import dirname
 from typing import Any
 
 from evalfleet import names
-from evalfleet.policy import TASK_FOLDER, TASK_VOLUME, Policy, RunLimits
+from evalfleet.policy import RUN_VOLUME, TASK_FOLDER, TASK_VOLUME, VOLUME_ROOT, Policy, RunLimits
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.config_maps import config_map_volumes
 from evalfleet_api import API_VERSION, GROUP
@@ -15,12 +15,13 @@ from evalfleet_api.evaltask import EvalTask, EvalTaskSpec
 from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
 
 CONTAINER = "task"
-VOLUME_ROOT = "/volume"
 
 _CACHE_ROOT = "/cache"
 _GPU_RESOURCE = "nvidia.com/gpu"
 _TASK_ANNOTATION = f"{GROUP}/task-file"
 _USER = 65532
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _TASK_FILE = {"fieldRef": {"fieldPath": f"metadata.annotations['{_TASK_ANNOTATION}']"}, "path": "task.json"}
 # They go with the pod, so nothing of a run may be kept in them.
 _OWN_VOLUMES: dict[str, dict[str, Any]] = {
@@ -112,26 +113,33 @@ def build_job(
 def _beside_the_others(pod: PodSettings, claims: Sequence[str], gpu_name: str) -> PodSettings:
     """On the node where the claims' other pods run. With none running, the scheduler lets it go anywhere."""
     labels = {names.claim_label(claim): "true" for claim in claims}
-    required = "requiredDuringSchedulingIgnoredDuringExecution"
-    term = {"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"}
+    # The scheduler requires a pod with all the labels, so one that shares only some claims can just attract.
+    each = [{"weight": 100, "podAffinityTerm": _beside({name: "true"})} for name in labels]
     try:
-        terms = [*(pod.affinity or {}).get("podAffinity", {}).get(required, []), term]
+        own = (pod.affinity or {}).get("podAffinity", {})
+        required, preferred = [*own.get(_REQUIRED, []), _beside(labels)], [*own.get(_PREFERRED, []), *each]
     except (AttributeError, TypeError):
         raise InvalidInputError("pod.affinity.podAffinity is not in Kubernetes' shape; mend it") from None
     together = PodSettings(
         labels=labels,
-        affinity={"podAffinity": {required: terms}},
+        affinity={
+            "podAffinity": {_REQUIRED: required} | ({_PREFERRED: preferred} if len(claims) > 1 else {})
+        },
         # Grading has to follow inference onto its node, which is often tainted against pods with no GPU.
         tolerations=[{"key": gpu_name, "operator": "Exists", "effect": "NoSchedule"}],
     )
     return layer_pods(pod, together)
 
 
+def _beside(labels: Mapping[str, str]) -> dict[str, Any]:
+    return {"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"}
+
+
 def _storage(spec: EvalTaskSpec) -> PodSettings:
     claim, cache = spec.runner.claim_name, spec.runner.cache_claim_name
     # A claim that is two volumes of one pod hangs some storage drivers.
     cache_root = VOLUME_ROOT if cache == claim else _CACHE_ROOT
-    claims = {cache_root: ("evalfleet-cache", cache)} | {VOLUME_ROOT: ("evalfleet-volume", claim)}
+    claims = {cache_root: ("evalfleet-cache", cache)} | {VOLUME_ROOT: (RUN_VOLUME, claim)}
     volumes = {
         path: {"name": name, "persistentVolumeClaim": {"claimName": source}}
         for path, (name, source) in claims.items()
@@ -168,7 +176,7 @@ def _restricted(image: TaskImage) -> PodSettings:
 def _mounting(volumes: Mapping[str, dict[str, Any]], **options: bool) -> PodSettings:
     """The volumes, each at its path."""
     mounts = [{"name": volume["name"], "mountPath": path} | options for path, volume in volumes.items()]
-    return PodSettings(volumes=list(volumes.values()), volume_mounts=mounts)
+    return PodSettings.model_construct(volumes=list(volumes.values()), volume_mounts=mounts)
 
 
 def _pick(settings: Mapping[str, Any], *fields: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a model's settings to its implementation, which is imported only when it is needed."""
 
 import os
+import re
 from pathlib import Path
 
 from evalfleet_api.models import Model
@@ -52,6 +53,9 @@ def _require_allowed(model: Model, root: Path) -> None:
     if settings := model.open_ai:
         if settings.base_url is None:
             confinement.require_launch_allowed()
+            # As vLLM, SGLang and transformers spell it.
+            if re.search("--trust[-_]remote[-_]code", str(settings.launch and settings.launch.command)):
+                confinement.require_remote_code_allowed()
             return
         for variable in filter(None, [settings.api_key_env, *(settings.headers_from_env or {}).values()]):
             confinement.require_key_allowed(variable, settings.base_url)
