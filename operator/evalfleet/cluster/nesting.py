@@ -18,7 +18,7 @@ def allow_deep_bodies() -> None:
 
 
 class PruningDecoder(json.JSONDecoder):
-    def decode(self, s: str, *more: Any) -> Any:  # type: ignore[override]
+    def decode(self, s: str, *more: Any) -> Any:
         try:
             return super().decode(s, *more)
         except RecursionError:
