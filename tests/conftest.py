@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,14 @@ def pytest_collection_modifyitems(items):
             # Whichever test comes first would be charged for the images. The fixtures have their own limits.
             if not item.get_closest_marker("timeout"):
                 item.add_marker(pytest.mark.timeout(func_only=True, timeout=900))
+
+
+@pytest.fixture(autouse=True)
+def usual_recursion_limit():
+    """The plugin and the operator raise it for their process, which in some tests is this one."""
+    limit = sys.getrecursionlimit()
+    yield
+    sys.setrecursionlimit(limit)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,6 @@
 """The administrator's defaults and limits, and the pods that come of them."""
 
 import json
-import sys
-from functools import partial
 
 import pytest
 
@@ -159,9 +157,7 @@ def test_a_spec_that_is_nested_without_end_is_a_problem_of_its_run():
     assert read_run({"metadata": {"name": "deep"}, "spec": spec}).problem == "spec: nested more than 64 deep"
 
 
-def test_what_is_too_deep_for_the_parser_is_cut_and_the_rest_is_read(request):
-    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
-    sys.setrecursionlimit(1000)
+def test_what_is_too_deep_for_the_parser_is_cut_and_the_rest_is_read():
     deep = '{"[":' * 50_000 + '"]"' + "}" * 50_000
     first, _, last = PruningDecoder().decode(f'[{{"a": "\\"{{"}}, {deep}, {{"b": [1]}}]')
     assert (first, last) == ({"a": '"{'}, {"b": [1]})

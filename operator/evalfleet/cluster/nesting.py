@@ -12,7 +12,7 @@ _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 
 def allow_deep_bodies() -> None:
     """For the rest of this process: kopf calls json.loads itself, and copies bodies by recursion."""
-    sys.setrecursionlimit(50_000)
+    sys.setrecursionlimit(25_000)
     # From Python 3.12 on, the parser has a limit of its own that cannot be raised.
     json._default_decoder = PruningDecoder()  # type: ignore[attr-defined]
 
