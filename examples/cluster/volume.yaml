@@ -4,7 +4,8 @@ kind: PersistentVolumeClaim
 metadata:
   name: evals
 spec:
-  accessModes: [ReadWriteMany]
+  # Any cluster has this, and it keeps a run on one node. With ReadWriteMany its pods spread.
+  accessModes: [ReadWriteOnce]
   resources:
     requests: {storage: 20Gi}
 ---
