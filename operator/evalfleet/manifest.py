@@ -22,6 +22,7 @@ MAX_CHARACTERS = 4_000_000
 _RUN_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 # From a web page or a Chinese keyboard, as indentation or after a key.
 _UNUSUAL_SPACE = re.compile(r"(?:^|(?<=[-: ]))[\u00a0\u2000-\u200a\u202f\u3000]", re.MULTILINE)
+_EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _TAG = "tag:yaml.org,2002:"
 # What JSON has, and the key <<.
@@ -89,9 +90,27 @@ class _Loader(yaml.SafeLoader):
         # To kubectl, 2026-12-01 and 12:30 are text, and 1e-3 is a number.
         if tag in _NOT_IN_KUBERNETES or (kind is yaml.ScalarNode and ":" in value):
             return self.DEFAULT_SCALAR_TAG
-        if kind is yaml.ScalarNode and implicit[0] and re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+", value):
+        if kind is yaml.ScalarNode and implicit[0] and _EXPONENT.fullmatch(value):
             return "tag:yaml.org,2002:float"
         return tag
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Kubernetes reads these as booleans and numbers too.
+        is_mistakable = data.lower() in ("y", "n") or _EXPONENT.fullmatch(data)
+        return self.represent_scalar(f"{_TAG}str", data, '"' if is_mistakable else None)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump_yaml(document: object) -> str:
+    """So that kubectl reads it as it is meant."""
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=110)
 
 
 def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:

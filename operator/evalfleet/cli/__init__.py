@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from importlib import import_module
+from keyword import iskeyword
 from pathlib import Path
 
 from evalfleet.cli.connection import add_connection_flags
@@ -40,7 +41,11 @@ def build_parser() -> argparse.ArgumentParser:
         description="Run a manifest on this machine or its scheduler, with no cluster.",
         epilog="Exit codes: 0 complete, 1 failed or incomplete, 2 invalid input, 3 a gate failed.",
     )
-    run.add_argument("file", type=Path, metavar="FILE", help="a manifest that holds one EvalRun")
+    run.add_argument(
+        "file", type=Path, nargs="?", metavar="FILE", help="a manifest, or an OpenCompass configuration (.py)"
+    )
+    run.add_argument("--models", nargs="+", metavar="MODEL", help="in place of FILE: Hub ids or folders")
+    run.add_argument("--datasets", nargs="+", metavar="DATASET", help="with --models: benchmarks or files")
     run.add_argument(
         "-w", "--work-dir", metavar="DIR", help="a folder or s3://bucket/prefix, in place of storage.workDir"
     )
@@ -90,6 +95,13 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     _add_runner_flags(run)
+
+    commands.add_parser(
+        "import",
+        help="print the EvalRun for an OpenCompass configuration",
+        description="Print the EvalRun for an OpenCompass configuration, which is read and never executed. "
+        "What is not carried over is listed with its line.",
+    ).add_argument("config", type=Path, metavar="CONFIG.py", help="the configuration")
 
     board = commands.add_parser(
         "board",
@@ -270,7 +282,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Tables hold ± and the names of subsets, which not every locale has.
         sys.stdout.reconfigure(errors="backslashreplace")
-    return exit_code("evalfleet", lambda: import_module(f"evalfleet.cli.{arguments.command}").main(arguments))
+    module = f"evalfleet.cli.{arguments.command}{'_' * iskeyword(arguments.command)}"
+    return exit_code("evalfleet", lambda: import_module(module).main(arguments))
 
 
 def exit_code(program: str, command: Callable[[], int]) -> int:

@@ -17,10 +17,10 @@ from evalfleet.board.display import Display
 from evalfleet.board.view import Board
 from evalfleet.cli import Exit
 from evalfleet.cli.overrides import with_flags
-from evalfleet.manifest import read_manifest, read_settings
+from evalfleet.cli.sources import read_source
+from evalfleet.manifest import read_settings
 from evalfleet.runners.gpus import local_gpus
 from evalfleet.schedulers.site import Offers
-from evalfleet.standalone.config_maps import read_files
 from evalfleet.standalone.driver import Options
 from evalfleet.standalone.launch import Outcome, check_gpus, check_schedulers, launch
 from evalfleet.standalone.preview import Preview, dry_run
@@ -42,22 +42,21 @@ class _RunnerConfig(Settings):
 
 
 def main(arguments: argparse.Namespace) -> Exit:
-    name, spec = read_manifest(arguments.file)
-    spec = with_flags(spec, arguments, _say)
     gpus = local_gpus()
+    source = read_source(arguments, has_gpus=bool(gpus), say=_say)
+    name, root, files = source.name, source.root, source.files
+    spec = with_flags(source.spec, arguments, _say)
     for note in check_gpus(spec, gpus):
         _say(note)
     if "Kubernetes" in (spec.infer_runner.type, spec.eval_runner.type):
         _say("The manifest's runner is Kubernetes. Here, its tasks run as local processes.")
     if bridge := spec.infer_runner.bridge or spec.eval_runner.bridge:
         _say(f"The manifest names the bridge {bridge}. Here, its tasks are started from this machine.")
-    root = Path(os.path.abspath(arguments.file)).parent  # noqa: PTH100 - resolve() would follow a link
-    files = read_files(arguments.file, spec)
     if arguments.dry_run:
         _show_plan(dry_run(name, spec, root=root, gpus=gpus, files=files), as_json=arguments.output == "json")
         return Exit.COMPLETE
     if spec.suspend:
-        raise InvalidInputError(f"{arguments.file}: spec.suspend is true, so nothing would run; remove it")
+        raise InvalidInputError(f"{source.label}: spec.suspend is true, so nothing would run; remove it")
     offers = _offers(arguments.runner_config)
     with Display(sys.stderr) as display:
         if display.redraws and not arguments.debug:
@@ -71,7 +70,7 @@ def main(arguments: argparse.Namespace) -> Exit:
         exporter = _exporter(*arguments.metrics_port) if arguments.metrics_port else None
         outcome = launch(name, spec, replace(options, measure=exporter.serving if exporter else None))
         if outcome.run.status.reason == "InvalidInput":
-            raise InvalidInputError(f"{arguments.file}: {outcome.run.status.message}")
+            raise InvalidInputError(f"{source.label}: {outcome.run.status.message}")
         if not arguments.debug:
             with suppress(OSError):
                 # The report that follows has these, and the scores go to standard output.

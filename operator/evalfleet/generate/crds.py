@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import yaml
 from pydantic import BaseModel
 
 from evalfleet.generate.structural import Schema, structural_schema
+from evalfleet.manifest import dump_yaml
 from evalfleet_api import GROUP, VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, EvalTaskStatus
@@ -40,20 +40,6 @@ _TASK_COLUMNS = [
 ]
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        # Kubernetes reads YAML 1.1, where these are booleans too.
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, '"' if data.lower() in ("y", "n") else None
-        )
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
 def crd_files() -> dict[str, str]:
     fixed = {"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "edit the EvalRun instead"}]}
     crds = [
@@ -65,11 +51,7 @@ def crd_files() -> dict[str, str]:
             _TASK_COLUMNS,
         ),
     ]
-    return {
-        f"{crd['metadata']['name']}.yaml": _HEADER
-        + yaml.dump(crd, Dumper=_Dumper, sort_keys=False, width=110)
-        for crd in crds
-    }
+    return {f"{crd['metadata']['name']}.yaml": _HEADER + dump_yaml(crd) for crd in crds}
 
 
 def _crd(

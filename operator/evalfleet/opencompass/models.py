@@ -1,0 +1,146 @@
+"""An entry of `models`."""
+
+import re
+from typing import Any
+
+from evalfleet.opencompass.fields import UNKNOWN, Fields, given
+from evalfleet.opencompass.values import Symbol, Table, Variable
+
+_BASE = ("HuggingFaceBaseModel", "HuggingFaceCausalLM", "HuggingFace")
+_CHAT = ("HuggingFacewithChatTemplate",)
+_OTHER_ENGINES = {
+    **dict.fromkeys(("VLLM", "TurboMindModel"), "Never"),
+    **dict.fromkeys(("VLLMwithChatTemplate", "TurboMindModelwithChatTemplate"), "Always"),
+}
+_APIS = ("OpenAI", "OpenAISDK", "OpenAISDKStreaming")
+_OPENAI = "https://api.openai.com/v1"
+_DTYPES = {"float": "float32", "half": "float16", "bf16": "bfloat16", "fp16": "float16"}
+
+
+def convert_model(fields: Fields, keys: dict[str, str]) -> dict[str, Any] | None:
+    """A key that the file holds is put in `keys`, under the variable that the model then names."""
+    if module := fields.table.module:
+        fields.give_up(f"{module} is a file of OpenCompass, which is not here; add its model to the manifest")
+        return None
+    kind, path = fields.kind(), fields.take("path")
+    if kind not in (*_BASE, *_CHAT, *_OTHER_ENGINES, *_APIS) or not isinstance(path, str):
+        what = "it has no path" if kind is None or path is None else f"evalfleet has nothing like {kind}"
+        fields.give_up(f"{what}, so the model is left out")
+        return None
+    name = as_name(str(fields.take("abbr") or path.rstrip("/").rpartition("/")[2]))
+    generation = fields.take_all({"max_out_len": "maxTokens", "stop_words": "stop"})
+    with fields.inner("run_cfg") as run:
+        gpus = run.take("num_gpus")
+        run.pass_over("num_procs", 1)
+    with fields.inner("pred_postprocessor") as after:
+        if (function := after.kind()) not in (None, "extract_non_reasoning_content"):
+            after.give_up(f"{function} is not applied; each dataset's scorer reads the reply")
+    fields.pass_over("tokenizer_path", path)
+    if kind in _APIS:
+        settings = {"openAI": {"model": path} | _endpoint(fields, kind, name, generation, keys)}
+    else:
+        settings = {"huggingFace": {"path": path} | _checkpoint(fields, kind, generation)}
+    return {"name": name, **settings, **given(gpus=gpus or None, generation=generation)}
+
+
+def as_name(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", text).lstrip("._+-")[:100] or "model"
+
+
+def _checkpoint(fields: Fields, kind: str, generation: dict[str, Any]) -> dict[str, Any]:
+    if kind in _OTHER_ENGINES:
+        fields.note(
+            "type", f"transformers runs it, in place of {kind}; openAI.launch can start another engine"
+        )
+    settings = {"chatTemplate": _OTHER_ENGINES.get(kind, "Always" if kind in _CHAT else "Never")}
+    settings |= fields.take_all({"batch_size": "batchSize"})
+    with fields.inner("model_kwargs") as loading, fields.inner("tokenizer_kwargs") as tokenizing:
+        loading.pass_over("device_map", "auto")
+        tokenizing.pass_over("padding_side", "left")
+        is_trusted = [part.take("trust_remote_code") for part in (loading, tokenizing)]
+        dtype = loading.kind("torch_dtype") or loading.kind("dtype")
+        settings |= given(
+            revision=loading.take("revision"),
+            dtype=dtype and _DTYPES.get(dtype, dtype),
+            trustRemoteCode=any(is_trusted) or None,
+            adapter=given(path=fields.take("peft_path")),
+        )
+    with fields.inner("generation_kwargs") as options:
+        samples = options.take("do_sample")
+        sampling = options.take_all({"temperature": "temperature", "top_p": "topP", "top_k": "topK"})
+        if samples or (samples is None and kind in _OTHER_ENGINES and sampling):
+            generation |= {"temperature": 1.0} | sampling
+        elif sampling.get("temperature"):
+            options.note("temperature", "it has no effect without do_sample, so answers are greedy")
+    return settings
+
+
+def _endpoint(
+    fields: Fields, kind: str, name: str, generation: dict[str, Any], keys: dict[str, str]
+) -> dict[str, Any]:
+    is_named = "openai_api_base" in fields
+    address = fields.take("openai_api_base")
+    if isinstance(address, list) and address:
+        if len(address) > 1:
+            fields.note("openai_api_base", "only the first address is used")
+        address = address[0]
+    if address is None and not is_named:
+        fields.note(
+            None, f"it names no openai_api_base, so {_OPENAI} is asked, whatever $OPENAI_BASE_URL says"
+        )
+        address = _OPENAI
+    rate, tries = fields.take("query_per_second"), fields.take("retry")
+    if (temperature := fields.take("temperature")) is not None:
+        generation["temperature"] = temperature
+    elif kind == "OpenAI":
+        fields.note(None, "it sets no temperature, so answers are greedy, where OpenCompass samples at 0.7")
+    if _only_names_roles(fields.table.values.get("meta_template")):
+        fields.raw("meta_template")
+    # No address stands in for one that is not known: the rows and the key would go to the wrong server.
+    return given(
+        baseURL=address and str(address).rstrip("/").removesuffix("/chat/completions"),
+        apiKeyEnv=_key_variable(fields, name, keys),
+        requestsPerMinute=max(1, round(60 * rate)) if isinstance(rate, int | float) else None,
+        retries=min(max(0, tries - 1), 100) if isinstance(tries, int) else None,
+    ) | fields.take_all(
+        {"max_workers": "concurrency", "timeout": "timeoutSeconds", "extra_body": "extraBody"}
+    )
+
+
+def _key_variable(fields: Fields, model: str, keys: dict[str, str]) -> str | None:
+    key = fields.raw("key")
+    if isinstance(key, list) and key:
+        if len(key) > 1:
+            fields.note("key", "only the first key is used")
+        key = key[0]
+    if isinstance(key, Variable):
+        return key.name
+    if key in (None, "ENV"):
+        return "OPENAI_API_KEY"
+    if key in ("", "EMPTY"):
+        return None
+    # Its own, so that a key for OpenAI that happens to be set never goes to another server.
+    variable = f"{re.sub('[^A-Z0-9]+', '_', model.upper()).strip('_')}_API_KEY".lstrip("_")
+    variable = f"_{variable}" if variable[0].isdigit() else variable
+    while keys.get(variable, key) != key:
+        variable += "_2"
+    if isinstance(key, str):
+        keys[variable] = key
+        fields.note("key", f"the manifest holds no key, and names the variable {variable} in its place")
+    else:
+        fields.note("key", f"{UNKNOWN}; set the variable {variable}")
+    return variable
+
+
+def _only_names_roles(value: Any) -> bool:
+    """The usual template of an API model, which says what a chat's roles are anyway."""
+    if not isinstance(value, Table) or not value.values.keys() <= {"round", "reserved_roles"}:
+        return False
+    lists = [part if isinstance(part, list) else [Symbol("")] for part in value.values.values()]
+    return all(
+        isinstance(turn, Table)
+        and turn.values.keys() <= {"role", "api_role", "generate"}
+        and turn.values.get("role") == turn.values.get("api_role")
+        for part in lists
+        for turn in part
+    )
