@@ -1,5 +1,6 @@
 """The files that are generated from the code. `make generate` writes them, and a test compares them."""
 
+from evalfleet.generate.commands import command_files
 from evalfleet.generate.crds import crd_files
 from evalfleet.generate.dashboard import dashboard_files
 from evalfleet.generate.reference import reference_files
@@ -13,4 +14,4 @@ def generated_files() -> dict[str, str]:
         for name, text in crd_files().items()
         for folder in ("crds", "charts/evalfleet/files/crds")
     }
-    return crds | reference_files() | dashboard_files() | values_files()
+    return crds | reference_files() | dashboard_files() | values_files() | command_files()
