@@ -64,7 +64,7 @@ def test_the_printed_manifest_reads_back_and_holds_no_key(imported, tmp_path, ca
             "openAI": {
                 "model": "1e3",
                 "baseURL": "http://llm:8000/v1",
-                "apiKeyEnv": "QWEN_3_8B_API_KEY",
+                "apiKeyEnv": "EVALFLEET_KEY_QWEN_3_8B",
                 "requestsPerMinute": 120,
                 "retries": 2,
                 "concurrency": 64,
@@ -73,7 +73,7 @@ def test_the_printed_manifest_reads_back_and_holds_no_key(imported, tmp_path, ca
             "generation": {"maxTokens": 4096, "temperature": 0.6},
         }
     ]
-    assert (converted.keys, "hush" in out + err) == ({"QWEN_3_8B_API_KEY": "sk-hush"}, False)
+    assert (converted.keys, "hush" in out + err) == ({"EVALFLEET_KEY_QWEN_3_8B": "sk-hush"}, False)
     assert [line.split(":")[1] for line in err.splitlines()] == ["4", "12"]
     assert (out.startswith("# My_eval.py:4: models.key"), '"n": 10' in out) == (True, True)
     assert converted.spec.work_dir("") == "out/here"
@@ -125,7 +125,7 @@ def test_datasets_are_gathered_and_changed_as_configurations_do_it(imported, tmp
         models = sum([v for k, v in locals().items() if k.endswith('_model')], [])
         for d in datasets:
             d['reader_cfg']['test_range'] = '[0:10]'
-        for d in asked_datasets[:3]:
+        for d in asked_datasets[1:3]:
             d['n'] = 4
             d['infer_cfg']['inferencer']['max_out_len'] = 64
             d['eval_cfg']['evaluator']['judge_cfg'] = dict()
@@ -170,7 +170,7 @@ def test_nothing_is_executed_and_what_cannot_be_told_is_listed(imported, tmp_pat
     lines = noted(converted)
     assert sorted(lines) == [2, 5, 7, 8, 9, 12]
     assert all(word in lines[7] for word in ("max_out_len", "Claude", "models: only running"))
-    assert ("$OUT" in lines[8], "phase" in lines[9], "HF_TOKEN" in lines[9]) == (True, True, True)
+    assert ("$OUT" in lines[8], "phase" in lines[9], "like a key" in lines[9]) == (True, True, True)
 
 
 def test_a_watcher_and_a_concurrent_task_are_carried_over_and_a_split_of_eval_is_not(imported):
@@ -203,7 +203,7 @@ def test_a_watcher_and_a_concurrent_task_are_carried_over_and_a_split_of_eval_is
         ),
         (
             DATASET + "models = [dict(type=OpenAI, path='m', openai_api_base=find())]",
-            r"(?s)baseURL.*:4: models",
+            ":4: models: its address is not known",
         ),
         ("a = [1]\nfor _ in range(99):\n    a += a", r"My_eval\.py:3: reading it takes over"),
         ("a = 'x'\nfor _ in range(99):\n    a = a + a", "takes over"),
@@ -230,3 +230,47 @@ def test_every_bundled_name_gives_a_dataset_that_resolves(imported, start, endin
 )
 def test_a_variant_with_other_rows_has_no_built_in(file):
     assert built_in_for(file) is None
+
+
+@pytest.mark.parametrize(
+    "runner",
+    [
+        "type=SlurmRunner, extra_command=['--export=ALL,HF_TOKEN=hush']",
+        "type=RJOBRunner, rjob_cfg=dict(extra_args=['-e', 'HF_TOKEN=hush'])",
+        "type=RJOBRunner, rjob_cfg=dict(env=['AWS_ACCESS_KEY_ID=hush', 'MAX_TOKENS=5'])",
+        "type=DLCRunner, aliyun_cfg=dict(extra_envs=['MAX_TOKENS=5', 'A=1 X_SK=hush', 'p=http://u:hush@h'])",
+    ],
+)
+def test_a_key_among_a_runners_variables_or_arguments_is_left_out(imported, runner):
+    converted = imported(f"infer = dict(runner=dict({runner}))", MODEL + DATASET)
+    shown = f"{converted.fields}{converted.notes}"
+    assert ("hush" in shown, "MAX_TOKENS" in shown) == (False, "MAX_TOKENS" in runner)
+    assert "like a key" in noted(converted)[1]
+
+
+def test_common_expressions_give_what_python_would(imported):
+    converted = imported(
+        """
+        import os
+        root = '/models'
+        def unused():
+            root = 'other'
+        models = [dict(type=VLLM, path=os.path.join(root, 'm-{}b'.format(7)), max_out_len=2**12,
+                       generation_kwargs=dict(temperature=0.6, top_k=-1))]
+        """,
+        DATASET,
+    )
+    (model,) = converted.fields["models"]
+    assert model["huggingFace"]["path"] == "/models/m-7b"
+    assert model["generation"] == {"maxTokens": 4096, "temperature": 0.6}
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("datasets += [d for i, d in enumerate(datasets) if i >= 1]", "only running"),
+        ("datasets[0]['eval_cfg']['pred_postprocessor'] = None", "pred_postprocessor"),
+    ],
+)
+def test_what_is_done_to_a_bundled_dataset_is_never_dropped_unsaid(imported, statement, words):
+    assert words in noted(imported(DATASET + statement, MODEL))[4]

@@ -97,7 +97,9 @@ def _bundled(fields: Fields, module: str) -> dict[str, Any] | None:
         return None
     remarks = match.remarks
     if fields.table.picked_at and "subsets" in catalog.find(match.dataset["benchmark"]).dataset:
-        remarks.append(f"line {fields.table.picked_at.number} picks from its subsets, and all are taken")
+        remarks.append(
+            f"line {fields.table.picked_at.number} picks subsets, but all are taken and changed alike"
+        )
     fields.note(None, f"{file}: {'; '.join(remarks)}")
     return match.dataset
 

@@ -6,6 +6,7 @@ Only data is built: no name is imported, and nothing of the file's is called.
 import ast
 import copy
 import operator
+import posixpath
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
+    ast.Pow: operator.pow,
 }
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
@@ -123,7 +125,7 @@ class Evaluator:
                 return self.plus(self.value(left), self.value(right))
             case ast.BinOp(left=left, op=op, right=right):
                 numbers = [_of((int, float), self.known(part)) for part in (left, right)]
-                if max(map(abs, numbers)) > 2**64:
+                if max(map(abs, numbers)) > 2**64 or (isinstance(op, ast.Pow) and numbers[1] > 64):
                     raise UnknowableError
                 return _ARITHMETIC[type(op)](*numbers)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -204,6 +206,11 @@ class Evaluator:
             case "range", ends, []:
                 self._budget.spend(len(range(*ends)), self.line(call))
                 return list(range(*ends))
+            case "zip" | "enumerate", lists, _ if any(map(_bundled_in, lists)):
+                # How many it holds is not known.
+                raise UnknowableError
+            case "os.path.join", [str(), *_] as parts, []:
+                return posixpath.join(*parts)
             case "zip", lists, []:
                 return [list(row) for row in zip(*(_of(list, part) for part in lists), strict=False)]
             case "enumerate", [list(parts)], []:
@@ -213,11 +220,18 @@ class Evaluator:
                 made = copy.deepcopy(found, copied)
                 self._budget.spend(len(copied), self.line(call))
                 return made
-            case "os.getenv" | "os.environ.get", [str(variable), *_], _:
-                return Variable(variable)
+            case "os.getenv" | "os.environ.get", [str(variable), *rest], _:
+                return Variable(variable, next((item for item in rest if isinstance(item, str)), None))
         raise UnknowableError
 
     def _method(self, owner: Any, name: str, arguments: list[Any], line: Line) -> Any:
+        if isinstance(owner, str) and name == "format":
+            # Only bare braces: a field in them can reach attributes, and a width can fill the memory.
+            pieces = owner.split("{}")
+            if set("{}") & set("".join(pieces)):
+                raise UnknowableError
+            fillings = ["", *(str(_of(_SCALARS, item)) for item in arguments)]
+            return "".join(filling + piece for filling, piece in zip(fillings, pieces, strict=True))
         if isinstance(owner, str) and name in _OF_TEXT:
             texts = [tuple(item) if isinstance(item, list) else item for item in arguments]
             if name == "replace":
@@ -255,15 +269,19 @@ def _at(owner: Any, key: Any, line: Line) -> Any:
             # So that a change deep inside it is seen.
             owner.put(key, Table(line, is_partial=True), line)
         return owner.values[key]
-    bundled = (
-        [item for item in owner if isinstance(item, Table) and item.module] if isinstance(owner, list) else []
-    )
+    bundled = _bundled_in(owner)
     for item in bundled:
         item.picked_at = line
     if bundled and len(owner) > 1:
         # Each stands for a list whose length is not known.
         raise UnknowableError
-    return _of((list, str), owner)[key]
+    return list(owner) if bundled and isinstance(key, slice) else _of((list, str), owner)[key]
+
+
+def _bundled_in(value: Any) -> list[Table]:
+    return (
+        [item for item in value if isinstance(item, Table) and item.module] if isinstance(value, list) else []
+    )
 
 
 def _compare(left: Any, op: ast.cmpop, right: Any) -> bool:

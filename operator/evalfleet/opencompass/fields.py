@@ -1,7 +1,9 @@
 """Taking the fields of a dict one by one, so that those which nobody took can be listed."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from math import isfinite
 from typing import Any
 
 from evalfleet.manifest import MAX_DEPTH, MAX_VALUES
@@ -9,6 +11,14 @@ from evalfleet.opencompass.values import Line, Note, Symbol, Table, Variable
 from evalfleet_api.text import one_line
 
 UNKNOWN = "only running the file would tell its value, so it is left out"
+
+_FREE_TEXT = ("env", "extra_envs", "extra_args", "extra_command", "extra_body")
+# A name such as HF_TOKEN before its value, or a password in an address.
+_KEY = re.compile(
+    r"(key|token|secret|password|passwd|authorization|[_-][as]k)(_id)?'?\s*[=:]|--[\w-]*(key|token|password)$"
+    r"|://[^/\s:]*:[^/\s]*@",
+    re.IGNORECASE,
+)
 
 
 class Fields:
@@ -18,7 +28,9 @@ class Fields:
         self._notes = notes
         # None is how OpenCompass leaves a setting out, and `_scope_` only says where a class is registered.
         self._left = {
-            key: value for key, value in table.values.items() if value is not None and key != "_scope_"
+            key: value
+            for key, value in table.values.items()
+            if (value is not None or table.is_partial) and key != "_scope_"
         }
 
     def __contains__(self, key: str) -> bool:
@@ -38,9 +50,27 @@ class Fields:
             )
             return None
 
+    def take_without_keys(self, key: str) -> Any:
+        """A list or a dict of free text, less the entries that look as if they hold a key."""
+        value = self.take(key)
+        if not isinstance(value, dict | list):
+            return value
+        entries = value.items() if isinstance(value, dict) else [("", item) for item in value]
+        kept = [(name, item) for name, item in entries if not _KEY.search(f"{name}={item}")]
+        if len(kept) < len(value):
+            # Of arguments, half a pair would be left.
+            kept = [] if key in ("extra_args", "extra_command") else kept
+            self.note(key, "what looks like a key is left out, since a manifest holds none; use a variable")
+        return dict(kept) if isinstance(value, dict) else [item for _, item in kept]
+
     def take_all(self, names: Mapping[str, str]) -> dict[str, Any]:
         """By our name for each."""
-        return given(**{ours: self.take(theirs) for theirs, ours in names.items()})
+        return given(
+            **{
+                ours: self.take_without_keys(theirs) if theirs in _FREE_TEXT else self.take(theirs)
+                for theirs, ours in names.items()
+            }
+        )
 
     def kind(self, key: str = "type") -> str | None:
         value = self.raw(key)
@@ -76,7 +106,7 @@ class Fields:
     def list_the_rest(self) -> None:
         for key, value in self._left.items():
             if not (isinstance(value, Table) and value.is_partial):
-                self.note(key, "evalfleet has no such setting, so it is left out")
+                self.note(key, "it is not carried over")
             elif value.values:
                 Fields(value, self._name(key), self._notes).list_the_rest()
 
@@ -106,6 +136,6 @@ def _plain(value: Any, room: list[int], depth: int = 0) -> Any:
         return {str(key): _plain(item, room, depth + 1) for key, item in value.values.items()}
     if isinstance(value, list):
         return [_plain(item, room, depth + 1) for item in value]
-    if not isinstance(value, str | int | float | None):
+    if not isinstance(value, str | int | float | None) or (isinstance(value, float) and not isfinite(value)):
         raise ValueError
     return value

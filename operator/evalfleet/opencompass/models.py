@@ -37,7 +37,11 @@ def convert_model(fields: Fields, keys: dict[str, str]) -> dict[str, Any] | None
             after.give_up(f"{function} is not applied; each dataset's scorer reads the reply")
     fields.pass_over("tokenizer_path", path)
     if kind in _APIS:
-        settings = {"openAI": {"model": path} | _endpoint(fields, kind, name, generation, keys)}
+        if (address := _address(fields)) is None:
+            fields.give_up("its address is not known, so the model is left out")
+            return None
+        endpoint = {"model": path, "baseURL": address}
+        settings = {"openAI": endpoint | _endpoint(fields, kind, name, generation, keys)}
     else:
         settings = {"huggingFace": {"path": path} | _checkpoint(fields, kind, generation)}
     return {"name": name, **settings, **given(gpus=gpus or None, generation=generation)}
@@ -65,30 +69,37 @@ def _checkpoint(fields: Fields, kind: str, generation: dict[str, Any]) -> dict[s
             trustRemoteCode=any(is_trusted) or None,
             adapter=given(path=fields.take("peft_path")),
         )
-    with fields.inner("generation_kwargs") as options:
+    with fields.inner("gen_config" if "gen_config" in fields else "generation_kwargs") as options:
         samples = options.take("do_sample")
         sampling = options.take_all({"temperature": "temperature", "top_p": "topP", "top_k": "topK"})
+        if sampling.get("topK") in (0, -1):
+            # Both switch it off.
+            del sampling["topK"]
         if samples or (samples is None and kind in _OTHER_ENGINES and sampling):
             generation |= {"temperature": 1.0} | sampling
-        elif sampling.get("temperature"):
-            options.note("temperature", "it has no effect without do_sample, so answers are greedy")
+        elif sampling:
+            options.note(None, "without do_sample answers are greedy, so its sampling settings are left out")
     return settings
 
 
-def _endpoint(
-    fields: Fields, kind: str, name: str, generation: dict[str, Any], keys: dict[str, str]
-) -> dict[str, Any]:
-    is_named = "openai_api_base" in fields
+def _address(fields: Fields) -> str | None:
+    """None stands in for one that cannot be told: the rows and the key would go to the wrong server."""
+    if "openai_api_base" not in fields:
+        fields.note(
+            None, f"it names no openai_api_base, so {_OPENAI} is asked, whatever the environment says"
+        )
+        return _OPENAI
     address = fields.take("openai_api_base")
     if isinstance(address, list) and address:
         if len(address) > 1:
             fields.note("openai_api_base", "only the first address is used")
         address = address[0]
-    if address is None and not is_named:
-        fields.note(
-            None, f"it names no openai_api_base, so {_OPENAI} is asked, whatever $OPENAI_BASE_URL says"
-        )
-        address = _OPENAI
+    return address.rstrip("/").removesuffix("/chat/completions") if isinstance(address, str) else None
+
+
+def _endpoint(
+    fields: Fields, kind: str, name: str, generation: dict[str, Any], keys: dict[str, str]
+) -> dict[str, Any]:
     rate, tries = fields.take("query_per_second"), fields.take("retry")
     if (temperature := fields.take("temperature")) is not None:
         generation["temperature"] = temperature
@@ -96,11 +107,9 @@ def _endpoint(
         fields.note(None, "it sets no temperature, so answers are greedy, where OpenCompass samples at 0.7")
     if _only_names_roles(fields.table.values.get("meta_template")):
         fields.raw("meta_template")
-    # No address stands in for one that is not known: the rows and the key would go to the wrong server.
     return given(
-        baseURL=address and str(address).rstrip("/").removesuffix("/chat/completions"),
         apiKeyEnv=_key_variable(fields, name, keys),
-        requestsPerMinute=max(1, round(60 * rate)) if isinstance(rate, int | float) else None,
+        requestsPerMinute=max(1, round(60 * min(rate, 10**7))) if isinstance(rate, int | float) else None,
         retries=min(max(0, tries - 1), 100) if isinstance(tries, int) else None,
     ) | fields.take_all(
         {"max_workers": "concurrency", "timeout": "timeoutSeconds", "extra_body": "extraBody"}
@@ -114,14 +123,15 @@ def _key_variable(fields: Fields, model: str, keys: dict[str, str]) -> str | Non
             fields.note("key", "only the first key is used")
         key = key[0]
     if isinstance(key, Variable):
+        if key.fallback:
+            fields.note("key", f"its fallback is left out, so {key.name} must be set")
         return key.name
     if key in (None, "ENV"):
         return "OPENAI_API_KEY"
     if key in ("", "EMPTY"):
         return None
-    # Its own, so that a key for OpenAI that happens to be set never goes to another server.
-    variable = f"{re.sub('[^A-Z0-9]+', '_', model.upper()).strip('_')}_API_KEY".lstrip("_")
-    variable = f"_{variable}" if variable[0].isdigit() else variable
+    # Its own, so that a key which is meant for another server never goes to this one.
+    variable = f"EVALFLEET_KEY_{re.sub('[^A-Z0-9]+', '_', model.upper())}".rstrip("_")
     while keys.get(variable, key) != key:
         variable += "_2"
     if isinstance(key, str):

@@ -56,6 +56,9 @@ class _Reader:
         match statement:
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                # It does nothing until it is used, and that is listed.
+                self._scope.put(name, Unknown(line), line)
             case ast.Import(names=names):
                 for alias in names:
                     name = alias.name if alias.asname else alias.name.partition(".")[0]

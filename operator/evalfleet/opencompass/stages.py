@@ -45,7 +45,6 @@ _AS_VARIABLES = {
     "torch_cache": "TORCH_HOME",
     "hf_endpoint": "HF_ENDPOINT",
 }
-_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)", re.IGNORECASE)
 
 
 def convert_stage(fields: Fields, stage: str) -> dict[str, Any]:
@@ -97,13 +96,20 @@ def _block(fields: Fields, kind: str) -> dict[str, Any]:
     if kind == "Local":
         block |= fields.take_all({"max_workers_per_gpu": "maxWorkersPerGPU"})
     if kind == "Slurm" and _are_plain_options(fields.table.values.get("extra_command")):
-        block |= given(extraArgs=fields.take("extra_command"))
+        block |= fields.take_all({"extra_command": "extraArgs"})
     if holder is None:
         return block
     with fields.inner(holder) as settings:
         block |= settings.take_all(_camel(*held))
         variables = settings.take_all(_AS_VARIABLES) if kind != "RJOB" else {}
-        return _without_keys(block, [f"{name}={value}" for name, value in variables.items()], settings)
+    env, listed = block.get("env"), block.get("extraEnvs", [])
+    if isinstance(env, list):
+        env = dict(str(item).partition("=")[::2] for item in env)
+    if isinstance(env, dict):
+        block["env"] = {name: str(value) for name, value in env.items()}
+    if isinstance(listed, list):
+        block["extraEnvs"] = [*(f"{name}={value}" for name, value in variables.items()), *listed]
+    return given(**block)
 
 
 def _are_plain_options(words: object) -> bool:
@@ -111,26 +117,6 @@ def _are_plain_options(words: object) -> bool:
     return isinstance(words, list) and all(
         isinstance(word, str) and re.fullmatch(r"--[\w-]+(=\S+)?", word) for word in words
     )
-
-
-def _without_keys(block: dict[str, Any], more: list[str], fields: Fields) -> dict[str, Any]:
-    def is_kept(name: str, field: str) -> bool:
-        if _SECRET.search(name):
-            fields.note(
-                field, f"{name} is left out, since a manifest holds no key; set it in bashrcPath's file"
-            )
-        return not _SECRET.search(name)
-
-    env, listed = block.get("env"), block.get("extraEnvs", [])
-    if isinstance(env, list):
-        env = dict(str(item).partition("=")[::2] for item in env)
-    if isinstance(env, dict):
-        block["env"] = {name: str(value) for name, value in env.items() if is_kept(name, "env")}
-    if isinstance(listed, list):
-        block["extraEnvs"] = more + [
-            item for item in listed if is_kept(str(item).partition("=")[0], "extra_envs")
-        ]
-    return given(**block)
 
 
 def _camel(*names: str) -> dict[str, str]:

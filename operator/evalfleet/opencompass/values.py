@@ -35,6 +35,7 @@ class Variable:
     """What the environment has under this name."""
 
     name: str
+    fallback: str | None = None
 
 
 @dataclass(frozen=True)
