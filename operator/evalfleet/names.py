@@ -13,6 +13,7 @@ BRIDGE_LABEL = f"{GROUP}/bridge"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # On a bridge's tasks. Kubernetes knows nothing of their jobs, and would leave them running.
 FINALIZER = f"{GROUP}/outside-jobs"
+CONTAINER = "task"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "evalfleet"}
 
 _MAX_LABEL = 63

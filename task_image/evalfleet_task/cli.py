@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalfleet_api.errors import InvalidInputError, PermanentError, TaskExit
-from evalfleet_task import importing, interrupts
+from evalfleet_task.process import importing, interrupts
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -51,8 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace) -> TaskExit:
     with importing.for_good():
         from evalfleet_api.reports import pack
-        from evalfleet_task.collector import StateCollector, console_sink, file_sink
-        from evalfleet_task.logs import ConsoleLog
+        from evalfleet_task.reporting.collector import StateCollector, console_sink, file_sink
+        from evalfleet_task.reporting.logs import ConsoleLog
         from evalfleet_task.tasks import explain, load_task
 
     logging.basicConfig(level=logging.WARNING, handlers=[ConsoleLog()])

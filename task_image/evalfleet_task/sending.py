@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalfleet_api.errors import PermanentError, StoreError
-from evalfleet_task import interrupts
+from evalfleet_task.process import interrupts
 
 _IDLE_SECONDS = 120
 _OUTAGE_SECONDS = 60
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _send(path: Path, experiment: str, *, everything: bool) -> None:
     # Here, so that the waiting process takes little of the pod's memory.
     from evalfleet_api.work import TaskFile
-    from evalfleet_task.confinement import confine
+    from evalfleet_task.process.confinement import confine
     from evalfleet_task.store import parcels
     from evalfleet_task.store.outages import Patience
     from evalfleet_task.store.storage import open_storage

@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 
-from evalfleet_task import cli, importing, interrupts
+from evalfleet_task import cli
+from evalfleet_task.process import importing, interrupts
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _MODULES = {

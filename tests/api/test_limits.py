@@ -8,9 +8,10 @@ from evalfleet import partitioners
 from evalfleet_api import datasets, evalrun, gates, groups, reports, schema, stages, states, summary, work
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.validation import parse
-from evalfleet_task import bounding
-from evalfleet_task.datasets import documents, folders, rows, sandbox, sources, workbooks
+from evalfleet_task.datasets import documents, folders, sources, workbooks
+from evalfleet_task.process import bounding
 from evalfleet_task.scorers import patterns
+from evalfleet_task.templating import rows, sandbox
 from support.manifests import doubling, manifest
 from support.shared import REPOSITORY
 from support.world import World, local_model, pair, state

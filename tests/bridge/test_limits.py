@@ -12,7 +12,7 @@ from evalfleet.schedulers.site import Schedulers
 from evalfleet_api.errors import InvalidInputError, RunRefusedError
 from evalfleet_api.evaltask import EvalTask, TaskRunner
 from evalfleet_api.schedulers import RunnerSettings
-from evalfleet_task import confinement
+from evalfleet_task.process import confinement
 from support.manifests import doubling, doubling_rows, launched, served
 from support.shared import REPOSITORY
 from support.stages import Stages

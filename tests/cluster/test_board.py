@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 
-from evalfleet.plugin.kubectl import in_plain_words, path_of
+from evalfleet.cluster.kubectl import in_plain_words, path_of
 from support.cluster import run
 from support.local import BIN
 from support.manifests import doubling, manifest, served

@@ -8,9 +8,9 @@ import pytest
 from evalfleet.controllers import manager
 from evalfleet.controllers.pacing import Line
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import RunKey
 from evalfleet.controllers.runs import RunController
 from evalfleet.controllers.tasks import TaskController
+from evalfleet.resources.base import RunKey
 from evalfleet.runners.base import Attempt, Ended, Output, Pace, Queued
 from evalfleet_api.states import DatasetState
 from support.world import World, state

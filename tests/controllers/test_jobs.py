@@ -6,7 +6,7 @@ import pytest
 
 from evalfleet.cluster.cache import Cache
 from evalfleet.runners.base import KILLED, Ended, Queued, Running
-from evalfleet.runners.pod_status import is_over, observe_job
+from evalfleet.runners.kubernetes.pod_status import is_over, observe_job
 
 NOW = datetime(2026, 9, 3, 12, tzinfo=UTC)
 PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "message": "preempted"}]

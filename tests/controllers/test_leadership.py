@@ -6,7 +6,7 @@ import selectors
 import pytest
 
 from evalfleet.cluster.api import ApiError
-from evalfleet.cluster.leadership import Leadership, Seat
+from evalfleet.operator.leadership import Leadership, Seat
 from evalfleet_api.errors import PermanentError
 
 

@@ -14,8 +14,8 @@ from evalfleet.cluster.api import PODS, Api
 from evalfleet.cluster.cache import Cache
 from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt, Queued
-from evalfleet.runners.jobs import TaskImage
-from evalfleet.runners.kubernetes import KubernetesRunner
+from evalfleet.runners.kubernetes.jobs import TaskImage
+from evalfleet.runners.kubernetes.runner import KubernetesRunner
 from support.world import World
 
 

@@ -9,9 +9,9 @@ from evalfleet.cluster.nesting import PruningDecoder
 from evalfleet.controllers.scheduler import Site
 from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt
-from evalfleet.runners.claims import is_shared
-from evalfleet.runners.jobs import TaskImage
-from evalfleet.runners.kubernetes import KubernetesRunner
+from evalfleet.runners.kubernetes.claims import is_shared
+from evalfleet.runners.kubernetes.jobs import TaskImage
+from evalfleet.runners.kubernetes.runner import KubernetesRunner
 from evalfleet_api.errors import InvalidInputError
 from support.manifests import doubling
 from support.world import World, job_of, local_model

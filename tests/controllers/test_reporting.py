@@ -9,8 +9,8 @@ import yaml
 from lupa.lua51 import LuaRuntime
 
 from evalfleet.controllers.expiry import seconds_to_live
-from evalfleet.controllers.turning_points import turning_points
 from evalfleet.logs import JsonFormatter
+from evalfleet.resources.turning_points import turning_points
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.gates import GateResult
 from support.shared import REPOSITORY

@@ -11,7 +11,7 @@ import yaml
 from evalfleet.controllers.run_decisions import next_launch
 from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.manifest import read_manifest
-from evalfleet.runners.pod_status import in_plain_words
+from evalfleet.runners.kubernetes.pod_status import in_plain_words
 from evalfleet.standalone.config_maps import read_files, write_files
 from evalfleet.standalone.launch import new_run
 from evalfleet_api.errors import InvalidInputError

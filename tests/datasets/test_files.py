@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from evalfleet_task.datasets import Example
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH
 
 CSV = 'q,a\n"Café, or ""tea""?",007\n"two\nlines; here",1.50\n'
 JSONL = '{"q": "Café, or \\"tea\\"?", "a": "007"}\n{"q": "two\\nlines; here", "a": 1.50}\n'

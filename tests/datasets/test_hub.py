@@ -6,8 +6,8 @@ from huggingface_hub import constants
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.work import Confinement
-from evalfleet_task import confinement
 from evalfleet_task.datasets import places
+from evalfleet_task.process import confinement
 from support.dataset_hub import REPO, DatasetHub
 from support.row_files import repository
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 import pytest
 
 from evalfleet_task.datasets.number_formats import shown
-from evalfleet_task.datasets.rows import CellError
+from evalfleet_task.templating.rows import CellError
 from support.row_files import saved, workbook
 
 SHEET = "xl/worksheets/sheet1.xml"

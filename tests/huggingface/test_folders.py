@@ -11,8 +11,8 @@ import time
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_task.models.base import Pin
 from evalfleet_task.models.huggingface import open_engine, open_prompter
+from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.storage import FileStorage
 from huggingface.harness import (
     GENERATIONS,

@@ -6,9 +6,9 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.work import Confinement
-from evalfleet_task import confinement
 from evalfleet_task.models import kinds
 from evalfleet_task.models.huggingface import open_engine, open_prompter
+from evalfleet_task.process import confinement
 from huggingface.harness import GENERATIONS, ask, edit_json, engine_for, model_at
 from support.model_hub import NEW, OLD, REPO, Hub
 from support.tiny_models import tiny_adapter, tiny_model, with_own_code

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evalfleet.controllers.resources import RunKey, StaleError
 from evalfleet.metrics.transitions import seconds_queued
+from evalfleet.resources.base import RunKey, StaleError
 from evalfleet.runners.base import Attempt
 from evalfleet_api.evaltask import EvalTaskStatus
 from evalfleet_api.states import DatasetState, Usage

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import RunKey, run_key_of
 from evalfleet.metrics import census
 from evalfleet.metrics.collector import Metrics
+from evalfleet.resources.base import RunKey, run_key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, EvalTaskStatus
 from evalfleet_api.meta import Metadata, OwnerReference

@@ -8,7 +8,7 @@ import tempfile
 import psutil
 import pytest
 
-from evalfleet.runners.standby import Need, needs_after
+from evalfleet.runners.local.standby import Need, needs_after
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.validation import parse
 from evalfleet_api.work import Work, standby_command, task_command

@@ -2,7 +2,7 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
-from evalfleet_task import bounding
+from evalfleet_task.process import bounding
 from evalfleet_task.scorers import Grade, patterns
 from evalfleet_task.scorers.kinds import open_scorer
 from support import scoring

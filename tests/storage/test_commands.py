@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from evalfleet.cli import main
-from evalfleet.standalone import leases
+from evalfleet.experiments import leases
 from evalfleet_api.errors import PermanentError
 from evalfleet_task.store import answers
 from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes

@@ -6,9 +6,9 @@ from evalfleet.controllers.runs import RunController
 from evalfleet.controllers.scheduler import Site
 from evalfleet.controllers.tasks import TaskController
 from evalfleet.policy import Policy
+from evalfleet.resources.memory import MemoryResources
 from evalfleet.runners.base import Attempt, Ended, Output, Pace, Running
-from evalfleet.runners.jobs import TaskImage, build_job, pod_of
-from evalfleet.standalone.resources import MemoryResources
+from evalfleet.runners.kubernetes.jobs import TaskImage, build_job, pod_of
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.meta import Metadata
 from evalfleet_api.reports import PairReport, PlanReport, SummaryReport, pack

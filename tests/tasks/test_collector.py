@@ -6,8 +6,8 @@ import pytest
 
 from evalfleet_api.states import TaskState
 from evalfleet_api.work import Shard
-from evalfleet_task import collector as module
-from evalfleet_task.collector import StateCollector
+from evalfleet_task.reporting import collector as module
+from evalfleet_task.reporting.collector import StateCollector
 from evalfleet_task.tasks import InferTask
 from support.endpoint import doubles, question_of, refusal
 from support.manifests import doubling, served

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from evalfleet import names
-from evalfleet.cluster.resources import ClusterResources
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import RunKey
+from evalfleet.resources.base import RunKey
+from evalfleet.resources.cluster import ClusterResources
 from evalfleet.runners.base import Attempt, NotNowError
 from evalfleet.runners.outside.job import JobRecord, OutsideJob
 from evalfleet.runners.outside.runner import OutsideRunner

@@ -16,17 +16,17 @@ from evalfleet.bridge.lease import Leases
 from evalfleet.bridge.metrics import BridgeMetrics
 from evalfleet.cluster.api import RUNS, TASKS, Api, load_configuration
 from evalfleet.cluster.parts import until_one_ends
-from evalfleet.cluster.resources import ClusterResources
 from evalfleet.cluster.watching import Watched, Watches
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import RunKey
 from evalfleet.controllers.tasks import TaskController
+from evalfleet.experiments.locks import own
 from evalfleet.metrics.server import MetricsServer
+from evalfleet.resources.base import RunKey
+from evalfleet.resources.cluster import ClusterResources
 from evalfleet.runners.base import NotNowError, Pace
 from evalfleet.runners.gpus import local_gpus
 from evalfleet.runners.outside.runner import OutsideRunner, Place
 from evalfleet.schedulers.site import Schedulers
-from evalfleet.standalone.ownership import own
 from evalfleet_api.evaltask import EvalTask
 
 _WORKERS = 4

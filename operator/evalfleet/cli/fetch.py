@@ -9,10 +9,10 @@ from urllib.parse import quote
 from evalfleet.cli import Exit
 from evalfleet.cli.connection import connection_flags
 from evalfleet.cluster.bodies import read_run
+from evalfleet.cluster.kubectl import Kubectl, KubectlError, path_of
+from evalfleet.experiments.locations import open_location
 from evalfleet.fetching.courier import Courier, find_job
 from evalfleet.fetching.destination import filling, require_free
-from evalfleet.plugin.kubectl import Kubectl, KubectlError, path_of
-from evalfleet.standalone.locations import open_location
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun
 from evalfleet_api.storage import is_s3

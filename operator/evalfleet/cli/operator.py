@@ -6,13 +6,13 @@ import secrets
 import socket
 
 from evalfleet.cli import Exit
-from evalfleet.cluster.leadership import Seat
-from evalfleet.cluster.operator import Options, run_operator
 from evalfleet.logs import start_logging
 from evalfleet.manifest import read_settings
 from evalfleet.metrics.server import listen
+from evalfleet.operator.leadership import Seat
+from evalfleet.operator.service import Options, run_operator
 from evalfleet.policy import Policy
-from evalfleet.runners.jobs import TaskImage
+from evalfleet.runners.kubernetes.jobs import TaskImage
 
 
 def main(arguments: argparse.Namespace) -> Exit:

@@ -1,1 +1,1 @@
-"""The Kubernetes side: its API, caches of its objects, and the operator that watches them."""
+"""Talking to Kubernetes: the API server's calls, watches and caches, and kubectl."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalfleet_api.hashing import digest
-from evalfleet_task import estimates
-from evalfleet_task.tally import PASS_AT
+from evalfleet_task.grading import estimates
+from evalfleet_task.grading.tally import PASS_AT
 
 _EXCERPT_LENGTH = 200
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalfleet.comparing.rows import Results, Row, add_line
-from evalfleet.standalone.boards import find_directory
-from evalfleet.standalone.locations import open_location
+from evalfleet.experiments.boards import find_directory
+from evalfleet.experiments.locations import open_location
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.storage import is_s3, joined
 from evalfleet_api.summary import Summary
 from evalfleet_api.text import listing
-from evalfleet_task.results import Result
+from evalfleet_task.grading.tally import line_metrics
 from evalfleet_task.store.experiment import read_record, summary_files
+from evalfleet_task.store.results import Result
 from evalfleet_task.store.storage import Storage
-from evalfleet_task.tally import line_metrics
 
 _WHAT_TO_NAME = "name an experiment, a work directory, or a results/<model>/<dataset>.jsonl"
 _ENDINGS = (".json", ".jsonl")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from evalfleet_task import estimates
+from evalfleet_task.grading import estimates
 
 CONFIDENCE = 0.95
 # The normal distribution's quantile for it.

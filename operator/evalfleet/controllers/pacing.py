@@ -2,7 +2,7 @@
 
 import math
 
-from evalfleet.controllers.resources import RunKey
+from evalfleet.resources.base import RunKey
 from evalfleet.runners.base import Pace
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Literal
 
-from evalfleet.controllers.resources import RunKey, StaleError, about
+from evalfleet.resources.base import RunKey, StaleError, about
 
 # Returns the seconds after which it wants another pass, if no event asks for one sooner.
 Reconcile = Callable[[RunKey], Awaitable[float | None]]

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 
 from evalfleet.controllers.pacing import Line
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import RefusedError, Resources, RunKey, about
 from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
 from evalfleet.controllers.run_status import only_counts_differ, settle
 from evalfleet.controllers.schedule import Schedule
 from evalfleet.controllers.scheduler import Scheduler, Site
+from evalfleet.resources.base import RefusedError, Resources, RunKey, about
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
 

@@ -11,9 +11,9 @@ from itertools import islice
 from evalfleet.controllers import stalls, task_decisions
 from evalfleet.controllers.pacing import Turns
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import Resources, RunKey, about, run_key_of
 from evalfleet.controllers.stalls import Vitals
 from evalfleet.controllers.task_decisions import Capacity, Wait
+from evalfleet.resources.base import Resources, RunKey, about, run_key_of
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Queued, Runner, Running
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus

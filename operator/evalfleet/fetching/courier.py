@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from typing import IO
 
 from evalfleet import names
+from evalfleet.cluster.kubectl import Kubectl, KubectlError, path_of
 from evalfleet.fetching.pods import Body, best_job, send_command, sender_pod
-from evalfleet.plugin.kubectl import Kubectl, KubectlError, path_of
+from evalfleet.names import CONTAINER
 from evalfleet.runners.base import Ended, Running
-from evalfleet.runners.jobs import CONTAINER
-from evalfleet.runners.pod_status import observe_job
+from evalfleet.runners.kubernetes.pod_status import observe_job
 from evalfleet_api.meta import Metadata
 from evalfleet_api.text import duration
 

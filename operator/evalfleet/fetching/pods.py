@@ -6,8 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 from evalfleet import names
+from evalfleet.names import CONTAINER
 from evalfleet.policy import TASK_FOLDER
-from evalfleet.runners.jobs import CONTAINER
 from evalfleet_api import API_VERSION
 from evalfleet_api.meta import Metadata
 

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from evalfleet.controllers.resources import RunKey
+from evalfleet.resources.base import RunKey
 from evalfleet_api.evalrun import RunPhase
 from evalfleet_api.evaltask import Ending, TaskPhase
 

@@ -14,11 +14,11 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from evalfleet.controllers.queue import PassResult, WorkQueue
-from evalfleet.controllers.resources import Resources, RunKey, key_of
 from evalfleet.metrics import catalog, census, transitions
 from evalfleet.metrics.catalog import Quantity, Tally
 from evalfleet.metrics.ledger import Ledger
 from evalfleet.metrics.process import process_registry
+from evalfleet.resources.base import Resources, RunKey, key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.work import Stage

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from evalfleet.controllers.resources import Resources, RunKey, run_key_of
 from evalfleet.metrics import catalog, census, transitions
 from evalfleet.metrics.catalog import Quantity, Tally
+from evalfleet.resources.base import Resources, RunKey, run_key_of
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 
 

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import Resources
 from evalfleet.metrics.collector import Metrics
 from evalfleet.metrics.server import MetricsServer, listen, url_of
+from evalfleet.resources.base import Resources
 
 # Prometheus' default interval is a minute.
 _LONGEST_WAIT_SECONDS = 65

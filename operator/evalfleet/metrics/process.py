@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from evalfleet.controllers.queue import PassResult, WorkQueue
-from evalfleet.controllers.resources import RunKey
+from evalfleet.resources.base import RunKey
 from evalfleet_api import __version__
 
 _PASS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from evalfleet import names
 from evalfleet.cli import Exit, exit_code
 from evalfleet.cli.connection import connection_flags
+from evalfleet.cluster.kubectl import Body, Kubectl, KubectlError, path_of
 from evalfleet.cluster.nesting import allow_deep_bodies
 from evalfleet.plugin.arguments import build_parser
 from evalfleet.plugin.feed import Feed
-from evalfleet.plugin.kubectl import Body, Kubectl, KubectlError, path_of
 
 if TYPE_CHECKING:
     from evalfleet_api.evalrun import EvalRun

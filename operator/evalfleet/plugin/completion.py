@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from evalfleet import names
 from evalfleet.cli import BOARD_FORMATS
 from evalfleet.cli.connection import connection_flags
+from evalfleet.cluster.kubectl import Kubectl, KubectlError
 from evalfleet.plugin.arguments import build_parser
-from evalfleet.plugin.kubectl import Kubectl, KubectlError
 from evalfleet_api import GROUP
 
 # Cobra's directives: let the shell offer files, or not.

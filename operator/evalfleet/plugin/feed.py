@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
-from evalfleet.plugin.kubectl import Body, Call, Kubectl, KubectlError
+from evalfleet.cluster.kubectl import Body, Call, Kubectl, KubectlError
 
 _LONGEST_PAUSE_SECONDS = 30
 _SETTLED_SECONDS = 2

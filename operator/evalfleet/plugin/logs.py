@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from evalfleet import names
 from evalfleet.board.view import Board, Row
-from evalfleet.plugin.kubectl import Call, Kubectl, KubectlError, path_of
-from evalfleet.runners.jobs import CONTAINER
+from evalfleet.cluster.kubectl import Call, Kubectl, KubectlError, path_of
+from evalfleet.names import CONTAINER
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.states import MARK
 from evalfleet_api.text import printable

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from evalfleet.controllers.resources import RunKey
+from evalfleet.resources.base import RunKey
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import RunnerSettings
 

@@ -12,16 +12,16 @@ from typing import Protocol
 from evalfleet.board.view import Board
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import Resources, RunKey, StaleError
 from evalfleet.controllers.scheduler import Site
-from evalfleet.runners.local import LocalRunner
+from evalfleet.resources.base import Resources, RunKey, StaleError
+from evalfleet.resources.memory import MemoryResources
+from evalfleet.runners.local.runner import LocalRunner
+from evalfleet.runners.local.standby import Standby
 from evalfleet.runners.outside.runner import OutsideRunner, Place
 from evalfleet.runners.router import Router
-from evalfleet.runners.standby import Standby
 from evalfleet.schedulers.site import Offers, Schedulers
 from evalfleet.standalone import config_maps, reattaching
 from evalfleet.standalone.monitor import Monitor
-from evalfleet.standalone.resources import MemoryResources
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.text import count
 from evalfleet_task.store.storage import FileStorage

@@ -12,13 +12,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evalfleet.board.view import Board
+from evalfleet.experiments.boards import publish_board
+from evalfleet.experiments.leases import lease
+from evalfleet.experiments.locations import open_location
+from evalfleet.experiments.locks import own
 from evalfleet.runners.pool import GpuPool
 from evalfleet.schedulers.site import Schedulers
-from evalfleet.standalone.boards import publish_board
 from evalfleet.standalone.driver import Driver, Options
-from evalfleet.standalone.leases import lease
-from evalfleet.standalone.locations import open_location
-from evalfleet.standalone.ownership import own
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.meta import Metadata

@@ -14,8 +14,8 @@ from evalfleet.board.build import BoardMaker
 from evalfleet.board.view import Board, abandoned
 from evalfleet.board.watching import pause_after
 from evalfleet.controllers.scheduler import Site
-from evalfleet.standalone.boards import store_board
-from evalfleet.standalone.resources import MemoryResources
+from evalfleet.experiments.boards import store_board
+from evalfleet.resources.memory import MemoryResources
 
 
 class Monitor:

@@ -14,7 +14,7 @@ from evalfleet.controllers.run_decisions import next_launch, schedule_from_repor
 from evalfleet.controllers.schedule import Schedule
 from evalfleet.controllers.scheduler import Scheduler, Site
 from evalfleet.runners.base import Attempt
-from evalfleet.runners.local import LocalRunner
+from evalfleet.runners.local.runner import LocalRunner
 from evalfleet.standalone.config_maps import Files, write_files
 from evalfleet.standalone.launch import new_run
 from evalfleet_api.errors import InvalidInputError, PermanentError

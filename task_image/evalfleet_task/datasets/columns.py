@@ -8,7 +8,7 @@ from typing import Any
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.rows import CellError, Row, as_text, fold, refusal
+from evalfleet_task.templating.rows import CellError, Row, as_text, fold, refusal
 
 LETTER_COLUMNS = "letter_columns"
 

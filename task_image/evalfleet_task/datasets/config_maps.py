@@ -5,7 +5,7 @@ from pathlib import Path
 from evalfleet_api.config_maps import folder_above
 from evalfleet_api.datasets import ConfigMapFile
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.rows import refusal
+from evalfleet_task.templating.rows import refusal
 
 _task_file: Path | None = None
 _is_on_bridge = False

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from evalfleet_api.datasets import MAX_MESSAGES, Dataset
 from evalfleet_api.text import quote
 from evalfleet_task.datasets.example import Turn
-from evalfleet_task.datasets.rows import CellError, Row, parse_json, refusal
-from evalfleet_task.datasets.templates import Template
+from evalfleet_task.templating.rows import CellError, Row, parse_json, refusal
+from evalfleet_task.templating.templates import Template
 
 _ROLES = ("system", "user", "assistant")
 _SHAPE = 'write a list such as [{"role": "user", "content": "Hello"}]'

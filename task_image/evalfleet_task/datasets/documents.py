@@ -7,8 +7,16 @@ from contextlib import closing
 from typing import Any
 
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.rows import CellError, Row, Rows, first_repeated, fold, parse_json, parse_json_at
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.templating.rows import (
+    CellError,
+    Row,
+    Rows,
+    first_repeated,
+    fold,
+    parse_json,
+    parse_json_at,
+)
 
 MAX_JSON_LENGTH = 256_000_000
 

@@ -19,12 +19,20 @@ from evalfleet_task.datasets.columns import (
 from evalfleet_task.datasets.conversations import Conversations
 from evalfleet_task.datasets.example import Turn
 from evalfleet_task.datasets.labels import Label
-from evalfleet_task.datasets.rows import CellError, Row, TypedList, as_text, parse_json, refusal, to_json
 from evalfleet_task.datasets.shots import question_key
-from evalfleet_task.datasets.sources import is_unicode
-from evalfleet_task.datasets.templates import Template
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
+from evalfleet_task.templating.rows import (
+    CellError,
+    Row,
+    TypedList,
+    as_text,
+    is_unicode,
+    parse_json,
+    refusal,
+    to_json,
+)
+from evalfleet_task.templating.templates import Template
 
 _CHOICE_HELPERS = frozenset({"choices", "letters", "lettered"})
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from evalfleet_task.confinement import reachable
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.process.confinement import reachable
 
 MAX_FILES = 100_000
 

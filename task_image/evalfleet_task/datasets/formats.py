@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Set
 from contextlib import closing
 
 from evalfleet_task.datasets import documents, tables
-from evalfleet_task.datasets.rows import Rows, fold, refusal
 from evalfleet_task.datasets.sources import GZIP, Source
+from evalfleet_task.templating.rows import Rows, fold, refusal
 
 _Reader = Callable[[Source, Set[str]], Rows]
 

@@ -8,10 +8,10 @@ from evalfleet_task.datasets import labels
 from evalfleet_task.datasets.example import whole_question
 from evalfleet_task.datasets.filling import Filled
 from evalfleet_task.datasets.labels import Form
-from evalfleet_task.datasets.rows import refusal
 from evalfleet_task.scorers import Reference, UnusableRowError
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
+from evalfleet_task.templating.rows import refusal
 
 # Where `answer` names a choice, these compare with its text.
 OF_A_CHOICES_TEXT = ("Number", "Math", "F1")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from evalfleet_api.text import quote
-from evalfleet_task.datasets.rows import Row, first_repeated, fold
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.templating.rows import Row, first_repeated, fold
 
 # Not counting empty ones.
 SEARCHED_ROWS = 50

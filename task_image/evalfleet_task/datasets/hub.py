@@ -11,8 +11,8 @@ from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_downlo
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line, quote
-from evalfleet_task import hub_cache
-from evalfleet_task.datasets.rows import refusal
+from evalfleet_task.process import hub_cache
+from evalfleet_task.templating.rows import refusal
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.rows import refusal
 from evalfleet_task.scorers.letters import LETTERS, index_of
+from evalfleet_task.templating.rows import refusal
 
 Form = Literal["Index", "Letter", "Text"]
 FORMS: tuple[Form, ...] = ("Index", "Letter", "Text")

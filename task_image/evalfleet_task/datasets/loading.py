@@ -20,10 +20,10 @@ from evalfleet_task.datasets.golds import reference_of
 from evalfleet_task.datasets.labels import Form
 from evalfleet_task.datasets.places import Place, place_of
 from evalfleet_task.datasets.pools import Pools
-from evalfleet_task.datasets.rows import Row
 from evalfleet_task.datasets.sources import Source
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.kinds import scorer_of
+from evalfleet_task.templating.rows import Row
 
 # How many rows beyond `limit` may be read to learn what the columns and the labels mean.
 _LOOK_AHEAD = 1000

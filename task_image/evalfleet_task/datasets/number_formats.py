@@ -6,7 +6,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
 
 from evalfleet_api.text import quote
-from evalfleet_task.datasets.rows import CellError
+from evalfleet_task.templating.rows import CellError
 
 # A spreadsheet keeps no more, so further digits are noise, or were lost on typing.
 _DIGITS = 15

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalfleet_api.text import one_line, quote
-from evalfleet_task.datasets.rows import Row, Rows, TypedFloat, Unreadable, first_repeated
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.templating.rows import Row, Rows, TypedFloat, Unreadable, first_repeated
 
 _BATCH_ROWS = 256
 # Without a buffer, a column's whole chunk is read for its first row.

@@ -12,13 +12,13 @@ from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.storage import is_s3
 from evalfleet_api.text import listing
-from evalfleet_task import extra
 from evalfleet_task.datasets import buckets, config_maps
 from evalfleet_task.datasets.cards import CARD, MAX_CARD_LENGTH, LayoutError, configs_in, default_config
 from evalfleet_task.datasets.folders import names_in
 from evalfleet_task.datasets.formats import ENDINGS
 from evalfleet_task.datasets.layouts import Layout
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.process import extra
 
 
 class Place(Protocol):

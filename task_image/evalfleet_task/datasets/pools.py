@@ -15,11 +15,11 @@ from evalfleet_task.datasets.formats import ENDINGS, read_all
 from evalfleet_task.datasets.golds import OF_A_CHOICES_TEXT
 from evalfleet_task.datasets.labels import Form
 from evalfleet_task.datasets.places import Place, local_place
-from evalfleet_task.datasets.rows import refusal
 from evalfleet_task.datasets.sources import Source
-from evalfleet_task.datasets.templates import Template
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
+from evalfleet_task.templating.rows import refusal
+from evalfleet_task.templating.templates import Template
 
 _OR_NONE = "name a file of examples in fewShot.path, or set fewShot.count to 0"
 

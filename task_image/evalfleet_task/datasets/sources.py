@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import quote
-from evalfleet_task.confinement import reachable
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, refusal
+from evalfleet_task.process.confinement import reachable
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH, is_unicode, refusal
 
 GZIP = ".gz"
 MAX_UNPACKED_BYTES = 2**30
@@ -140,15 +140,6 @@ class Source:
 
     def _unreadable(self, error: OSError) -> InvalidInputError:
         return self.refusal(f"the file cannot be read ({error.strerror}); check its path and permissions")
-
-
-def is_unicode(text: str) -> bool:
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            return False
-    return True
 
 
 def _evident_encoding(start: bytes) -> str | None:

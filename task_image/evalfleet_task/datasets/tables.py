@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from evalfleet_task.datasets.headers import SEARCHED_ROWS, Header, find_header
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, Rows
 from evalfleet_task.datasets.sources import TOO_LONG, Source
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH, Rows
 
 _SEPARATORS = ",;\t|"
 # Excel's own way to name the separator.

@@ -3,8 +3,8 @@
 import re
 
 from evalfleet_task.datasets.example import Shot
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH
 
 ENDING = ".txt"
 

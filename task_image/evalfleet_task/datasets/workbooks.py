@@ -20,8 +20,8 @@ from openpyxl.xml.constants import ARC_WORKBOOK, MAX_ROW, SHEET_MAIN_NS
 from evalfleet_api.text import listing, one_line, quote
 from evalfleet_task.datasets.headers import SEARCHED_ROWS, Header, find_header
 from evalfleet_task.datasets.number_formats import shown
-from evalfleet_task.datasets.rows import CellError, Rows, Unreadable, fold, refusal
 from evalfleet_task.datasets.sources import Source
+from evalfleet_task.templating.rows import CellError, Rows, Unreadable, fold, refusal
 
 MAX_WORKBOOK_BYTES = 2**28
 # Real sheets pack about tenfold. A small one may do as it likes.

@@ -1,25 +1,14 @@
 """The two faces of a model: what planning needs of it, and what inference does."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from pydantic import Field, JsonValue
-
-from evalfleet_api.schema import Record
+from evalfleet_task.reporting.collector import Pulse
 from evalfleet_task.requests import Message, Prompt, Reply, Request
+from evalfleet_task.store.keys import Pin
 
 Deliver = Callable[[Sequence[Reply]], None]
-
-
-class Pin(Record):
-    """A model as it was when the run was planned. Inference loads exactly this."""
-
-    identity: dict[str, JsonValue] = Field(
-        description="All that decides an answer, and nothing else: it is hashed into every key."
-    )
-    source: dict[str, JsonValue] = Field({}, description="What else is needed to load the model.")
-    shareable: bool = Field(True, description="Whether answers may be reused outside their experiment.")
 
 
 class Prompter(Protocol):
@@ -41,21 +30,6 @@ class Prompter(Protocol):
 
     def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
         """Exact where `window` is known, and an estimate elsewhere."""
-
-
-@dataclass
-class Pulse:
-    """What an engine tells of its work between replies. Another thread reads it."""
-
-    # Must grow while the engine works, also in the middle of one long answer.
-    steps: int = 0
-    resent: int = 0
-    # What keeps replies from coming, until the next one does.
-    trouble: str | None = None
-    # What it is waiting for, where that is no fault.
-    note: str | None = None
-    # For the board's last column.
-    extra: dict[str, int] = field(default_factory=dict)
 
 
 class Engine(Protocol):

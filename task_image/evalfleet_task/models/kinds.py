@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 from evalfleet_api.models import Model
-from evalfleet_task import confinement
-from evalfleet_task.models.base import Engine, Pin, Prompter
+from evalfleet_task.models.base import Engine, Prompter
+from evalfleet_task.process import confinement
+from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.storage import Storage
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from pydantic import JsonValue
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.models.base import Pin
 from evalfleet_task.store.experiment import Experiment, Pair
+from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.plans import Plan, read_keys, read_plan
 
 

@@ -7,6 +7,8 @@ from itertools import groupby
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.models import Generation
 from evalfleet_task.datasets import Example, Loaded
+from evalfleet_task.grading.lines import reference_of
+from evalfleet_task.grading.verdicts import NO_VERDICT_REMEDY, case_of
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.pairs import Asking, Line
 from evalfleet_task.planning.planner import Planner
@@ -16,7 +18,6 @@ from evalfleet_task.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.scorers.judge import JudgeScorer
 from evalfleet_task.store.keys import asked_again
 from evalfleet_task.store.plans import PlannedRow
-from evalfleet_task.verdicts import NO_VERDICT_REMEDY, case_of
 
 # A judge may never change its reply, and the run must be able to end.
 MAX_ASKINGS = 3
@@ -30,7 +31,7 @@ def cases(
         reply = answers.get(row.keys[0]) if row.keys else None
         if isinstance(reply, Generated) and reply.text.strip():
             origin = f"the judge's question on row {row.index} of {model}"
-            question = scorer.question(reply.text, row.reference, origin)
+            question = scorer.question(reply.text, reference_of(row), origin)
             inputs = {"model": model, "case": case_of(model, row, reply)}
             yield Example(row.index, row.id, origin, None, (), question, (), row.gold, inputs=inputs)
 

@@ -18,16 +18,16 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_task.datasets import Loaded
-from evalfleet_task.models.base import Pin, Prompter
+from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.changes import History
 from evalfleet_task.planning.pairs import Asking, Line, Lists, refused
 from evalfleet_task.planning.prompts import generation_settings, judge_defaults
 from evalfleet_task.planning.reuse import KnownAnswers, Lookup
-from evalfleet_task.results import current_result, result_rows_file
 from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
-from evalfleet_task.store.keys import model_identity
+from evalfleet_task.store.keys import Pin, model_identity
 from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair
+from evalfleet_task.store.results import current_result, result_rows_file
 from evalfleet_task.store.station import ResultStation
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from evalfleet_task.requests import Answer, Generated
-from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import PREDICTIONS, Pair, predictions_folder
+from evalfleet_task.store.results import discard_result
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import Storage
 

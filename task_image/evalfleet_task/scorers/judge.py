@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.datasets.rows import Row, parse_json, to_json
-from evalfleet_task.datasets.templates import Template
 from evalfleet_task.requests import Generated
 from evalfleet_task.scorers.base import BaseScorer, Grade, Reference, UnusableRowError
 from evalfleet_task.scorers.verdicts import read_verdict
+from evalfleet_task.templating.rows import Row, parse_json, to_json
+from evalfleet_task.templating.templates import Template
 
 _CASE = """\
 <question>

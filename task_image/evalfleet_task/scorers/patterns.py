@@ -8,7 +8,7 @@ import regex
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
-from evalfleet_task.bounding import OverrunError, bounded
+from evalfleet_task.process.bounding import OverrunError, bounded
 from evalfleet_task.scorers import replies
 
 # For one search of one reply. The standard library's engine could not be stopped.

@@ -4,12 +4,24 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from pydantic import Field, JsonValue
+
 from evalfleet_api.hashing import digest, digests_after
-from evalfleet_task.models.base import Pin
+from evalfleet_api.schema import Record
 from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt
 
 KEY_VERSION = 1
 _KEY_LENGTH = 32
+
+
+class Pin(Record):
+    """A model as it was when the run was planned. Inference loads exactly this."""
+
+    identity: dict[str, JsonValue] = Field(
+        description="All that decides an answer, and nothing else: it is hashed into every key."
+    )
+    source: dict[str, JsonValue] = Field({}, description="What else is needed to load the model.")
+    shareable: bool = Field(True, description="Whether answers may be reused outside their experiment.")
 
 
 def model_identity(pin: Pin, experiment_id: str) -> str:

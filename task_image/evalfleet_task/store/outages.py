@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from evalfleet_api.errors import StoreAwayError, StoreError, StoreRefusedError
 from evalfleet_api.text import duration
-from evalfleet_task import interrupts
+from evalfleet_task.process import interrupts
 
 T = TypeVar("T")
 

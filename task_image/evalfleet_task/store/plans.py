@@ -15,11 +15,10 @@ from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schema import Record
 from evalfleet_api.work import Shard
-from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
-from evalfleet_task.scorers import Reference
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import Experiment, Pair, encode_document, plan_file, read_record
+from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.storage import Storage
 
 # Why a row cannot be asked: its outcome, and words.
@@ -44,10 +43,6 @@ class PlannedRow:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     dropped_shots: int = 0
     question: str = ""
-
-    @property
-    def reference(self) -> Reference:
-        return Reference(self.gold, self.choices, self.also_right, self.inputs, self.question)
 
 
 class PlannedModel(Record):

@@ -15,7 +15,7 @@ from typing import BinaryIO, Protocol
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.storage import S3, is_s3
-from evalfleet_task.confinement import reachable, require_reachable_s3
+from evalfleet_task.process.confinement import reachable, require_reachable_s3
 from evalfleet_task.store.outages import Patience
 
 _SYNC_SECONDS = 5.0

@@ -14,9 +14,9 @@ from evalfleet_api.errors import InvalidInputError, PermanentError, StoreError, 
 from evalfleet_api.schema import Record
 from evalfleet_api.storage import S3
 from evalfleet_api.work import TaskFile, task_command
-from evalfleet_task import confinement
-from evalfleet_task.collector import StateCollector
-from evalfleet_task.logs import StoredLog
+from evalfleet_task.process import confinement
+from evalfleet_task.reporting.collector import StateCollector
+from evalfleet_task.reporting.logs import StoredLog
 from evalfleet_task.requests import Answer, Failure
 from evalfleet_task.store import answers
 from evalfleet_task.store.dry import DryStorage

@@ -4,16 +4,16 @@ import logging
 from contextlib import closing
 
 from evalfleet_api.datasets import Dataset
-from evalfleet_task import thinking
-from evalfleet_task.grading import Grader
-from evalfleet_task.results import result_file, result_rows_file
+from evalfleet_task.grading.lines import Grader
+from evalfleet_task.grading.tally import Tally
+from evalfleet_task.grading.verdicts import Verdicts
+from evalfleet_task.models import thinking
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import encode_document
 from evalfleet_task.store.plans import PlannedPair, read_rows
+from evalfleet_task.store.results import result_file, result_rows_file
 from evalfleet_task.store.storage import write_bytes
-from evalfleet_task.tally import Tally
 from evalfleet_task.tasks.base import Task
-from evalfleet_task.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from itertools import chain
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
 from evalfleet_api.work import Shard
-from evalfleet_task.interrupts import stopping_for, uninterrupted
 from evalfleet_task.models.base import ConcurrentEngine, Engine, Lane
 from evalfleet_task.models.kinds import open_engine
-from evalfleet_task.portions import portions
+from evalfleet_task.process.interrupts import stopping_for, uninterrupted
 from evalfleet_task.requests import Failure, Reply
-from evalfleet_task.results import discard_result
 from evalfleet_task.store import answers, signals
 from evalfleet_task.store.experiment import failures_folder, predictions_folder
 from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair, read_pending_keys, read_pending_rows
+from evalfleet_task.store.results import discard_result
 from evalfleet_task.tasks.base import Task, explain
+from evalfleet_task.tasks.portions import portions
 
 _LONGEST_BEAT_SECONDS = 5
 

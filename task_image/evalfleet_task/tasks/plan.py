@@ -19,7 +19,6 @@ from evalfleet_task.deciding.gates import require_decidable
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
 from evalfleet_task.planning.planner import Planner
-from evalfleet_task.results import current_result, result_file
 from evalfleet_task.store.experiment import (
     Experiment,
     choose_experiment,
@@ -27,6 +26,7 @@ from evalfleet_task.store.experiment import (
     plan_folder,
 )
 from evalfleet_task.store.plans import Plan, read_plan, write_plan
+from evalfleet_task.store.results import current_result, result_file
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task, explain

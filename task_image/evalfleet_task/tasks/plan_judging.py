@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.reports import PlanReport
-from evalfleet_task import thinking
 from evalfleet_task.datasets import Example, Loaded
+from evalfleet_task.models import thinking
 from evalfleet_task.planning import judging
 from evalfleet_task.planning.judging import JudgingPlanner
 from evalfleet_task.scorers.judge import JudgeScorer

@@ -17,13 +17,13 @@ from evalfleet_api.text import printable
 from evalfleet_task.deciding.gates import judge_gates
 from evalfleet_task.deciding.means import group_scores
 from evalfleet_task.deciding.subjects import Subjects
-from evalfleet_task.results import Result, current_result, why_unanswered
+from evalfleet_task.grading.tally import Tally
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
 from evalfleet_task.store.plans import PlannedPair, judging_plan, read_plan, read_rows
+from evalfleet_task.store.results import Result, current_result, why_unanswered
 from evalfleet_task.store.station import ResultStation
 from evalfleet_task.store.storage import write_bytes
-from evalfleet_task.tally import Tally
 from evalfleet_task.tasks.base import Task, explain
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalfleet.controllers.resources import RunKey
+from evalfleet.resources.base import RunKey
 from evalfleet.runners.base import Ended, Observation
 from evalfleet.runners.folders import AttemptFolder, Echo
 from evalfleet.runners.outside import judging

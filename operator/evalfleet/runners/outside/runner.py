@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from evalfleet.controllers.resources import RunKey, run_key_of
+from evalfleet.resources.base import RunKey, run_key_of
 from evalfleet.runners.base import Attempt, NotNowError, Observation, Output, Pace, Queued
 from evalfleet.runners.folders import AttemptFolder, Echo
 from evalfleet.runners.outside.following import Follower

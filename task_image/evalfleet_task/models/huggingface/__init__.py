@@ -5,8 +5,9 @@ from pathlib import Path
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
-from evalfleet_task import extra, importing
-from evalfleet_task.models.base import Engine, Pin, Prompter
+from evalfleet_task.models.base import Engine, Prompter
+from evalfleet_task.process import extra, importing
+from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.storage import Storage
 
 __all__ = ["open_engine", "open_prompter"]

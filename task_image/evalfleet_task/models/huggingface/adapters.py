@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_task import extra
 from evalfleet_task.models.huggingface import checkpoints
+from evalfleet_task.process import extra
 
 if TYPE_CHECKING:
     from torch import Tensor

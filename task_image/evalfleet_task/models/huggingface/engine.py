@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from evalfleet_task.models.base import Deliver, Pulse
+from evalfleet_task.models.base import Deliver
 from evalfleet_task.models.huggingface import architectures, attention, reading
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
 from evalfleet_task.models.huggingface.scheduling import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
+from evalfleet_task.reporting.collector import Pulse
 from evalfleet_task.requests import Answer, Failure, LikelihoodRequest, Reply, Request
 
 logger = logging.getLogger(__name__)

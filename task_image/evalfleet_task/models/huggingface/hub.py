@@ -12,9 +12,9 @@ from typing import TypeVar
 from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_download, try_to_load_from_cache
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task import hub_cache
 from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.models.huggingface.checkpoints import Kind
+from evalfleet_task.process import hub_cache
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evalfleet_task import thinking
+from evalfleet_task.models import thinking
 from evalfleet_task.models.huggingface.sampling import Sampling, seed_of
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import (

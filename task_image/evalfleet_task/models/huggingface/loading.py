@@ -13,7 +13,6 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
-from evalfleet_task.models.base import Pin
 from evalfleet_task.models.huggingface import (
     adapters,
     budgets,
@@ -28,6 +27,7 @@ from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
 from evalfleet_task.models.huggingface.pinning import Identity, Source, Version, naming, settings_of
 from evalfleet_task.models.huggingface.tokens import Tokenizer
+from evalfleet_task.store.keys import Pin
 
 logger = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from pydantic import Field
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.models import HuggingFace, Model
 from evalfleet_api.schema import Record
-from evalfleet_task.models.base import Pin
 from evalfleet_task.models.huggingface import adapters, checkpoints, configs, folders, hub, own_code
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.requests import Message, Prompt
+from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.storage import Storage
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_task import confinement
+from evalfleet_task.process import confinement
 
 # A shorter one is a placeholder such as EMPTY, and may be a word of an honest answer.
 _REAL_KEY_LENGTH = 16

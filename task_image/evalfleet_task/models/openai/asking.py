@@ -3,11 +3,11 @@
 import asyncio
 from functools import partial
 
-from evalfleet_task.models.base import Pulse
 from evalfleet_task.models.openai import likelihoods
 from evalfleet_task.models.openai.client import Call, Client
 from evalfleet_task.models.openai.likelihoods import NO_ECHO, Echo
 from evalfleet_task.models.openai.protocol import Problem, generation_body, may_send_stops, read_generation
+from evalfleet_task.reporting.collector import Pulse
 from evalfleet_task.requests import (
     Failure,
     Generated,

@@ -18,11 +18,11 @@ import aiohttp
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.models.base import Pulse
 from evalfleet_task.models.openai.access import Access
 from evalfleet_task.models.openai.likelihoods import Echo
 from evalfleet_task.models.openai.limits import Limits
 from evalfleet_task.models.openai.protocol import Problem, Retry, read_refusal
+from evalfleet_task.reporting.collector import Pulse
 from evalfleet_task.requests import Generated
 
 _PATHS = {"Chat": "/chat/completions", "Completions": "/completions"}

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.models.base import Deliver, Lane, Pulse
+from evalfleet_task.models.base import Deliver, Lane
 from evalfleet_task.models.openai.access import Access
 from evalfleet_task.models.openai.asking import Asker
 from evalfleet_task.models.openai.client import Client, StoppedError
 from evalfleet_task.models.openai.server import Server
+from evalfleet_task.reporting.collector import Pulse
 from evalfleet_task.requests import Failure, Request
 
 _BEAT_SECONDS = 0.25

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from evalfleet_api.endpoints import OpenAI
-from evalfleet_task.models.base import Pin
 from evalfleet_task.requests import Message, Prompt, prompt_text
+from evalfleet_task.store.keys import Pin
 
 _BYTES_PER_TOKEN = 4
 

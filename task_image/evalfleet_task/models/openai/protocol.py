@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.text import one_line
-from evalfleet_task import thinking
+from evalfleet_task.models import thinking
 from evalfleet_task.requests import Generated, GenerationRequest
 
 MAX_WAIT_SECONDS = 600

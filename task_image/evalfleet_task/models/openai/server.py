@@ -15,9 +15,9 @@ from pathlib import Path
 from evalfleet_api.endpoints import ServerLaunch
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line
-from evalfleet_task.logs import NOT_ON_CONSOLE
 from evalfleet_task.models.openai import guard
 from evalfleet_task.models.openai.access import Access
+from evalfleet_task.reporting.logs import NOT_ON_CONSOLE
 
 _HOST = "127.0.0.1"
 _PORT = "$(PORT)"

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.confinement import require_code_allowed
+from evalfleet_task.process.confinement import require_code_allowed
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
 from evalfleet_task.scorers.code.capacity import usable_workers
 from evalfleet_task.scorers.code.extraction import extract

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from evalfleet import names
+from evalfleet.names import CONTAINER
 from evalfleet.runners.base import KILLED, Ended, Observation, Queued, Running
-from evalfleet.runners.jobs import CONTAINER
 from evalfleet_api.text import one_line
 
 Body = Mapping[str, Any]

@@ -22,7 +22,6 @@ from evalfleet_api.states import (
     record_interval,
 )
 from evalfleet_api.text import one_line, printable
-from evalfleet_task.models.base import Pulse
 from evalfleet_task.requests import Failure, Reply
 from evalfleet_task.store import outages
 
@@ -53,6 +52,21 @@ def console_sink(line: str) -> None:
     with CONSOLE_LOCK:
         sys.stdout.write(f"{MARK}{line}\n")
         sys.stdout.flush()
+
+
+@dataclass
+class Pulse:
+    """What an engine tells of its work between replies. Another thread reads it."""
+
+    # Must grow while the engine works, also in the middle of one long answer.
+    steps: int = 0
+    resent: int = 0
+    # What keeps replies from coming, until the next one does.
+    trouble: str | None = None
+    # What it is waiting for, where that is no fault.
+    note: str | None = None
+    # For the board's last column.
+    extra: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass

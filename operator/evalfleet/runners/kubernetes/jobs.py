@@ -6,15 +6,14 @@ from posixpath import dirname
 from typing import Any
 
 from evalfleet import names
+from evalfleet.names import CONTAINER
 from evalfleet.policy import RUN_VOLUME, TASK_FOLDER, TASK_VOLUME, VOLUME_ROOT, Policy, RunLimits
 from evalfleet.runners.base import Attempt
-from evalfleet.runners.config_maps import config_map_volumes
+from evalfleet.runners.kubernetes.config_maps import config_map_volumes
 from evalfleet_api import API_VERSION, GROUP
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec
 from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
-
-CONTAINER = "task"
 
 _CACHE_ROOT = "/cache"
 _GPU_RESOURCE = "nvidia.com/gpu"

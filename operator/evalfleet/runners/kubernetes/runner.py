@@ -1,4 +1,4 @@
-"""The Kubernetes runner: each attempt is a Job."""
+"""Submitting, polling and cancelling Jobs, and reading their pods' state records."""
 
 import logging
 import time
@@ -9,12 +9,13 @@ from evalfleet import names
 from evalfleet.cluster.api import EVENTS, JOBS, PODS, Api, ApiError, Body
 from evalfleet.cluster.bodies import owner_of
 from evalfleet.cluster.cache import Cache
+from evalfleet.names import CONTAINER
 from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
-from evalfleet.runners.claims import Claims
-from evalfleet.runners.jobs import CONTAINER, TaskImage, build_job, pod_of
-from evalfleet.runners.kueue import explain_wait
-from evalfleet.runners.pod_status import (
+from evalfleet.runners.kubernetes.claims import Claims
+from evalfleet.runners.kubernetes.jobs import TaskImage, build_job, pod_of
+from evalfleet.runners.kubernetes.kueue import explain_wait
+from evalfleet.runners.kubernetes.pod_status import (
     awaited_queue,
     in_plain_words,
     is_over,

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath
 
 from evalfleet.board.view import Board, abandoned
-from evalfleet.standalone.leases import is_leased
-from evalfleet.standalone.ownership import is_owned
+from evalfleet.experiments.leases import is_leased
+from evalfleet.experiments.locks import is_owned
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST
 from evalfleet_api.storage import is_s3

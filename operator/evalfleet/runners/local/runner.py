@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evalfleet.controllers.resources import run_key_of
+from evalfleet.resources.base import run_key_of
 from evalfleet.runners.base import KILLED, Attempt, Ended, Observation, Output, Pace, Running
 from evalfleet.runners.folders import AttemptFolder, Echo
+from evalfleet.runners.local.standby import Standby, start_process
 from evalfleet.runners.pool import GpuPool, share_of_machine, sharing_of
-from evalfleet.runners.standby import Standby, start_process
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.work import Handover

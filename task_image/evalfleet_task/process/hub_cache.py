@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from evalfleet_task.confinement import reachable
+from evalfleet_task.process.confinement import reachable
 
 
 def require_reachable(snapshot: Path, names: Iterable[str]) -> None:

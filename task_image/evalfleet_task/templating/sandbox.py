@@ -15,7 +15,7 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, CellError, Row, as_text, parse_json, to_json
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH, CellError, Row, as_text, parse_json, to_json
 
 # In characters. Handling a value costs its length and a step.
 ALLOWANCE = 8 * MAX_ROW_LENGTH

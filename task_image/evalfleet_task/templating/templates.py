@@ -8,9 +8,8 @@ from jinja2.visitor import NodeTransformer
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets import sandbox
-from evalfleet_task.datasets.rows import MAX_ROW_LENGTH, CellError, Row, as_text, refusal
-from evalfleet_task.datasets.sources import is_unicode
+from evalfleet_task.templating import sandbox
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH, CellError, Row, as_text, is_unicode, refusal
 
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign, nodes.With)
 _MISTAKES = (TemplateError, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)

@@ -8,20 +8,24 @@ from typing import Any
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.text import quote
+from evalfleet_task.grading.tally import line_metrics
+from evalfleet_task.grading.verdicts import NO_VERDICT_REMEDY, Verdicts
 from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, prompt_text
-from evalfleet_task.results import why_unanswered
-from evalfleet_task.scorers import Grade, TextScorer, patterns
+from evalfleet_task.scorers import Grade, Reference, TextScorer, patterns
 from evalfleet_task.scorers.judge import JudgeScorer
 from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.scorers.ranking import LikelihoodScorer
 from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
-from evalfleet_task.tally import line_metrics
-from evalfleet_task.verdicts import NO_VERDICT_REMEDY, Verdicts
+from evalfleet_task.store.results import why_unanswered
 
 ResultLine = dict[str, Any]
 
 # So that one slow program does not leave the other workers idle.
 _ROWS_AHEAD = 256
+
+
+def reference_of(row: PlannedRow) -> Reference:
+    return Reference(row.gold, row.choices, row.also_right, row.inputs, row.question)
 
 
 class Grader:
@@ -72,7 +76,7 @@ class Grader:
             "choices": row.choices,
             "droppedShots": row.dropped_shots,
             "alsoRight": row.also_right,
-            "weights": self._scorer.weights(row.reference),
+            "weights": self._scorer.weights(reference_of(row)),
         }
         line |= {name: value for name, value in where_they_apply.items() if value}
         if refusal := why_unanswered(row, self._answers, self._failures):
@@ -92,7 +96,7 @@ class Grader:
         cut_off = reply.finish_reason == "length"
         text = patterns.extract(scorer.settings, reply.text, row.question)
         read = scorer.grade_cut_off if cut_off and scorer.settings.pattern is None else scorer.grade
-        grade = scorer.unparsed() if text is None else read(text, row.reference)
+        grade = scorer.unparsed() if text is None else read(text, reference_of(row))
         return self._graded(row, grade, cut_off=cut_off)
 
     def _judge(self, verdicts: Verdicts, row: PlannedRow, reply: Generated) -> ResultLine:
@@ -125,7 +129,7 @@ class Grader:
                 "promptTokens": scored[0].prompt_tokens,
                 "outputTokens": sum(reply.output_tokens for reply in scored),
             },
-        } | self._graded(row, scorer.grade(scored, row.reference, self._metrics[0]), cut_off=False)
+        } | self._graded(row, scorer.grade(scored, reference_of(row), self._metrics[0]), cut_off=False)
 
     def _graded(self, row: PlannedRow, grade: Grade, *, cut_off: bool) -> ResultLine:
         scores = {metric: self._checked(row, grade, metric) for metric in self._metrics}

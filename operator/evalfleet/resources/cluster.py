@@ -9,8 +9,8 @@ from evalfleet import names
 from evalfleet.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Body, Kind
 from evalfleet.cluster.bodies import read_run, read_task
 from evalfleet.cluster.cache import Cache
-from evalfleet.controllers.resources import RefusedError, RunKey, StaleError, key_of, run_key_of
-from evalfleet.controllers.turning_points import TurningPoint, turning_points
+from evalfleet.resources.base import RefusedError, RunKey, StaleError, key_of, run_key_of
+from evalfleet.resources.turning_points import TurningPoint, turning_points
 from evalfleet_api import API_VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus

@@ -7,9 +7,9 @@ from typing import Any, get_args
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.summary import Outcome, Score
 from evalfleet_api.text import count
-from evalfleet_task import estimates
-from evalfleet_task.results import NOT_ANSWERED, Result
+from evalfleet_task.grading import estimates
 from evalfleet_task.store.plans import PlannedPair
+from evalfleet_task.store.results import NOT_ANSWERED, Result
 
 PASS_AT = "pass@"
 

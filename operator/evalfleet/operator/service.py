@@ -15,26 +15,26 @@ from prometheus_client import generate_latest
 from evalfleet import names
 from evalfleet.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, Body, load_configuration
 from evalfleet.cluster.bodies import owner_of, read_job, read_pod, task_of
-from evalfleet.cluster.bridges import Bridges
 from evalfleet.cluster.cache import Cache
-from evalfleet.cluster.health import serve_health
-from evalfleet.cluster.leadership import Leadership, Seat
 from evalfleet.cluster.mirroring import Mirror
-from evalfleet.cluster.namespaces import servable, until_changed
 from evalfleet.cluster.parts import Part, until_one_ends
-from evalfleet.cluster.resources import ClusterResources
 from evalfleet.cluster.watching import Watched, Watches
 from evalfleet.controllers import manager
 from evalfleet.controllers.expiry import seconds_to_live
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.resources import RunKey, key_of, run_key_of
 from evalfleet.controllers.scheduler import Site
 from evalfleet.metrics.collector import Metrics
 from evalfleet.metrics.process import process_registry
 from evalfleet.metrics.server import MetricsServer
+from evalfleet.operator.bridges import Bridges
+from evalfleet.operator.health import serve_health
+from evalfleet.operator.leadership import Leadership, Seat
+from evalfleet.operator.namespaces import servable, until_changed
 from evalfleet.policy import Policy
-from evalfleet.runners.jobs import TaskImage
-from evalfleet.runners.kubernetes import KubernetesRunner
+from evalfleet.resources.base import RunKey, key_of, run_key_of
+from evalfleet.resources.cluster import ClusterResources
+from evalfleet.runners.kubernetes.jobs import TaskImage
+from evalfleet.runners.kubernetes.runner import KubernetesRunner
 from evalfleet_api.evaltask import EvalTask
 
 _OURS = ",".join(f"{name}={value}" for name, value in names.MANAGED_BY.items()) + f",{names.TASK_LABEL}"

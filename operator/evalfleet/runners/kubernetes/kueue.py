@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalfleet.cluster.api import Api, ApiError, Body, Kind
 from evalfleet.runners.base import Queued
-from evalfleet.runners.pod_status import condition_of
+from evalfleet.runners.kubernetes.pod_status import condition_of
 from evalfleet_api.text import one_line
 
 _GROUP = "kueue.x-k8s.io"

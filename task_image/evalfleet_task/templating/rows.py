@@ -116,6 +116,15 @@ def as_text(value: object) -> str:
             raise CellError("a function is printed; call it with (), or name a column")
 
 
+def is_unicode(text: str) -> bool:
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return False
+    return True
+
+
 def to_json(value: object, indent: int | None = None, _depth: int = 0) -> str:
     """Unlike Jinja's own filter, this keeps the order of keys, typed numbers, and signs such as < and é."""
     if isinstance(value, dict):

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from itertools import count
 
 from evalfleet_api.text import printable
-from evalfleet_task.collector import CONSOLE_LOCK
+from evalfleet_task.reporting.collector import CONSOLE_LOCK
 from evalfleet_task.store.storage import Appender, Storage
 
 # The `extra` of a record that may hold a model's text.

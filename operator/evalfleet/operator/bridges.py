@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from evalfleet import names
 from evalfleet.cluster.api import Body
 from evalfleet.cluster.cache import Cache
-from evalfleet.cluster.resources import ClusterResources
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.resources import RunKey, about, run_key_of
-from evalfleet.controllers.turning_points import TurningPoint
+from evalfleet.resources.base import RunKey, about, run_key_of
+from evalfleet.resources.cluster import ClusterResources
+from evalfleet.resources.turning_points import TurningPoint
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.text import one_line
 

@@ -1,0 +1,1 @@
+"""`evalfleet operator`: both controllers for a cluster's runs, with its Lease, its probes and its bridges."""

@@ -1,0 +1,1 @@
+"""Where EvalRuns and EvalTasks are kept: one interface, over Kubernetes or over this process's memory."""

@@ -1,0 +1,1 @@
+"""The Kubernetes runner: each attempt is a Job."""

@@ -1,0 +1,1 @@
+"""Users' templates, the rows that fill them, and the sandbox that bounds them."""
