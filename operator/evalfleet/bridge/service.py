@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-import uuid
 from pathlib import Path
 
 from prometheus_client import generate_latest
@@ -14,6 +13,7 @@ from evalfleet.bridge.config import BridgeConfig
 from evalfleet.bridge.custody import require_no_forerunner, tidy
 from evalfleet.bridge.lease import Leases
 from evalfleet.bridge.metrics import BridgeMetrics
+from evalfleet.bridge.state import identity
 from evalfleet.cluster.api import RUNS, TASKS, Api, load_configuration
 from evalfleet.cluster.parts import until_one_ends
 from evalfleet.cluster.watching import Watched, Watches
@@ -39,9 +39,10 @@ async def run_bridge(config: BridgeConfig, metrics_listener: socket.socket | Non
     state, kubeconfig = config.path(config.state_dir), str(config.path(config.kubeconfig))
     state.mkdir(parents=True, exist_ok=True)
     with own(state):
+        holder = identity(state)
         async with Api(await load_configuration(kubeconfig, config.context)) as api:
             bridge = _Bridge(config, api, state)
-            leases = Leases(api, config.name, config.namespaces, _identity(state), config.lease_seconds)
+            leases = Leases(api, config.name, config.namespaces, holder, config.lease_seconds)
             watches = Watches(api, bridge.watched, kubeconfig, config.context, config.namespaces)
             try:
                 await leases.acquire()
@@ -115,11 +116,3 @@ class _Bridge:
             raise NotNowError(
                 f"bridge {config.name} has as many jobs as its maxJobs allows ({config.max_jobs})"
             )
-
-
-def _identity(state: Path) -> str:
-    """It belongs to the state, since only a bridge with this state knows the jobs."""
-    file = state / "identity"
-    if not (file.exists() and file.read_text().strip()):
-        file.write_text(uuid.uuid4().hex[:8])
-    return f"{socket.gethostname()}/{file.read_text().strip()}"
