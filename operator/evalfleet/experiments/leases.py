@@ -13,15 +13,28 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_api.text import one_line
+from evalfleet_api.schema import Record
+from evalfleet_api.text import one_line, printable
 from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
 BEAT_SECONDS = 5.0
 _MISSED_BEATS = 3
 _FOLDER = "attempts"
 _FILE = re.compile(rf"{_FOLDER}/owner-(\d+)")
+
+
+class _SignOfLife(Record):
+    format_version: Literal[1] = 1
+    # The owner's machine, and its folder there.
+    seat: str
+    pid: int
+    # Another with every beat.
+    beat: str
 
 
 @contextmanager
@@ -34,7 +47,7 @@ def lease(
     on_lost: Callable[[], None],
 ) -> Iterator[None]:
     """The caller holds the lock of `folder`, on this machine: an owner that had the same is dead."""
-    seat = f"{socket.gethostname()} in {folder}"
+    seat = printable(f"{socket.gethostname()} in {folder}")
     path, stop, lost = _acquire(storage, seat, say), threading.Event(), threading.Event()
 
     def beat() -> None:
@@ -71,7 +84,8 @@ def is_leased(storage: Storage) -> bool:
 def _acquire(storage: Storage, seat: str, say: Callable[[str], None]) -> str:
     while True:
         found = _owners(storage)
-        if any(sign.split("\n")[0] != seat for sign in found.values()):
+        signs = [_read_sign(storage, number, data) for number, data in found.items()]
+        if any(sign is None or sign.seat != seat for sign in signs):
             say(f"Checking whether the run that has {storage.location} is alive.")
             found = _outwait(storage, found)
         path = _file(max(found, default=0) + 1)
@@ -81,26 +95,26 @@ def _acquire(storage: Storage, seat: str, say: Callable[[str], None]) -> str:
             return path
 
 
-def _outwait(storage: Storage, first: dict[int, str]) -> dict[int, str]:
+def _outwait(storage: Storage, first: dict[int, bytes]) -> dict[int, bytes]:
     """Raises if an owner stirs. Gives the files that are left."""
     found = first
     for _ in range(_MISSED_BEATS * 5):
         time.sleep(BEAT_SECONDS / 5)
         found = _owners(storage)
-        for number, sign in found.items():
-            if sign != first.get(number):
-                seat, _, rest = sign.partition("\n")
-                owner = one_line(f"process {rest.partition(' ')[0]} on {seat}", 300)
+        for number, data in found.items():
+            if data != first.get(number):
+                sign = _read_sign(storage, number, data)
+                owner = one_line(f"process {sign.pid} on {sign.seat}", 300) if sign else "another run"
                 raise PermanentError(f"{storage.location} is in use by {owner}; wait for it, or stop it")
         if not found:
             break
     return found
 
 
-def _owners(storage: Storage) -> dict[int, str]:
+def _owners(storage: Storage) -> dict[int, bytes]:
     files = filter(None, map(_FILE.fullmatch, storage.files(_FOLDER)))
-    signs = {int(file[1]): read_bytes(storage, file[0]) for file in files}
-    return {number: os.fsdecode(sign) for number, sign in signs.items() if sign is not None}
+    contents = {int(file[1]): read_bytes(storage, file[0]) for file in files}
+    return {number: data for number, data in contents.items() if data is not None}
 
 
 def _file(number: int) -> str:
@@ -108,4 +122,16 @@ def _file(number: int) -> str:
 
 
 def _sign_of_life(seat: str) -> bytes:
-    return os.fsencode(f"{seat}\n{os.getpid()} {secrets.token_hex(8)}\n")
+    return _SignOfLife(seat=seat, pid=os.getpid(), beat=secrets.token_hex(8)).model_dump_json().encode()
+
+
+def _read_sign(storage: Storage, number: int, data: bytes) -> _SignOfLife | None:
+    """None if it is damaged. A newer release may beat more slowly, so its silence would prove nothing."""
+    try:
+        return _SignOfLife.model_validate_json(data)
+    except ValidationError as error:
+        if any(problem["loc"] == ("formatVersion",) for problem in error.errors()):
+            raise PermanentError(
+                f"{storage.location}/{_file(number)} was written by a newer evalfleet; upgrade this one"
+            ) from None
+        return None

@@ -148,8 +148,9 @@ class Driver:
 
     async def _deal_with_earlier_jobs(self, outside: OutsideRunner) -> None:
         jobs = [job for job in outside.jobs if not job.record.closed]
-        earlier = reattaching.earlier_launch(self._storage, self._resources.current) if jobs else None
-        if earlier:
+        # Also with no job in sight: a newer release, whose launch is refused, may keep its jobs elsewhere.
+        earlier = reattaching.earlier_launch(self._storage, self._resources.current)
+        if earlier and jobs:
             self._options.observer.say(
                 f"Reattaching to {count(len(jobs), 'job')} of the run that was killed."
             )

@@ -25,6 +25,8 @@ _LONGEST_NAME = 63
 
 
 class JobRecord(Record):
+    """`job.json`. The fields of `RunnerSettings` and of `Ended` are part of its format."""
+
     format_version: Literal[1] = 1
     name: str
     namespace: str

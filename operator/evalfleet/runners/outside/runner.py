@@ -60,8 +60,10 @@ class OutsideRunner:
 
     async def __aenter__(self) -> Self:
         """Takes up the jobs that were submitted from here before."""
-        for path in (*self._place.scratch.glob(f"*/{RECORD}"), *self._place.scratch.glob(f"*/*/{RECORD}")):
-            job = OutsideJob.load(path)
+        # A bridge has a folder for each namespace, and a local run has no namespace.
+        paths = (*self._place.scratch.glob(f"*/{RECORD}"), *self._place.scratch.glob(f"*/*/{RECORD}"))
+        # All are read before any is followed, so that a folder that is refused is left as it was.
+        for job in [OutsideJob.load(path) for path in paths]:
             self._jobs[job.record.namespace, job.record.name] = job
             if not job.record.closed:
                 job.found(job.read_files(), time.monotonic())
