@@ -6,8 +6,8 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
-from evalfleet_api.errors import PermanentError
 from evalfleet_task.store.experiment import Experiment, Pair
+from evalfleet_task.store.formats import DamagedError
 from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.plans import Plan, read_keys, read_plan
 
@@ -47,10 +47,10 @@ class History:
 
     @cached_property
     def _plans(self) -> list[Plan]:
-        """Newest first. They only explain, so one that cannot be read stops nothing."""
+        """Newest first. No answer is lost with a damaged one, so it stops nothing."""
         plans = []
         for name in self._experiment.plans():
-            with suppress(PermanentError):
+            with suppress(DamagedError):
                 plans.append(read_plan(self._experiment, name))
         return sorted(filter(None, plans), key=lambda plan: plan.created, reverse=True)
 

@@ -27,7 +27,7 @@ from evalfleet_task.planning.reuse import KnownAnswers, Lookup
 from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
 from evalfleet_task.store.keys import Pin, model_identity
 from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair
-from evalfleet_task.store.results import current_result, result_rows_file
+from evalfleet_task.store.results import Result, current_result, result_rows_file
 from evalfleet_task.store.station import ResultStation
 
 
@@ -202,6 +202,8 @@ class Planner:
             pending_file=lists.pending_file,
         )
         self._pairs.append(planned)
+        # Also with rows pending, so that a result of a newer format is refused before a GPU is booked.
+        result = current_result(self._experiment.storage, pair, planned.fingerprint)
         self._reports[pair] = PairReport(
             model=pair.model,
             dataset=pair.dataset,
@@ -215,18 +217,17 @@ class Planner:
             pending_requests=lists.pending_because.total(),
             pending_tokens=sum(cost.tokens for cost in lists.costs),
             pending_because=dict(lists.pending_because),
-            scored=not lists.costs and not (lookup and lookup.borrows) and self._is_scored(planned),
+            scored=not lists.costs and not (lookup and lookup.borrows) and self._stands(result, planned),
         )
 
-    def _is_scored(self, pair: PlannedPair) -> bool:
-        storage = self._experiment.storage
-        result = current_result(storage, pair.pair, pair.fingerprint)
+    def _stands(self, result: Result | None, pair: PlannedPair) -> bool:
+        """Whether grading the same answers again would change nothing."""
         # Another release may have mended a scorer, and another package may do so at any time.
         is_custom = self._spec.dataset(pair.dataset).effective_scorer.type == "Custom"
         if result is None or result.problem is not None or result.scored_by != __version__ or is_custom:
             return False
         has_every_metric = set(pair.metrics) <= {score.metric for score in result.scores}
-        return has_every_metric and storage.exists(result_rows_file(pair.pair))
+        return has_every_metric and self._experiment.storage.exists(result_rows_file(pair.pair))
 
 
 def dataset_version(loaded: Loaded) -> str:

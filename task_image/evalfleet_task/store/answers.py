@@ -10,9 +10,9 @@ from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from evalfleet_api.errors import PermanentError
 from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, Reply
 from evalfleet_task.store import jsonl
+from evalfleet_task.store.formats import newer_format
 from evalfleet_task.store.storage import Appender, Storage
 
 FORMAT_VERSION = 1
@@ -98,7 +98,11 @@ def _read(storage: Storage, paths: Iterable[str]) -> Iterator[Reply]:
         with storage.reader(path) as file:
             for number, line in enumerate(file, 1):
                 try:
-                    yield _from_record(json.loads(line), path)
+                    record = json.loads(line)
+                    # Before any other field, which a newer format need not have.
+                    if _field(record, "formatVersion", int) > FORMAT_VERSION:
+                        raise newer_format(storage, path)
+                    yield _from_record(record)
                 except (ValueError, KeyError, TypeError, RecursionError):
                     log.warning("%s, line %d is damaged, and is skipped", path, number)
 
@@ -117,10 +121,8 @@ def _to_record(reply: Reply) -> dict[str, Any]:
     return record | {"promptTokens": reply.prompt_tokens, "outputTokens": reply.output_tokens}
 
 
-def _from_record(record: Any, path: str) -> Reply:
-    version, key = _field(record, "formatVersion", int), _field(record, "key", str)
-    if version > FORMAT_VERSION:
-        raise PermanentError(f"{path} was written by a newer evalfleet (format {version}); upgrade this one")
+def _from_record(record: Any) -> Reply:
+    key = _field(record, "key", str)
     if "failure" in record:
         return Failure(key, _word(record, "failure", "error", "rejected"), _field(record, "message", str))
     tokens = [_field(record, name, int, type(None)) for name in ("promptTokens", "outputTokens")]

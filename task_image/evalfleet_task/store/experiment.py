@@ -11,9 +11,10 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST, EvalRunSpec
 from evalfleet_api.schema import Record
+from evalfleet_task.store.formats import DamagedError, is_newer, newer_format
 from evalfleet_task.store.storage import Storage, read_bytes
 
 TIME_FORMAT = "%Y%m%d_%H%M%S"
@@ -95,6 +96,12 @@ def is_experiment(storage: Storage) -> bool:
     return storage.exists(_MARKER)
 
 
+def require_known_layout(storage: Storage) -> None:
+    """For whoever takes an experiment's files without reading them."""
+    with suppress(DamagedError):
+        read_record(storage, _MARKER, _Marker)
+
+
 def find_experiment(work_dir: Storage, name: str) -> Experiment | None:
     if name == LATEST:
         return _latest(work_dir)
@@ -141,15 +148,16 @@ def _new_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
 
 
 def read_record(storage: Storage, path: str, kind: type[Stored]) -> Stored | None:
+    """None if it is absent. Raises DamagedError, or PermanentError for one of a newer format."""
     data = read_bytes(storage, path)
     if data is None:
         return None
     try:
         return kind.model_validate_json(data)
     except ValidationError as error:
-        newer = any(problem["loc"] == ("formatVersion",) for problem in error.errors())
-        cause = "was written by a newer evalfleet; upgrade this one" if newer else "is damaged; remove it"
-        raise PermanentError(f"{storage.location}/{path} {cause}") from error
+        if is_newer(error):
+            raise newer_format(storage, path) from error
+        raise DamagedError(f"{storage.location}/{path} is damaged; remove it") from error
 
 
 def encode_document(document: object) -> bytes:

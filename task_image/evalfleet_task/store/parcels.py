@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_api.text import one_line, quote
-from evalfleet_task.store.experiment import is_experiment
+from evalfleet_task.store.experiment import is_experiment, require_known_layout
 from evalfleet_task.store.storage import Storage
 
 _RESULTS = re.compile(r"experiment\.json|(results|summary|logs)/.*|configs/[^/]+/manifest\.json")
@@ -81,6 +81,7 @@ def copy(experiment: Storage, folder: Path, *, everything: bool) -> Received:
 def _opened(experiment: Storage, everything: bool) -> Iterator[tuple[str, IO[bytes], int]]:
     if not is_experiment(experiment):
         raise PermanentError(f"there is no experiment at {experiment.location}; its files were removed")
+    require_known_layout(experiment)
     for path in experiment.files(""):
         # A notebook leaves a hidden folder wherever it has been.
         is_hidden = "/." in f"/{path}"

@@ -4,11 +4,11 @@ from collections.abc import Container, Mapping
 from typing import Any, Literal
 
 from evalfleet_api import __version__
-from evalfleet_api.errors import PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_api.summary import Score
 from evalfleet_task.requests import Failure
 from evalfleet_task.store.experiment import Pair, read_record
+from evalfleet_task.store.formats import DamagedError
 from evalfleet_task.store.plans import PlannedRow, Refusal
 from evalfleet_task.store.storage import Storage
 
@@ -41,17 +41,27 @@ def result_rows_file(pair: Pair) -> str:
 
 def discard_result(storage: Storage, pair: Pair) -> None:
     """Before a pair gains answers: its result will not be theirs, and must not pass for it after a kill."""
-    storage.delete(result_file(pair))
+    discard_totals(storage, pair)
     storage.delete(result_rows_file(pair))
+
+
+def discard_totals(storage: Storage, pair: Pair) -> None:
+    # Read first, so that one of a newer format is refused.
+    _stored_result(storage, pair)
+    storage.delete(result_file(pair))
 
 
 def current_result(storage: Storage, pair: Pair, fingerprint: str) -> Result | None:
     """The stored result, unless it is damaged or belongs to other rows, weights or settings."""
-    try:
-        result = read_record(storage, result_file(pair), Result)
-    except PermanentError:
-        return None
+    result = _stored_result(storage, pair)
     return result if result and result.fingerprint == fingerprint else None
+
+
+def _stored_result(storage: Storage, pair: Pair) -> Result | None:
+    try:
+        return read_record(storage, result_file(pair), Result)
+    except DamagedError:
+        return None
 
 
 def why_unanswered(

@@ -11,7 +11,7 @@ from evalfleet_task.models import thinking
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.experiment import encode_document
 from evalfleet_task.store.plans import PlannedPair, read_rows
-from evalfleet_task.store.results import result_file, result_rows_file
+from evalfleet_task.store.results import discard_totals, result_file, result_rows_file
 from evalfleet_task.store.storage import write_bytes
 from evalfleet_task.tasks.base import Task
 
@@ -44,7 +44,7 @@ class EvalTask(Task):
                 file.write(jsonl.encode(line))
                 progress.done += 1
             # The totals vouch for the rows, so the old ones go before the new rows appear.
-            storage.delete(result_file(pair))
+            discard_totals(storage, pair)
         result = tally.result()
         warnings = [*result.warnings, *filter(None, [doubt]), *grader.warnings()]
         result = result.model_copy(update={"warnings": warnings})
