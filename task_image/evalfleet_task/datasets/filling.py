@@ -167,7 +167,7 @@ class Filler:
             order=order,
             answers=answers,
             label=label,
-            inputs={name: _as_json(template, row, helpers) for name, template in self._inputs.items()},
+            inputs=self._inputs_of(row, helpers),
             may_group_by_dots=row.may_group_by_dots,
         )
 
@@ -185,6 +185,11 @@ class Filler:
         if not answers or not all(map(str.strip, answers)):
             raise self._answer.refusal(row, "the right answer is empty; fill it in, or remove the row")
         return answers
+
+    def _inputs_of(self, row: Row, helpers: Mapping[str, Any]) -> dict[str, Any]:
+        if self._scorer.settings.type == "Judge":
+            return {"row": row}  # Only the judge's own template can tell which cells it needs.
+        return {name: _as_json(template, row, helpers) for name, template in self._inputs.items()}
 
     def _require_one_blank(self, prompt: str, row: Row) -> None:
         blank = self._dataset.blank

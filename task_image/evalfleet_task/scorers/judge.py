@@ -1,13 +1,14 @@
 """Grading by another model: what it is asked, and what its verdict is worth."""
 
 from dataclasses import replace
+from typing import Any
 
 from evalfleet_api.scorers import Scorer
 from evalfleet_task.requests import Generated
 from evalfleet_task.scorers.base import BaseScorer, Grade, Reference, UnusableRowError
 from evalfleet_task.scorers.verdicts import read_verdict
-from evalfleet_task.templating.rows import Row, parse_json, to_json
-from evalfleet_task.templating.templates import Template
+from evalfleet_task.templating.rows import CellError, Row, Unreadable, parse_json, to_json
+from evalfleet_task.templating.templates import Template, checked_text
 
 _CASE = """\
 <question>
@@ -37,7 +38,6 @@ _RATING = (
 
 class JudgeScorer(BaseScorer):
     needs_answer = False
-    inputs = {"cells": "{{ row | tojson }}"}  # noqa: RUF012 - a class variable of BaseScorer
 
     def __init__(self, settings: Scorer) -> None:
         super().__init__(settings)
@@ -47,24 +47,27 @@ class JudgeScorer(BaseScorer):
         self._template = Template(settings.prompt or _CASE + task, "scorer.prompt", "the manifest")
 
     def prepare(self, reference: Reference) -> Reference:
-        """Keeps the question, and the cells that the template names."""
-        if "output" not in self._template.names:
+        """Takes the whole row as the input `row`, and keeps the question and the cells that may be shown."""
+        if "output" not in self._template.variables:
             raise UnusableRowError("the judge would not see the reply; add {{ output }}", "scorer.prompt")
         if not (reference.gold or self.settings.prompt or self.settings.scale):
             remedy = "set answer, or judge without one by scorer.scale or a scorer.prompt of your own"
             raise UnusableRowError(f"the judge would have no right answer to go by; {remedy}")
-        cells = parse_json(reference.inputs["cells"])
-        row = Row(cells.items() if isinstance(cells, dict) else [("row", cells)], reference.origin)
+        cells: dict[str, Any] = {}
         if self.settings.prompt:
-            self._render(row, reference.origin, reference.question, reference.gold, "a reply")
-        names = row if "row" in self._template.names else sorted(self._template.names)
-        named = (row.column(name) for name in names if self.settings.prompt)
-        kept = {column: row[column] for column in named if column is not None}
-        return replace(reference, inputs={"question": reference.question, "cells": to_json(kept)})
+            try:
+                row = _unwrapped(reference.inputs["row"])
+                cells, unreadable = self._cells_of(row)
+            except CellError as error:
+                raise UnusableRowError(str(error), "scorer.prompt") from None
+            # A trial, so that a mistake is found before any model is asked.
+            trial = Row((row | cells | unreadable).items(), row.origin)
+            self._render(trial, reference.question, reference.gold, "a reply")
+        return replace(reference, inputs={"question": reference.question, "cells": to_json(cells)})
 
     def question(self, output: str, reference: Reference, origin: str) -> str:
         row = Row(parse_json(reference.inputs["cells"]).items(), origin)
-        return self._render(row, origin, reference.inputs["question"], reference.gold, output)
+        return self._render(row, reference.inputs["question"], reference.gold, output)
 
     def grade(self, verdict: Generated) -> Grade | None:
         """None if the judge gave no verdict that can be read, which says nothing of the reply."""
@@ -76,7 +79,36 @@ class JudgeScorer(BaseScorer):
             return Grade(read, {"accuracy": int(read == "A")})
         return Grade(read, {"rating": (float(read) - scale.min) / (scale.max - scale.min)})
 
-    def _render(self, row: Row, origin: str, question: str, gold: str, output: str) -> str:
+    def _cells_of(self, row: Row) -> tuple[dict[str, Any], dict[str, Unreadable]]:
+        """Those to store, as they will be read back; and those that cannot be, such as an image."""
+        names = self._template.names | self._template.variables
+        named = [column for column in map(row.column, sorted(names)) if column is not None]
+        cells: dict[str, Any] = {}
+        unreadable = {}
+        # Through `row`, a template can reach a cell without naming it.
+        for column in row if "row" in names else named:
+            try:
+                cells |= _as_stored(column, row[column])
+            except CellError as error:
+                if column in named:
+                    raise
+                unreadable[column] = Unreadable(str(error))
+        return cells, unreadable
+
+    def _render(self, row: Row, question: str, gold: str, output: str) -> str:
         # These win over columns: many datasets have one named output, which holds the reference.
         own = {"prompt": question, "output": output, "row": row} | ({"gold": gold} if gold else {})
-        return self._template.render(Row((row | own).items(), origin), {})
+        return self._template.render(Row((row | own).items(), row.origin), {})
+
+
+def _unwrapped(row: Row) -> Row:
+    """As in any template, an object in a column named row is taken for the row."""
+    column = row.column("row")
+    return Row(row[column].items(), row.origin) if column and isinstance(row[column], dict) else row
+
+
+def _as_stored(column: str, cell: object) -> Any:
+    try:
+        return parse_json(checked_text(to_json({column: cell})))
+    except RecursionError:
+        raise CellError("a cell is nested too deeply; simplify it") from None

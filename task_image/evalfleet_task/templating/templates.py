@@ -1,9 +1,10 @@
 """A manifest field's template: parsed once, rewritten to pay for its work, and filled in for each row."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, UndefinedError, nodes
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, UndefinedError, meta, nodes
 from jinja2.visitor import NodeTransformer
 
 from evalfleet_api.errors import InvalidInputError
@@ -37,7 +38,8 @@ class Template:
             if expression is not None:
                 tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), expression)])
             tree = _Rewriter(own).visit(tree).set_lineno(1).set_environment(self._sandbox)
-            self._variables = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
+            self._tree = tree
+            self._looked_up = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
             self._compiled = self._sandbox.from_string(tree)
             # There are none, and Jinja would go through a ChainMap for every row to learn that.
             self._compiled.globals = {}
@@ -59,6 +61,11 @@ class Template:
             raise refusal(file, field, "this is not one expression; write a column's name, such as options")
         return template
 
+    @cached_property
+    def variables(self) -> set[str]:
+        """The bare names that it is given values for: x in `{% set x = x | trim %}`, but not in `row.x`."""
+        return meta.find_undeclared_variables(self._tree)
+
     def render(self, row: Row, helpers: Mapping[str, Any]) -> str:
         return self.text_of(self.evaluate(row, helpers), row)
 
@@ -69,7 +76,7 @@ class Template:
         if self._constant is not None:
             return self._constant
         try:
-            return self._run({name: self._look_up(name, row, helpers) for name in self._variables})
+            return self._run({name: self._look_up(name, row, helpers) for name in self._looked_up})
         except (CellError, UndefinedError) as error:
             raise self.refusal(row, error) from None
         except _MISTAKES as error:
@@ -77,16 +84,9 @@ class Template:
 
     def text_of(self, value: object, row: Row) -> str:
         try:
-            text = as_text(value)
-            if len(text) > MAX_ROW_LENGTH:
-                sandbox.refuse_size()
+            return checked_text(value)
         except CellError as error:
             raise self.refusal(row, error) from None
-        if not is_unicode(text):
-            raise self.refusal(
-                row, r"the text is not valid Unicode; remove the lone surrogate (\ud800 to \udfff)"
-            )
-        return text
 
     def refusal(self, row: Row, problem: object) -> InvalidInputError:
         return refusal(row.origin, self.field, problem)
@@ -114,6 +114,16 @@ class Template:
         if name in helpers:
             return helpers[name]
         return row if name == "row" else _UnknownColumn(obj=row, name=name)
+
+
+def checked_text(value: object) -> str:
+    """Raises CellError for what cannot be printed, stored or sent."""
+    text = as_text(value)
+    if len(text) > MAX_ROW_LENGTH:
+        sandbox.refuse_size()
+    if not is_unicode(text):
+        raise CellError(r"the text is not valid Unicode; remove the lone surrogate (\ud800 to \udfff)")
+    return text
 
 
 class _UnknownColumn(StrictUndefined):
