@@ -1,5 +1,7 @@
 import pytest
 
+from support.shared import write_jsonl
+
 WORDS = ["red", "green", "blue"]
 DIGITS = ["1", "2", "0"]
 LISTING = "{% for choice in choices %}{{ letters[loop.index0] }}. {{ choice }}\n{% endfor %}"
@@ -138,6 +140,18 @@ def test_limit_does_not_change_what_a_label_means(load, refusal):
     texts = rows((1, DIGITS), (12, ["7", "12"]))
     assert load(texts, choicesFrom="options", limit=1)[0].gold == "A"
     assert "count from 1" in refusal(rows((1, WORDS), (3, WORDS)), choicesFrom="options", limit=1)
+
+
+def test_limit_does_not_change_what_a_label_means_in_subsets_of_one_file(load, refusal):
+    fields = {"choicesFrom": "options", "subsetFrom": "q[0]", "limit": 1}
+    assert load(rows((1, DIGITS), (12, ["7", "12"])), **fields)[0].gold == "A"
+    assert "count from 1" in refusal(rows((1, WORDS), (3, WORDS)), **fields)
+
+
+def test_limit_does_not_change_what_a_label_means_in_subsets_of_a_folder(refusal, tmp_path):
+    write_jsonl(tmp_path / "exam/art/test.jsonl", rows((1, WORDS), (3, WORDS)))
+    write_jsonl(tmp_path / "exam/law/test.jsonl", rows((2, WORDS)))
+    assert "count from 1" in refusal(None, path="exam", choicesFrom="options", limit=1)
 
 
 @pytest.mark.parametrize("later", [("Z", WORDS), (99, WORDS), (0, None)])

@@ -1,7 +1,7 @@
 """A dataset of the manifest, read and checked from its first row to its last."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -71,8 +71,8 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     scorer.require_ready()
 
     filler = Filler(dataset, scorer, next(iter(parts.values()))[0].name, seed)
-    others: Counter[str | None] = Counter()
-    questions, forms = _questions_of(dataset, parts, filler, others)
+    questions, others = _questions_of(dataset, parts, filler)
+    forms = _forms_of(dataset, parts, filler, questions)
     references = [reference_of(question, scorer, forms) for question in questions]
     by_subset: defaultdict[str | None, list[int]] = defaultdict(list)
     for index, question in enumerate(questions):
@@ -80,9 +80,7 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     _require_subsets(definition, by_subset, notes)
     if others and definition.takes_any_subsets:
         rows = count(others.total(), "row")
-        notes.append(
-            f"the score leaves out {rows} of subsets that the benchmark lacks: {listing(map(str, others))}"
-        )
+        notes.append(f"the score leaves out {rows} of subsets that the benchmark lacks: {listing(others)}")
 
     pools, examples, short = Pools(dataset, scorer, place, root, seed, forms), {}, 0
     for indexes in by_subset.values():
@@ -188,42 +186,58 @@ def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:
     )
 
 
-def _questions_of(
-    dataset: Dataset, parts: _Parts, filler: Filler, others: Counter[str | None]
-) -> tuple[list[Filled], tuple[Form, ...]]:
-    """The rows of subsets that are not asked for are counted in `others`."""
+def _questions_of(dataset: Dataset, parts: _Parts, filler: Filler) -> tuple[list[Filled], Counter[str]]:
+    """The rows to ask, and how many there are of each subset that is not asked for."""
     questions: list[Filled] = []
-    forms: tuple[Form, ...] = (dataset.answer_is,) if dataset.answer_is else ()
-    for number, (subset, sources) in enumerate(parts.items(), 1):
-        with closing(read_all(sources, filler.names)) as rows:
-            questions += _within_limit(dataset, rows, filler, subset, others)
-            if number == len(parts) and not forms:
-                forms = _forms_of(questions, (filler.fill(row, subset) for row in rows))
-    return questions, forms
+    others: Counter[str] = Counter()
+    for part, sources in parts.items():
+        with closing(_placed(sources, part, filler)) as rows:
+            for row, subset, position in rows:
+                if not _is_wanted(dataset, subset):
+                    others[str(subset)] += 1
+                elif dataset.limit is None or position <= dataset.limit:
+                    questions.append(filler.fill(row, subset))
+                if position == dataset.limit and dataset.subset_from is None:
+                    break
+    return questions, others
 
 
-def _within_limit(
-    dataset: Dataset, rows: Iterator[Row], filler: Filler, subset: str | None, others: Counter[str | None]
-) -> Iterator[Filled]:
-    taken: Counter[str | None] = Counter()
-    for row in rows:
-        name = filler.subset_of(row) or subset
-        if dataset.subsets and name not in dataset.subsets:
-            others[name] += 1
-        elif taken[name] != dataset.limit:
-            taken[name] += 1
-            yield filler.fill(row, name)
-        if dataset.subset_from is None and taken[name] == dataset.limit:
-            return
-
-
-def _forms_of(questions: Sequence[Filled], later_rows: Iterator[Filled]) -> tuple[Form, ...]:
+def _forms_of(dataset: Dataset, parts: _Parts, filler: Filler, asked: Sequence[Filled]) -> tuple[Form, ...]:
     """A small `limit` must not change what a label means, so later rows are heard where it could."""
-    evidence = [row.label for row in questions if row.label]
-    if evidence and not labels.is_settled(evidence):
+    if dataset.answer_is:
+        return (dataset.answer_is,)
+    evidence = [row.label for row in asked if row.label]
+    if not evidence:
+        return labels.FORMS
+    if not labels.is_settled(evidence):
+        with closing(_beyond_limit(dataset, parts, filler)) as later:
+            heard = (row.label for row in islice(later, _LOOK_AHEAD))
+            evidence += [label for label in heard if label and label.may_name_a_choice]
+    return labels.decide_forms(evidence)
+
+
+def _beyond_limit(dataset: Dataset, parts: _Parts, filler: Filler) -> Generator[Filled, None, None]:
+    if dataset.limit is None:
+        return
+    for part, sources in parts.items():
         # A fault in a row that is not evaluated is no reason to refuse the run.
-        with suppress(InvalidInputError):
-            for row in islice(later_rows, _LOOK_AHEAD):
-                if row.label and row.label.may_name_a_choice:
-                    evidence.append(row.label)
-    return labels.decide_forms(evidence) if evidence else labels.FORMS
+        with suppress(InvalidInputError), closing(_placed(sources, part, filler)) as rows:
+            for row, subset, position in rows:
+                if position > dataset.limit and _is_wanted(dataset, subset):
+                    yield filler.fill(row, subset)
+
+
+def _placed(
+    sources: Sequence[Source], part: str | None, filler: Filler
+) -> Generator[tuple[Row, str | None, int], None, None]:
+    """Each row with its subset, and its position in that from 1."""
+    seen: Counter[str | None] = Counter()
+    with closing(read_all(sources, filler.names)) as rows:
+        for row in rows:
+            subset = filler.subset_of(row) or part
+            seen[subset] += 1
+            yield row, subset, seen[subset]
+
+
+def _is_wanted(dataset: Dataset, subset: str | None) -> bool:
+    return not dataset.subsets or subset in dataset.subsets
