@@ -98,6 +98,15 @@ def test_shots_are_labelled_as_the_dataset_is_where_that_fits(load, tmp_path, la
     assert example.shots == (Shot("t", letter),)
 
 
+def test_worked_examples_go_with_choices_that_are_bare_letters(load):
+    example, _ = load(
+        [{"q": "x", "a": "A", "why": "So A."}, {"q": "y", "a": "B", "why": "So B."}],
+        choices=["A", "B"],
+        fewShot={"count": 1, "answer": "{{ why }}"},
+    )
+    assert example.shots == (Shot("y", "So B."),)
+
+
 def test_no_shots_need_no_file(load):
     assert load(rows(1), fewShot={"count": 0, "path": "absent.csv"})[0].shots == ()
 

@@ -84,24 +84,11 @@ class Filler:
         ]
         self._choice_list = _expression(dataset.choices_from, "choicesFrom", file)
         shown = {name for template in self._prompt.templates for name in template.names}
-        # The options' texts then stand in the prompt, and these would print A. A in their place.
+        # The options' texts then stand in the prompt, and the helpers would print A. A in their place.
         self._has_only_letters = dataset.choices == list(LETTERS[: len(self._each_choice)])
-        if self._has_only_letters and "lettered" in shown:
-            problem = "the choices are bare letters, so lettered has no texts to show"
-            raise refusal(
-                file, self._prompt.field, f"{problem}; write the row's options out, from their columns"
-            )
-        if dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
-            problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
-            raise refusal(file, "shuffleChoices", problem)
-        if dataset.shuffle_choices and shot_answer is not None:
-            problem = "it cannot know where shuffleChoices has put the right choice; remove one of the two"
-            raise refusal(file, "fewShot.answer", problem)
-        if (
-            shot_answer is not None
-            and self._answer
-            and _CHOICE_HELPERS.isdisjoint(shown | self._answer.names)
-        ):
+        self._require_choices_shown(shown, file, has_own_answer=shot_answer is not None)
+        used = shown | (self._answer.names if self._answer else set())
+        if shot_answer is not None and _CHOICE_HELPERS.isdisjoint(used):
             # So a file of examples needs no more than questions and answers.
             self._each_choice, self._choice_list = [], None
 
@@ -141,7 +128,7 @@ class Filler:
 
         asked, shown = self._showing(row, choices), helpers | _choice_helpers(choices)
         if self._has_only_letters:
-            del shown["choices"]
+            shown.pop("choices", None)
         own_system, history, prompt = self._prompt.fill(asked, shown)
         if history and self._as_shots:
             problem = "a conversation of several turns cannot be an example; write the examples into messages"
@@ -170,6 +157,19 @@ class Filler:
             inputs=self._inputs_of(row, helpers),
             may_group_by_dots=row.may_group_by_dots,
         )
+
+    def _require_choices_shown(self, shown: set[str], file: str, *, has_own_answer: bool) -> None:
+        """The model must see the choices under the letters that they are graded by."""
+        if self._has_only_letters and "lettered" in shown:
+            problem = "the choices are bare letters, so lettered has no texts to show"
+            remedy = "write the row's options out, from their columns"
+            raise refusal(file, self._prompt.field, f"{problem}; {remedy}")
+        if self._dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
+            problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
+            raise refusal(file, "shuffleChoices", problem)
+        if self._dataset.shuffle_choices and has_own_answer:
+            problem = "it cannot know where shuffleChoices has put the right choice; remove one of the two"
+            raise refusal(file, "fewShot.answer", problem)
 
     def _showing(self, row: Row, choices: Sequence[str]) -> Row:
         if not self._dataset.shuffle_choices:
