@@ -197,6 +197,15 @@ def test_the_benchmark_counts_by_prompt_and_by_instruction(tmp_path, endpoint, e
     assert line["details"]["instructions"][1] == {"id": "startend:quotation", "strict": False, "loose": True}
 
 
+def test_a_reply_that_follows_most_instructions_does_not_pass(tmp_path, endpoint):
+    write_jsonl(tmp_path / "data/train.jsonl", ROWS[1:])
+    endpoint.script = lambda body: '"a b"'
+    dataset = {"benchmark": "ifeval", "path": "data", "metrics": ["inst_level_strict_acc"], "passAtK": [1]}
+    followed, passed = Stages(tmp_path).run(models=[served(endpoint.url)], datasets=[dataset]).scores
+    assert (followed.value, followed.outcomes["wrong"]) == (pytest.approx(200 / 3), 1)
+    assert (passed.metric, passed.value) == ("pass@1", 0)
+
+
 @pytest.fixture
 def harness(monkeypatch):
     """lm-evaluation-harness's checks, kept from downloading NLTK's sentence model and from needing it."""

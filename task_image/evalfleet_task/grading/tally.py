@@ -18,7 +18,7 @@ _DOUBTFUL_SHARE = 0.1
 
 
 def line_metrics(metrics: Sequence[str]) -> list[str]:
-    """Those that a single answer has. pass@k is taken from the first."""
+    """Those that a single answer has. pass@k counts the answers that are correct."""
     return [metric for metric in metrics if not metric.startswith(PASS_AT)]
 
 
@@ -30,6 +30,7 @@ class Tally:
         self._sums = {metric: [0.0] * pair.rows for metric in line_metrics(pair.metrics)}
         self._weights = {metric: [1.0] * pair.rows for metric in pair.metrics}
         self._graded = [0] * pair.rows
+        self._correct = [0] * pair.rows
         self._subsets: defaultdict[str, list[int]] = defaultdict(list)
         # By subset, and under None for the whole dataset.
         self._outcomes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
@@ -50,6 +51,7 @@ class Tally:
             self._outcomes[subset][line["outcome"]] += 1
             self._subsets[subset] += [index] * (line["repeat"] == 0)
         self._graded[index] += "error" not in line
+        self._correct[index] += line["outcome"] == "correct"
         self._cut_off += line["finishReason"] == "length"
         self._empty += line["finishReason"] == "stop" and not line["output"].strip()
         for metric, sums in self._sums.items():
@@ -102,11 +104,15 @@ class Tally:
     def _by_row(self, metric: str, rows: Sequence[int], *, hopeful: bool) -> list[float]:
         """With the answers that are missing taken for wrong ones, or if `hopeful` for right ones."""
         repeats = self._pair.repeats
-        every = self._sums.get(metric) or next(iter(self._sums.values()))
-        sums = (every[row] + (repeats - self._graded[row] if hopeful else 0) for row in rows)
+        missing = (repeats - self._graded[row] if hopeful else 0 for row in rows)
         if metric in self._sums:
-            return [right / repeats for right in sums]
-        return [estimates.pass_at(int(metric.removeprefix(PASS_AT)), round(right), repeats) for right in sums]
+            sums = self._sums[metric]
+            return [(sums[row] + more) / repeats for row, more in zip(rows, missing, strict=True)]
+        k = int(metric.removeprefix(PASS_AT))
+        return [
+            estimates.pass_at(k, self._correct[row] + more, repeats)
+            for row, more in zip(rows, missing, strict=True)
+        ]
 
     def _scores(self, subset: str | None, rows: Sequence[int], *, withheld: bool) -> list[Score]:
         """Rows that were never added count as errors, so that none leaves the denominator."""
