@@ -287,6 +287,16 @@ def test_the_worker_is_confined_and_its_loss_is_no_grade(monkeypatch):
 
 
 @pytest.mark.slow
+def test_closing_the_scorer_ends_its_worker():
+    scorer, before = scoring.scorer("Math"), workers()
+    scorer.close()
+    scorer.grade("1 + 1", Reference("2"))
+    assert workers() - before
+    scorer.close()
+    assert workers() <= before
+
+
+@pytest.mark.slow
 def test_math500_scores_its_own_solutions(tmp_path, endpoint):
     file = shared_file("data/math500/test.jsonl")
     solutions = {row["problem"]: row["solution"] for row in read_jsonl(file)}

@@ -46,6 +46,9 @@ class MathScorer(TextScorer):
             return replace(self.unparsed(), details={"answer": answer, "problem": problem})
         return Grade(answer, {"accuracy": 0})
 
+    def close(self) -> None:
+        self._worker.close()
+
     def _compare(self, gold: Written, answer: Written) -> Verdict:
         if (is_equal := notation.settles(gold, answer)) is not None:
             return "equal" if is_equal else "different"

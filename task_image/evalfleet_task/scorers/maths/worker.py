@@ -26,7 +26,7 @@ _PASSED_ON = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME", "LD_LIBRARY_
 
 
 class Worker:
-    """It starts on first use, and ends with this object or this process. For one thread at a time."""
+    """It starts on first use. For one thread at a time."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -40,12 +40,17 @@ class Worker:
             process.stdin.flush()
         if line := process.stdout.readline():
             return cast(Verdict, json.loads(line))
-        status, self._process = process.wait(), None
-        self._stop()
+        status = process.wait()
+        self.close()
         if status not in _OWN_DOING:
             # Something else ended it, which says nothing about the answer.
             raise RuntimeError(f"the process that compares mathematical answers ended with status {status}")
         return "too costly"
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process = None
+            self._stop()
 
     def _start(self) -> subprocess.Popen[bytes]:
         limits = [str(TIME_LIMIT_SECONDS), str(MEMORY_LIMIT_BYTES)]
@@ -57,6 +62,7 @@ class Worker:
             # SymPy's results can depend on the order of a set.
             env=variables | {"PYTHONHASHSEED": "0"},
         )
+        # One that is never closed ends with this object, or with this process.
         self._stop = weakref.finalize(self, _end, self._process)
         return self._process
 
