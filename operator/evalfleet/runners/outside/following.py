@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 from evalfleet.runners.base import Ended
-from evalfleet.runners.outside import judging
+from evalfleet.runners.outside.evidence import ending_of, is_over
 from evalfleet.runners.outside.job import Files, OutsideJob
 from evalfleet.schedulers.base import Job, Sighting, SubmitError, UnknownError
 from evalfleet.schedulers.site import Connection
@@ -122,7 +122,7 @@ class Follower:
         for job, files in await asyncio.to_thread(_read_files, jobs):
             now = time.monotonic()
             job.found(files, now)
-            over = not job.in_hand and judging.is_over(job.evidence, now, self._grace)
+            over = not job.in_hand and is_over(job.evidence, now, self._grace)
             if job.echo:
                 job.echo.catch_up(ended=over)
             if over:
@@ -139,9 +139,7 @@ class Follower:
                 with job.folder.console.open("a", encoding="utf-8", errors="replace") as console:
                     console.write(text)
         state = job.folder.read(ended=True).state
-        ending = judging.verdict(
-            job.evidence, answered_some=bool(state and state.usage and state.usage.answered)
-        )
+        ending = ending_of(job.evidence, answered_some=bool(state and state.usage and state.usage.answered))
         self._save(job, ending=ending, closed=job.evidence.over_since is not None)
         job.in_hand = False
         self._tell(job)

@@ -11,8 +11,7 @@ from pydantic import Field
 from evalfleet.resources.base import RunKey
 from evalfleet.runners.base import Ended, Observation
 from evalfleet.runners.folders import AttemptFolder, Echo
-from evalfleet.runners.outside import judging
-from evalfleet.runners.outside.judging import Evidence
+from evalfleet.runners.outside.evidence import OVER, Evidence, standing_of
 from evalfleet.schedulers.base import Job, Sighting
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.pods import without_env_values
@@ -96,7 +95,7 @@ class OutsideJob:
 
     def observation(self) -> Observation:
         held = len(self.record.devices) if self.record.type == "Local" else self.record.gpus
-        return self.record.ending or judging.standing(self.evidence, held)
+        return self.record.ending or standing_of(self.evidence, held)
 
     def save(self, **changes: Any) -> None:
         """What is in memory changes even if the disk refuses."""
@@ -114,7 +113,7 @@ class OutsideJob:
         self.evidence = replace(self.evidence, **changes)
 
     def sighted(self, sighting: Sighting, now: float) -> None:
-        since = (self.evidence.over_since or now) if sighting.state in judging.OVER else None
+        since = (self.evidence.over_since or now) if sighting.state in OVER else None
         # Why a submission is in doubt stays of interest for as long as its job is not found.
         self.note(sighting=sighting, over_since=since, doubt=None if self.record.id else self.evidence.doubt)
 

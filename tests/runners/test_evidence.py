@@ -4,7 +4,7 @@ import pytest
 
 from evalfleet.controllers import task_decisions
 from evalfleet.runners.base import Output, Queued
-from evalfleet.runners.outside.judging import Evidence, is_over, standing, verdict
+from evalfleet.runners.outside.evidence import Evidence, ending_of, is_over, standing_of
 from evalfleet.schedulers import rjob
 from evalfleet.schedulers.base import Job, Sighting, SubmitError, UnknownError
 from evalfleet.schedulers.slurm import COMMANDS, Slurm, read_submission, read_table
@@ -37,7 +37,7 @@ def seen(state, **fields):
 async def test_success_takes_a_receipt_and_only_a_jobs_own_fault_uses_a_retry(evidence, answered, outcome):
     world = await World().plan()
     (task,) = world.tasks("Infer")
-    ended = verdict(evidence, answered_some=answered)
+    ended = ending_of(evidence, answered_some=answered)
     status = task_decisions.observe(task, ended, Output(), task.metadata.creation_timestamp)
     assert (status.phase, status.failures) == outcome
 
@@ -99,7 +99,7 @@ async def test_one_squeue_serves_all_jobs_and_the_accounts_explain_those_that_it
 
 async def test_submissions_that_are_always_lost_come_to_an_end():
     (task,) = (await World().plan()).tasks("Infer")
-    ended = verdict(seen("absent", id=None, started=False, doubt="garbled"), answered_some=False)
+    ended = ending_of(seen("absent", id=None, started=False, doubt="garbled"), answered_some=False)
     for _ in range(task.spec.runner.retry + 4):
         assert not task.status.finished
         status = task_decisions.observe(task, ended, Output(), task.metadata.creation_timestamp)
@@ -113,7 +113,7 @@ async def test_a_suspended_job_waits_and_so_cannot_stall(tmp_path):
         [Job("job", "j", tmp_path, 0, SlurmSettings(), "7")]
     )
     evidence = Evidence(id="7", started=True, sighting=found["job"])
-    assert standing(evidence, 1) == Queued("Pending", "suspended in Slurm", "7")
+    assert standing_of(evidence, 1) == Queued("Pending", "suspended in Slurm", "7")
 
 
 async def test_so_does_one_that_rjob_has_suspended(tmp_path):
@@ -121,4 +121,4 @@ async def test_so_does_one_that_rjob_has_suspended(tmp_path):
     scheduler = rjob.RJOB(CommandLine(rjob.COMMANDS, tools))
     found = await scheduler.look([Job("job", "j", tmp_path, 0, RJOBSettings(), "job")])
     evidence = Evidence(id="job", started=True, sighting=found["job"])
-    assert standing(evidence, 1) == Queued("Pending", "Suspended in RJOB", "job")
+    assert standing_of(evidence, 1) == Queued("Pending", "Suspended in RJOB", "job")

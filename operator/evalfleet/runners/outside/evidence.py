@@ -8,7 +8,8 @@ from evalfleet_api.errors import TaskExit
 
 OVER = ("succeeded", "failed", "stopped", "preempted", "timeout", "absent")
 _KILLED_CODE = 128 + 9
-_OWN_VERDICTS = (TaskExit.OK, TaskExit.INVALID, TaskExit.PERMANENT)
+# With these the task has spoken for itself, whatever became of its job afterwards.
+_OWN_ENDINGS = (TaskExit.OK, TaskExit.INVALID, TaskExit.PERMANENT)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Evidence:
 
 
 def is_over(seen: Evidence, now: float, grace: float) -> bool:
-    """Whether to give a verdict now."""
+    """Whether to settle its ending now."""
     if seen.exit_code is not None:
         # The scheduler knows why a task was stopped, and until it agrees the job counts against its limits.
         return seen.over_since is not None or now - seen.exited_at >= 2 * grace
@@ -42,10 +43,10 @@ def is_over(seen: Evidence, now: float, grace: float) -> bool:
     return now - max(seen.over_since, seen.wrote_at) >= (grace if patient else grace / 10)
 
 
-def verdict(seen: Evidence, *, answered_some: bool) -> Ended:
+def ending_of(seen: Evidence, *, answered_some: bool) -> Ended:
     code, job = seen.exit_code, seen.id
     state, words = (seen.sighting.state, seen.sighting.words) if seen.sighting else (None, None)
-    if code in _OWN_VERDICTS:
+    if code in _OWN_ENDINGS:
         return Ended(code, process=job)
     if seen.cancelled:
         return Ended(code, "its job was cancelled", disrupted=True, process=job)
@@ -73,7 +74,7 @@ def verdict(seen: Evidence, *, answered_some: bool) -> Ended:
     return Ended(None, f"{cause} ({words})" if words else cause, process=job)
 
 
-def standing(seen: Evidence, gpus: int) -> Queued | Running:
+def standing_of(seen: Evidence, gpus: int) -> Queued | Running:
     """Of a job that is not over."""
     if seen.sighting and seen.sighting.paused:
         return Queued("Pending", seen.sighting.words or "paused by the scheduler", seen.id)
