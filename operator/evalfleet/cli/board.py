@@ -6,8 +6,8 @@ import sys
 from evalfleet.board.display import Display
 from evalfleet.board.watching import watch
 from evalfleet.cli import Exit
-from evalfleet.experiments.boards import find_directory, load_board
-from evalfleet.experiments.locations import open_location
+from evalfleet.experiments.boards import load_board
+from evalfleet.experiments.locations import find_directory, open_location
 
 
 def main(arguments: argparse.Namespace) -> Exit:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalfleet.comparing.rows import Results, Row, add_line
-from evalfleet.experiments.boards import find_directory
-from evalfleet.experiments.locations import open_location
+from evalfleet.experiments.locations import find_directory, open_location
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.storage import is_s3, joined
 from evalfleet_api.summary import Summary

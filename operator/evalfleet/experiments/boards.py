@@ -1,20 +1,15 @@
 """`board.json`: the board of an experiment's last local launch, for another shell or a later day."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath
 
 from evalfleet.board.view import Board, abandoned
 from evalfleet.experiments.leases import is_leased
 from evalfleet.experiments.locks import is_owned
-from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import LATEST
 from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Summary
 from evalfleet_api.text import duration
-from evalfleet_task.store.experiment import find_experiment, is_experiment, read_record, summary_files
+from evalfleet_task.store.experiment import read_record, summary_files
 from evalfleet_task.store.storage import FileStorage, Storage, read_bytes, write_bytes
 
 BOARD_FILE = "board.json"
@@ -32,27 +27,6 @@ def store_board(directory: Path, board: Board) -> None:
 def publish_board(directory: Path, storage: Storage) -> None:
     if board := read_bytes(FileStorage(directory), BOARD_FILE):
         write_bytes(storage, BOARD_FILE, board)
-
-
-def find_directory(storage: Storage) -> Storage:
-    """An experiment's directory itself, or the latest experiment of a work directory."""
-    location = storage.location
-    if not (is_s3(location) or Path(location).is_dir()):
-        raise InvalidInputError(f"{location} is not a folder; name an experiment or a work directory")
-    if is_experiment(storage):
-        return storage
-    if latest := find_experiment(storage, LATEST):
-        return latest.storage
-    deeper = list(islice(_work_directories_in(storage), 3))
-    remedy = f"try {' or '.join(deeper)}" if deeper else "name one, or the folder above it"
-    raise InvalidInputError(f"{location} holds no experiment; {remedy}")
-
-
-def _work_directories_in(storage: Storage) -> Iterator[str]:
-    for child in map(storage.child, storage.folders()):
-        with suppress(PermissionError):
-            if any(child.exists(f"{name}/configs") for name in child.folders()):
-                yield child.location
 
 
 def load_board(storage: Storage) -> Board:
