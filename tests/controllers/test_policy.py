@@ -6,7 +6,7 @@ import pytest
 
 from evalfleet.cluster.bodies import read_run
 from evalfleet.cluster.nesting import PruningDecoder
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.policy import Policy
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.kubernetes.claims import is_shared

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from evalfleet import names
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.runners.base import Attempt, Output
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.states import DatasetState

@@ -8,8 +8,9 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
-from evalfleet.controllers.run_decisions import next_launch
-from evalfleet.controllers.scheduler import Scheduler, Site
+from evalfleet.controllers.launches import next_launch
+from evalfleet.controllers.site import Site
+from evalfleet.controllers.task_maker import TaskMaker
 from evalfleet.manifest import read_manifest
 from evalfleet.runners.kubernetes.pod_status import in_plain_words
 from evalfleet.standalone.config_maps import read_files, write_files
@@ -46,10 +47,10 @@ def test_the_plan_pod_alone_mounts_it_where_the_task_looks(load, refusal, tmp_pa
         {"models": [served(NOWHERE)], "datasets": datasets, "storage": {"claimName": "evals"}}
     )
     run = new_run("quiz", spec)
-    scheduler = Scheduler(run, spec, next_launch(run, datetime.now(UTC)).launch, Site("Kubernetes"))
+    maker = TaskMaker(run, spec, next_launch(run, datetime.now(UTC)).launch, Site("Kubernetes"))
     plan, summarize = (
         job_of(task)["spec"]["template"]["spec"]
-        for task in (scheduler.plan_task(), scheduler._task("Summarize", experiment="one"))
+        for task in (maker.plan_task(), maker._task("Summarize", experiment="one"))
     )
     assert not any("configMap" in volume for volume in summarize["volumes"])
     (volume,) = [volume for volume in plan["volumes"] if volume.get("configMap") == {"name": "rows"}]

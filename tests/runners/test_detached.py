@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.runners.base import Attempt, Ended, Pace
 from evalfleet.runners.folders import AttemptFolder
 from evalfleet.runners.outside.runner import OutsideRunner, Place

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from evalfleet.controllers.runs import RunController
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.controllers.tasks import TaskController
 from evalfleet.policy import Policy
 from evalfleet.resources.memory import MemoryResources

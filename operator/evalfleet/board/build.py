@@ -8,9 +8,9 @@ from datetime import datetime
 from evalfleet.board.rows import rows_of, state_of
 from evalfleet.board.time_left import seconds_left
 from evalfleet.board.view import Board, Row
-from evalfleet.controllers.run_decisions import schedule_from_report
 from evalfleet.controllers.schedule import Schedule
-from evalfleet.controllers.scheduler import Scheduler, Site
+from evalfleet.controllers.site import Site
+from evalfleet.controllers.task_maker import TaskMaker
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
@@ -81,8 +81,8 @@ class BoardMaker:
         # After an edit that the operator has not seen, the spec is no longer that of the plan.
         if run.status.observed_generation == run.metadata.generation:
             with suppress(InvalidInputError):
-                scheduler = Scheduler(run, run.spec, run.status.launch, self._site)
-                self._schedule = (plan.metadata.uid, schedule_from_report(scheduler, plan))
+                maker = TaskMaker(run, run.spec, run.status.launch, self._site)
+                self._schedule = (plan.metadata.uid, maker.schedule(plan))
                 return self._schedule[1]
         return None
 

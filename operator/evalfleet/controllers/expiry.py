@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from evalfleet.controllers.run_decisions import wants_new_launch
+from evalfleet.controllers.launches import wants_new_launch
 from evalfleet_api.evalrun import EvalRun
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evalfleet.controllers.queue import Reconcile, WorkQueue
 from evalfleet.controllers.runs import BridgeTrouble, RunController
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.controllers.tasks import TaskController
 from evalfleet.resources.base import Resources, RunKey
 from evalfleet.runners.base import Runner

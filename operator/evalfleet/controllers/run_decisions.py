@@ -1,20 +1,20 @@
 """What a run needs next, given its tasks as they are."""
 
-import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from evalfleet.controllers import run_status
+from evalfleet.controllers.admission import refusal
+from evalfleet.controllers.launches import next_launch, wants_new_launch
 from evalfleet.controllers.schedule import Schedule, report_of
-from evalfleet.controllers.scheduler import Scheduler, Site
+from evalfleet.controllers.site import Site
 from evalfleet.controllers.task_decisions import RUN_REFUSED
+from evalfleet.controllers.task_maker import TaskMaker
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.evalrun import NEEDS_STORAGE, RERUN_ANNOTATION, EvalRun, EvalRunSpec, EvalRunStatus, Launch
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask
-from evalfleet_api.hashing import digest
-from evalfleet_api.reports import PlanReport, SummaryReport
+from evalfleet_api.reports import SummaryReport
 from evalfleet_api.storage import is_s3, joined
 from evalfleet_api.text import count
 
@@ -22,7 +22,7 @@ from evalfleet_api.text import count
 _CANCEL_PATIENCE = timedelta(minutes=2)
 
 # Gives the schedule of a launch from its Plan task. Callers may cache it: it depends on nothing else.
-ScheduleOf = Callable[[Scheduler, EvalTask], Schedule]
+ScheduleOf = Callable[[TaskMaker, EvalTask], Schedule]
 
 
 @dataclass(frozen=True)
@@ -33,23 +33,13 @@ class RunStep:
     recheck_seconds: float | None = None
 
 
-def schedule_from_report(scheduler: Scheduler, plan_task: EvalTask) -> Schedule:
-    report = report_of(plan_task, PlanReport)
-    expected = [
-        (model.name, item.name) for model in scheduler.spec.models for item in scheduler.spec.datasets
-    ]
-    if [(pair.model, pair.dataset) for pair in report.pairs] != expected:
-        raise InvalidInputError("the Plan task reported other models or datasets than the run has")
-    return scheduler.schedule(report)
-
-
 def decide_run(
     run: EvalRun,
     tasks: Sequence[EvalTask],
     neighbours: Iterable[EvalRun],
     site: Site,
     now: datetime,
-    schedule_of: ScheduleOf = schedule_from_report,
+    schedule_of: ScheduleOf = TaskMaker.schedule,
 ) -> RunStep:
     """`neighbours` are the runs that could be using the same storage."""
     launch = run.status.launch
@@ -80,63 +70,33 @@ def decide_run(
         return RunStep(status, delete=delete, recheck_seconds=10)
 
     try:
-        step = _advance(Scheduler(run, run.spec, launch, site), current, neighbours, now, schedule_of)
+        step = _advance(TaskMaker(run, run.spec, launch, site), current, neighbours, now, schedule_of)
     except InvalidInputError as error:
         return RunStep(run_status.failed(run, "InvalidInput", str(error), now), delete=delete + unfinished)
     return RunStep(step.status, step.create, [*delete, *step.delete])
 
 
-def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
-    """Why a valid spec cannot run on a cluster."""
-    if site.runner != "Kubernetes":
-        return None
-    runners = (spec.infer_runner, spec.eval_runner)
-    for runner in runners:
-        if runner.type not in (None, "Kubernetes") and runner.bridge is None:
-            return f"runner.type {runner.type} needs runner.bridge here; name one, or use `evalfleet run`"
-        if runner.type is None and runner.bridge is not None:
-            return f"runner.bridge is {runner.bridge}; set runner.type to say how it should run the tasks"
-    if all(site.type_of(runner) != "Kubernetes" for runner in runners):
-        return None
-    infers_in_pods = site.type_of(runners[0]) == "Kubernetes"
-    return _storage_refusal(spec, name) or site.policy.refusal(spec, infers_in_pods=infers_in_pods)
-
-
-def _storage_refusal(spec: EvalRunSpec, name: str) -> str | None:
-    has_claim = spec.storage is not None and spec.storage.claim_name is not None
-    if not is_s3(spec.work_dir(name)):
-        work_dir = posixpath.normpath(spec.work_dir(name))
-        if not has_claim:
-            return NEEDS_STORAGE
-        if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
-            return f"storage.workDir {work_dir} is outside the claim, and would be lost; make it relative"
-    # Only the last task would find that out.
-    if spec.station and not (has_claim or is_s3(spec.station.path) or spec.station.path.startswith("/")):
-        return f"station.path {spec.station.path} is in no claim; set storage.claimName, or use s3://"
-    return None
-
-
 def _advance(
-    scheduler: Scheduler,
+    maker: TaskMaker,
     tasks: Mapping[str, EvalTask],
     neighbours: Iterable[EvalRun],
     now: datetime,
     schedule_of: ScheduleOf,
 ) -> RunStep:
-    run = scheduler.run
+    run = maker.run
     if refused := next((task for task in tasks.values() if task.status.reason == RUN_REFUSED), None):
         raise InvalidInputError(refused.status.message)
     plan = next((task for task in tasks.values() if task.spec.is_first_plan), None)
     if plan is None or not plan.status.finished:
         status = run_status.waiting_for(run, "Planning", plan, now)
-        return RunStep(status, create=[] if plan else [scheduler.plan_task()])
+        return RunStep(status, create=[] if plan else [maker.plan_task()])
     if plan.status.phase == "Failed":
         unfinished = [task for task in tasks.values() if not task.status.finished]
         return RunStep(run_status.failed_by(run, plan, now), delete=unfinished)
 
-    schedule = schedule_of(scheduler, plan).given(tasks.values())
+    schedule = schedule_of(maker, plan).given(tasks.values())
     if run.status.requests is None:
-        return RunStep(_take_experiment(scheduler, schedule, neighbours, now))
+        return RunStep(_take_experiment(maker, schedule, neighbours, now))
 
     last = tasks.get(schedule.summarize.metadata.name)
     counts = run_status.counts(run, schedule, tasks)
@@ -191,11 +151,11 @@ def _open_datasets(wanted: EvalTask, task: EvalTask | None) -> set[str]:
 
 
 def _take_experiment(
-    scheduler: Scheduler, schedule: Schedule, neighbours: Iterable[EvalRun], now: datetime
+    maker: TaskMaker, schedule: Schedule, neighbours: Iterable[EvalRun], now: datetime
 ) -> EvalRunStatus:
     """Pins the directory in the status before any task may write answers there."""
-    run, experiment = scheduler.run, schedule.report.experiment
-    directory = joined(scheduler.spec.work_dir(run.metadata.name), experiment)
+    run, experiment = maker.run, schedule.report.experiment
+    directory = joined(maker.spec.work_dir(run.metadata.name), experiment)
     for other in neighbours:
         live = not (
             other.status.finished or other.metadata.deleting or other.metadata.uid == run.metadata.uid
@@ -221,52 +181,6 @@ def _places_of(run: EvalRun) -> set[tuple[str, str | None]]:
         ("claim", claim) if runner.type in (None, "Kubernetes") else ("bridge", runner.bridge)
         for runner in (run.spec.infer_runner, run.spec.eval_runner)
     }
-
-
-def wants_new_launch(run: EvalRun) -> bool:
-    launch = run.status.launch
-    return launch is None or launch.spec_digest != spec_digest(run) or launch.rerun != _rerun(run)
-
-
-def spec_digest(run: EvalRun) -> str:
-    # Without defaults, so that a release that adds a field does not plan every run again.
-    asked: Any = (
-        run.spec.model_dump(
-            mode="json", exclude_defaults=True, exclude={"suspend", "ttl_seconds_after_finished"}
-        )
-        if run.spec
-        else run.problem
-    )
-    return digest(asked)[:16]
-
-
-def _rerun(run: EvalRun) -> str | None:
-    """Removing the annotation, as a tool that applies from Git may, asks for nothing."""
-    asked = run.metadata.annotations.get(RERUN_ANNOTATION, "")[:256]
-    return asked or (run.status.launch.rerun if run.status.launch else None)
-
-
-def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
-    """A fresh status, in the same experiment unless the spec now names another."""
-    before = run.status.launch
-    number = before.number + 1 if before else 1
-    requested = run.spec.experiment if run.spec else before and before.requested_experiment
-    stays = before is not None and requested in (before.requested_experiment, None)
-    launch = Launch(
-        number=number,
-        plan=f"{now:%Y%m%d_%H%M%S}-{digest([run.metadata.uid, number])[:8]}",
-        spec_digest=spec_digest(run),
-        requested_experiment=requested or None,
-        rerun=_rerun(run),
-    )
-    fresh = EvalRunStatus(
-        conditions=run.status.conditions,
-        launch=launch,
-        experiment=run.status.experiment if stays else None,
-        directory=run.status.directory if stays else None,
-        start_time=now.replace(microsecond=0),
-    )
-    return run_status.waiting_for(run.model_copy(update={"status": fresh}), "Planning", None, now)
 
 
 def _may_still_run(task: EvalTask, now: datetime) -> bool:

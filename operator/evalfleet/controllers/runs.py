@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 
 from evalfleet.controllers.pacing import Line
 from evalfleet.controllers.queue import all_of
-from evalfleet.controllers.run_decisions import RunStep, decide_run, schedule_from_report
+from evalfleet.controllers.run_decisions import RunStep, decide_run
 from evalfleet.controllers.run_status import only_counts_differ, settle
 from evalfleet.controllers.schedule import Schedule
-from evalfleet.controllers.scheduler import Scheduler, Site
+from evalfleet.controllers.site import Site
+from evalfleet.controllers.task_maker import TaskMaker
 from evalfleet.resources.base import RefusedError, Resources, RunKey, about
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
@@ -74,9 +75,9 @@ class RunController:
         return step.recheck_seconds
 
     async def _decide(self, key: RunKey, run: EvalRun) -> RunStep:
-        def schedule_of(scheduler: Scheduler, plan: EvalTask) -> Schedule:
+        def schedule_of(maker: TaskMaker, plan: EvalTask) -> Schedule:
             if key not in self._schedules or self._schedules[key][0] != plan.metadata.uid:
-                self._schedules[key] = (plan.metadata.uid, schedule_from_report(scheduler, plan))
+                self._schedules[key] = (plan.metadata.uid, maker.schedule(plan))
             return self._schedules[key][1]
 
         tasks, neighbours = self._resources.tasks(key), self._resources.runs(key.namespace)

@@ -22,7 +22,7 @@ from evalfleet.cluster.watching import Watched, Watches
 from evalfleet.controllers import manager
 from evalfleet.controllers.expiry import seconds_to_live
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.metrics.collector import Metrics
 from evalfleet.metrics.process import process_registry
 from evalfleet.metrics.server import MetricsServer

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from evalfleet.board.build import BoardMaker
 from evalfleet.board.view import Board
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.plugin.feed import Feed
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask

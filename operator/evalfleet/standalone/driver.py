@@ -12,7 +12,7 @@ from typing import Protocol
 from evalfleet.board.view import Board
 from evalfleet.controllers import manager
 from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.resources.base import Resources, RunKey, StaleError
 from evalfleet.resources.memory import MemoryResources
 from evalfleet.runners.local.runner import LocalRunner

@@ -13,7 +13,7 @@ from pathlib import Path
 from evalfleet.board.build import BoardMaker
 from evalfleet.board.view import Board, abandoned
 from evalfleet.board.watching import pause_after
-from evalfleet.controllers.scheduler import Site
+from evalfleet.controllers.site import Site
 from evalfleet.experiments.boards import store_board
 from evalfleet.resources.memory import MemoryResources
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from evalfleet.controllers import task_decisions
-from evalfleet.controllers.run_decisions import next_launch, schedule_from_report
+from evalfleet.controllers.launches import next_launch
 from evalfleet.controllers.schedule import Schedule
-from evalfleet.controllers.scheduler import Scheduler, Site
+from evalfleet.controllers.site import Site
+from evalfleet.controllers.task_maker import TaskMaker
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.local.runner import LocalRunner
 from evalfleet.standalone.config_maps import Files, write_files
@@ -121,14 +122,14 @@ def dry_run(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], fi
     run = new_run(name, spec)
     launch = next_launch(run, datetime.now(UTC)).launch
     assert launch is not None
-    scheduler = Scheduler(run, spec, launch, Site("Local", len(gpus)))
+    maker = TaskMaker(run, spec, launch, Site("Local", len(gpus)))
     with tempfile.TemporaryDirectory(prefix="evalfleet-") as scratch:
         write_files(files, Path(scratch))
-        plan = asyncio.run(_run_once(scheduler.plan_task(), root, Path(scratch)))
+        plan = asyncio.run(_run_once(maker.plan_task(), root, Path(scratch)))
     if plan.status.phase != "Succeeded":
         kind = InvalidInputError if plan.status.reason == "InvalidInput" else PermanentError
         raise kind(plan.status.message)
-    schedule = schedule_from_report(scheduler, plan)
+    schedule = maker.schedule(plan)
     directory = posixpath.join(spec.work_dir(name), schedule.report.experiment)
     return Preview(schedule, directory if is_s3(directory) else str(root / directory))
 

@@ -7,7 +7,7 @@ the same tasks again, and find each attempt in its folder.
 from contextlib import suppress
 from typing import Literal
 
-from evalfleet.controllers.run_decisions import spec_digest
+from evalfleet.controllers.launches import spec_digest
 from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun, EvalRunStatus, Launch
 from evalfleet_api.meta import Metadata
 from evalfleet_api.schema import Record

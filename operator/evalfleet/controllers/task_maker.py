@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from evalfleet import names, partitioners
-from evalfleet.controllers.schedule import Judging, Schedule
-from evalfleet.policy import Policy
+from evalfleet.controllers.schedule import Judging, Schedule, report_of
+from evalfleet.controllers.site import Site
 from evalfleet_api import API_VERSION
 from evalfleet_api.endpoints import OpenAI
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
 from evalfleet_api.meta import Metadata, OwnerReference
@@ -19,11 +20,7 @@ from evalfleet_api.pods import layer_pods, without_env_values
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.schema import MAX_DATASETS
-from evalfleet_api.stages import (
-    DEFAULT_RETRY,
-    Runner,
-    RunnerType,
-)
+from evalfleet_api.stages import DEFAULT_RETRY
 from evalfleet_api.work import Shard, Stage
 
 # Times the mean of its dataset.
@@ -31,22 +28,7 @@ _LONG_REQUEST = 10
 
 
 @dataclass(frozen=True)
-class Site:
-    """Where the controllers run."""
-
-    runner: RunnerType
-    # The GPUs of this machine, for the Local runner. A cluster's free GPUs are not known.
-    gpus: int | None = None
-    # It never shapes a plan's tasks, which must stay the same when the administrator changes it.
-    policy: Policy = field(default_factory=Policy)
-
-    def type_of(self, runner: Runner) -> RunnerType:
-        """With no cluster, what would be pods are processes."""
-        return self.runner if runner.type in (None, "Kubernetes") else runner.type
-
-
-@dataclass(frozen=True)
-class Scheduler:
+class TaskMaker:
     """Makes the tasks of one launch. The same arguments always give the same tasks."""
 
     run: EvalRun
@@ -64,7 +46,12 @@ class Scheduler:
             manifest=without_env_values(self.spec.dump()),
         )
 
-    def schedule(self, report: PlanReport) -> Schedule:
+    def schedule(self, plan_task: EvalTask) -> Schedule:
+        """From the Plan task that has succeeded. Raises InvalidInputError if its report is of no use."""
+        report = report_of(plan_task, PlanReport)
+        expected = [(model.name, item.name) for model in self.spec.models for item in self.spec.datasets]
+        if [(pair.model, pair.dataset) for pair in report.pairs] != expected:
+            raise InvalidInputError("the Plan task reported other models or datasets than the run has")
         experiment, pairs = report.experiment, _by_model(report)
         infer = self._inference(report, self.spec.models, first=0)
         evals: list[EvalTask] = []
@@ -194,11 +181,11 @@ class Scheduler:
         has_own_workers = (
             own is not None and own.runner is not None and own.runner.max_num_workers is not None
         )
-        apart = self._place(self.spec.infer_runner) != self._place(self.spec.eval_runner)
+        apart = self.site.place_of(self.spec.infer_runner) != self.site.place_of(self.spec.eval_runner)
         pools = {pool if has_own_workers or apart else "run": runner.workers}
         if model and model.open_ai:
             pools[f"model {model.name}"] = peers
-        kind, bridge = self._place(runner)
+        kind, bridge = self.site.place_of(runner)
         in_pod = kind == "Kubernetes"
         storage = self.spec.storage if in_pod else None
         timeouts = runner.model_dump(
@@ -216,10 +203,6 @@ class Scheduler:
             pod=layer_pods(runner.pod, model.pod if model else None) if in_pod else None,
             **timeouts,
         )
-
-    def _place(self, runner: Runner) -> tuple[RunnerType, str | None]:
-        kind = self.site.type_of(runner)
-        return kind, runner.bridge if self.site.runner == "Kubernetes" and kind != "Kubernetes" else None
 
     def _task(self, stage: Stage, *, runner: TaskRunner | None = None, **fields: Any) -> EvalTask:
         run = self.run.metadata
