@@ -19,7 +19,7 @@ from evalfleet_api.validation import parse
 from evalfleet_task.benchmarks.catalog import Benchmark
 from support.shared import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 BLOCKS = [
     pytest.param(block, id=f"{page.name}-{number}")
     for page in PAGES

@@ -5,7 +5,10 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from prometheus_client import generate_latest
 
+from evalfleet.bridge.metrics import BridgeMetrics
+from evalfleet.controllers.queue import WorkQueue
 from evalfleet.metrics.transitions import seconds_queued
 from evalfleet.resources.base import RunKey, StaleError
 from evalfleet.runners.base import Attempt
@@ -118,20 +121,20 @@ async def test_a_write_that_fails_is_counted_when_it_is_made_again(measured, mon
         raise StaleError
 
     world, task = await inferring(measured)
-    writes = world.scrape().matching("status_writes_total")
+    writes = world.scrape().matching("controller_status_writes_total")
     with monkeypatch.context() as patch:
         patch.setattr(world.resources, "set_task_status", conflict)
         with pytest.raises(StaleError):
             await world.tell(task, **progress(3, answered=3))
     assert world.scrape().by("outcome", "requests_total") == {}
-    assert world.scrape().matching("status_writes_total") == writes
+    assert world.scrape().matching("controller_status_writes_total") == writes
 
     await world.settle()
 
     seen = world.scrape()
     assert seen.by("outcome", "requests_total") == {"answered": 3}
     more = {
-        tuple(item.labels.values()): seen("status_writes_total", **item.labels) - item.value
+        tuple(item.labels.values()): seen("controller_status_writes_total", **item.labels) - item.value
         for item in writes
     }
     assert {labels for labels, amount in more.items() if amount} == {
@@ -235,9 +238,13 @@ async def test_promtool_finds_no_fault(measured):
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
 
-def test_the_manual_lists_the_metrics_and_no_others(measured):
-    exposed = set(re.findall(r"^# TYPE (evalfleet_\w+)", measured().scrape().text, re.MULTILINE))
-    rows = re.findall(r"^\| (`evalfleet_[^|]+)", (REPOSITORY / "docs/metrics.md").read_text(), re.MULTILINE)
-    names = re.findall(r"`([^`]+)`", " ".join(rows))
+async def test_the_reference_lists_what_is_served_and_nothing_else(measured):
+    world, _ = await inferring(measured)
+    await world.finish()
+    bridge = BridgeMetrics(WorkQueue(), list, list)
+    bridge.called("Slurm", "submit", 0.1, "ok")
+    text = world.scrape().text + generate_latest(bridge.registry).decode()
+    page = (REPOSITORY / "docs/reference/metrics.md").read_text()
 
-    assert {name.replace("[run_]", scope) for name in names for scope in ("", "run_")} == exposed
+    served = set(re.findall(r"^# TYPE (evalfleet_\w+) (\w+)", text, re.MULTILINE))
+    assert set(re.findall(r"^\| `(\w+)` \| (\w+)", page, re.MULTILINE)) == served

@@ -9,7 +9,7 @@ import sys
 import aiohttp
 import pytest
 
-from evalfleet.cli import build_parser
+from evalfleet.cli.arguments import build_parser
 from evalfleet.controllers.queue import WorkQueue
 from evalfleet.metrics.local import Exporter, patience
 from evalfleet.metrics.server import MetricsServer, listen, url_of

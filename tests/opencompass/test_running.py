@@ -9,7 +9,7 @@ from ast import literal_eval
 import pytest
 from pydantic.alias_generators import to_camel
 
-from evalfleet.cli import build_parser
+from evalfleet.cli.arguments import build_parser
 from evalfleet.cli.sources import read_source
 from evalfleet.opencompass.converting import convert
 from evalfleet_api.errors import InvalidInputError

@@ -3,18 +3,18 @@
 import argparse
 
 CONNECTION_FLAGS = {
-    "--kubeconfig": "the kubeconfig file to use",
-    "--context": "the kubeconfig's context to use",
-    "--cluster": "the kubeconfig's cluster to use",
-    "--user": "the kubeconfig's user to use",
-    "--as": "the user to impersonate",
-    "--request-timeout": "how long to wait for the server, such as 10s",
+    "--kubeconfig": ("FILE", "the kubeconfig file to use"),
+    "--context": ("NAME", "the kubeconfig's context to use"),
+    "--cluster": ("NAME", "the kubeconfig's cluster to use"),
+    "--user": ("NAME", "the kubeconfig's user to use"),
+    "--as": ("NAME", "the user to impersonate"),
+    "--request-timeout": ("DURATION", "how long to wait for the server, such as 10s"),
 }
 
 
 def add_connection_flags(parser: argparse.ArgumentParser) -> None:
-    for flag, words in CONNECTION_FLAGS.items():
-        parser.add_argument(flag, dest=flag, metavar="VALUE", help=words)
+    for flag, (value, words) in CONNECTION_FLAGS.items():
+        parser.add_argument(flag, dest=flag, metavar=value, help=words)
 
 
 def connection_flags(arguments: argparse.Namespace) -> list[str]:

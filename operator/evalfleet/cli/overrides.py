@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from evalfleet.cli import MODES
+from evalfleet.cli.arguments import MODES
 from evalfleet.manifest import read_settings
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec

@@ -3,7 +3,8 @@
 from evalfleet.generate.commands import command_files
 from evalfleet.generate.crds import crd_files
 from evalfleet.generate.dashboard import dashboard_files
-from evalfleet.generate.reference import reference_files
+from evalfleet.generate.fields import field_files
+from evalfleet.generate.metrics import metric_files
 from evalfleet.generate.values import values_files
 
 
@@ -14,4 +15,4 @@ def generated_files() -> dict[str, str]:
         for name, text in crd_files().items()
         for folder in ("crds", "charts/evalfleet/files/crds")
     }
-    return crds | reference_files() | dashboard_files() | values_files() | command_files()
+    return crds | dashboard_files() | values_files() | field_files() | command_files() | metric_files()

@@ -138,7 +138,7 @@ def _controller() -> list[_Panel]:
         _Panel("stack", "Passes", "ops", _rate("evalfleet_controller_passes_total", "result"),
                "A conflict is tried again and is no fault. Errors are in the operator's log.", 6),
         _Panel("lines", "Time of a pass", "s", durations, "One pass of both controllers over one run.", 6),
-        _Panel("stack", "Status writes", "wps", _rate("evalfleet_status_writes_total", "change"),
+        _Panel("stack", "Status writes", "wps", _rate("evalfleet_controller_status_writes_total", "change"),
                "Those of progress are at most twice progressReadsPerSecond.", 6),
         _Panel("lines", "Queue and caps", "none", backlog,
                "Runs that wait for the controllers, and what the caps on series leave out.", 6),

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
-from evalfleet.metrics import catalog
-from evalfleet.metrics.catalog import RUN_LABELS, Quantity
+from evalfleet.metrics import catalog, instruments
+from evalfleet.metrics.catalog import Quantity
 from evalfleet_api.evalrun import EvalRun
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.gates import GATES_PASSED
@@ -61,19 +61,8 @@ def by_priority(runs: Iterable[EvalRun]) -> list[EvalRun]:
 
 def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Metric]:
     """The series that have no zero, and so exist only once they have a value; and what the caps cost."""
-    started = GaugeMetricFamily(
-        "evalfleet_run_start_timestamp_seconds", "When the run's current launch began.", labels=RUN_LABELS
-    )
-    ended = GaugeMetricFamily(
-        "evalfleet_run_completion_timestamp_seconds", "When the run ended.", labels=RUN_LABELS
-    )
-    scores = GaugeMetricFamily(
-        "evalfleet_run_score",
-        "A model's score on a whole dataset or a summary group, as in the run's summary.",
-        labels=(*RUN_LABELS, "model", "dataset", "dataset_version", "metric"),
-    )
-    gates = GaugeMetricFamily(
-        "evalfleet_run_gates_passed", "1 if the run passed its gates, and 0 if not.", labels=RUN_LABELS
+    started, ended, scores, gates = map(
+        instruments.family, (catalog.STARTED, catalog.ENDED, catalog.SCORE, catalog.GATES_PASSED)
     )
     for run in shown:
         labels = (run.metadata.namespace, run.metadata.name)
@@ -86,13 +75,9 @@ def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Me
         for subject, value in list(_scores(run).items())[: MAX_SCORES - len(scores.samples)]:
             scores.add_metric((*labels, *subject), value)
     yield from (started, ended, scores, gates)
-    yield GaugeMetricFamily(
-        "evalfleet_omitted_runs", "Runs beyond the cap, which have no series of their own.", len(omitted)
-    )
+    yield instruments.family(catalog.OMITTED_RUNS, [((), len(omitted))])
     every = sum(len(_scores(run)) for run in (*shown, *omitted))
-    yield GaugeMetricFamily(
-        "evalfleet_omitted_scores", "Scores that the caps left without a series.", every - len(scores.samples)
-    )
+    yield instruments.family(catalog.OMITTED_SCORES, [((), every - len(scores.samples))])
 
 
 def _scores(run: EvalRun) -> dict[tuple[str, ...], float]:

@@ -1,29 +1,22 @@
 """Where the metrics meet the controllers. All of it belongs to the event loop, as the caches do."""
 
 import time
-from collections import Counter as Multiset
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import get_args
+from itertools import chain
 
-from prometheus_client import (
-    Counter,
-    Histogram,
-    generate_latest,
-)
+from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from evalfleet.controllers.queue import PassResult, WorkQueue
-from evalfleet.metrics import catalog, census, transitions
+from evalfleet.metrics import catalog, census, instruments, transitions
 from evalfleet.metrics.catalog import Quantity, Tally
 from evalfleet.metrics.ledger import Ledger
 from evalfleet.metrics.process import process_registry
 from evalfleet.resources.base import Resources, RunKey, key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
-from evalfleet_api.work import Stage
-
-_QUEUE_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
 
 class Metrics(Collector):
@@ -41,22 +34,11 @@ class Metrics(Collector):
         self._all_runs = all_runs
         self._ledger = Ledger(resources, clock)
         self._registry, self._count_pass = process_registry(queue, component)
-        registry = self._registry
-        self._queued = Histogram(
-            "evalfleet_task_queue_duration_seconds",
-            "How long attempts waited for a worker, GPUs and the scheduler.",
-            ["stage"],
-            buckets=_QUEUE_BUCKETS,
-            registry=registry,
-        )
-        self._writes = Counter(
-            "evalfleet_status_writes_total",
-            "Statuses written. A change of reason counts as one of phase.",
-            ["resource", "change"],
-            registry=registry,
-        )
-        registry.register(self)
-        self._start_at_zero()
+        self._queued = instruments.histogram(catalog.QUEUE_SECONDS, self._registry)
+        self._writes = instruments.counter(catalog.STATUS_WRITES, self._registry)
+        instruments.start_at_zero(self._queued, catalog.QUEUE_SECONDS)
+        instruments.start_at_zero(self._writes, catalog.STATUS_WRITES)
+        self._registry.register(self)
         queue.on_pass = self.passed
 
     def render(self) -> bytes:
@@ -68,7 +50,7 @@ class Metrics(Collector):
         # The cache may hold two runs of one name for a while, and only one of them is current.
         keys = {key_of(run) for run in self._all_runs()}
         runs = census.by_priority(run for key in keys if (run := self.resources.run(key)))
-        fleet: Multiset[tuple[Quantity, str]] = Multiset()
+        fleet: Counter[tuple[Quantity, str]] = Counter()
         tallies: dict[RunKey, Tally] = {}
         for run in runs:
             gauges = census.gauges(run, self.resources.tasks(key_of(run)))
@@ -76,8 +58,11 @@ class Metrics(Collector):
             if len(tallies) < census.MAX_RUNS:
                 tallies[key_of(run)] = {**gauges, **self._ledger.totals(key_of(run))}
         whole = {**fleet, **self._ledger.fleet}
-        yield from (catalog.fleet_family(quantity, whole) for quantity in catalog.OF_THE_FLEET)
-        yield from (catalog.run_family(quantity, tallies) for quantity in catalog.OF_A_RUN)
+        for quantity in catalog.OF_THE_FLEET:
+            yield instruments.family(quantity.of_the_fleet, instruments.series_of(quantity, whole))
+        for quantity in catalog.OF_A_RUN:
+            of_each = (instruments.series_of(quantity, tally, *key) for key, tally in tallies.items())
+            yield instruments.family(quantity.of_a_run, chain.from_iterable(of_each))
         yield from census.details(runs[: len(tallies)], runs[len(tallies) :])
 
     def passed(self, key: RunKey, seconds: float, result: PassResult) -> None:
@@ -94,14 +79,6 @@ class Metrics(Collector):
         self._ledger.task_changed(task, status)
         if (seconds := transitions.seconds_queued(task, status)) is not None:
             self._queued.labels(task.spec.stage).observe(seconds)
-
-    def _start_at_zero(self) -> None:
-        """Or `increase` would miss the first event of each series."""
-        for stage in get_args(Stage):
-            self._queued.labels(stage)
-        for change in get_args(transitions.Change):
-            self._writes.labels("EvalRun", change)
-            self._writes.labels("EvalTask", change)
 
 
 class _Counted:

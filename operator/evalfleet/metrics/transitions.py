@@ -1,14 +1,10 @@
 """What there is to count between a status and the one that replaced it."""
 
-from typing import Literal
-
 from evalfleet.metrics import catalog
 from evalfleet.metrics.catalog import Tally
 from evalfleet_api.evalrun import EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.states import Usage
-
-Change = Literal["phase", "progress"]
 
 _USAGE = {
     "answered": (catalog.REQUESTS, "answered"),
@@ -20,7 +16,7 @@ _USAGE = {
 }
 
 
-def change(before: EvalRunStatus | EvalTaskStatus, after: EvalRunStatus | EvalTaskStatus) -> Change:
+def change(before: EvalRunStatus | EvalTaskStatus, after: EvalRunStatus | EvalTaskStatus) -> catalog.Change:
     return "progress" if (before.phase, before.reason) == (after.phase, after.reason) else "phase"
 
 

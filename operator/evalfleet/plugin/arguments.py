@@ -2,7 +2,7 @@
 
 import argparse
 
-from evalfleet.cli import add_board_flags
+from evalfleet.cli.arguments import add_board_flags
 from evalfleet.cli.connection import add_connection_flags
 from evalfleet_api import __version__
 
@@ -14,7 +14,7 @@ def build_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("run", nargs="?", metavar="RUN", help="an EvalRun; default: all in the namespace")
-    parser.add_argument("-n", "--namespace", help="default: the context's")
+    parser.add_argument("-n", "--namespace", metavar="NAME", help="default: the context's")
     parser.add_argument("-A", "--all-namespaces", action="store_true", help="the runs of every namespace")
     parser.add_argument("-l", "--selector", help="the runs with these labels, as in team=a,tier!=b")
     add_board_flags(parser)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from evalfleet import names
-from evalfleet.cli import BOARD_FORMATS
+from evalfleet.cli.arguments import BOARD_FORMATS
 from evalfleet.cli.connection import connection_flags
 from evalfleet.cluster.kubectl import Kubectl, KubectlError
 from evalfleet.plugin.arguments import build_parser

@@ -14,13 +14,13 @@ _HEAD = """\
 """
 
 
-def reference_files() -> dict[str, str]:
+def field_files() -> dict[str, str]:
     seen: list[tuple[object, str]] = []
     sections = [
         *_sections("spec", structural_schema(EvalRunSpec), seen),
         *_sections("status", structural_schema(EvalRunStatus), seen),
     ]
-    return {"docs/manifest.md": "\n".join([_HEAD, *sections])}
+    return {"docs/reference/manifest.md": "\n".join([_HEAD, *sections])}
 
 
 def _sections(path: str, schema: Schema, seen: list[tuple[object, str]]) -> Iterator[str]:
