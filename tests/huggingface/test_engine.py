@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from evalfleet_task.models.huggingface.scheduling import Budget
+from evalfleet_task.models.huggingface.sizing import Budget
 from evalfleet_task.requests import Failure, GenerationRequest, LikelihoodRequest
 from huggingface.harness import (
     GENERATIONS,

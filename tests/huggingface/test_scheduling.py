@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalfleet_task.models.huggingface import tiles
-from evalfleet_task.models.huggingface.scheduling import Budget, common_prefix, plain_batch_size
+from evalfleet_task.models.huggingface.sizing import Budget, common_prefix, plain_batch_size
 from evalfleet_task.models.huggingface.tree import Tree
 
 ROOMY = Budget(rows=100, fed=100, held=100)

@@ -1,4 +1,17 @@
-"""Causal language models on torch and transformers. Both are imported only when a model is opened."""
+"""Causal language models on torch and transformers. Both are imported only when a model is opened.
+
+Plan calls `pinning`, and Infer calls `loading`. Both find a checkpoint with `folders` or `hub`, and read it
+with `checkpoints`, `configs`, `tokens`, `adapters` and `own_code`.
+
+A request then goes through these, in a loop that `engine` drives:
+
+1. `jobs` turns it into tokens.
+2. `batches` lets jobs in as far as `sizing` allows, and runs a forward step. `budgets` finds the size, and
+   `architectures` the kind of batch.
+3. In a batch that shares prefixes, `tree` says which tokens are fed, `tiles` cuts those into passes, and
+   `attention` computes them.
+4. `reading` takes the log-likelihoods or the next token from the logits, with `sampling`.
+"""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from transformers import PreTrainedModel
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # These change layers and nothing else. Others add tokens or depend on their place, which batching would undo.
 METHODS = ("LORA", "IA3", "LOHA", "LOKR")
@@ -47,7 +47,7 @@ def check(folder: Path, base_id: str | None) -> None:
         and isinstance(trained_on, str)
         and Path(trained_on).name.lower() != Path(base_id).name.lower()
     ):
-        logger.warning("The adapter was trained on %s, and is laid over %s", trained_on, base_id)
+        log.warning("The adapter was trained on %s, and is laid over %s", trained_on, base_id)
 
 
 def apply(network: "PreTrainedModel", folder: Path) -> None:

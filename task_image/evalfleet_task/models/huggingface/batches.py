@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from transformers import Cache, PreTrainedModel
 
-from evalfleet_task.models.huggingface import architectures, scheduling, tiles
+from evalfleet_task.models.huggingface import architectures, sizing, tiles
 from evalfleet_task.models.huggingface.attention import SlotCache, TiledPass
 from evalfleet_task.models.huggingface.jobs import Job, Scoring
 from evalfleet_task.models.huggingface.reading import Logits
-from evalfleet_task.models.huggingface.scheduling import Budget
+from evalfleet_task.models.huggingface.sizing import Budget
 from evalfleet_task.models.huggingface.tree import Tree
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Calls the model with `input_ids` and keyword arguments.
 Forward = Callable[..., Any]
@@ -108,7 +108,7 @@ class PlainBatch:
 
     def step(self, waiting: deque[Job]) -> Logits:
         if not self.running:
-            size = scheduling.plain_batch_size(waiting, self._budget, pads=self._pads)
+            size = sizing.plain_batch_size(waiting, self._budget, pads=self._pads)
             self.running = [waiting.popleft() for _ in range(size)]
         if self._width == self._rope_switch:
             self._cache = None
@@ -177,6 +177,6 @@ def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
     try:
         distance = (next_token(caches=True) - next_token(caches=False)).abs().sum() / 2
     except Exception:  # If the cache is not the cause, the first request will raise it again.
-        logger.debug("The trial of the model's cache failed", exc_info=True)
+        log.debug("The trial of the model's cache failed", exc_info=True)
         return False
     return bool(distance < (1e-3 if network.dtype == torch.float32 else 0.1))

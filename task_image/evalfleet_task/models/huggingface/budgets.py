@@ -8,7 +8,7 @@ import psutil
 import torch
 from transformers import PreTrainedModel
 
-from evalfleet_task.models.huggingface.scheduling import ALONE, Budget
+from evalfleet_task.models.huggingface.sizing import ALONE, Budget
 
 # Beyond these, a pass is no quicker for each token, and more is lost when a task is killed.
 _CPU_ROWS, _CPU_FED = 64, 512

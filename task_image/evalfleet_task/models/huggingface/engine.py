@@ -16,12 +16,12 @@ from evalfleet_task.models.huggingface import architectures, attention, reading
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
-from evalfleet_task.models.huggingface.scheduling import ALONE, Budget
+from evalfleet_task.models.huggingface.sizing import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.reporting.collector import Pulse
 from evalfleet_task.requests import Answer, Failure, LikelihoodRequest, Reply, Request
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Tokenising a whole shard first would take gigabytes, and hold back the first answer for minutes.
 REQUESTS_AT_ONCE = 4096
@@ -66,7 +66,7 @@ class HuggingFaceEngine:
         for replies in self._replies(requests):
             if replies:
                 deliver(replies)
-        logger.info("Fed %s tokens in %.1f s", f"{self.tokens_fed - fed:,}", time.monotonic() - began)
+        log.info("Fed %s tokens in %.1f s", f"{self.tokens_fed - fed:,}", time.monotonic() - began)
 
     def close(self) -> None:
         """The weights go with the process."""
@@ -94,7 +94,7 @@ class HuggingFaceEngine:
                 if len(others) == 1 or budget.halved() == budget:
                     suspects, others = others, []
                 budget = budget.halved()
-                logger.warning("Out of memory; going on with %s", budget)
+                log.warning("Out of memory; going on with %s", budget)
             waiting.extendleft(reversed(others))
             # Its cache is let go first.
             del batch

@@ -16,7 +16,7 @@ from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.process.confinement import reachable
 from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _FILES_AT_ONCE = 8
 
@@ -54,7 +54,7 @@ def _fingerprint(path: Path, memo: Storage | None) -> Fingerprint:
     try:
         write_bytes(memo, entry, found.model_dump_json().encode())
     except Exception as error:
-        logger.warning("The hash of %s was not saved, so the next plan reads it again: %s", path, error)
+        log.warning("The hash of %s was not saved, so the next plan reads it again: %s", path, error)
     return found
 
 

@@ -16,7 +16,7 @@ from evalfleet_task.models.huggingface import checkpoints
 from evalfleet_task.models.huggingface.checkpoints import Kind
 from evalfleet_task.process import hub_cache
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 10.0
@@ -34,7 +34,7 @@ def resolve(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]]:
         cached = _ask_cache(kind, repo, revision)
         if cached is None:
             raise
-        logger.warning("Using commit %s of %s from the local cache: %s", cached[0], repo, error.__cause__)
+        log.warning("Using commit %s of %s from the local cache: %s", cached[0], repo, error.__cause__)
         return cached
     # This records the revision in the cache, for a later plan with no network.
     with suppress(Exception):

@@ -29,7 +29,7 @@ from evalfleet_task.models.huggingface.pinning import Identity, Source, Version,
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.store.keys import Pin
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
@@ -72,8 +72,8 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
     budget = budget._replace(rows=settings.batch_size or budget.rows)
     engine = HuggingFaceEngine(network, tokenizer, bounds, budget)
     devices = ", ".join(sorted({str(weight.device) for weight in network.parameters()}))
-    logger.info("Loaded %s in %s on %s; %s", model.name, identity.dtype, devices, engine.batching.value)
-    logger.info("A batch has at most %s", budget)
+    log.info("Loaded %s in %s on %s; %s", model.name, identity.dtype, devices, engine.batching.value)
+    log.info("A batch has at most %s", budget)
     return engine
 
 
@@ -98,7 +98,7 @@ def _prepare_device(model: Model) -> None:
         torch.backends.cuda.enable_cudnn_sdp(False)
         return
     if model.gpus:
-        logger.warning("%s asks for %d GPUs, but torch sees none: using the CPU", model.name, model.gpus)
+        log.warning("%s asks for %d GPUs, but torch sees none: using the CPU", model.name, model.gpus)
     # Else transformers copies the whole cache for each group of heads, which only CUDA's kernels need.
     os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
 
@@ -139,7 +139,7 @@ def _load_network(code: own_code.Code, config: PreTrainedConfig, dtype: str) -> 
             f"such as {', '.join(absent[:3])}. They would be random; save the whole model again"
         )
     if cuda and any(weight.device.type != "cuda" for weight in network.parameters()):
-        logger.warning("The model does not fit its GPUs, so part of it is paged from the CPU: raise `gpus`")
+        log.warning("The model does not fit its GPUs, so part of it is paged from the CPU: raise `gpus`")
     if own:
         own_networks.restore_buffers(network)
         own_networks.require_causal(network)

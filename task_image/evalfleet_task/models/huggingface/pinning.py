@@ -17,7 +17,7 @@ from evalfleet_task.requests import Message, Prompt
 from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.storage import Storage
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Version(Record):
@@ -151,7 +151,7 @@ def _find(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Itera
     folder = root / path
     if folder.is_dir():
         if revision != "main":
-            logger.warning("%s is a folder, so its revision %r is not used", path, revision)
+            log.warning("%s is a folder, so its revision %r is not used", path, revision)
         names = folders.model_files(kind, folder)
         with folders.undisturbed(folder, names):
             yield _Found(folder, names, path)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalfleet_task.models.huggingface.scheduling import Budget
+from evalfleet_task.models.huggingface.sizing import Budget
 from evalfleet_task.models.huggingface.tree import Span, Step
 
 Indices = NDArray[np.int64]

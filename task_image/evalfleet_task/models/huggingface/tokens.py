@@ -13,7 +13,7 @@ from transformers.utils import chat_template_utils
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Mode
 from evalfleet_task.models.huggingface import checkpoints, own_code
-from evalfleet_task.models.huggingface.scheduling import common_prefix
+from evalfleet_task.models.huggingface.sizing import common_prefix
 from evalfleet_task.process.bounding import bounded
 from evalfleet_task.process.confinement import reachable
 from evalfleet_task.requests import Message, Prompt

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
-from evalfleet_task.models.huggingface.scheduling import Budget, Row, common_prefix
+from evalfleet_task.models.huggingface.sizing import Budget, Row, common_prefix
 
 R = TypeVar("R", bound=Row)
 Slots: TypeAlias = "array[int]"
