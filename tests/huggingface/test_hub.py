@@ -1,6 +1,8 @@
 """Pinning a hub model, through the real client and a small hub on loopback."""
 
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -74,7 +76,7 @@ def test_without_the_hub_the_cache_serves_and_what_it_lacks_is_worth_a_retry(
 ):
     def cut_off(patch):
         patch.setattr(hub, "trouble", trouble)
-        patch.setattr("evalfleet_task.models.huggingface.hub.PATIENCE_SECONDS", 0.2)
+        patch.setattr("evalfleet_task.process.hub_client.PATIENCE_SECONDS", 0.2)
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", trouble == "offline")
 
     pinned = pin(tmp_path)
@@ -89,6 +91,25 @@ def test_without_the_hub_the_cache_serves_and_what_it_lacks_is_worth_a_retry(
     expected = ask(open_engine(model_at(REPO), pinned, tmp_path), GENERATIONS)
     cut_off(monkeypatch)
     assert ask(open_engine(model_at(REPO), pinned, tmp_path), GENERATIONS) == expected
+
+
+@pytest.mark.parametrize("repo_type", ["model", "dataset"])
+def test_a_hub_that_falls_silent_holds_up_neither_kind_of_repository(hub, monkeypatch, repo_type):
+    from evalfleet_task.datasets import hub as datasets
+    from evalfleet_task.models.huggingface import checkpoints
+    from evalfleet_task.models.huggingface import hub as models
+
+    hub.trouble = "silent"
+    monkeypatch.setattr("evalfleet_task.process.hub_client.PATIENCE_SECONDS", 0.2)
+    # It has named the commit, and is silent when the revision is to be recorded.
+    info = SimpleNamespace(sha=OLD, siblings=[])
+    monkeypatch.setattr(
+        f"huggingface_hub.HfApi.{repo_type}_info",
+        lambda *_, timeout=None, **__: info if timeout else hub.closing.wait(30),
+    )
+    began = time.monotonic()
+    datasets.pin(REPO, "main") if repo_type == "dataset" else models.resolve(checkpoints.MODEL, REPO, "main")
+    assert time.monotonic() - began < 5
 
 
 def test_a_cache_that_lacks_a_file_of_the_commit_does_not_pass_for_it(hub, tmp_path):

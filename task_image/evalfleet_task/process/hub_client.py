@@ -1,0 +1,108 @@
+"""The calls to the Hugging Face Hub that models and datasets share, and what their errors mean."""
+
+import glob
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from huggingface_hub import HfApi, constants, errors, snapshot_download
+
+from evalfleet_api.text import one_line, quote
+from evalfleet_task.process.confinement import reachable
+
+T = TypeVar("T")
+RepoType = Literal["model", "dataset"]
+
+PATIENCE_SECONDS = 10.0
+
+
+class HubUnreachableError(ConnectionError):
+    pass
+
+
+def look_up(repo_type: RepoType, repo: str, revision: str) -> tuple[str, list[str]]:
+    """The commit that a revision names, and its files."""
+    ask = HfApi().model_info if repo_type == "model" else HfApi().dataset_info
+    info = _promptly(lambda: ask(repo, revision=revision, timeout=PATIENCE_SECONDS))
+    if not info.sha:
+        raise ConnectionError("its answer names no commit")
+    return info.sha, [file.rfilename for file in info.siblings or ()]
+
+
+def remember(repo_type: RepoType, repo: str, revision: str) -> None:
+    """Records the revision in the cache, for a later plan with no network."""
+    with suppress(Exception):
+        _promptly(lambda: HfApi().resolve_revision(repo, repo_type=repo_type, revision=revision))
+
+
+def download(
+    repo_type: RepoType, repo: str, commit: str, names: Collection[str], *, cached_only: bool = False
+) -> Path:
+    """The folder in the cache that holds these files."""
+    folder = snapshot_download(
+        repo,
+        repo_type=repo_type,
+        revision=commit,
+        allow_patterns=list(map(glob.escape, names)),
+        local_files_only=cached_only,
+    )
+    # When it cannot list the commit, it returns whatever part of it is cached.
+    if absent := [name for name in names if not Path(folder, name).is_file()]:
+        raise ConnectionError(f"{absent[0]} did not arrive")
+    return Path(folder)
+
+
+def require_reachable(snapshot: Path, names: Iterable[str]) -> None:
+    """The cache is open to a confined task wherever it is, but runs may have put links in it."""
+    cache = os.path.realpath(constants.HF_HUB_CACHE)
+    for name in names:
+        if not Path(os.path.realpath(snapshot / name)).is_relative_to(cache):
+            reachable(snapshot / name)
+
+
+def why_refused(
+    error: Exception, repo_type: RepoType, revision: str, *, id_field: str, revision_field: str
+) -> str | None:
+    """None unless asking again is futile. The fields are the manifest's."""
+    if isinstance(error, errors.HFValidationError):
+        return f"there is no such folder, and it is not the id of a {repo_type} on the Hub; check {id_field}"
+    if isinstance(error, errors.GatedRepoError):
+        return "it is gated; ask for access on its page on the Hub and give the tasks a token in HF_TOKEN"
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"it has no revision {quote(revision)}; set {revision_field} to a branch, tag or commit"
+    if isinstance(error, errors.HfHubHTTPError) and (status := error.response.status_code) in (401, 403, 404):
+        return (
+            f"there is no such folder, and the Hub shows no such {repo_type} (HTTP {status}); "
+            f"check {id_field}, and for a private {repo_type} the token in HF_TOKEN"
+        )
+    return None
+
+
+def failure(error: Exception, repo: str, consequence: str) -> OSError:
+    """For an error that is no refusal: the cache's disk has failed, or else the Hub."""
+    if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+        return OSError(f"{repo} could not be saved in the Hugging Face cache (HF_HOME): {error}")
+    reason = one_line(str(error).strip().partition("\n")[0], 200) or type(error).__name__
+    return HubUnreachableError(f"the Hugging Face Hub cannot be reached ({reason}), and {consequence}")
+
+
+def _promptly(call: Callable[[], T]) -> T:
+    """The client's own time limits leave out name look-ups, and some of its calls have none."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(PATIENCE_SECONDS)
+    if not outcome.done():
+        raise TimeoutError(f"no answer in {PATIENCE_SECONDS:g} s")
+    return outcome.result()
