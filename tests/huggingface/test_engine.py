@@ -226,3 +226,15 @@ def test_a_layer_that_attends_in_its_own_way_is_an_error_and_no_answer(llama):
     layer.config._attn_implementation = "sdpa"
     with pytest.raises(RuntimeError, match="1 of the model's 2 layers"):
         engine.answer(LIKELIHOODS, pytest.fail)
+
+
+@pytest.mark.parametrize("words", ["Allocation on device", "HIP out of memory"])
+def test_running_out_of_memory_while_loading_is_worth_a_retry(llama, monkeypatch, words):
+    import torch
+
+    def fail(*_, **__):
+        raise torch.OutOfMemoryError(words)
+
+    monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", fail)
+    with pytest.raises(torch.OutOfMemoryError):
+        engine_for(llama)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_task.models.huggingface import checkpoints
+from evalfleet_task.models.huggingface import checkpoints, faults
 from evalfleet_task.process import extra
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
         )
         _require_biases(get_peft_model_state_dict(adapted, save_embedding_layers=False), weights)
     except Exception as error:
-        if checkpoints.is_transient(error):
+        if faults.is_transient(error):
             raise
         raise PermanentError(
             f"it is damaged, or does not fit the model; check huggingFace.path, or {_MERGE}: "

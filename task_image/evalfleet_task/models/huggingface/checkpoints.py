@@ -1,6 +1,5 @@
 """Which files of a checkpoint can affect an answer. Only these are hashed or downloaded."""
 
-import errno
 import json
 from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
@@ -156,15 +155,6 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InvalidInputError(f"its {path.name} is not a JSON object; repair it")
     return content
-
-
-def is_transient(error: Exception) -> bool:
-    """Whether a failure to load is the machine's. transformers raises OSError for bad files too."""
-    if isinstance(error, OSError):
-        # EINVAL is how torch reports a truncated archive.
-        return error.errno not in (None, errno.EINVAL)
-    # The CPU's allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError) or "allocate memory" in str(error) or "CUDA" in str(error)
 
 
 def _matching(names: Iterable[str], patterns: Collection[str]) -> list[str]:

@@ -11,7 +11,7 @@ from transformers.models.auto.modeling_auto import (
 )
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.models.huggingface import checkpoints, own_code
+from evalfleet_task.models.huggingface import checkpoints, faults, own_code
 
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "max_seq_len", "n_ctx")
 _GENERATING_HEADS = ("ForCausalLM", "ForConditionalGeneration")
@@ -38,7 +38,7 @@ def load_config(code: own_code.Code, hub_id: str | None) -> PreTrainedConfig:
             else AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
         )
     except Exception as error:
-        if checkpoints.is_transient(error):
+        if faults.is_transient(error):
             raise
         raise InvalidInputError(
             f"transformers cannot read its config.json; repair that, or upgrade transformers: {error}"

@@ -12,7 +12,7 @@ import torch
 from transformers import PreTrainedModel
 
 from evalfleet_task.models.base import Deliver
-from evalfleet_task.models.huggingface import architectures, attention, reading
+from evalfleet_task.models.huggingface import architectures, attention, faults, reading
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
@@ -129,12 +129,6 @@ class HuggingFaceEngine:
         return self.network(input_ids=tokens, return_dict=True, **options)
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    # The CPU's allocator, the CUDA runtime and cuBLAS each raise a RuntimeError in words of their own.
-    is_named = any(words in str(error) for words in ("allocate memory", "out of memory", "ALLOC_FAILED"))
-    return is_named or isinstance(error, torch.OutOfMemoryError | MemoryError)
-
-
 @torch.inference_mode()
 def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
     """Jobs that end or fail leave the batch. When memory runs out, all stay as they were."""
@@ -143,7 +137,7 @@ def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
         running = batch.running
         scores, tokens = reading.read(running, logits)
     except (RuntimeError, MemoryError) as error:
-        if not _is_out_of_memory(error):
+        if not faults.is_out_of_memory(error):
             raise
         return _Outcome(out_of_memory=True)
     answers: dict[Job, list[Answer]] = {job: job.answers(scored) for job, scored in scores.items()}

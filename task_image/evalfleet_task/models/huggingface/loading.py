@@ -18,6 +18,7 @@ from evalfleet_task.models.huggingface import (
     budgets,
     checkpoints,
     configs,
+    faults,
     folders,
     hub,
     own_code,
@@ -122,7 +123,7 @@ def _load_network(code: own_code.Code, config: PreTrainedConfig, dtype: str) -> 
     except ImportError as error:
         raise PermanentError(f"it needs a package that is not installed with the tasks: {error}") from error
     except Exception as error:
-        if checkpoints.is_transient(error):
+        if faults.is_transient(error):
             raise
         if own:
             raise PermanentError(

@@ -24,7 +24,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import HuggingFace
 from evalfleet_api.schema import Record
 from evalfleet_api.text import one_line, quote
-from evalfleet_task.models.huggingface import checkpoints, hub
+from evalfleet_task.models.huggingface import checkpoints, faults, hub
 from evalfleet_task.process import confinement
 
 CONFIG, NETWORK, TOKENIZER = "AutoConfig", "AutoModelForCausalLM", "AutoTokenizer"
@@ -78,7 +78,7 @@ class Code:
             # transformers then knows it for custom code.
             found.register_for_auto_class(role)
         except Exception as error:
-            if checkpoints.is_transient(error):
+            if faults.is_transient(error):
                 raise
             raise InvalidInputError(
                 f"{reference.name} in its {reference.module}.py cannot be imported "

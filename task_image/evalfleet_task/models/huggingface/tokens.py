@@ -12,7 +12,7 @@ from transformers.utils import chat_template_utils
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Mode
-from evalfleet_task.models.huggingface import checkpoints, own_code
+from evalfleet_task.models.huggingface import checkpoints, faults, own_code
 from evalfleet_task.models.huggingface.sizing import common_prefix
 from evalfleet_task.process.bounding import bounded
 from evalfleet_task.process.confinement import reachable
@@ -173,7 +173,7 @@ def _load(code: own_code.Code, config: PreTrainedConfig, written: dict[str, Any]
             folder, config=config, trust_remote_code=False, local_files_only=True
         )
     except Exception as error:  # The tokenizers library raises plain Exception.
-        if checkpoints.is_transient(error):
+        if faults.is_transient(error):
             raise
         if "trust_remote_code" in str(error):
             raise own_code.needs_consent("its tokenizer") from error
