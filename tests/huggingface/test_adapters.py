@@ -59,6 +59,16 @@ def test_answers_equal_those_of_peft(tmp_path, architecture, method, config):
     assert [reply.text for reply in ask(engine, generations)] == list(map(oracle.text, generations))
 
 
+def test_pickled_weights_give_the_same_answers(llama, adapter):
+    import torch
+    from safetensors.torch import load_file
+
+    expected = ask(engine_for(llama, **over(adapter)), GENERATIONS[:3])
+    torch.save(load_file(adapter / WEIGHTS), adapter / "adapter_model.bin")
+    (adapter / WEIGHTS).unlink()
+    assert ask(engine_for(llama, **over(adapter)), GENERATIONS[:3]) == expected
+
+
 def test_every_method_that_is_allowed_is_tested():
     from evalfleet_task.models.huggingface import adapters
 

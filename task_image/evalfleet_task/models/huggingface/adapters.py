@@ -54,7 +54,7 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
     """In place. It is not merged, since half precision would round much of a small change away."""
     check(folder, None)
     try:
-        from peft import PeftModel, get_peft_model_state_dict, load_peft_weights
+        from peft import PeftModel, get_peft_model_state_dict
     except ImportError as error:
         raise PermanentError(
             f"an adapter needs peft, which the `task` extra installs: {extra.how_to_install()} ({error})"
@@ -62,7 +62,7 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
     if any(weight.is_meta for weight in network.parameters()):
         raise PermanentError("the model does not fit its GPUs, and an adapter needs it to; raise `gpus`")
     try:
-        weights = load_peft_weights(str(folder), device="cpu")
+        weights = _shapes(folder)
         _fit_vocabulary(network, weights)
         # By default, weights that are missing or have no place cost only a warning.
         adapted = PeftModel.from_pretrained(
@@ -76,6 +76,15 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
             f"it is damaged, or does not fit the model; check huggingFace.path, or {_MERGE}: "
             f"{str(error)[:600]}"
         ) from error
+
+
+def _shapes(folder: Path) -> Mapping[str, "Tensor"]:
+    """Its weights without their values, which peft reads itself."""
+    # Here, since planning uses this module too, and needs none of that one.
+    from transformers.modeling_utils import load_state_dict
+
+    (name,) = checkpoints.ADAPTER.weight_files(folder, checkpoints.list_files(folder))
+    return load_state_dict(folder / name, map_location="meta", weights_only=True)
 
 
 def _require_biases(trained: Iterable[str], saved: Iterable[str]) -> None:
