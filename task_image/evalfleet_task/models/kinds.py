@@ -25,14 +25,14 @@ def open_prompter(model: Model, root: Path, memo: Storage | None) -> Prompter:
 def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     """`peers` tasks run the model at once, and share its limits."""
     _require_allowed(model, root)
-    if model.hugging_face:
-        _require_reachable(root, str(pin.source["path"]))
-        if isinstance(adapter := pin.source.get("adapter"), dict):
-            _require_reachable(root, str(adapter["path"]))
     if model.open_ai:
         from evalfleet_task.models.openai.engine import EndpointEngine
 
         return EndpointEngine(model.open_ai, peers, root)
+    # What is loaded is the pin's path, which a stored plan need not have taken from its spec.
+    _require_reachable(root, str(pin.source["path"]))
+    if isinstance(adapter := pin.source.get("adapter"), dict):
+        _require_reachable(root, str(adapter["path"]))
     from evalfleet_task.models import huggingface
 
     return huggingface.open_engine(model, pin, root)

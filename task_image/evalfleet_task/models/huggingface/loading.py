@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_api.models import Model
+from evalfleet_api.models import Mode, Model
 from evalfleet_task.models.huggingface import (
     adapters,
     budgets,
@@ -26,7 +26,15 @@ from evalfleet_task.models.huggingface import (
 )
 from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
-from evalfleet_task.models.huggingface.pinning import Identity, Source, Version, naming, settings_of
+from evalfleet_task.models.huggingface.pinning import (
+    Checkpoint,
+    Identity,
+    Source,
+    Version,
+    naming,
+    settings_of,
+    tokenizer_owner,
+)
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.store.keys import Pin
 
@@ -38,30 +46,26 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
     settings = settings_of(model)
     if identity.own_code and not settings.trust_remote_code:
         raise own_code.needs_consent(source.path)
-
-    def code_of(kind: checkpoints.Kind, version: Version, part: Source) -> own_code.Code:
-        kind = kind.trusting(settings.trust_remote_code)
-        folder = watched.enter_context(_exactly(kind, version, part, root))
-        references = own_code.references(folder, settings, part.path if version.commit else None)
-        names = (part.hub_files if version.commit else part.folder_files) or ()
-        return own_code.Code(folder, names, references, source.borrowed_code or {})
-
+    borrowed = source.borrowed_code or {}
     _prepare_device(model)
     with ExitStack() as watched:
         with naming(source.path):
-            code = code_of(checkpoints.MODEL, identity, source)
-            config = configs.load_config(code, source.path if identity.commit else None)
-            ends = configs.end_tokens(code.folder, config)
+            kind = checkpoints.MODEL.trusting(settings.trust_remote_code)
+            base = watched.enter_context(_exactly(kind, identity, source, root))
+            code = base.code(settings, borrowed)
+            config = configs.load_config(code, base.hub_id)
+            ends = configs.end_tokens(base.folder, config)
             network = _load_network(code, config, identity.dtype)
-        speaker = source
+        adapter = None
         if identity.adapter and source.adapter:
             with naming(source.adapter.path):
-                added = code_of(checkpoints.ADAPTER, identity.adapter, source.adapter)
-                adapters.apply(network, added.folder)
-            if checkpoints.has_tokenizer(added.names):
-                speaker, code = source.adapter, added
-        with naming(speaker.path):
-            tokenizer = Tokenizer(code, config, "Always" if identity.add_bos else "Never")
+                kind = checkpoints.ADAPTER.trusting(settings.trust_remote_code)
+                adapter = watched.enter_context(_exactly(kind, identity.adapter, source.adapter, root))
+                adapters.apply(network, adapter.folder)
+        owner = tokenizer_owner(base, adapter)
+        with naming(owner.path):
+            add_bos: Mode = "Always" if identity.add_bos else "Never"
+            tokenizer = Tokenizer(owner.code(settings, borrowed), config, add_bos)
         if not identity.commit:
             _detach_from_files(network)
     bounds = Bounds(
@@ -79,18 +83,19 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
 
 
 @contextmanager
-def _exactly(kind: checkpoints.Kind, version: Version, source: Source, root: Path) -> Iterator[Path]:
-    """The folder that holds what was pinned."""
+def _exactly(kind: checkpoints.Kind, version: Version, source: Source, root: Path) -> Iterator[Checkpoint]:
+    """What was pinned, and nothing else."""
     if version.commit:
-        folder = hub.fetch(kind, source.path, version.commit, source.hub_files or ())
+        names = source.hub_files or []
+        folder = hub.fetch(kind, source.path, version.commit, names)
         # The plan need not have passed planning, which refuses an index that lists files elsewhere.
-        kind.files(folder, {*checkpoints.list_files(folder), *(source.hub_files or ())})
-        yield folder
+        kind.files(folder, {*checkpoints.list_files(folder), *names})
+        yield Checkpoint(folder, names, source.path, version.commit)
         return
     folder, pinned = root / source.path, source.folder_files or {}
     with folders.undisturbed(folder, [name for name in pinned if (folder / name).is_file()]):
         folders.verify(kind, folder, pinned)
-        yield folder
+        yield Checkpoint(folder, list(pinned), source.path)
 
 
 def _prepare_device(model: Model) -> None:

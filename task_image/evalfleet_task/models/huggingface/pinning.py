@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import Field
@@ -50,25 +50,23 @@ class Source(Record):
 
 
 @dataclass(frozen=True)
-class _Found:
-    """A checkpoint whose settings files can be read."""
+class Checkpoint:
+    """A model or an adapter, at hand. While planning, one from the Hub lacks its weights."""
 
     folder: Path
+    # The files that can affect an answer.
     names: list[str]
+    # As the manifest has it.
     path: str
     commit: str | None = None
 
-    def code(self, settings: HuggingFace, borrowed: Mapping[str, own_code.Borrowed]) -> own_code.Code:
-        """Pins the repositories that it borrows from, besides those that are."""
-        references = own_code.references(self.folder, settings, self.path if self.commit else None)
-        more = own_code.pin_borrowed(item for item in references.values() if item.repo not in borrowed)
-        return own_code.Code(self.folder, self.names, references, {**borrowed, **more})
+    @property
+    def hub_id(self) -> str | None:
+        return self.path if self.commit else None
 
-    def pinned(self, memo: Storage | None) -> tuple[Version, Source]:
-        if self.commit:
-            return Version(commit=self.commit), Source(path=self.path, hub_files=self.names)
-        files = folders.fingerprints(self.folder, self.names, memo)
-        return Version(content=folders.content_hash(files)), Source(path=self.path, folder_files=files)
+    def code(self, settings: HuggingFace, borrowed: Mapping[str, own_code.Borrowed]) -> own_code.Code:
+        references = own_code.references(self.folder, settings, self.hub_id)
+        return own_code.Code(self.folder, self.names, references, borrowed)
 
 
 @dataclass(frozen=True)
@@ -91,9 +89,8 @@ def pin_model(model: Model, root: Path, memo: Storage | None) -> HuggingFaceProm
         with naming(settings.path):
             kind = checkpoints.MODEL.trusting(settings.trust_remote_code)
             base = watched.enter_context(_find(kind, settings.path, settings.revision, root))
-            hub_id = settings.path if base.commit else None
-            code = base.code(settings, {})
-            config = configs.load_config(code, hub_id)
+            code = _pin_borrowed(base.code(settings, {}))
+            config = configs.load_config(code, base.hub_id)
             # A damaged file, or code that cannot be imported, is refused before a GPU is booked.
             configs.end_tokens(base.folder, config)
             code.load(own_code.NETWORK)
@@ -102,33 +99,37 @@ def pin_model(model: Model, root: Path, memo: Storage | None) -> HuggingFaceProm
             with naming(named.path):
                 kind = checkpoints.ADAPTER.trusting(settings.trust_remote_code)
                 adapter = watched.enter_context(_find(kind, named.path, named.revision, root))
-                adapters.check(adapter.folder, hub_id)
-        # An adapter is often trained with a chat template that its base model lacks.
-        speaker = adapter if adapter and checkpoints.has_tokenizer(adapter.names) else base
-        with naming(speaker.path):
-            spoken = speaker.code(settings, code.borrowed)
-            tokenizer = Tokenizer(spoken, config, settings.add_bos)
+                adapters.check(adapter.folder, base.hub_id)
+        owner = tokenizer_owner(base, adapter)
+        with naming(owner.path):
+            owners_code = _pin_borrowed(owner.code(settings, code.borrowed))
+            tokenizer = Tokenizer(owners_code, config, settings.add_bos)
             if settings.chat_template == "Always" and not tokenizer.has_chat_template:
                 raise InvalidInputError(
                     "chatTemplate is Always, but its tokenizer has no template; set it to Auto"
                 )
         # Last, so that a mistake is reported before minutes of hashing.
-        version, source = base.pinned(memo)
-        adapter_version, adapter_source = adapter.pinned(memo) if adapter else (None, None)
+        version, source = _pin_files(base, memo)
+        adapter_version, adapter_source = _pin_files(adapter, memo) if adapter else (None, None)
     automatic = configs.saved_dtype(config) if model.gpus else "float32"
     identity = Identity(
         commit=version.commit,
         content=version.content,
         adapter=adapter_version,
-        own_code=bool(code.references or spoken.references) or None,
-        borrowed_code={repo: item.commit for repo, item in spoken.borrowed.items()} or None,
+        own_code=bool(code.references or owners_code.references) or None,
+        borrowed_code={repo: item.commit for repo, item in owners_code.borrowed.items()} or None,
         dtype=automatic if settings.dtype == "auto" else settings.dtype,
         chat_template=settings.chat_template != "Never" and tokenizer.has_chat_template,
         add_bos=tokenizer.adds_bos,
     )
-    parts = {"adapter": adapter_source, "borrowed_code": dict(spoken.borrowed) or None}
+    parts = {"adapter": adapter_source, "borrowed_code": dict(owners_code.borrowed) or None}
     pin = Pin(identity=identity.dump(), source=source.model_copy(update=parts).dump())
     return HuggingFacePrompter(pin, identity.chat_template, configs.window(config), tokenizer)
+
+
+def tokenizer_owner(base: Checkpoint, adapter: Checkpoint | None) -> Checkpoint:
+    """An adapter is often trained with a chat template that its base model lacks."""
+    return adapter if adapter and checkpoints.has_tokenizer(adapter.names) else base
 
 
 def settings_of(model: Model) -> HuggingFace:
@@ -146,18 +147,31 @@ def naming(path: str) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from error
 
 
+def _pin_borrowed(code: own_code.Code) -> own_code.Code:
+    """With every repository that it borrows from. Those that are pinned stay as they are."""
+    more = own_code.pin_borrowed(item for item in code.references.values() if item.repo not in code.borrowed)
+    return replace(code, borrowed={**code.borrowed, **more})
+
+
+def _pin_files(checkpoint: Checkpoint, memo: Storage | None) -> tuple[Version, Source]:
+    if checkpoint.commit:
+        return Version(commit=checkpoint.commit), Source(path=checkpoint.path, hub_files=checkpoint.names)
+    files = folders.fingerprints(checkpoint.folder, checkpoint.names, memo)
+    return Version(content=folders.content_hash(files)), Source(path=checkpoint.path, folder_files=files)
+
+
 @contextmanager
-def _find(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Iterator[_Found]:
+def _find(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Iterator[Checkpoint]:
     folder = root / path
     if folder.is_dir():
         if revision != "main":
             log.warning("%s is a folder, so its revision %r is not used", path, revision)
         names = folders.model_files(kind, folder)
         with folders.undisturbed(folder, names):
-            yield _Found(folder, names, path)
+            yield Checkpoint(folder, names, path)
     elif path.startswith(("/", ".", "~")) or folder.exists():
         raise InvalidInputError(f"{folder} is not a folder; check {kind.field}.path")
     else:
         commit, listed = hub.resolve(kind, path, revision)
         folder = hub.fetch(kind, path, commit, kind.settings_files(listed))
-        yield _Found(folder, kind.files(folder, listed), path, commit)
+        yield Checkpoint(folder, kind.files(folder, listed), path, commit)
