@@ -1,7 +1,6 @@
 """Summarize: gather a plan's results into one table, judge its gates, and publish its answers."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
@@ -17,7 +16,7 @@ from evalfleet_api.text import printable
 from evalfleet_task.deciding.gates import judge_gates
 from evalfleet_task.deciding.means import group_scores
 from evalfleet_task.deciding.subjects import Subjects
-from evalfleet_task.grading.tally import Tally
+from evalfleet_task.grading.tally import Gaps, Tally
 from evalfleet_task.store import answers
 from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
 from evalfleet_task.store.plans import PlannedPair, judging_plan, read_plan, read_rows
@@ -46,9 +45,8 @@ class SummarizeTask(Task):
         results = {pair.pair: self._result(pair) for pair in self._plan.pairs}
         warnings += [f"{pair}: {warning}" for pair, result in results.items() for warning in result.warnings]
         scores = [score for result in results.values() for score in result.scores]
-        scores += group_scores(
-            Subjects(self._plan.pairs, self._plan.spec.summary_groups or ()).groups, scores
-        )
+        groups = Subjects(self._plan.pairs, self._plan.spec.summary_groups or ()).groups
+        scores += group_scores(groups, scores)
         gates, unapplied = judge_gates(self._plan, scores, self._work_dir)
         problems = {pair: result.problem for pair, result in results.items()}
         summary = self._summary(scores, problems, unapplied + warnings, gates)
@@ -74,11 +72,11 @@ class SummarizeTask(Task):
 
     def _unanswered(self, pair: PlannedPair) -> str | None:
         found, failures = self._answers(pair), self._failures(pair)
-        tally = Tally(self._plan.spec.dataset(pair.dataset), pair)
+        gaps = Gaps(self._plan.spec.dataset(pair.dataset), pair)
         for row in read_rows(self._experiment.storage, pair):
             if refusal := why_unanswered(row, found, failures):
-                tally.add_outcome(row.index, *refusal)
-        return tally.problem()
+                gaps.add(row.index, *refusal)
+        return gaps.problem()
 
     def _publish(self, pairs: Sequence[PlannedPair]) -> list[str]:
         """Returns warnings. A station that cannot be written must not cost the run its scores."""
@@ -105,28 +103,10 @@ class SummarizeTask(Task):
         return {answer.key for answer in answers.read_answers(storage, segments)}
 
     def _result(self, pair: PlannedPair) -> Result:
-        result = current_result(self._experiment.storage, pair.pair, pair.fingerprint)
-        return result or self._unscored(pair)
-
-    def _unscored(self, pair: PlannedPair) -> Result:
-        """Every row counts as an error, in the whole dataset and in its subset."""
-        tally = Tally(self._plan.spec.dataset(pair.dataset), pair)
-        result = tally.result(self._unanswered(pair) or _NOT_SCORED)
-        lines = (
-            Counter(row.subset for row in read_rows(self._experiment.storage, pair)) if pair.subsets else {}
-        )
-        of_subsets = [
-            whole.model_copy(
-                update={
-                    "subset": subset,
-                    "rows": lines[subset] // pair.repeats,
-                    "outcomes": whole.outcomes | {"error": lines[subset]},
-                }
-            )
-            for subset in pair.subsets
-            for whole in result.scores
-        ]
-        return result.model_copy(update={"scores": result.scores + of_subsets})
+        storage, dataset = self._experiment.storage, self._plan.spec.dataset(pair.dataset)
+        if result := current_result(storage, pair.pair, pair.fingerprint):
+            return result
+        return Tally.ungraded(dataset, pair, read_rows(storage, pair), self._unanswered(pair) or _NOT_SCORED)
 
     def _write(self, summary: Summary) -> str:
         storage, now = self._experiment.storage, f"{datetime.now(UTC):{TIME_FORMAT}}"
