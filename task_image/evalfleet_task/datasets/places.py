@@ -75,11 +75,9 @@ def place_of(dataset: Dataset, root: Path) -> Place:
     return folder
 
 
-def local_place(
-    source: Source, config: str | None, main_split: str, endings: Sequence[str] = ENDINGS
-) -> Place:
+def local_place(source: Source, main_split: str, endings: Sequence[str]) -> Place:
     """A file that is named after a subset alone holds `main_split`."""
-    place = _at_path(source, Layout([], endings, main_split, config))
+    place = _at_path(source, Layout([], endings, main_split))
     return place if isinstance(place, _File) else place.with_card()
 
 

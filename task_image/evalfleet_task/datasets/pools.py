@@ -54,6 +54,8 @@ class Pools:
     forms: tuple[Form, ...]
     # One for all subsets: compiling its templates takes longer than filling in their examples.
     _filler: Filler | None = field(default=None, init=False)
+    # That of `fewShot.path`, so that a folder is listed once.
+    _named_place: Place | None = field(default=None, init=False)
 
     def give(self, questions: Sequence[Filled]) -> Given:
         """The questions are of one subset."""
@@ -73,7 +75,8 @@ class Pools:
                 pool.name, "fewShot.count", f"there are more than {MAX_SHOTS:,} examples; set a count"
             )
         # Published splits share a few questions. Those get fewer examples, and never their own.
-        offered, short = 0 if self._is_own(few_shot) else pool.read, 0
+        offered = 0 if self._is_own(few_shot) else pool.read
+        short = 0
         for question, key in zip(questions, keys, strict=True):
             available = len(pool.shots) - (key in pool.shots)
             if max(available, offered) < max(wanted, 1):
@@ -94,20 +97,21 @@ class Pools:
         return few_shot.split in (None, self.dataset.scored_split)
 
     def _sources(self, few_shot: FewShot, subset: str | None) -> list[Source]:
-        place, split = self.place, few_shot.split or self.dataset.scored_split
         if few_shot.path is not None:
-            source = Source(few_shot.path, self.root, "fewShot.path", self.dataset.encoding, few_shot.sheet)
             split = few_shot.split or "train"
-            place = local_place(source, None, split, (*ENDINGS, transcripts.ENDING))
-        elif not (place.has_splits or self._is_own(few_shot)):
+            if self._named_place is None:
+                encoding, endings = self.dataset.encoding, (*ENDINGS, transcripts.ENDING)
+                source = Source(few_shot.path, self.root, "fewShot.path", encoding, few_shot.sheet)
+                self._named_place = local_place(source, split, endings)
+            return _files_of(self._named_place, subset, split)
+        split = few_shot.split or self.dataset.scored_split
+        if not (self.place.has_splits or self._is_own(few_shot)):
             raise InvalidInputError(
                 f"fewShot: a single file has no split {quote(split)}; name a folder, {_OR_NONE}"
             )
         try:
-            return place.sources(subset if place.subsets(split) else None, split)
+            return _files_of(self.place, subset, split)
         except InvalidInputError as error:
-            if few_shot.path is not None:
-                raise
             raise InvalidInputError(f"fewShot.split: {error}, {_OR_NONE}") from None
 
     def _pool(
@@ -169,6 +173,11 @@ class Pools:
             return Shot(row.prompt, row.choices[index] if in_words else LETTERS[index])
 
         return {key: solved(row) for key, row in rows.items()}
+
+
+def _files_of(place: Place, subset: str | None, split: str) -> list[Source]:
+    """Examples that are not kept by subset serve every subset."""
+    return place.sources(subset if place.subsets(split) else None, split)
 
 
 def _transcribed(source: Source) -> _Pool:
