@@ -1,7 +1,7 @@
 """A dataset of the manifest, read and checked from its first row to its last."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,7 +21,7 @@ from evalfleet_task.datasets.labels import Form
 from evalfleet_task.datasets.places import Place, place_of
 from evalfleet_task.datasets.pools import Pools
 from evalfleet_task.datasets.sources import Source
-from evalfleet_task.scorers.base import BaseScorer
+from evalfleet_task.scorers.base import BaseScorer, Reference
 from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.templating.rows import Row
 
@@ -62,7 +62,6 @@ class Loaded:
 
 def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     """Raises InvalidInputError with the file, the line, the manifest's field and the remedy."""
-    notes = list(definition.notes)
     place = place_of(definition.dataset, root)
     parts = _parts_of(definition, place)
     dataset = _pinned(_made_whole(definition.dataset, parts), place)
@@ -74,15 +73,25 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     questions, others = _questions_of(dataset, parts, filler)
     forms = _forms_of(dataset, parts, filler, questions)
     references = [reference_of(question, scorer, forms) for question in questions]
+    found = {question.subset for question in questions}
+    _require_subsets(definition, found)
+    notes = [*definition.notes, *_notes_on_subsets(definition, found, others)]
+
+    pools = Pools(dataset, scorer, place, root, seed, forms)
+    examples, short = _with_shots(definition, questions, references, pools)
+    if short:
+        notes.append(f"{count(short, 'row')} got fewer examples, as one of those is the question or a repeat")
+    return Loaded(dataset, definition.generation, scorer, metrics, examples, notes)
+
+
+def _with_shots(
+    definition: Definition, questions: Sequence[Filled], references: Sequence[Reference], pools: Pools
+) -> tuple[list[Example], int]:
+    """In the rows' order, and how many got fewer shots than were asked for."""
     by_subset: defaultdict[str | None, list[int]] = defaultdict(list)
     for index, question in enumerate(questions):
         by_subset[question.subset].append(index)
-    _require_subsets(definition, by_subset, notes)
-    if others and definition.takes_any_subsets:
-        rows = count(others.total(), "row")
-        notes.append(f"the score leaves out {rows} of subsets that the benchmark lacks: {listing(others)}")
-
-    pools, examples, short = Pools(dataset, scorer, place, root, seed, forms), {}, 0
+    examples, short = {}, 0
     for indexes in by_subset.values():
         given = pools.give([questions[index] for index in indexes])
         short += given.short
@@ -102,10 +111,7 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
                 also_right=tuple(reference.also_right),
                 inputs=reference.inputs,
             )
-    if short:
-        notes.append(f"{count(short, 'row')} got fewer examples, as one of those is the question or a repeat")
-    in_order = [examples[index] for index in range(len(questions))]
-    return Loaded(dataset, definition.generation, scorer, metrics, in_order, notes)
+    return [examples[index] for index in range(len(questions))], short
 
 
 def _system_of(definition: Definition, question: Filled, instruction: str | None) -> str | None:
@@ -135,18 +141,29 @@ def _parts_of(definition: Definition, place: Place) -> _Parts:
     return {subset: place.sources(subset, split) for subset in named or there or _WHOLE}
 
 
-def _require_subsets(definition: Definition, found: Collection[str | None], notes: list[str]) -> None:
-    named = definition.dataset.subsets or ()
-    missing = [name for name in named if name not in found]
+def _require_subsets(definition: Definition, found: Collection[str | None]) -> None:
+    missing = [name for name in definition.dataset.subsets or () if name not in found]
     if missing and not (definition.takes_any_subsets and found):
         raise InvalidInputError(f"subsets: no row is of the subset {quote(missing[0])}; correct its name")
-    if missing:
-        held = f"{len(named) - len(missing)} of the benchmark's {len(named)} subsets"
-        notes.append(f"this copy holds only {held}, so the score is not the whole benchmark's")
     if len(found) > MAX_SUBSETS:
         raise InvalidInputError(
             f"subsetFrom: there are more than {MAX_SUBSETS} subsets; name a coarser column"
         )
+
+
+def _notes_on_subsets(
+    definition: Definition, found: Collection[str | None], others: Counter[str]
+) -> Iterator[str]:
+    """Where a local copy and its benchmark have different ones."""
+    if not definition.takes_any_subsets:
+        return
+    named = definition.dataset.subsets or ()
+    if (there := sum(name in found for name in named)) < len(named):
+        held = f"{there} of the benchmark's {len(named)} subsets"
+        yield f"this copy holds only {held}, so the score is not the whole benchmark's"
+    if others:
+        rows = count(others.total(), "row")
+        yield f"the score leaves out {rows} of subsets that the benchmark lacks: {listing(others)}"
 
 
 def _made_whole(dataset: Dataset, parts: _Parts) -> Dataset:
