@@ -14,8 +14,9 @@ from jinja2 import StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
-from evalfleet_api.text import listing, quote
-from evalfleet_task.templating.rows import MAX_ROW_LENGTH, CellError, Row, as_text, parse_json, to_json
+from evalfleet_api.text import listing
+from evalfleet_task.templating.filters import FILTERS, as_items, defined, described, or_default, remainder
+from evalfleet_task.templating.rows import MAX_ROW_LENGTH, CellError, Row, as_text
 
 # In characters. Handling a value costs its length and a step.
 ALLOWANCE = 8 * MAX_ROW_LENGTH
@@ -23,12 +24,14 @@ STEP = 64
 MAX_RANGE = 100_000
 _MAX_INTEGER_BITS = 14_000
 
-_JINJA_FILTERS = (
-    "abs count first items last length list map max min reject rejectattr reverse select selectattr sort"
-    " unique"
-)
-# The others make a list of a text's characters, each of which takes far more than a character.
+# Those of Jinja's filters that templates may use.
 _WHOLE_TEXT_FILTERS = ("abs", "count", "first", "items", "last", "length", "reverse")
+_LETTER_CASE_FILTERS = ("capitalize", "lower", "title", "upper")
+# These make a list of a text's characters, each of which takes far more than a character.
+_BY_ITEM_FILTERS = (
+    *("list", "map", "max", "min", "sort", "unique"),
+    *("reject", "rejectattr", "select", "selectattr"),
+)
 _TEXT_METHODS = (
     "capitalize count endswith find index isalpha isdigit islower isupper join lower lstrip partition"
     " removeprefix removesuffix replace rpartition rsplit rstrip split splitlines startswith strip title"
@@ -50,13 +53,6 @@ _LOOP_ATTRIBUTES = {
     "previtem",
     "nextitem",
 }
-_NOT_GIVEN = object()
-
-
-def defined(value: Any) -> Any:
-    if isinstance(value, Undefined):
-        value._fail_with_undefined_error()
-    return value
 
 
 def refuse_size() -> NoReturn:
@@ -82,41 +78,13 @@ class Sandbox(SandboxedEnvironment):
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False)
         self.allowance = ALLOWANCE
         self.globals.clear()
-        filters: dict[str, Callable[..., Any]] = {
-            name: self.filters[name] if name in _WHOLE_TEXT_FILTERS else self._by_item(self.filters[name])
-            for name in _JINJA_FILTERS.split()
-        }
-        filters |= {name: _on_text(self.filters[name]) for name in ("capitalize", "lower", "title", "upper")}
-        filters |= {
-            "float": _float,
-            "fromjson": _from_json,
-            "indent": self._indent,
-            "int": _int,
-            "join": self._join,
-            "remove_between": _remove_between,
-            "replace": self._replace,
-            "round": _round,
-            "string": as_text,
-            "sum": _sum,
-            "tojson": lambda value, indent=None: to_json(value, indent),
-            "trim": lambda value, chars=None: self._method(as_text(value), "strip", chars),
-        }
-        self.filters = {name: self._metered(function) for name, function in filters.items()}
-        self.filters |= {"default": _default, "d": _default}
+        self.filters = self._allowed_filters()
         self.public_filters = sorted(self.filters)
         # Rewritten templates call these. Taking the context keeps Jinja from running them as it compiles.
         self.filters["_charge"] = pass_context(lambda _, value: self.charge(value))
         self.filters["_text"] = pass_context(lambda _, value: as_text(defined(value)))
         self.filters["_turns"] = pass_context(lambda _, items, cost: self._turns(items, cost))
-        tests: dict[str, Any] = dict(self.tests)
-        self.tests = {
-            name: test if name in ("defined", "undefined") else self._metered(test)
-            for name, test in tests.items()
-            if name not in ("sameas", "filter", "test", "odd", "even", "divisibleby")
-        }
-        self.tests["divisibleby"] = self._metered(lambda value, num: _remainder(value, num) == 0)
-        self.tests["even"] = self._metered(lambda value: _remainder(value, 2) == 0)
-        self.tests["odd"] = self._metered(lambda value: _remainder(value, 2) == 1)
+        self.tests = self._allowed_tests()
 
     def charge(self, value: Any) -> Any:
         """Pay for a value with all that it holds, so that [a, a] costs twice a."""
@@ -147,14 +115,16 @@ class Sandbox(SandboxedEnvironment):
                 return obj[key]
             kind = "column" if isinstance(obj, Row) else "key"
             return self.undefined(
-                f"there is no {kind} {_show(argument)}; use one of {listing(map(str, obj))}"
+                f"there is no {kind} {described(argument)}; use one of {listing(map(str, obj))}"
             )
         if isinstance(obj, str | list | tuple):
             # Every CSV cell is text, and choices[label] should work there as it does in JSON.
             index = int(key) if isinstance(key, str) and key.strip().isdecimal() else key
             if isinstance(index, int) and -len(obj) <= index < len(obj):
                 return obj[index]
-        return self.undefined(f"{_show(obj)} has no item {_show(key)}; correct the template or the row")
+        return self.undefined(
+            f"{described(obj)} has no item {described(key)}; correct the template or the row"
+        )
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, LoopContext) and attribute in _LOOP_ATTRIBUTES:
@@ -168,7 +138,7 @@ class Sandbox(SandboxedEnvironment):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if defined(function) is not bounded_range and not isinstance(function, partial):
-            raise CellError(f"{_show(function)} is not a function; remove the ()")
+            raise CellError(f"{described(function)} is not a function; remove the ()")
         # Jinja adds these to every call in a loop.
         kwargs.pop("_loop_vars", None)
         return function(*map(defined, args), **kwargs)
@@ -176,7 +146,7 @@ class Sandbox(SandboxedEnvironment):
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         left, right = defined(left), defined(right)
         if operator == "%":
-            return _remainder(left, right)
+            return remainder(left, right)
         if operator == "**":
             if abs(right) * int(abs(left)).bit_length() > _MAX_INTEGER_BITS:
                 refuse_size()
@@ -189,6 +159,37 @@ class Sandbox(SandboxedEnvironment):
                 else:
                     self._spend(size * STEP)
         return left * right
+
+    def _allowed_filters(self) -> dict[str, Any]:
+        jinjas: dict[str, Any] = self.filters
+        filters = {
+            **{name: jinjas[name] for name in _WHOLE_TEXT_FILTERS},
+            **{name: self._by_item(jinjas[name]) for name in _BY_ITEM_FILTERS},
+            **{name: _on_text(jinjas[name]) for name in _LETTER_CASE_FILTERS},
+            **FILTERS,
+            # These can build or do far more than their arguments cost, so they pay beforehand.
+            "indent": self._indent,
+            "join": self._join,
+            "replace": self._replace,
+            "trim": lambda value, chars=None: self._method(as_text(value), "strip", chars),
+        }
+        metered = {name: self._metered(function) for name, function in filters.items()}
+        # Metering refuses an undefined value, which is what these are for.
+        return metered | {"default": or_default, "d": or_default}
+
+    def _allowed_tests(self) -> dict[str, Any]:
+        tests: dict[str, Any] = {
+            **self.tests,
+            # Jinja's own use %, which on a text is formatting, of any size.
+            "divisibleby": lambda value, num: remainder(value, num) == 0,
+            "even": lambda value: remainder(value, 2) == 0,
+            "odd": lambda value: remainder(value, 2) == 1,
+        }
+        return {
+            name: test if name in ("defined", "undefined") else self._metered(test)
+            for name, test in tests.items()
+            if name not in ("sameas", "filter", "test")
+        }
 
     def _spend(self, cost: int) -> None:
         self.allowance -= cost
@@ -226,7 +227,7 @@ class Sandbox(SandboxedEnvironment):
         return metered
 
     def _turns(self, items: Any, cost: int) -> Any:
-        self._spend(len(_many(items)) * cost)
+        self._spend(len(as_items(items)) * cost)
         return items
 
     def _method(self, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -236,20 +237,24 @@ class Sandbox(SandboxedEnvironment):
         if name == "replace":
             return self._replace(owner, *args)
         if name == "get" and args:
-            return _default(self.getitem(owner, args[0]), args[1] if len(args) > 1 else None)
+            return or_default(self.getitem(owner, args[0]), args[1] if len(args) > 1 else None)
         if name in ("strip", "lstrip", "rstrip", "rsplit", "rpartition"):
             # At worst these compare each character with the whole argument.
             self._spend(
                 len(owner) * sum(len(a) for a in (*args, *kwargs.values()) if isinstance(a, str)) // STEP
             )
         if name == "index" and args and args[0] not in owner:
-            raise CellError(f"{_show(args[0])} is not in {_show(owner)}; correct the template or the row")
+            raise CellError(
+                f"{described(args[0])} is not in {described(owner)}; correct the template or the row"
+            )
         result = getattr(owner, name)(*args, **kwargs)
         return list(result) if isinstance(owner, dict) else result
 
     def _join(self, items: Any, d: Any = "", attribute: str | None = None) -> str:
         picked = (
-            _many(items) if attribute is None else [self.getitem(item, attribute) for item in _many(items)]
+            as_items(items)
+            if attribute is None
+            else [self.getitem(item, attribute) for item in as_items(items)]
         )
         self._build(len(picked) * len(as_text(d)))
         return as_text(d).join(as_text(defined(item)) for item in picked)
@@ -267,90 +272,5 @@ class Sandbox(SandboxedEnvironment):
         )
 
 
-def _show(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"a list of {len(value)}"
-    if isinstance(value, str):
-        return quote(value)
-    if isinstance(value, int | float | None):
-        return to_json(value)[:60]
-    return "an object" if isinstance(value, dict) else "a function"
-
-
-def _many(items: Any) -> Any:
-    if isinstance(items, str):
-        raise CellError(
-            f"{quote(items)} is text, not a list; add | fromjson if it holds a JSON list, "
-            'or .split(",") to cut it, or | list for its characters'
-        )
-    if not isinstance(defined(items), list | tuple | dict):
-        raise CellError(f"{_show(items)} is not a list; correct the template or the row")
-    return items
-
-
 def _on_text(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda value: function(as_text(value))
-
-
-def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
-    """Unlike Jinja's own, this also stands in for null, which is how JSON says "missing"."""
-    is_missing = isinstance(value, Undefined) or value is None or (boolean and not value)
-    return default_value if is_missing else value
-
-
-def _convert(kind: Callable[[Any], Any], name: str, value: Any, default: Any) -> Any:
-    """Jinja's own filters give 0 for what is no number, which would make choice A the right one."""
-    try:
-        return kind(value)
-    except (TypeError, ValueError, OverflowError):
-        if default is _NOT_GIVEN:
-            raise CellError(f"{_show(value)} is not {name}; correct the cell") from None
-        return default
-
-
-def _int(value: Any, default: Any = _NOT_GIVEN) -> Any:
-    whole = value.strip().removesuffix(".0") if isinstance(value, str) else value
-    return _convert(int, "a whole number", whole, default)
-
-
-def _float(value: Any, default: Any = _NOT_GIVEN) -> Any:
-    return _convert(float, "a number", value, default)
-
-
-def _round(value: float, precision: int = 0) -> float:
-    return round(value, max(-300, min(precision, 300)))
-
-
-def _sum(items: Any) -> Any:
-    return sum(_many(items))
-
-
-def _remainder(left: Any, right: Any) -> Any:
-    if isinstance(left, str):
-        raise CellError("% is for numbers; convert text with | int, or join it with ~")
-    return left % right
-
-
-def _from_json(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        return parse_json(value)
-    except CellError as error:
-        raise CellError(f"fromjson cannot read {quote(value)}: {error}; correct the cell") from None
-
-
-def _remove_between(value: Any, opening: str, closing: str) -> str:
-    """With the marks, wherever both are on one line."""
-    if not (opening and closing):
-        raise CellError('remove_between needs two marks, as in remove_between("[", "]")')
-    lines = []
-    for line in as_text(value).split("\n"):
-        kept, position = [], 0
-        while (start := line.find(opening, position)) >= 0 and (
-            end := line.find(closing, start + len(opening))
-        ) >= 0:
-            kept.append(line[position:start])
-            position = end + len(closing)
-        lines.append("".join(kept) + line[position:])
-    return "\n".join(lines)

@@ -10,6 +10,7 @@ from jinja2.visitor import NodeTransformer
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing, quote
 from evalfleet_task.templating import sandbox
+from evalfleet_task.templating.filters import defined
 from evalfleet_task.templating.rows import MAX_ROW_LENGTH, CellError, Row, as_text, is_unicode, refusal
 
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign, nodes.With)
@@ -100,7 +101,7 @@ class Template:
             length += len(part)
             if length > MAX_ROW_LENGTH:
                 sandbox.refuse_size()
-        return sandbox.defined(context.vars[_RESULT]) if self.is_one_expression else "".join(parts)
+        return defined(context.vars[_RESULT]) if self.is_one_expression else "".join(parts)
 
     def _look_up(self, name: str, row: Row, helpers: Mapping[str, Any]) -> Any:
         if name == _RANGE:
