@@ -1,7 +1,8 @@
 """Where a reply ends. With no stop string, a base model goes on to invent questions and answer them."""
 
 import re
-from collections.abc import Callable, Set
+from collections.abc import Callable
+from functools import lru_cache
 
 _QUESTION_HEADING = re.compile(
     r"^[ \t]*+(?P<markdown>[#*][#* ]{0,7}+)?"
@@ -29,21 +30,27 @@ def own_part(output: str, holds_an_answer: Callable[[str], bool], question: str 
     """
     if (went_on := _UNLABELLED_QUESTION.match(output)) and _BARE_ANSWER.fullmatch(went_on["answer"]):
         return output[: went_on.end("answer")]
-    if not _QUESTION_HEADING.search(output):
-        return output
-    start, asked = 0, set(_WORD.findall(question.casefold()))
+    start = 0
     for heading in _QUESTION_HEADING.finditer(output):
         before = output[start : heading.start()]
-        may_repeat = heading["markdown"] or heading.start() == 0 or before.rstrip().endswith((":", "："))
-        line = output[heading.end() : heading.end() + _LONGEST_QUESTION].lstrip().partition("\n")[0]
-        may_repeat = may_repeat or (_restates(line, asked) and not _BARE_ANSWER.fullmatch(before))
-        if not may_repeat or holds_an_answer(before):
+        if not _may_repeat(heading, before, question) or holds_an_answer(before):
             return output[: heading.start()]
         start = heading.start()
     return output
 
 
-def _restates(line: str, asked: Set[str]) -> bool:
-    words = _WORD.findall(line.casefold())
+def _may_repeat(heading: re.Match[str], before: str, question: str) -> bool:
+    if heading["markdown"] or heading.start() == 0 or before.rstrip().endswith((":", "：")):
+        return True
+    if _BARE_ANSWER.fullmatch(before):
+        return False
+    line = heading.string[heading.end() : heading.end() + _LONGEST_QUESTION].lstrip().partition("\n")[0]
+    words, asked = _WORD.findall(line.casefold()), _words_of(question)
     new = [word for word in words if word not in asked]
     return bool(words) and len(new) <= len(words) // _WORDS_PER_NEW_WORD and not any(map(str.isdigit, new))
+
+
+# A reply may have many headings, and a row's repeats are graded one after another.
+@lru_cache(maxsize=1)
+def _words_of(question: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(question.casefold()))
