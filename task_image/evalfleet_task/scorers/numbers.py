@@ -1,4 +1,8 @@
-"""Which of a reply's numbers is its answer: the last one that is marked as such, or else the last one."""
+"""Which of a reply's numbers is its answer: the last one that is marked as such, or else the last one.
+
+The markers of Math and ShortAnswer look alike, but differ in what they take, so one pattern for all
+would change verdicts. "A:" marks an answer only here, where a number must follow it.
+"""
 
 import re
 from bisect import bisect_left
@@ -75,21 +79,18 @@ def read_number(output: str, question: str = "", *, only_marked: bool = False) -
 
 def read_gold(answer: str) -> Number | None:
     """As for a reply, but a list or a range is no right answer: its last number would pass for one."""
-    # Most are, and each is read twice.
+    # Most right answers are, and each is read at planning and for every reply. This spares the search.
     if _WHOLE_NUMBER.fullmatch(answer):
         return Number(Fraction(int(answer)))
     if _LEDGER_NEGATIVE.fullmatch(answer.strip()):
         return None
     reply = _Reply(answer)
-    marked = reply.marked()
-    if marked:
+    if marked := reply.marked():
         return marked.number
-    last = len(reply.numerals) - 1
-    return (
-        None
-        if reply.joined(last - 1, _LIST_OR_RANGE) or reply.joined(last - 1, _ARITHMETIC)
-        else reply.last()
-    )
+    before_last = len(reply.numerals) - 2
+    if reply.joined(before_last, _LIST_OR_RANGE) or reply.joined(before_last, _ARITHMETIC):
+        return None
+    return reply.last()
 
 
 def _has_marked_answer(text: str) -> bool:
