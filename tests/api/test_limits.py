@@ -51,7 +51,7 @@ STATED = {
 
 
 def test_the_page_states_the_limits_of_the_code():
-    lines = (REPOSITORY / "docs/limits.md").read_text().splitlines()
+    lines = (REPOSITORY / "docs/limits.md").read_text().partition("## Sizes")[2].splitlines()
     table = [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")]
     table = [cells for cells in table if cells[0] != "What"]
     for (what, most, *_), (start, values) in zip(table, STATED.items(), strict=True):
