@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalfleet.comparing.rows import Results, Row
-from evalfleet.comparing.statistics import Difference, Sample, difference
-
-# Repeats that are summed in another order make no flip.
-_SAME_SCORE = 1e-12
+from evalfleet.comparing.statistics import Difference, Sample, difference, has_risen
 
 
 class Flip(NamedTuple):
@@ -102,6 +99,6 @@ def _change(a: Results, b: Results, pairs: Sequence[tuple[Row, Row]], metric: st
     return MetricChange(
         metric,
         difference(before, after, repeated=any(len(row.scores) > 1 for row in pairs[0])),
-        gained=[row for row in rows if row.score_b - row.score_a > _SAME_SCORE],
-        lost=[row for row in rows if row.score_a - row.score_b > _SAME_SCORE],
+        gained=[row for row in rows if has_risen(row.score_a, row.score_b)],
+        lost=[row for row in rows if has_risen(row.score_b, row.score_a)],
     )

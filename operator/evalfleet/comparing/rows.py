@@ -45,7 +45,8 @@ class Results:
         """As the row counts in the summary."""
         if not metric.startswith(PASS_AT):
             return sum(scores[metric] for scores in row.scores) / len(row.scores)
-        right = round(sum(scores[self.metrics[0]] for scores in row.scores))
+        # An answer is correct with full marks in the primary metric, which may be a share.
+        right = sum(scores[self.metrics[0]] == 1 for scores in row.scores)
         return estimates.pass_at(int(metric.removeprefix(PASS_AT)), right, len(row.scores))
 
     def by_identity(self) -> dict[tuple[str | None, str, int], Row]:

@@ -14,6 +14,7 @@ _Z = 1.959963984540054
 _EXACT_FLIPS = 2000
 # In points. Less than this is what rounding leaves of nothing.
 _NOISE = 1e-10
+_SAME_SCORE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,15 @@ class Difference:
         return self.b - self.a
 
 
+def has_risen(before: float, after: float) -> bool:
+    """Of a row's score. Repeats that are summed in another order make no flip."""
+    return after - before > _SAME_SCORE
+
+
 def difference(a: Sample, b: Sample, *, repeated: bool) -> Difference:
     """Raises ZeroDivisionError if no row counts."""
     rows, error = len(a.values), _standard_error(a, b)
-    changes = [after - before for before, after in zip(a.values, b.values, strict=True)]
-    gained, lost = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
+    gained, lost = sum(map(has_risen, a.values, b.values)), sum(map(has_risen, b.values, a.values))
     if not repeated and {*a.values, *b.values} <= {0, 1} and len({*a.weights, *b.weights}) == 1:
         interval = _interval_of_flips(gained, lost, rows)
         return Difference("McNemar", a.percent, b.percent, error, interval, mcnemar(gained, lost))
