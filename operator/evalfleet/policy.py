@@ -14,6 +14,7 @@ from evalfleet_api.work import Confinement
 
 # A task's file carries its limits, so a run may not put another in its place.
 TASK_FOLDER = "/etc/evalfleet"
+TASK_FILE = f"{TASK_FOLDER}/task.json"
 TASK_VOLUME = "evalfleet-task"
 # Nor another in the place of its claim, where the results would be lost.
 VOLUME_ROOT = "/volume"

@@ -13,7 +13,7 @@ from evalfleet.cluster.kubectl import Kubectl, KubectlError, path_of
 from evalfleet.fetching.pods import Body, best_job, send_command, sender_pod
 from evalfleet.names import CONTAINER
 from evalfleet.runners.base import Ended, Running
-from evalfleet.runners.kubernetes.pod_status import observe_job
+from evalfleet.runners.kubernetes.pod_status import observe_pod
 from evalfleet_api.meta import Metadata
 from evalfleet_api.text import duration
 
@@ -62,7 +62,7 @@ class Courier:
         deadline, told = time.monotonic() + timeout, "starting"
         while True:
             with self._kubectl.start_raw(f"{self._path}/{self._name}") as call:
-                seen = observe_job({}, [call.json()], datetime.now(UTC))
+                seen = observe_pod(call.json(), datetime.now(UTC))
             if isinstance(seen, Running):
                 return
             if isinstance(seen, Ended):

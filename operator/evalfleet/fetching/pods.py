@@ -7,7 +7,7 @@ from typing import Any
 
 from evalfleet import names
 from evalfleet.names import CONTAINER
-from evalfleet.policy import TASK_FOLDER
+from evalfleet.policy import TASK_FILE
 from evalfleet_api import API_VERSION
 from evalfleet_api.meta import Metadata
 
@@ -74,4 +74,4 @@ def sender_pod(job: Body, run: Metadata, name: str) -> Body:
 
 def send_command(experiment: str, *, everything: bool) -> list[str]:
     """The Job's task file says where the storage is."""
-    return [*_SENDER, "send", f"{TASK_FOLDER}/task.json", experiment, *["--all"] * everything]
+    return [*_SENDER, "send", TASK_FILE, experiment, *(["--all"] if everything else [])]

@@ -11,7 +11,10 @@ from evalfleet_api.states import TaskState
 from evalfleet_api.work import TaskFile, Work
 
 KILLED = "it was killed, perhaps for lack of memory"
+# Why an attempt is queued while nothing is known to hold it up.
+STARTING = "Starting"
 
+# Every pass asks for the name of every open task's attempt, which takes a hash.
 _attempt_name = lru_cache(maxsize=16384)(names.attempt_name)
 
 
@@ -37,7 +40,7 @@ class Attempt:
 class Queued:
     """Submitted, and not yet running."""
 
-    reason: str = "Starting"
+    reason: str = STARTING
     message: str = "starting"
     process: str | None = None
 

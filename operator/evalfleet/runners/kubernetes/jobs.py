@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from posixpath import dirname
+from posixpath import basename, dirname
 from typing import Any
 
 from evalfleet import names
 from evalfleet.names import CONTAINER
-from evalfleet.policy import RUN_VOLUME, TASK_FOLDER, TASK_VOLUME, VOLUME_ROOT, Policy, RunLimits
+from evalfleet.policy import RUN_VOLUME, TASK_FILE, TASK_FOLDER, TASK_VOLUME, VOLUME_ROOT, Policy, RunLimits
 from evalfleet.runners.base import Attempt
 from evalfleet.runners.kubernetes.config_maps import config_map_volumes
 from evalfleet_api import API_VERSION, GROUP
@@ -21,10 +21,13 @@ _TASK_ANNOTATION = f"{GROUP}/task-file"
 _USER = 65532
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_TASK_FILE = {"fieldRef": {"fieldPath": f"metadata.annotations['{_TASK_ANNOTATION}']"}, "path": "task.json"}
+_ANNOTATION_AS_FILE = {
+    "fieldRef": {"fieldPath": f"metadata.annotations['{_TASK_ANNOTATION}']"},
+    "path": basename(TASK_FILE),
+}
 # They go with the pod, so nothing of a run may be kept in them.
 _OWN_VOLUMES: dict[str, dict[str, Any]] = {
-    TASK_FOLDER: {"name": TASK_VOLUME, "downwardAPI": {"items": [_TASK_FILE]}},
+    TASK_FOLDER: {"name": TASK_VOLUME, "downwardAPI": {"items": [_ANNOTATION_AS_FILE]}},
     "/tmp": {"name": "evalfleet-tmp", "emptyDir": {}},
     "/dev/shm": {"name": "evalfleet-shm", "emptyDir": {"medium": "Memory"}},
 }
@@ -64,7 +67,7 @@ def build_job(
     settings, gpus = pod.dump(), {gpu_name: str(task.spec.gpus)}
     container = {
         "name": CONTAINER,
-        "command": ["evalfleet-task", f"{TASK_FOLDER}/{_TASK_FILE['path']}", "--state-to-log"],
+        "command": ["evalfleet-task", TASK_FILE, "--state-to-log"],
         "workingDir": VOLUME_ROOT,
         "resources": layer_maps(
             pod.resources or {}, {"requests": gpus, "limits": gpus} if task.spec.gpus else {}

@@ -13,6 +13,9 @@ from evalfleet_api.text import one_line
 
 Body = Mapping[str, Any]
 
+# Of the words that say why a pod does not start.
+LONGEST_CAUSE = 700
+
 # Past its grace period by this much, a pod is on a node that no longer answers.
 _SILENT_NODE = timedelta(seconds=60)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
@@ -68,7 +71,7 @@ def in_plain_words(reason: str, message: str) -> str:
     found = (words for pattern, words in _PLAIN_WORDS.items() if re.search(pattern, f"{reason} {message}"))
     # The scheduler goes on to say why preempting would not help, which doubles the length.
     cause = re.split(r" (?:no new claims to deallocate, )?preemption: ", message)[0]
-    return one_line(": ".join([*islice(found, 1), cause]), 700)
+    return one_line(": ".join([*islice(found, 1), cause]), LONGEST_CAUSE)
 
 
 def observe_pod(pod: Body, now: datetime) -> Observation:
@@ -78,13 +81,7 @@ def observe_pod(pod: Body, now: datetime) -> Observation:
     )
     state = container.get("state", {})
     deleted = pod["metadata"].get("deletionTimestamp")
-    disruption = condition_of(pod, "DisruptionTarget")
-    taken = None
-    if disruption:
-        why = one_line(disruption.get("message") or disruption.get("reason", ""), 300)
-        taken = f"its pod was evicted ({why})"
-    elif deleted:
-        taken = "its pod was deleted"
+    taken = _why_taken_away(pod)
 
     # A sidecar that was injected may keep the pod running after the task has ended.
     if end := state.get("terminated"):
@@ -100,8 +97,19 @@ def observe_pod(pod: Body, now: datetime) -> Observation:
         return Ended(None, "its pod was deleted, and its node does not answer", disrupted=True, process=name)
     if "running" in state:
         return Running(name)
-    waiting = state.get("waiting", {})
-    if waiting.get("reason", _ORDINARY_WAITS[0]) not in _ORDINARY_WAITS:
+    return _why_queued(pod, state.get("waiting", {}))
+
+
+def _why_taken_away(pod: Body) -> str | None:
+    if disruption := condition_of(pod, "DisruptionTarget"):
+        why = one_line(disruption.get("message") or disruption.get("reason", ""), 300)
+        return f"its pod was evicted ({why})"
+    return "its pod was deleted" if pod["metadata"].get("deletionTimestamp") else None
+
+
+def _why_queued(pod: Body, waiting: Body) -> Queued:
+    name = pod["metadata"]["name"]
+    if "reason" in waiting and waiting["reason"] not in _ORDINARY_WAITS:
         reason = waiting["reason"]
         return Queued(reason, in_plain_words(reason, waiting.get("message") or reason), name)
     if unscheduled := condition_of(pod, "PodScheduled", "False"):

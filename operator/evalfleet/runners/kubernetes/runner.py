@@ -11,11 +11,12 @@ from evalfleet.cluster.bodies import owner_of
 from evalfleet.cluster.cache import Cache
 from evalfleet.names import CONTAINER
 from evalfleet.policy import Policy
-from evalfleet.runners.base import Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
+from evalfleet.runners.base import STARTING, Attempt, Ended, NotNowError, Observation, Output, Pace, Queued
 from evalfleet.runners.kubernetes.claims import Claims
 from evalfleet.runners.kubernetes.jobs import TaskImage, build_job, pod_of
 from evalfleet.runners.kubernetes.kueue import explain_wait
 from evalfleet.runners.kubernetes.pod_status import (
+    LONGEST_CAUSE,
     awaited_queue,
     in_plain_words,
     is_over,
@@ -30,13 +31,16 @@ from evalfleet_api.states import MARK, MAX_RECORD_BYTES, last_log_line, last_sta
 from evalfleet_api.text import one_line
 
 _SHORTEST_READ_INTERVAL = 2.0
+_TAIL_LINES = 20
 # The kubelet counts a long line as one for each 16 KiB, so the last record may take sixty.
-_TAIL_LINES = {False: 20, True: 150}
+_LAST_TAIL_LINES = 150
 # For a task whose warnings have pushed its records out of that.
 _LONG_TAIL_LINES = 5000
 # A start that takes longer has a cause, which only Events tell: a quota, Pod Security, a missing Secret.
 _SLOW_START_SECONDS = 8
 _EVENT_READS_PER_SECOND = 1
+# An attempt that was deleted while it started is never polled again.
+_FORGOTTEN_AFTER_SECONDS = 7200
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +63,7 @@ class KubernetesRunner:
         self._image = image
         self._policy = policy
         self._claims = Claims(api)
+        # By attempt: when its cause was last looked for, and what was found.
         self._slow_starts: dict[str, tuple[float, Queued | None]] = {}
 
     async def submit(self, attempt: Attempt, *, company: int) -> Queued:
@@ -95,7 +100,7 @@ class KubernetesRunner:
             if attempt.task.status.active and (observation is None or _ended_without_pod(observation)):
                 await self._refresh(attempt)
                 observation = self._observe(attempt, now)
-            if isinstance(observation, Queued) and observation.reason == "Starting":
+            if isinstance(observation, Queued) and observation.reason == STARTING:
                 observation = await self._explain(attempt, observation)
                 if self._is_just_starting(attempt, observation, now):
                     observation = Queued()
@@ -111,7 +116,7 @@ class KubernetesRunner:
             return Output(readable=False)
         namespace, name = attempt.task.metadata.namespace, pod["metadata"]["name"]
         try:
-            for lines in (_TAIL_LINES[ended], _LONG_TAIL_LINES):
+            for lines in (_LAST_TAIL_LINES if ended else _TAIL_LINES, _LONG_TAIL_LINES):
                 text = await self._api.log(namespace, name, CONTAINER, lines, 8 * MAX_RECORD_BYTES)
                 state = last_state(text, mark=MARK)
                 if state or text.count("\n") < lines:
@@ -166,7 +171,7 @@ class KubernetesRunner:
     def _is_just_starting(self, attempt: Attempt, seen: Queued, now: datetime) -> bool:
         """The pod's name is not worth a write of its own, if the one that says it runs may soon follow."""
         pod = self._pod(attempt)
-        if pod is None or seen.reason != "Starting" or attempt.task.status.process:
+        if pod is None or seen.reason != STARTING or attempt.task.status.process:
             return False
         age = now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
         return age.total_seconds() < _SLOW_START_SECONDS
@@ -186,9 +191,10 @@ class KubernetesRunner:
         if now - checked > max(_SLOW_START_SECONDS, len(self._slow_starts) / _EVENT_READS_PER_SECOND):
             cause = await self._cause(attempt)
             self._slow_starts[attempt.name] = (now, cause)
-            # Attempts that were deleted while they started are never polled again.
             self._slow_starts = {
-                name: entry for name, entry in self._slow_starts.items() if now - entry[0] < 7200
+                name: entry
+                for name, entry in self._slow_starts.items()
+                if now - entry[0] < _FORGOTTEN_AFTER_SECONDS
             }
         return cause if cause and cause.process == queued.process else queued
 
@@ -200,9 +206,8 @@ class KubernetesRunner:
             return await (explain_wait(self._api, job, queue) if queue else self._last_warning(job, pod))
         except ApiError as error:
             log.debug("Why %s does not start cannot be read: %s", attempt.name, error)
-            return (
-                Queued("Suspended", one_line(f"waiting in queue {queue} ({error})", 700)) if queue else None
-            )
+            words = one_line(f"waiting in queue {queue} ({error})", LONGEST_CAUSE)
+            return Queued("Suspended", words) if queue else None
 
     async def _last_warning(self, job: Body, pod: Body | None) -> Queued | None:
         selector = f"involvedObject.uid={(pod or job)['metadata']['uid']},type=Warning"
@@ -212,7 +217,8 @@ class KubernetesRunner:
         event = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
         if event is None:
             return None if pod else Queued("NoPod", "its Job has no pod, and no Event says why")
-        reason, words = one_line(event.get("reason", "Warning"), 64), one_line(event.get("message", ""), 700)
+        reason = one_line(event.get("reason", "Warning"), 64)
+        words = one_line(event.get("message", ""), LONGEST_CAUSE)
         if pod:
             return Queued(reason, in_plain_words(reason, words), pod["metadata"]["name"])
         return Queued(reason, f"its Job has no pod: {in_plain_words(reason, words)}")
