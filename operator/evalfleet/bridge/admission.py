@@ -7,7 +7,7 @@ from typing import Any
 from evalfleet.schedulers.site import ADDITIVE_FIELDS, Offer, Offers
 from evalfleet_api.errors import InvalidInputError, RunRefusedError
 from evalfleet_api.evaltask import EvalTask, TaskRunner
-from evalfleet_api.schedulers import BLOCKS, RunnerSettings
+from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.storage import S3, is_s3
 from evalfleet_api.work import Confinement
 from evalfleet_task.store.experiment import plan_file
@@ -24,14 +24,13 @@ _OPTIONAL = frozenset({*ADDITIVE_FIELDS, "pythonEnvPath", "bashrcPath", "condaEn
 def settings_refusal(offers: Offers, runner: TaskRunner) -> str | None:
     offer, block = offers.of(runner.type), runner.type.lower()
     if offer is None:
-        offered = ", ".join(name for name in BLOCKS if getattr(offers, name))
-        return f"it does not offer the runner {runner.type}, only {offered}"
+        return f"it does not offer the runner {runner.type}, only {', '.join(offers.by_block())}"
     asked = (runner.settings or RunnerSettings()).of(runner.type).dump()
     for field, value in asked.items():
         if not _is_allowed(offer, field, value):
             remedy = f"{_choices(offer, field)}, or have it added to the bridge's `allow`"
             return f"a run may not set {block}.{field} so; {remedy}"
-    given = asked.keys() | (offer.defaults.dump() if offer.defaults else {}).keys() | _OPTIONAL
+    given = asked.keys() | offer.default_fields().keys() | _OPTIONAL
     for field, choices in offer.allow.items():
         if field not in given and choices and choices != "Any" and None not in choices:
             return f"a run must set {block}.{field}; {_choices(offer, field)}"
@@ -69,7 +68,7 @@ def _choices(offer: Offer[Any], field: str) -> str:
 
 def _is_allowed(offer: Offer[Any], field: str, value: object) -> bool:
     choices: Sequence[object] | str = offer.allow.get(field, [])
-    if choices == "Any" or value == (offer.defaults.dump() if offer.defaults else {}).get(field):
+    if choices == "Any" or value == offer.default_fields().get(field):
         return True
     if field in _HARMLESS and field not in offer.allow:
         return True

@@ -49,9 +49,8 @@ class BridgeConfig(Settings):
     def confinement(self) -> Confinement:
         """The bridge's own files are hidden, wherever they are."""
         own = [self._file, self.path(self.kubeconfig), self.path(self.state_dir)]
-        for name in BLOCKS:
-            offer = getattr(self.runners, name)
-            defaults = offer.defaults.dump() if offer and offer.defaults else {}
+        for offer in self.runners.by_block().values():
+            defaults = offer.default_fields()
             own += [self.path(defaults[field]) for field in PATH_FIELDS if field in defaults]
         return Confinement(
             directories=[
@@ -67,7 +66,7 @@ class BridgeConfig(Settings):
 
     @model_validator(mode="after")
     def _offers_something_and_allows_only_what_exists(self) -> Self:
-        offers = {name: offer for name in BLOCKS if (offer := getattr(self.runners, name))}
+        offers = self.runners.by_block()
         if not offers:
             raise ValueError(f"runners: offer at least one of {', '.join(BLOCKS)}, if only as `local: {{}}`")
         for name, offer in offers.items():

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from evalfleet import names
 from evalfleet.cluster.api import LEASES, Api, ApiError, Body
-from evalfleet.cluster.leases import held
+from evalfleet.cluster.leases import held, holder_of
 from evalfleet_api.errors import PermanentError
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Leases:
         for namespace in self._namespaces:
             with suppress(OSError):
                 lease = await self._api.get(LEASES, namespace, names.lease_name(self._bridge))
-                if lease and lease["spec"].get("holderIdentity") == self._holder:
+                if lease and holder_of(lease) == self._holder:
                     await self._api.replace(LEASES, held(lease["metadata"], None, self._seconds))
 
     async def _renew_all(self, *, first: bool) -> bool:
@@ -71,7 +71,7 @@ class Leases:
 
 def _live_holder(lease: Body, now: datetime) -> str | None:
     spec = lease.get("spec", {})
-    if not (spec.get("holderIdentity") and spec.get("renewTime")):
+    if not spec.get("renewTime"):
         return None
     age = (now - datetime.fromisoformat(spec["renewTime"])).total_seconds()
-    return str(spec["holderIdentity"]) if age < spec.get("leaseDurationSeconds", 0) else None
+    return holder_of(lease) if age < spec.get("leaseDurationSeconds", 0) else None

@@ -112,7 +112,7 @@ class _Bridge:
         config = self._config
         admit(task, config.runners, config.root_path, self._confinement)
         require_no_forerunner(task, (job.record for job in self.runner.jobs))
-        if sum(not job.record.closed for job in self.runner.jobs) >= config.max_jobs:
+        if len(self.runner.open_jobs) >= config.max_jobs:
             raise NotNowError(
                 f"bridge {config.name} has as many jobs as its maxJobs allows ({config.max_jobs})"
             )

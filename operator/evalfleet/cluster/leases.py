@@ -5,6 +5,10 @@ from datetime import UTC, datetime
 from evalfleet.cluster.api import Body
 
 
+def holder_of(lease: Body) -> str | None:
+    return lease.get("spec", {}).get("holderIdentity") or None
+
+
 def held(metadata: Body, holder: str | None, seconds: int) -> Body:
     """From now. With no holder it is free."""
     renewed = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from evalfleet import names
 from evalfleet.cluster.api import Body
 from evalfleet.cluster.cache import Cache
+from evalfleet.cluster.leases import holder_of
 from evalfleet.controllers.queue import all_of
 from evalfleet.resources.base import RunKey, about, run_key_of
 from evalfleet.resources.cluster import ClusterResources
@@ -19,7 +20,8 @@ from evalfleet_api.text import one_line
 
 _USUAL_LEASE_SECONDS = 40
 # A deletion waits for so many of a bridge's Lease durations; longer if it is there, and trying.
-_PATIENCE = {False: 3, True: 15}
+_PATIENCE_IF_AWAY = 3
+_PATIENCE_IF_THERE = 15
 # More than two clocks ever disagree.
 _CLEARLY_OLD_SECONDS = 600
 
@@ -87,7 +89,8 @@ class Bridges:
         is_there, presence = self.trouble(*place) is None, self._presence(*place)
         if not (is_there or task.status.active) or task.metadata.deletion_timestamp is None:
             return 0
-        patience = _PATIENCE[is_there] * (presence.seconds if presence else _USUAL_LEASE_SECONDS)
+        durations = _PATIENCE_IF_THERE if is_there else _PATIENCE_IF_AWAY
+        patience = durations * (presence.seconds if presence else _USUAL_LEASE_SECONDS)
         return patience - (datetime.now(UTC) - task.metadata.deletion_timestamp).total_seconds()
 
     async def _abandon(self, task: EvalTask) -> None:
@@ -111,7 +114,7 @@ class Bridges:
         return Presence(
             namespace=metadata["namespace"],
             bridge=bridge,
-            holder=one_line(spec.get("holderIdentity") or "", 100) or None,
+            holder=one_line(holder_of(lease) or "", 100) or None,
             seconds=spec.get("leaseDurationSeconds") or _USUAL_LEASE_SECONDS,
             heard_at=self._clock() - (age if age > _CLEARLY_OLD_SECONDS else 0),
         )

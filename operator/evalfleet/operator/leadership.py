@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evalfleet.cluster.api import LEASES, Api, ApiError, Body
-from evalfleet.cluster.leases import held
+from evalfleet.cluster.leases import held, holder_of
 from evalfleet.cluster.parts import Part, until_one_ends
 from evalfleet_api.errors import PermanentError
 
@@ -60,11 +60,11 @@ class Leadership:
         with suppress(OSError):
             async with asyncio.timeout(self._timing.retry):
                 lease = await self._api.get(LEASES, self._seat.namespace, self._seat.name)
-                if lease and _holder(lease) == self._seat.identity:
+                if lease and holder_of(lease) == self._seat.identity:
                     await self._api.replace(LEASES, held(lease["metadata"], None, self._timing.lease))
 
     async def _keep(self, renewed: float) -> None:
-        while self._lease and _holder(self._lease) == self._seat.identity:
+        while self._lease and holder_of(self._lease) == self._seat.identity:
             left = renewed + self._timing.renew_within - _now()
             await asyncio.sleep(min(self._timing.retry, max(0, left)))
             left = renewed + self._timing.renew_within - _now()
@@ -96,7 +96,7 @@ class Leadership:
         lease = await self._api.get(LEASES, namespace, name)
         if lease is None:
             # Somebody may have deleted it from under a leader, who makes it again first.
-            other = self._lease and _holder(self._lease) not in (None, identity)
+            other = self._lease and holder_of(self._lease) not in (None, identity)
             if other and _now() - self._since < self._timing.lease:
                 return False
             new = held({"name": name, "namespace": namespace}, identity, self._timing.lease)
@@ -105,14 +105,10 @@ class Leadership:
         if self._lease is None or lease.get("spec") != self._lease.get("spec"):
             self._since = _now()
         self._lease = lease
-        if _holder(lease) not in (None, identity) and _now() - self._since < self._timing.lease:
+        if holder_of(lease) not in (None, identity) and _now() - self._since < self._timing.lease:
             return False
         self._lease = await self._api.replace(LEASES, held(lease["metadata"], identity, self._timing.lease))
         return True
-
-
-def _holder(lease: Body) -> str | None:
-    return lease.get("spec", {}).get("holderIdentity") or None
 
 
 def _now() -> float:

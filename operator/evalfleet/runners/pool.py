@@ -40,9 +40,8 @@ class GpuPool:
         if name in self._claims or not 0 < gpus <= len(self._devices):
             return True
         now = self._clock()
-        self._line = {key: at for key, at in self._line.items() if now - at < _PLACE_KEPT_SECONDS} | {
-            run: now
-        }
+        self._line = {key: at for key, at in self._line.items() if now - at < _PLACE_KEPT_SECONDS}
+        self._line[run] = now
         users = {
             device: [claim.sharing for claim in self._claims.values() if device in claim.devices]
             for device in self._devices

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Generic, Literal
 
 from pydantic import Field, JsonValue
@@ -13,6 +14,7 @@ from evalfleet.schedulers.base import Chosen, Scheduler
 from evalfleet.schedulers.tools import CallResult, CommandLine, Tools
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import (
+    BLOCKS,
     DLCSettings,
     JobSettings,
     LocalSettings,
@@ -31,7 +33,8 @@ PATH_FIELDS = ("pythonEnvPath", "bashrcPath", "dlcConfigPath", "volcanoConfigPat
 # A run adds to what the site has in these, and can take nothing out.
 ADDITIVE_FIELDS = ("extraEnvs", "env", "extraArgs", "mount", "dataSources")
 
-_KINDS: dict[RunnerType, tuple[Any, Callable[[CommandLine], Scheduler[Any]]]] = {
+# Each module has COMMANDS and POLL_SECONDS.
+_KINDS: dict[RunnerType, tuple[ModuleType, Callable[[CommandLine], Scheduler[Any]]]] = {
     "Local": (detached, detached.Detached),
     "Slurm": (slurm, slurm.Slurm),
     "DLC": (dlc, dlc.DLC),
@@ -48,6 +51,9 @@ class Offer(Tools, Generic[Chosen]):
     # For a bridge: by setting, the values that a run may choose.
     allow: dict[str, list[JsonValue] | Literal["Any"]] = Field({})
 
+    def default_fields(self) -> dict[str, Any]:
+        return self.defaults.dump() if self.defaults else {}
+
 
 class Offers(Settings):
     local: Offer[LocalSettings] | None = None
@@ -59,6 +65,10 @@ class Offers(Settings):
     def of(self, kind: RunnerType) -> Offer[Any] | None:
         offer: Offer[Any] | None = getattr(self, kind.lower(), None)
         return offer
+
+    def by_block(self) -> dict[str, Offer[Any]]:
+        """Those that are offered, under their names in a manifest."""
+        return {name: offer for name in BLOCKS if (offer := getattr(self, name))}
 
 
 @dataclass(frozen=True)
@@ -116,6 +126,7 @@ def _over_defaults(defaults: SchedulerSettings, own: SchedulerSettings) -> Sched
         elif name != "extraArgs":
             fields[name] = list(dict.fromkeys([*first, *more]))
         elif more != first:
+            # Words on a command line may repeat, so none is dropped.
             fields[name] = [*first, *more]
     return parse(type(own), fields)
 

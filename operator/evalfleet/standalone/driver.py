@@ -22,7 +22,7 @@ from evalfleet.runners.router import Router
 from evalfleet.schedulers.site import Offers, Schedulers
 from evalfleet.standalone import config_maps, reattaching
 from evalfleet.standalone.monitor import Monitor
-from evalfleet_api.evalrun import EvalRun
+from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun
 from evalfleet_api.text import count
 from evalfleet_task.store.storage import FileStorage
 
@@ -63,7 +63,7 @@ class Driver:
         self._storage = FileStorage(folder)
         self._options = options
         self._location = location
-        self._directory = folder
+        self._folder = folder
         self._site = Site("Local", len(options.gpus))
         # In one process there is no outage to wait out: an error would only come again.
         self._queue = WorkQueue(retried=StaleError)
@@ -74,7 +74,7 @@ class Driver:
 
     async def drive(self) -> tuple[EvalRun, Board]:
         """Returns when the run has ended or a signal has stopped it, and its processes and jobs are gone."""
-        options, scratch = self._options, self._directory / "attempts"
+        options, scratch = self._options, self._folder / "attempts"
         config_maps.write_files(options.config_map_files, scratch)
         for number in _STOP_SIGNALS:
             # nohup ignores SIGHUP, and then the run should outlive its terminal.
@@ -100,7 +100,7 @@ class Driver:
         )
         async with outside:
             await self._deal_with_earlier_jobs(outside)
-            monitor = Monitor(self._resources, self._site, self._location, self._directory)
+            monitor = Monitor(self._resources, self._site, self._location, self._folder)
             controllers = asyncio.create_task(self._control(Router(local, outside)))
             controllers.add_done_callback(lambda _: self._over.set())
             try:
@@ -110,6 +110,7 @@ class Driver:
                 controllers.cancel()
                 await asyncio.wait([controllers])
                 reattaching.forget(self._storage)
+                # From here on it stands for a further signal, which hurries the cancelling.
                 self._over.clear()
                 await asyncio.gather(local.close(), self._cancel_jobs(outside))
         board = monitor.last_board()
@@ -123,17 +124,17 @@ class Driver:
 
     async def _control(self, runner: Router) -> None:
         measure = self._options.measure
-        self._wake(None)
+        self._wake()
         async with (
             measure(self._resources, self._queue) if measure else nullcontext(self._resources) as written
         ):
             await manager.serve(self._queue, written, runner, self._site)
 
-    def _wake(self, _: object) -> None:
+    def _wake(self, _: object = None) -> None:
         self._queue.add(self._resources.key)
 
-    def _changed(self, key: RunKey) -> None:
-        self._wake(key)
+    def _changed(self, _: RunKey) -> None:
+        self._wake()
         run = self._resources.current
         if run.status.launch and run.status.launch.number != self._launch:
             self._launch = run.status.launch.number
@@ -147,7 +148,7 @@ class Driver:
             self._over.set()
 
     async def _deal_with_earlier_jobs(self, outside: OutsideRunner) -> None:
-        jobs = [job for job in outside.jobs if not job.record.closed]
+        jobs = outside.open_jobs
         # Also with no job in sight: a newer release, whose launch is refused, may keep its jobs elsewhere.
         earlier = reattaching.earlier_launch(self._storage, self._resources.current)
         if earlier and jobs:
@@ -160,7 +161,7 @@ class Driver:
 
     async def _cancel_jobs(self, outside: OutsideRunner, whose: str = "") -> None:
         """A signal ends the wait, once the scheduler has been told."""
-        jobs = [job for job in outside.jobs if not job.record.closed]
+        jobs = outside.open_jobs
         if not jobs:
             return
         self._options.observer.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
@@ -175,12 +176,11 @@ class Driver:
             if time.monotonic() - began > (_CANCEL_SECONDS if working and not hurried else _CONFIRM_SECONDS):
                 break
             await asyncio.sleep(0.05)
-        if left := [
-            f"{job.record.type} {job.record.id or job.record.name}" for job in jobs if not job.record.closed
-        ]:
-            self._options.observer.say(f"Warning: the end of these jobs is not confirmed: {', '.join(left)}")
+        if going:
+            left = ", ".join(f"{job.record.type} {job.record.id or job.record.name}" for job in going)
+            self._options.observer.say(f"Warning: the end of these jobs is not confirmed: {left}")
 
 
 def _awaits_rerun(run: EvalRun) -> bool:
-    asked = next(iter(run.metadata.annotations.values()), None)
+    asked = run.metadata.annotations.get(RERUN_ANNOTATION)
     return run.status.launch is not None and asked not in (None, run.status.launch.rerun)

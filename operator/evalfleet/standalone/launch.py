@@ -78,7 +78,7 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     run = run.model_copy(update={"spec": parse(EvalRunSpec, spec.dump() | pinned)})
 
     with own(folder, location):
-        with _from_afar(experiment.storage, folder, options.observer.say):
+        with _lease_if_in_bucket(experiment.storage, folder, options.observer.say):
             options.observer.began(location, is_new=experiment.created_by == uid)
             run, board = asyncio.run(Driver(run, location, folder, options).drive())
         # A mistyped manifest should not leave a trail of empty experiments.
@@ -105,7 +105,9 @@ def _own_folder(experiment: Experiment, root: Path) -> Path:
     return folder
 
 
-def _from_afar(storage: Storage, folder: Path, say: Callable[[str], None]) -> AbstractContextManager[None]:
+def _lease_if_in_bucket(
+    storage: Storage, folder: Path, say: Callable[[str], None]
+) -> AbstractContextManager[None]:
     """Other machines see neither the lock nor the board in `folder`, so a bucket gets its own."""
     if not is_s3(storage.location):
         return nullcontext()
@@ -123,7 +125,10 @@ def _summary(run: EvalRun, experiment: Experiment) -> Summary:
     if stored := status.summary and read_record(experiment.storage, status.summary, Summary):
         return stored
     complete = status.phase == "Succeeded"
-    problems = [] if complete else [status.message or ""] if status.finished else ["the run was interrupted"]
+    problem = (status.message or "") if status.finished else "the run was interrupted"
     return Summary(
-        complete=complete, directory=experiment.storage.location, problems=problems, warnings=status.warnings
+        complete=complete,
+        directory=experiment.storage.location,
+        problems=[] if complete else [problem],
+        warnings=status.warnings,
     )

@@ -19,11 +19,11 @@ from evalfleet.resources.memory import MemoryResources
 
 
 class Monitor:
-    def __init__(self, resources: MemoryResources, site: Site, location: str, directory: Path) -> None:
+    def __init__(self, resources: MemoryResources, site: Site, location: str, folder: Path) -> None:
         self._location = location
         self._resources = resources
         self._maker = BoardMaker(site)
-        self._directory = directory
+        self._folder = folder
 
     @contextmanager
     def showing(self, show: Callable[[Board], None]) -> Iterator[None]:
@@ -63,4 +63,4 @@ class Monitor:
 
     def _store(self, board: Board) -> None:
         with suppress(OSError):
-            store_board(self._directory, board)
+            store_board(self._folder, board)

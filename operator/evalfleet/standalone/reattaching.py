@@ -39,10 +39,9 @@ def forget(storage: Storage) -> None:
 def earlier_launch(storage: Storage, run: EvalRun) -> EvalRun | None:
     """The run as it was launched before, if that never ended and asked for the same."""
     record = read_record(storage, _FILE, _Launched)
-    if record is None or (record.metadata.name, record.launch.spec_digest) != (
-        run.metadata.name,
-        spec_digest(run),
-    ):
+    if record is None or record.metadata.name != run.metadata.name:
+        return None
+    if record.launch.spec_digest != spec_digest(run):
         return None
     status = EvalRunStatus(launch=record.launch, start_time=record.metadata.creation_timestamp)
     return run.model_copy(update={"metadata": record.metadata, "status": status})

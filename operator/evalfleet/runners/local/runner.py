@@ -116,11 +116,8 @@ class LocalRunner:
             return ready or await start_process(handover.command, console, variables)
 
     async def _watch(self, attempt: Attempt, child: _Child) -> None:
-        echo, ended = Echo(self._folder(attempt), self._echo) if self._echo else None, False
-        while echo and not ended:
-            await asyncio.sleep(0.05)
-            ended = child.process.returncode is not None
-            echo.catch_up(ended=ended)
+        if self._echo:
+            await _echo_to_the_end(child, Echo(self._folder(attempt), self._echo))
         await child.process.wait()
         # Whatever the task started goes with it, before its GPUs are given to another.
         _signal(child, signal.SIGKILL)
@@ -128,6 +125,14 @@ class LocalRunner:
             child.process.stdin.close()
         self._pool.release(attempt.name)
         self._on_exit(attempt.task)
+
+
+async def _echo_to_the_end(child: _Child, echo: Echo) -> None:
+    ended = False
+    while not ended:
+        await asyncio.sleep(0.05)
+        ended = child.process.returncode is not None
+        echo.catch_up(ended=ended)
 
 
 def _observe(child: _Child) -> Observation:
@@ -146,6 +151,7 @@ async def _stop(child: _Child) -> None:
     if child.watcher.done():
         return
     _signal(child, signal.SIGTERM)
+    # A process that is stopped would never see it.
     _signal(child, signal.SIGCONT)
     if not (await asyncio.wait([child.watcher], timeout=_GRACE_SECONDS))[0]:
         _signal(child, signal.SIGKILL)

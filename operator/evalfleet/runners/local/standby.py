@@ -45,8 +45,9 @@ def needs_after(work: Work, spec: EvalRunSpec, gpus: Sequence[str]) -> list[Need
     if work.stage == "Summarize" or spec.eval_runner.is_scheduled:
         return []
     # Eval is often over before a process that starts with it is ready for Summarize.
-    both = work.stage != "Eval" and spec.mode in ("All", "Eval")
-    return [Need("Scoring", share_of_machine([], company=1))] * (1 + both)
+    eval_is_to_come = work.stage != "Eval" and spec.mode in ("All", "Eval")
+    need = Need("Scoring", share_of_machine([], company=1))
+    return [need, need] if eval_is_to_come else [need]
 
 
 def _readiness(model: Model) -> Readiness:

@@ -6,7 +6,7 @@ So a command that hangs holds up no controller.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -29,8 +29,10 @@ class Follower:
         self._scheduler = connection.scheduler
         self._poll = connection.poll_seconds
         self._grace = connection.grace_seconds
+        self._look_seconds = min(_LONGEST_LOOK_SECONDS, self._poll / 5)
         self._family = family
         self._on_change = on_change
+        # The jobs that are not closed, each with what was last told of it.
         self._open: dict[OutsideJob, object] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._asked_at = 0.0
@@ -61,7 +63,7 @@ class Follower:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _spawn(self, work: Any) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -77,7 +79,7 @@ class Follower:
                 await asyncio.sleep(self._poll)
             if not self._open:
                 self._busy.clear()
-            await asyncio.sleep(min(_LONGEST_LOOK_SECONDS, self._poll / 5))
+            await asyncio.sleep(self._look_seconds)
 
     async def _submit(self, job: OutsideJob) -> None:
         try:
@@ -115,7 +117,7 @@ class Follower:
             self._tell(job)
             pause = time.monotonic() + self._poll * min(tries, 12) / 2
             while time.monotonic() < pause and not job.record.cancelled:
-                await asyncio.sleep(min(_LONGEST_LOOK_SECONDS, self._poll / 5))
+                await asyncio.sleep(self._look_seconds)
 
     async def _look_at_files(self) -> None:
         jobs = [job for job in self._open if job.record.ending is None]

@@ -102,6 +102,7 @@ class OutsideJob:
         self.record = self.record.model_copy(update=changes)
         self.note(id=self.record.id, cancelled=self.record.cancelled)
         stored = JobRecord.model_validate(without_env_values(self.record.model_dump(mode="json")))
+        # Synced, since a record that a crash took away would have its job submitted again.
         draft = self.folder.path / f".{RECORD}.tmp"
         with draft.open("w", encoding="utf-8") as file:
             file.write(stored.model_dump_json(indent=2))

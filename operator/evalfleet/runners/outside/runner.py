@@ -53,6 +53,7 @@ class OutsideRunner:
         self._on_change = on_change
         self._admit = admit
         self._echo = echo
+        # Derived from the folder, so that the next runner there finds its jobs by the same names.
         self._family = f"ef-{digest(str(place.scratch.resolve()))[:5]}"
         self._pool = GpuPool(place.gpus)
         self._jobs: dict[tuple[str, str], OutsideJob] = {}
@@ -78,6 +79,11 @@ class OutsideRunner:
     @property
     def jobs(self) -> list[OutsideJob]:
         return list(self._jobs.values())
+
+    @property
+    def open_jobs(self) -> list[OutsideJob]:
+        """Those that their scheduler has not let go of."""
+        return [job for job in self._jobs.values() if not job.record.closed]
 
     def takes(self, task: EvalTask) -> bool:
         return self._takes(task)
@@ -132,7 +138,7 @@ class OutsideRunner:
             # Whoever sent it here is far away, and would not see that it crawls.
             self._pool.check(task.spec.model, gpus, cpu_stands_in=False)
             key = run_key_of(task)
-            guests = (job.record for job in self._jobs.values() if job.key != key and not job.record.closed)
+            guests = (job.record for job in self.open_jobs if job.key != key)
             company += sum(record.computes and record.type == "Local" for record in guests)
             variables = share_of_machine(devices, company)
 
