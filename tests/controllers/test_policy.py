@@ -1,6 +1,8 @@
 """The administrator's defaults and limits, and the pods that come of them."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -180,3 +182,11 @@ async def test_the_bounds_on_pod_settings_do_not_count_evalfleets_own():
 )
 def test_a_claim_is_shared_if_it_can_be_as_it_is_mounted(modes, read_only, shared):
     assert is_shared(modes, read_only=read_only) == shared
+
+
+def test_json_loads_itself_reads_deep_bodies_once_they_are_allowed():
+    """It leans on a private name of the json module, which another Python may drop."""
+    script = "nesting.allow_deep_bodies(); assert json.loads('[' * 50_000 + ']' * 50_000)"
+    subprocess.run(
+        [sys.executable, "-c", f"import json; from evalfleet.cluster import nesting; {script}"], check=True
+    )

@@ -13,7 +13,8 @@ _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 def allow_deep_bodies() -> None:
     """For the rest of this process: kopf calls json.loads itself, and copies bodies by recursion."""
     sys.setrecursionlimit(25_000)
-    # From Python 3.12 on, the parser has a limit of its own that cannot be raised.
+    # From Python 3.12 on, the parser has a limit of its own that cannot be raised. kopf takes no decoder, so
+    # this replaces the one behind json.loads. It reads all that the usual one can in just the same way.
     json._default_decoder = PruningDecoder()  # type: ignore[attr-defined]
 
 
