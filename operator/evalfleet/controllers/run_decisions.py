@@ -95,6 +95,7 @@ def _advance(
         return RunStep(run_status.failed_by(run, plan, now), delete=unfinished)
 
     schedule = schedule_of(maker, plan).given(tasks.values())
+    # The counts are first written together with the directory.
     if run.status.requests is None:
         return RunStep(_take_experiment(maker, schedule, neighbours, now))
 
@@ -130,13 +131,16 @@ def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
     def has_its_inputs(wanted: EvalTask) -> bool:
         spec = wanted.spec
         if spec.stage == "Plan":
+            # That of the judges, who are asked about the models' answers.
             return open_pairs.isdisjoint(judge_of)
         if spec.stage == "Eval" and spec.judging:
             verdicts = ((judge_of[pair], pair[1]) for pair in spec.pairs)
             return bool(schedule.judge_pairs) and open_pairs.isdisjoint(verdicts)
         if spec.stage == "Eval":
             return begun if spec.watched else open_pairs.isdisjoint(spec.pairs)
-        return spec.stage == "Infer" or all(ended(other) for other in schedule.tasks if other is not wanted)
+        if spec.stage == "Summarize":
+            return all(ended(other) for other in schedule.tasks if other is not wanted)
+        return True
 
     return [
         wanted for wanted in schedule.tasks if wanted.metadata.name not in tasks and has_its_inputs(wanted)

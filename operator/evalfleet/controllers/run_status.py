@@ -85,13 +85,13 @@ def working(
         found = (tasks.get(task.metadata.name) for task in wanted)
         return any(task is None or not task.status.finished for task in found)
 
-    phase = (
-        "Inferring"
-        if under_way([task for task in schedule.infer if not task.spec.judging])
-        else "Evaluating"
-        if under_way([*schedule.infer, *schedule.eval])
-        else "Summarizing"
-    )
+    if under_way([task for task in schedule.infer if not task.spec.judging]):
+        phase = "Inferring"
+    elif under_way([*schedule.infer, *schedule.eval]):
+        # The judges' inference is part of grading.
+        phase = "Evaluating"
+    else:
+        phase = "Summarizing"
     counted: TaskCounts = numbers["tasks"]
     reason = phase
     message = f"{counted.succeeded} of {count(counted.total, 'task')} done, {counted.running} running"

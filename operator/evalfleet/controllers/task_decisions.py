@@ -65,8 +65,10 @@ def observe(
 
 def refuse(task: EvalTask, error: PermanentError, now: datetime) -> EvalTaskStatus:
     """The runner will never take this task."""
-    reason = "InvalidInput" if isinstance(error, InvalidInputError) else "PermanentError"
-    reason = RUN_REFUSED if isinstance(error, RunRefusedError) else reason
+    if isinstance(error, RunRefusedError):
+        reason = RUN_REFUSED
+    else:
+        reason = "InvalidInput" if isinstance(error, InvalidInputError) else "PermanentError"
     return _change(task, now, phase="Failed", reason=reason, message=str(error))
 
 

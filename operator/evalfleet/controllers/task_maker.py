@@ -81,8 +81,9 @@ class TaskMaker:
         ]
         tasks: list[EvalTask] = []
         for model in busy:
-            common = {"experiment": report.experiment, "judging": judging}
-            tasks += self._infer_tasks(model, pairs[model.name], busy, first + len(tasks), common)
+            tasks += self._infer_tasks(
+                model, pairs[model.name], busy, report.experiment, first + len(tasks), judging=judging
+            )
             partitioners.require_few_enough(first + len(tasks), sum(len(task.spec.shards) for task in tasks))
         return tasks
 
@@ -99,6 +100,7 @@ class TaskMaker:
             self._task(
                 "Eval", runner=runner, experiment=experiment, watched=group, shards=shards, position=position
             )
+            # Before the tasks in reserve, whose positions start at 0.
             for position, group in enumerate(groups, -len(groups))
         ]
 
@@ -107,8 +109,10 @@ class TaskMaker:
         model: Model,
         pairs: Sequence[PairReport],
         busy: Sequence[Model],
+        experiment: str,
         first: int,
-        common: dict[str, Any],
+        *,
+        judging: bool,
     ) -> list[EvalTask]:
         chosen = self.spec.infer_partitioner
         cuts = partitioners.partition(
@@ -118,13 +122,21 @@ class TaskMaker:
         if model.open_ai:
             peers = min(len(cuts), self.spec.infer_runner.workers, _most_sharers(model.open_ai, pairs))
         runner = self._runner("Infer", model, peers)
-        fields = common | {"model": model.name, "gpus": model.gpus, "peers": peers}
-        fields["computes"] = model.open_ai is None or model.open_ai.launch is not None
-        fields["concurrent"] = model.open_ai is not None and not (
-            self.spec.infer and self.spec.infer.task == "Infer"
-        )
+        asks_plain_infer = self.spec.infer is not None and self.spec.infer.task == "Infer"
         return [
-            self._task("Infer", runner=runner, shards=shards, position=position, **fields)
+            self._task(
+                "Infer",
+                runner=runner,
+                experiment=experiment,
+                model=model.name,
+                judging=judging,
+                shards=shards,
+                position=position,
+                gpus=model.gpus,
+                peers=peers,
+                computes=model.open_ai is None or model.open_ai.launch is not None,
+                concurrent=model.open_ai is not None and not asks_plain_infer,
+            )
             for position, shards in enumerate(cuts, first)
         ]
 

@@ -41,7 +41,7 @@ class _Followed:
 
 
 @dataclass(frozen=True)
-class _Rest:
+class _LastPass:
     """What a run's last pass saw. Until the time given, only reads of progress become due."""
 
     until: float
@@ -64,10 +64,10 @@ class TaskController:
         self._clock = clock
         self._turns = Turns(runner.pace)
         self._followed: dict[RunKey, dict[str, _Followed]] = {}
-        self._rests: dict[RunKey, _Rest] = {}
+        self._last_passes: dict[RunKey, _LastPass] = {}
 
     async def reconcile(self, key: RunKey) -> float | None:
-        self._rests.pop(key, None)
+        self._last_passes.pop(key, None)
         attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
         seen = await self._runner.poll(attempts)
         followed = self._follow_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
@@ -78,28 +78,30 @@ class TaskController:
         if any(isinstance(observation, Ended) for observation in seen.values()):
             # The run controller goes first: the freed worker may be due to a task that it has yet to make.
             return 0
-        delays = await self._start_waiting(key, seen={attempt.name for attempt in attempts})
+        delays = await self._start_waiting(key, looked_up={attempt.name for attempt in attempts})
         tasks = self._open_tasks(key)
         if any(task.status.phase == "Queued" for task in tasks):
             delays.append(_RECHECK_SECONDS)
         if not followed:
             return min(delays, default=None)
         current = {attempt.name: attempt for attempt in map(Attempt.current, tasks)}
-        rest = self._rests[key] = _Rest(self._clock() + min(delays, default=math.inf), current, seen)
+        last = self._last_passes[key] = _LastPass(
+            self._clock() + min(delays, default=math.inf), current, seen
+        )
         # Last, so that no change of phase waits for progress.
-        return await self._read_progress(rest, followed, self._due(followed))
+        return await self._read_progress(last, followed, self._due(followed))
 
     async def read_on(self, key: RunKey) -> float | None:
         """In place of a pass, if nothing has changed since the last. None if it takes a pass after all."""
-        rest = self._rests.get(key)
-        if rest is None or self._clock() >= rest.until:
+        last = self._last_passes.get(key)
+        if last is None or self._clock() >= last.until:
             return None
         due = self._due(self._followed[key])
         # Time alone can end an attempt, as on a node that has gone silent.
-        seen = await self._runner.poll([rest.attempts[name] for name in due if name in rest.attempts])
-        if any(seen.get(name) != rest.seen[name] for name in due):
+        seen = await self._runner.poll([last.attempts[name] for name in due if name in last.attempts])
+        if any(seen.get(name) != last.seen[name] for name in due):
             return None
-        return await self._read_progress(rest, self._followed[key], due)
+        return await self._read_progress(last, self._followed[key], due)
 
     def _open_tasks(self, key: RunKey) -> list[EvalTask]:
         tasks = self._resources.tasks(key)
@@ -128,9 +130,11 @@ class TaskController:
         due = [name for name, item in followed.items() if item.next_read <= now]
         return sorted(due, key=lambda name: (not followed[name].passed_over, followed[name].next_read, name))
 
-    async def _read_progress(self, rest: _Rest, followed: dict[str, _Followed], due: Sequence[str]) -> float:
+    async def _read_progress(
+        self, last: _LastPass, followed: dict[str, _Followed], due: Sequence[str]
+    ) -> float:
         """Returns the seconds until there is more to do."""
-        now, attempts, seen = self._clock(), rest.attempts, rest.seen
+        now, attempts, seen = self._clock(), last.attempts, last.seen
         allowed = self._turns.allow(now, len(due)) if due else 0
         reading, put_off = due[:allowed], [name for name in due[allowed:] if not followed[name].passed_over]
         # Turns come as fast as reads are allowed, so a backlog that was kept would never be worked off.
@@ -141,7 +145,7 @@ class TaskController:
                 )
         await all_of(self._read(attempts[name], seen[name], followed) for name in reading if name in attempts)
         now, next_read = self._clock(), min(item.next_read for item in followed.values())
-        return min(max(0.05, next_read - now), max(0, rest.until - now))
+        return min(max(0.05, next_read - now), max(0, last.until - now))
 
     async def _read(self, attempt: Attempt, seen: Observation, followed: dict[str, _Followed]) -> None:
         task, now = attempt.task, self._clock()
@@ -164,7 +168,7 @@ class TaskController:
             await self._runner.cancel(attempt)
         await self._record(task, task_decisions.observe(task, seen, output, datetime.now(UTC), stall))
 
-    async def _start_waiting(self, key: RunKey, seen: set[str]) -> list[float]:
+    async def _start_waiting(self, key: RunKey, looked_up: set[str]) -> list[float]:
         """Starts the tasks that have room. Returns the delays after which others may have."""
         now = datetime.now(UTC)
         tasks = self._open_tasks(key)
@@ -178,7 +182,7 @@ class TaskController:
                 delays.append(pause)
             elif wait := capacity.obstacle(task):
                 held.append((task, wait))
-            elif attempt.name not in seen:
+            elif attempt.name not in looked_up:
                 # It was not looked up in this pass, and no later task may overtake it.
                 delays.append(0)
                 break
