@@ -9,6 +9,7 @@ from evalfleet.board import cells
 from evalfleet.board.view import Board, Kind, Row
 
 _BAR = 10
+_WIDE_HEADINGS = ("ATTEMPT", "GPUS", "EVALTASK")
 
 
 def plain_lines(boards: Sequence[Board], *, wide: bool = False) -> Iterator[str]:
@@ -20,20 +21,23 @@ def plain_lines(boards: Sequence[Board], *, wide: bool = False) -> Iterator[str]
         yield from cells.failed_gates(board)
         yield ""
     several = len(boards) > 1
-    table = [[*["RUN"] * several, *cells.HEADINGS, *["ATTEMPT", "GPUS", "EVALTASK"] * wide, "REASON"]]
+    table = [["RUN", *cells.HEADINGS, *(_WIDE_HEADINGS if wide else ()), "REASON"]]
     for board in boards:
         run = cells.safe("/".join(filter(None, [board.namespace, board.name])))
         for row in sorted(board.rows, key=lambda row: get_args(Kind).index(row.kind)):
-            fields = [*[run] * several, *cells.cells(row, _BAR), *(_more(row) if wide else [])]
+            fields = [run, *cells.cells(row, _BAR), *(_wide_cells(row) if wide else [])]
             table.append([*(field or cells.NOTHING for field in fields), cells.safe(row.reason)])
     if len(table) > 1:
-        yield from _aligned(table)
+        yield from _aligned(table if several else [row[1:] for row in table])
     for board in boards:
         if scores := cells.scores(board):
-            yield from ["", *[f"{cells.safe(board.name)}:"] * several, *scores]
+            yield ""
+            if several:
+                yield f"{cells.safe(board.name)}:"
+            yield from scores
 
 
-def _more(row: Row) -> list[str]:
+def _wide_cells(row: Row) -> list[str]:
     return [str(row.attempt or ""), str(row.gpus), cells.safe(row.task)]
 
 

@@ -99,12 +99,11 @@ def _numbers(comparison: Comparison, change: MetricChange) -> list[str]:
 
 def _flips(comparison: Comparison, change: MetricChange, *, all_flips: bool) -> str:
     """The largest first."""
+    most = None if all_flips else _SHOWN_FLIPS
     rows = [
         [way, one_line(_label(flip.a), 80), one_line(flip.a.gold, 24), *_answers(flip), _end(flip.a.excerpt)]
         for way, flips in (("lost", change.lost), ("gained", change.gained))
-        for flip in sorted(flips, key=lambda flip: -abs(flip.score_b - flip.score_a))[
-            : None if all_flips else _SHOWN_FLIPS
-        ]
+        for flip in sorted(flips, key=lambda flip: -abs(flip.score_b - flip.score_a))[:most]
     ]
     if not rows:
         return ""

@@ -121,9 +121,8 @@ def choose(
             f"{listing(a.datasets)}, and B has {listing(b.datasets)}; for a renamed one, name the two files"
         )
     for letter, side, used in zip("AB", (a, b), zip(*chosen, strict=True), strict=True):
-        if old := [
-            f"{one.model}/{one.dataset}" for one in used if (one.model, one.dataset) in side.left_over
-        ]:
+        old = [f"{one.model}/{one.dataset}" for one in used if (one.model, one.dataset) in side.left_over]
+        if old:
             notes.append(f"{letter}'s {listing(old)} is of an earlier launch, and not in its last summary.")
     return chosen, notes
 
@@ -151,14 +150,7 @@ def _left_out(kind: str, of_a: Collection[str], of_b: Collection[str]) -> list[s
     return [f"Of {kind}, only {letter} has {listing(sorted(names))}." for letter, names in sides if names]
 
 
-def read_results(chosen: Chosen) -> Results:
-    file = chosen.file
-    try:
-        totals = read_record(file.folder, f"{file.stem}.json", Result)
-    except PermanentError as error:
-        raise InvalidInputError(str(error)) from None
-    # Rejected rows score zero only where they do in the summary: within maxRejected.
-    rejected_counts = totals is not None and totals.problem is None
+def _read_rows(file: RowsFile, *, rejected_counts: bool) -> list[Row]:
     rows: dict[int, Row] = {}
     with file.folder.reader(file.name) as lines:
         for number, line in enumerate(lines, 1):
@@ -171,14 +163,24 @@ def read_results(chosen: Chosen) -> Results:
                 ) from None
     if not rows:
         raise InvalidInputError(f"{file} is empty; {_WHAT_TO_NAME}")
+    return list(rows.values())
+
+
+def read_results(chosen: Chosen) -> Results:
+    file = chosen.file
+    try:
+        totals = read_record(file.folder, f"{file.stem}.json", Result)
+    except PermanentError as error:
+        raise InvalidInputError(str(error)) from None
+    # Rejected rows score zero only where they do in the summary: within maxRejected.
+    rows = _read_rows(file, rejected_counts=totals is not None and totals.problem is None)
     scores = [score for score in totals.scores if score.subset is None] if totals else []
-    first = next(iter(rows.values()))
+    first = rows[0]
     metrics = [score.metric for score in scores] or list(first.scores[0])
     shape = (scores[0].rows, scores[0].repeats) if scores else (len(rows), len(first.scores))
     needed = set(line_metrics(metrics))
-    if {(len(rows), len(row.scores)) for row in rows.values()} != {shape} or not all(
-        needed <= given.keys() for row in rows.values() for given in row.scores
-    ):
+    has_all_rows = all((len(rows), len(row.scores)) == shape for row in rows)
+    if not (has_all_rows and all(needed <= given.keys() for row in rows for given in row.scores)):
         raise InvalidInputError(f"{file} lacks some of its rows or scores; grade it again with `-m eval`")
     version = scores[0].version if scores else None
-    return Results(chosen.model, chosen.dataset, version, metrics, list(rows.values()))
+    return Results(chosen.model, chosen.dataset, version, metrics, rows)
