@@ -116,6 +116,17 @@ def test_a_task_that_is_told_to_stop_sends_its_answers_first(stages, halfway):
     assert stored(stages) == 10
 
 
+def test_a_task_that_is_stopped_while_its_answers_wait_for_the_store_says_that_they_were_not_stored(
+    stages, halfway, gateway, endpoint
+):
+    gateway.fail(UNSENT)
+    endpoint.released.set()
+    wait_until(lambda: halfway.state().done == 20, "the last answer", timeout=60, interval=0.1)
+    halfway.send_signal(signal.SIGTERM)
+    assert halfway.wait() == TaskExit.RETRY
+    assert "does not answer" in halfway.state().error
+
+
 def test_a_task_says_why_it_waits_and_loses_nothing_in_an_outage(stages, halfway, gateway, endpoint):
     gateway.fail(UNSENT)
     endpoint.released.set()

@@ -51,6 +51,7 @@ def stopping_for() -> float:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
+    """A signal takes effect when the block ends, unless that fails. For the main thread, and never nested."""
     global _deferring
     already = _requested_at
     _deferring = True

@@ -10,6 +10,7 @@ from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from evalfleet_task.process.interrupts import uninterrupted
 from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, Reply
 from evalfleet_task.store import jsonl
 from evalfleet_task.store.formats import newer_format
@@ -46,7 +47,9 @@ class SegmentWriter:
 
     def __exit__(self, *_: object) -> None:
         if self._segment is not None:
-            self._segment.close()
+            # Or a signal would end the wait for an object store, and hide that answers never got there.
+            with uninterrupted():
+                self._segment.close()
 
 
 def segment_name(identity: str, *, from_station: bool = False) -> str:

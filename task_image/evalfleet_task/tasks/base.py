@@ -89,7 +89,7 @@ class Task(ABC):
                 log.error("%s", explain(error), exc_info=not isinstance(error, PermanentError | StoreError))
                 raise
             except BaseException:
-                log.warning("Interrupted. What was answered is saved.")
+                log.warning("Interrupted. No answer that is stored will be asked for again.")
                 raise
 
     @abstractmethod
