@@ -32,6 +32,7 @@ class KnownAnswers:
 
     @cached_property
     def segment_of(self) -> dict[str, _Segment]:
+        """Only where each answer is: the texts of all datasets together may not fit in memory."""
         found: dict[str, _Segment] = {}
         for segment, answer in self._read():
             found.setdefault(answer.key, segment)
@@ -39,10 +40,14 @@ class KnownAnswers:
 
     @cached_property
     def generated(self) -> dict[str, Generated]:
+        """For a judge, whose replies are looked into. The same reading gives `segment_of`."""
         found: dict[str, Generated] = {}
-        for _, answer in self._read():
+        segment_of: dict[str, _Segment] = {}
+        for segment, answer in self._read():
+            segment_of.setdefault(answer.key, segment)
             if isinstance(answer, Generated):
                 found.setdefault(answer.key, answer)
+        self.segment_of = segment_of
         return found
 
     def _read(self) -> Iterator[tuple[_Segment, Answer]]:

@@ -33,15 +33,16 @@ class RequestMaker:
     """Makes the keyed requests of one model on one dataset, in row order."""
 
     def __init__(self, identity: str, seed: int) -> None:
-        self._identity = identity
+        self._head = (KEY_VERSION, identity)
         self._seed = seed
         self._draws: Counter[str] = Counter()
         # The last context, which a row's choices share, and the keys that follow from it.
         self._last: tuple[str, Callable[[object], str]] | None = None
 
     def likelihood(self, context: str, continuation: str) -> LikelihoodRequest:
+        """Its key is `_key("likelihood", context, continuation)`, with a long context hashed only once."""
         if self._last is None or self._last[0] != context:
-            self._last = context, digests_after([KEY_VERSION, self._identity, "likelihood", context])
+            self._last = context, digests_after([*self._head, "likelihood", context])
         return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
 
     def generation(self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0) -> GenerationRequest:
@@ -58,7 +59,7 @@ class RequestMaker:
         return replace(settings, key=key, prompt=prompt, seed=_seed_of(key))
 
     def _key(self, *parts: object) -> str:
-        return digest([KEY_VERSION, self._identity, *parts])[:_KEY_LENGTH]
+        return digest([*self._head, *parts])[:_KEY_LENGTH]
 
 
 def asked_again(request: GenerationRequest) -> GenerationRequest:

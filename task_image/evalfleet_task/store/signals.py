@@ -18,7 +18,7 @@ def beating(storage: Storage, plan: str, seconds: float) -> Iterator[None]:
     def beat() -> None:
         while True:
             with suppress(OSError):
-                write_bytes(storage, f"{plan_folder(plan)}/heartbeat", secrets.token_hex(8).encode())
+                write_bytes(storage, _heartbeat_file(plan), secrets.token_hex(8).encode())
             if stop.wait(seconds):
                 return
 
@@ -31,20 +31,20 @@ def beating(storage: Storage, plan: str, seconds: float) -> Iterator[None]:
 
 
 def last_beat(storage: Storage, plan: str) -> bytes | None:
-    return read_bytes(storage, f"{plan_folder(plan)}/heartbeat")
+    return read_bytes(storage, _heartbeat_file(plan))
 
 
 def mark_settled(storage: Storage, plan: str, pair: Pair, shards: Iterable[Shard], pending_rows: int) -> None:
     """Nothing in this launch will ask these rows again."""
     for shard in shards:
         end = pending_rows if shard.end is None else shard.end
-        storage.create(f"{plan_folder(plan)}/settled/{pair}/{shard.start}-{end}", b"")
+        storage.create(f"{_settled_folder(plan)}/{pair}/{shard.start}-{end}", b"")
 
 
 def settled_rows(storage: Storage, plan: str) -> dict[Pair, int]:
     """How many of each pair's pending rows are settled, from the first on."""
     ranges: dict[Pair, list[tuple[int, int]]] = {}
-    for path in storage.files(f"{plan_folder(plan)}/settled"):
+    for path in storage.files(_settled_folder(plan)):
         *_, model, dataset, name = path.split("/")
         start, _dash, end = name.partition("-")
         if start.isdecimal() and end.isdecimal():
@@ -55,3 +55,11 @@ def settled_rows(storage: Storage, plan: str) -> dict[Pair, int]:
             if low <= reached[pair]:
                 reached[pair] = max(reached[pair], high)
     return reached
+
+
+def _heartbeat_file(plan: str) -> str:
+    return f"{plan_folder(plan)}/heartbeat"
+
+
+def _settled_folder(plan: str) -> str:
+    return f"{plan_folder(plan)}/settled"

@@ -115,14 +115,14 @@ class Task(ABC):
 
     @cached_property
     def _plan(self) -> Plan:
-        plan = read_plan(self._experiment, self.file.plan)
-        if plan is None:
-            raise self._no_plan()
-        return plan
+        return self._stored_plan(self.file.plan)
 
     @cached_property
     def _judging(self) -> Plan:
-        plan = read_plan(self._experiment, judging_plan(self.file.plan))
+        return self._stored_plan(judging_plan(self.file.plan))
+
+    def _stored_plan(self, name: str) -> Plan:
+        plan = read_plan(self._experiment, name)
         if plan is None:
             raise self._no_plan()
         return plan
