@@ -53,11 +53,12 @@ def test_one_long_request_does_not_slow_those_after_it():
 
 
 def test_a_prompts_tokens_are_guessed_high_and_then_learnt():
-    paced, prompt = limits(tokensPerMinute=10_000), "word " * 100
+    paced = limits(tokensPerMinute=10_000)
+    prompt = paced.measure("word " * 100)
     assert paced.prompt_tokens(prompt) == 500
     paced.learn(prompt, charged=500, counted=100)
     assert 100 <= paced.prompt_tokens(prompt) < 120
-    assert paced.prompt_tokens("1234567890" * 50) >= 500
+    assert paced.prompt_tokens(paced.measure("1234567890" * 50)) >= 500
 
     before = paced.due(10)
     paced.learn(prompt, charged=110, counted=5110)
@@ -65,7 +66,8 @@ def test_a_prompts_tokens_are_guessed_high_and_then_learnt():
 
 
 def test_a_request_that_no_minute_can_hold_is_refused_with_the_remedy():
-    assert "is 500; raise that, or lower" in limits(peers=2, tokensPerMinute=1000).objection("Hello", 500)
+    paced = limits(peers=2, tokensPerMinute=1000)
+    assert "is 500; raise that, or lower" in paced.objection(paced.measure("Hello"), 500)
 
 
 async def test_a_limit_is_divided_only_into_shares_that_hold_a_request():

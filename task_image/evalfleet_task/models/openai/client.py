@@ -150,11 +150,11 @@ class Client:
 
     async def _send_in_turn(self, call: Call[Result], *, again: bool) -> Result | Problem | Retry:
         body = {**(self._settings.extra_body or {}), "model": self._settings.model, **call.body}
-        prompt = body.get("messages") or body["prompt"]
-        if words := self._limits.objection(prompt, body["max_tokens"]):
+        size = self._limits.measure(body.get("messages") or body["prompt"])
+        if words := self._limits.objection(size, body["max_tokens"]):
             return Problem("error", words)
         async with self._turn:
-            charged = self._limits.prompt_tokens(prompt)
+            charged = self._limits.prompt_tokens(size)
             tokens = charged + body["max_tokens"]
             while not self._stopped.is_set() and (wait := self._limits.due(tokens) - time.monotonic()) > 0:
                 await self._sleep(wait)
@@ -170,7 +170,7 @@ class Client:
             self._limits.hold(time.monotonic() + reply.after_seconds * reply.throttled)
         elif not isinstance(reply, Problem):
             self._last_answer, self._has_answered = time.monotonic(), True
-            self._limits.learn(prompt, charged, reply.prompt_tokens or 0)
+            self._limits.learn(size, charged, reply.prompt_tokens or 0)
         elif _RENAME in reply.message.lower() and "max_tokens" in body:
             self._renames_max_tokens = True
             return await self._send_in_turn(call, again=True)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import deque
+from typing import NamedTuple
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_task.requests import Prompt, prompt_text
@@ -13,6 +14,13 @@ _TOKENS_PER_MESSAGE = 8
 # Up to four letters, or any other character that is no space.
 _LIKELY_TOKEN = re.compile(r"[A-Za-z]{1,4}|[^ ]")
 _MEMORY = 0.9
+
+
+class PromptSize(NamedTuple):
+    """There is no tokenizer to ask."""
+
+    likely_tokens: int
+    bytes: int
 
 
 class Allowance:
@@ -58,22 +66,28 @@ class Limits:
         # Of recent prompts.
         self._guessed = self._counted = 0.0
 
-    def objection(self, prompt: Prompt, max_tokens: int) -> str | None:
+    def measure(self, prompt: Prompt) -> PromptSize:
+        """Zero unless tokens are limited, since a long prompt takes a while."""
+        if self._tokens is None:
+            return PromptSize(0, 0)
+        text, messages = prompt_text(prompt), 1 if isinstance(prompt, str) else len(prompt)
+        likely = len(_LIKELY_TOKEN.findall(text)) + _TOKENS_PER_MESSAGE * messages
+        return PromptSize(likely, len(text.encode(errors="replace")))
+
+    def objection(self, prompt: PromptSize, max_tokens: int) -> str | None:
         """Why a request can never be sent."""
-        if self._tokens and (tokens := _guess(prompt) + max_tokens) > self._tokens.share:
+        if self._tokens and (tokens := prompt.likely_tokens + max_tokens) > self._tokens.share:
             return (
                 f"the prompt and maxTokens count as {tokens:,} tokens, but the task's share of "
                 f"tokensPerMinute is {self._tokens.share:,}; raise that, or lower maxTokens"
             )
         return None
 
-    def prompt_tokens(self, prompt: Prompt) -> int:
-        """There is no tokenizer to ask. Until the endpoint has answered, every byte may be a token."""
-        if self._tokens is None:
-            return 0
+    def prompt_tokens(self, prompt: PromptSize) -> int:
+        """Until the endpoint has answered, every byte may be a token."""
         if not self._guessed:
-            return max(_guess(prompt), len(prompt_text(prompt).encode()))
-        return math.ceil(_guess(prompt) * max(1, self._counted / self._guessed))
+            return max(prompt.likely_tokens, prompt.bytes)
+        return math.ceil(prompt.likely_tokens * max(1, self._counted / self._guessed))
 
     def due(self, tokens: int) -> float:
         return max([self._held_until, *(allowance.due(cost) for allowance, cost in self._costs(tokens))])
@@ -82,10 +96,10 @@ class Limits:
         for allowance, cost in self._costs(tokens):
             allowance.spend(cost, now)
 
-    def learn(self, prompt: Prompt, charged: int, counted: int) -> None:
+    def learn(self, prompt: PromptSize, charged: int, counted: int) -> None:
         """A prompt that was longer than it looked is made up for."""
         if self._tokens:
-            self._guessed = _MEMORY * self._guessed + _guess(prompt)
+            self._guessed = _MEMORY * self._guessed + prompt.likely_tokens
             self._counted = _MEMORY * self._counted + counted
             self._tokens.owe(max(0, counted - charged))
 
@@ -95,8 +109,3 @@ class Limits:
     def _costs(self, tokens: int) -> list[tuple[Allowance, int]]:
         costs = ((self._requests, 1), (self._tokens, tokens))
         return [(allowance, min(cost, allowance.share)) for allowance, cost in costs if allowance]
-
-
-def _guess(prompt: Prompt) -> int:
-    messages = 1 if isinstance(prompt, str) else len(prompt)
-    return len(_LIKELY_TOKEN.findall(prompt_text(prompt))) + _TOKENS_PER_MESSAGE * messages
