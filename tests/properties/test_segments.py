@@ -30,7 +30,7 @@ FAILURES = st.builds(Failure, KEYS, st.sampled_from(["error", "rejected"]), ANY_
 
 
 def holding(data):
-    return SimpleNamespace(reader=lambda _: io.BytesIO(data))
+    return SimpleNamespace(location="memory", reader=lambda _: io.BytesIO(data))
 
 
 def read(data):
