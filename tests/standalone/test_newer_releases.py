@@ -24,7 +24,7 @@ def test_a_run_starts_nothing_beside_the_jobs_of_a_newer_release(project, endpoi
     file = project.folder / "outputs/quiz-run/trial/attempts" / name
     file.parent.mkdir(parents=True)
     file.write_text(NEWER)
-    assert "newer evalfleet" in project.run("-r", "trial", expect=1).stderr
+    assert f"{name} was written by a newer evalfleet" in project.run("-r", "trial", expect=1).stderr
     assert (file.read_text(), list(project.folder.rglob("task.json"))) == (NEWER, [])
 
 

@@ -20,6 +20,7 @@ from pydantic import ValidationError
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.schema import Record
 from evalfleet_api.text import one_line, printable
+from evalfleet_task.store.formats import is_newer, newer_format
 from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
 BEAT_SECONDS = 5.0
@@ -130,8 +131,6 @@ def _read_sign(storage: Storage, number: int, data: bytes) -> _SignOfLife | None
     try:
         return _SignOfLife.model_validate_json(data)
     except ValidationError as error:
-        if any(problem["loc"] == ("formatVersion",) for problem in error.errors()):
-            raise PermanentError(
-                f"{storage.location}/{_file(number)} was written by a newer evalfleet; upgrade this one"
-            ) from None
+        if is_newer(error):
+            raise newer_format(storage, _file(number)) from None
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from evalfleet.resources.base import RunKey
 from evalfleet.runners.base import Ended, Observation
@@ -18,6 +18,8 @@ from evalfleet_api.pods import without_env_values
 from evalfleet_api.schedulers import RunnerSettings, SchedulerSettings
 from evalfleet_api.schema import Record
 from evalfleet_api.stages import RunnerType
+from evalfleet_task.store.formats import is_newer, newer_format
+from evalfleet_task.store.storage import FileStorage
 
 RECORD = "job.json"
 _LONGEST_NAME = 63
@@ -73,10 +75,10 @@ class OutsideJob:
     def load(cls, path: Path) -> "OutsideJob":
         try:
             return cls(AttemptFolder(path.parent), JobRecord.model_validate_json(path.read_bytes()))
-        except ValueError:
-            raise PermanentError(
-                f"{path} is damaged, or from a newer evalfleet; upgrade, or cancel its job and remove it"
-            ) from None
+        except ValidationError as error:
+            if is_newer(error):
+                raise newer_format(FileStorage(path.parent), path.name) from None
+            raise PermanentError(f"{path} is damaged; cancel its job, and remove it") from None
 
     @property
     def key(self) -> RunKey:
