@@ -152,3 +152,10 @@ def test_a_text_file_gives_examples_and_an_instruction(load, tmp_path, line_end)
 def test_a_faulty_text_file_is_refused(refusal, tmp_path, text, expected):
     (tmp_path / "shots.txt").write_text(text)
     assert expected in refusal([{"q": "x", "a": 1}], fewShot={"path": "shots.txt"})
+
+
+def test_a_cell_that_says_false_does_not_pass_for_true(load, refusal):
+    text = "q,a,checked\none,1,FALSE\ntwo,2,TRUE\nthree,3,TRUE\n"
+    assert "any text is true" in refusal(text, path="quiz.csv", fewShot={"count": 1, "where": "checked"})
+    first, *_ = load(text, path="quiz.csv", fewShot={"count": 1, "where": 'checked == "TRUE"'})
+    assert [shot.prompt for shot in first.shots] == ["two"]

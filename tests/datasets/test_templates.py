@@ -17,6 +17,7 @@ ROW = (
         ("{{ row['any name'] }}{{ row.q }}{{ row['Any Name'] }}{{ Q }}", "zxzx"),
         ("{{ list[n] }}{{ list[digit] }}{{ letters[n] }}{{ 'ABC'[n + 1] }}", "qqBC"),
         ("{{ object.items }}{{ object.keys() | length }}{{ object.get('no', '-') }}", "i2-"),
+        ("{{ list[-1] }}{{ list[-n] }}{{ {-1: 'bad', 1: 'good'}[n - 2] }}{{ zip[n - 2:] }}", "qqbad7"),
         ("{{ object | tojson }}", '{"items": "i", "é": 2.0}'),
         ("{{ mixed | tojson(indent=1) }}", "[\n 1.50,\n false\n]"),
         ("{{ (packed | fromjson)[1] }}", "2"),
@@ -49,6 +50,12 @@ def test_a_column_wins_over_a_method_or_a_helper(load, name):
     assert load([{name: "cell", "q": "x", "a": "y"}], prompt=template)[0].prompt == "cell cell x 3"
     if name != "row":
         assert load(None, prompt=f"{{{{ row.{name} }}}}!")[0].prompt == "cell!"
+
+
+@pytest.mark.parametrize(("label", "index"), [(-1, "label"), ("-1", "label | int"), (0, "label - 1")])
+def test_a_label_below_zero_does_not_pick_the_last_item(refusal, label, index):
+    rows = [{"q": "x", "options": ["p", "q"], "label": label}]
+    assert "has no item -1" in refusal(rows, answer=f"{{{{ options[{index}] }}}}")
 
 
 def test_columns_that_differ_in_case_are_told_apart_or_refused(load, refusal):

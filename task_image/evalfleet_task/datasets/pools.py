@@ -1,6 +1,6 @@
 """Where a dataset's solved examples come from, and which of them each question gets."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from evalfleet_task.datasets.places import Place, local_place
 from evalfleet_task.datasets.sources import Source
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
-from evalfleet_task.templating.rows import refusal
+from evalfleet_task.templating.rows import Row, refusal
 from evalfleet_task.templating.templates import Template
 
 _OR_NONE = "name a file of examples in fewShot.path, or set fewShot.count to 0"
@@ -141,7 +141,7 @@ class Pools:
         helpers = {} if subset is None else {"subset": subset}
         with closing(read_all(sources, filler.names | (where.names if where else set()))) as rows:
             for row in rows:
-                if filler.subset_of(row) in (None, subset) and (not where or where.evaluate(row, helpers)):
+                if filler.subset_of(row) in (None, subset) and (not where or _holds(where, row, helpers)):
                     yield filler.fill(row, subset)
 
     def _solved(self, rows: dict[bytes, Filled]) -> dict[bytes, Shot]:
@@ -184,6 +184,14 @@ def _transcribed(source: Source) -> _Pool:
     instruction, solved = transcripts.read(source)
     by_question = {shots.question_key(shot.prompt): shot for shot in solved}
     return _Pool(source.name, by_question, len(solved), instruction)
+
+
+def _holds(where: Template, row: Row, helpers: Mapping[str, str]) -> bool:
+    value = where.evaluate(row, helpers)
+    if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
+        problem = f'it gives the text {value!r}, and any text is true; compare it, as in checked == "yes"'
+        raise where.refusal(row, problem)
+    return bool(value)
 
 
 def _first_of_each(

@@ -69,6 +69,14 @@ def bounded_range(*arguments: int) -> list[int]:
     return list(numbers)
 
 
+class _BelowZero(int):
+    """An index that a cell or a sum gave. A label of -1 means "none", and must not pick the last choice."""
+
+
+def _computed(index: Any) -> Any:
+    return _BelowZero(index) if isinstance(index, int) and index < 0 else index
+
+
 class Sandbox(SandboxedEnvironment):
     """One for each template, as it holds the allowance of the row being filled in."""
 
@@ -83,6 +91,7 @@ class Sandbox(SandboxedEnvironment):
         # Rewritten templates call these. Taking the context keeps Jinja from running them as it compiles.
         self.filters["_charge"] = pass_context(lambda _, value: self.charge(value))
         self.filters["_text"] = pass_context(lambda _, value: as_text(defined(value)))
+        self.filters["_computed"] = pass_context(lambda _, index: _computed(index))
         self.filters["_turns"] = pass_context(lambda _, items, cost: self._turns(items, cost))
         self.tests = self._allowed_tests()
 
@@ -120,7 +129,8 @@ class Sandbox(SandboxedEnvironment):
         if isinstance(obj, str | list | tuple):
             # Every CSV cell is text, and choices[label] should work there as it does in JSON.
             index = int(key) if isinstance(key, str) and key.strip().isdecimal() else key
-            if isinstance(index, int) and -len(obj) <= index < len(obj):
+            first = 0 if isinstance(index, _BelowZero) else -len(obj)
+            if isinstance(index, int) and first <= index < len(obj):
                 return obj[index]
         return self.undefined(
             f"{described(obj)} has no item {described(key)}; correct the template or the row"

@@ -250,7 +250,9 @@ class _Rewriter(NodeTransformer):
                 # Picking from a value costs nothing like its size, so only what is picked is charged.
                 owner = node.node
                 if isinstance(node, nodes.Getitem):
-                    node.arg = self.visit(node.arg)
+                    is_written = isinstance(node.arg, nodes.Const | nodes.Neg | nodes.Slice)
+                    index = self.visit(node.arg)
+                    node.arg = index if is_written else _through("_computed", index)
                 is_path = isinstance(owner, nodes.Name | nodes.Getitem | nodes.Getattr)
                 is_slice = isinstance(owner, nodes.Getitem) and isinstance(owner.arg, nodes.Slice)
                 node.node = self._uncharged(owner) if is_path and not is_slice else self.visit(owner)
