@@ -36,6 +36,17 @@ def test_the_verdict_is_the_grade_and_is_kept_with_the_row(stages, endpoint):
     assert row["judge"]["prompt"] in asked_of(endpoint)
 
 
+def test_groups_and_gates_may_name_datasets_that_are_not_judged(stages, endpoint):
+    spec = judged(endpoint.url)
+    spec["datasets"].append(doubling("plain", path="quiz.jsonl"))
+    groups = [{"name": "both", "members": ["quiz", "plain"]}]
+
+    summary = stages.run(**spec, summaryGroups=groups, gates=[{"dataset": "plain", "min": 70}])
+
+    assert {score.dataset: score.value for score in summary.scores} == {"quiz": 75, "plain": 75, "both": 75}
+    assert [gate.passed for gate in summary.gates] == [True]
+
+
 def test_only_new_replies_are_judged_and_another_judge_asks_no_model(stages, endpoint):
     spec = judged(endpoint.url, judge={"revision": "1"})
     (first,) = stages.run(**spec).scores

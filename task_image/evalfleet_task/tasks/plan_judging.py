@@ -23,7 +23,8 @@ class PlanJudgingTask(Planning):
         return self._told(self._judging.report)
 
     def _plan_judges(self) -> JudgingPlanner:
-        spec = self._plan.spec
+        # Groups and gates may name datasets that are not judged, and so are not in this plan.
+        spec = self._plan.spec.model_copy(update={"summary_groups": None, "gates": None})
         judged = [dataset for dataset in spec.datasets if dataset.judge]
         datasets = [self._cases(dataset) for dataset in judged]
         planner = JudgingPlanner(
