@@ -76,7 +76,7 @@ class S3(Settings):
         description="A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which the kubelet hands to "
         "the task pods. Other runners take the keys from their environment.",
     )
-    outage_seconds: int | None = Field(
+    outage_timeout_seconds: int | None = Field(
         None,
         ge=1,
         le=86400,
@@ -86,7 +86,7 @@ class S3(Settings):
 
     @property
     def patience_seconds(self) -> int:
-        return self.outage_seconds or _OUTAGE_SECONDS
+        return self.outage_timeout_seconds or _OUTAGE_SECONDS
 
 
 class S3Offer(Settings):

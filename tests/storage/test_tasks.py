@@ -81,7 +81,7 @@ def test_a_station_and_a_baseline_work_in_a_bucket(s3, stages, endpoint):
 
 def test_an_outage_is_no_verdict_of_a_gate(stages, gateway, endpoint):
     again(stages, endpoint)
-    stages.experiment, stages.s3 = "second", S3(endpoint=gateway.endpoint, outage_seconds=1)
+    stages.experiment, stages.s3 = "second", S3(endpoint=gateway.endpoint, outage_timeout_seconds=1)
     again(stages, endpoint, gates=[{"dataset": "quiz", "maxDrop": 1}])
     gateway.fail(UNSENT, when=lambda request: "/trial/" in request.path)
     with pytest.raises(StoreAwayError):
@@ -143,7 +143,7 @@ def test_a_task_says_why_it_waits_and_loses_nothing_in_an_outage(stages, halfway
 
 
 def test_a_task_whose_answers_are_unsent_neither_succeeds_nor_settles_its_rows(stages, gateway, endpoint):
-    stages.s3 = S3(endpoint=gateway.endpoint, outage_seconds=1)
+    stages.s3 = S3(endpoint=gateway.endpoint, outage_timeout_seconds=1)
     stages.plan(models=[served(endpoint.url)], datasets=[doubling()], eval={"task": "EvalWatch"})
     gateway.fail(UNSENT, when=lambda request: "/predictions/" in request.path and request.size)
     file = stages.file("Infer", model="served", shards=[Shard(dataset="quiz")], will_retry=True)

@@ -106,7 +106,7 @@ spec:
                     type: string
                     description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which the kubelet hands
                       to the task pods. Other runners take the keys from their environment.
-                  outageSeconds:
+                  outageTimeoutSeconds:
                     maximum: 86400
                     minimum: 1
                     type: integer
