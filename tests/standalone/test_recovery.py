@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from support.endpoint import doubles, question_of
+from support.local import BIN
 from support.manifests import doubling, served
 from support.tiers import unavailable
 from support.waiting import wait_until
@@ -69,6 +70,22 @@ def test_a_signal_saves_what_is_answered_and_leaves_no_process(project, endpoint
     endpoint.released.set()
     assert project.run("-r").directory == stopped.directory
     assert repeated(endpoint) == {"Double 6": 1}
+
+
+def test_a_run_without_reuse_points_to_the_unfinished_experiment(project, endpoint):
+    process, _ = start_and_hold(project, endpoint)
+    process.terminate()
+    stopped = project.finish(process, expect=1)
+    endpoint.released.set()
+
+    assert f"add --reuse {stopped.directory.name}\n" in project.run().stderr
+    assert "--reuse" not in project.run().stderr
+
+
+def test_reuse_before_the_file_is_put_right(project):
+    project.write()
+    done = subprocess.run([BIN / "evalfleet", "run", "-r", project.file], capture_output=True, text=True)
+    assert (done.returncode, "put the file first" in done.stderr) == (2, True)
 
 
 def test_a_second_live_run_is_refused_and_after_kill_9_the_next_takes_over(project, endpoint):

@@ -8,10 +8,13 @@ import pytest
 from evalfleet.fetching.destination import filling, require_free
 from evalfleet.fetching.pods import best_job, sender_pod
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.meta import Metadata
+from evalfleet_api.validation import parse
 from evalfleet_task.store import parcels
-from evalfleet_task.store.experiment import find_experiment
+from evalfleet_task.store.experiment import choose_experiment, find_experiment
 from evalfleet_task.store.storage import FileStorage, write_bytes
+from support.manifests import doubling, served
 
 MARKER = b'{"id": "a", "created": "2026-01-01T00:00:00Z"}'
 RESULTS = ["configs/p/manifest.json", "experiment.json", "logs/a.out", "results/m/é.jsonl", "summary/s.txt"]
@@ -44,6 +47,21 @@ def test_the_results_arrive_and_the_answers_if_asked_for(experiment, tmp_path, e
         (tmp_path / "here" / path).read_bytes() == (tmp_path / "there" / path).read_bytes()
         for path in arrived
     )
+
+
+@pytest.mark.parametrize("name", ["here", "latest"])
+def test_only_an_experiment_that_came_with_its_answers_is_continued(experiment, tmp_path, name):
+    write_bytes(experiment, "summary/summary_20260101_000000.json", b"{}")
+    spec = parse(EvalRunSpec, {"models": [served("http://127.0.0.1/v1")], "datasets": [doubling()]})
+
+    def continued():
+        return choose_experiment(FileStorage(tmp_path / "work"), spec, name, owner="me", new=False).name
+
+    fetch(packed(experiment), tmp_path / "work/here")
+    with pytest.raises(InvalidInputError, match="fetch --all"):
+        continued()
+    fetch(packed(experiment, everything=True), tmp_path / "work/here", overwrite=True)
+    assert continued() == "here"
 
 
 def test_a_stream_that_is_cut_off_anywhere_leaves_what_was_there(experiment, tmp_path):

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
+from rich.filesize import decimal
+
 from evalfleet.cli import Exit
 from evalfleet.cli.connection import connection_flags
 from evalfleet.cluster.bodies import read_run
@@ -37,7 +39,7 @@ def main(arguments: argparse.Namespace) -> Exit:
         _say(f"Warning: run {name} has not finished, so this is what it has so far.")
     bring = _directly if arguments.direct else _through_a_pod
     received = bring(kubectl, run, target, arguments)
-    _say(f"Fetched {count(received.files, 'file')}, {received.size / 1e6:,.1f} MB.")
+    _say(f"Fetched {count(received.files, 'file')}, {decimal(received.size)}.")
     print(printable(str(target)))
     return Exit.COMPLETE
 

@@ -111,7 +111,7 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
         _say(f"Warning: {warning}")
     if not status.finished:
         experiment = Path(summary.directory or "").name
-        _say(f"Interrupted. What was answered is saved: add --reuse {experiment} to go on")
+        _say(f"Interrupted. To go on from the stored answers, add --reuse {experiment}")
     elif not summary.complete:
         _say(f"Failed: {status.message}")
     _say(f"Results are in {summary.directory}")

@@ -29,6 +29,10 @@ class Source:
 
 def read_source(arguments: argparse.Namespace, *, has_gpus: bool, say: Say) -> Source:
     file, models, datasets = arguments.file, arguments.models, arguments.datasets
+    if file is None and not models and arguments.reuse and Path(arguments.reuse).is_file():
+        raise InvalidInputError(
+            f"--reuse took {arguments.reuse} for an experiment's name; put the file first"
+        )
     if (file is None) != bool(models) or bool(models) != bool(datasets):
         raise InvalidInputError("give either a FILE, or both --models and --datasets")
     if file is None:

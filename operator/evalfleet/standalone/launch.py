@@ -18,6 +18,7 @@ from evalfleet.experiments.locations import open_location
 from evalfleet.experiments.locks import own
 from evalfleet.runners.pool import GpuPool
 from evalfleet.schedulers.site import Schedulers
+from evalfleet.standalone.advice import before_a_new_experiment
 from evalfleet.standalone.driver import Driver, Options
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.hashing import digest
@@ -68,6 +69,7 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     run = new_run(name, spec)
     uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
     work_dir = open_location(spec.work_dir(name), spec.storage.s3 if spec.storage else None, options.root)
+    advice = None if spec.experiment else before_a_new_experiment(work_dir)
     # Chosen here and not by Plan, because the experiment must be ours before any task touches it.
     experiment = choose_experiment(
         work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
@@ -80,6 +82,8 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     with own(folder, location):
         with _lease_if_in_bucket(experiment.storage, folder, options.observer.say):
             options.observer.began(location, is_new=experiment.created_by == uid)
+            if advice:
+                options.observer.say(advice)
             run, board = asyncio.run(Driver(run, location, folder, options).drive())
         # A mistyped manifest should not leave a trail of empty experiments.
         if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():

@@ -52,7 +52,7 @@ class Monitor:
         """For when the controllers and the tasks have stopped."""
         board = self._board()
         if not board.over:
-            board = abandoned(board, "interrupted", "the run was interrupted; what was answered is saved")
+            board = abandoned(board, "interrupted", "the run was interrupted; --reuse goes on from there")
         self._store(board)
         return board
 

@@ -65,6 +65,13 @@ class Experiment:
             if not self.plans():
                 self.storage.create(_REFUSED, b"")
 
+    def has_answers(self) -> bool:
+        return bool(self.storage.child(PREDICTIONS).folders())
+
+    def has_only_results(self) -> bool:
+        """As `evalfleet fetch` leaves one."""
+        return bool(summary_files(self.storage)) and not self.has_answers() and not self.plans()
+
     def was_refused(self) -> bool:
         return self.storage.exists(_REFUSED) and not self.plans()
 
@@ -112,6 +119,11 @@ def find_experiment(work_dir: Storage, name: str) -> Experiment | None:
 def _continue_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
     """The named experiment, which is created if need be."""
     if found := find_experiment(work_dir, name):
+        if found.has_only_results():
+            raise InvalidInputError(
+                f"{found.storage.location} has results and no answers, so going on there would ask "
+                "everything again; bring them with `evalfleet fetch --all --overwrite`, or name another"
+            )
         return found
     if name == LATEST:
         return _new_experiment(work_dir, f"{datetime.now(UTC):{TIME_FORMAT}}", owner)
