@@ -13,7 +13,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEER := .venv/.peer
 
-.PHONY: demo test test-fast faults bench lint generate install
+.PHONY: demo test test-fast faults bench lint generate freeze install
 
 demo: $(INSTALLED)
 	$(BIN)/evalfleet run examples/demo.yaml
@@ -40,9 +40,13 @@ lint: $(INSTALLED)
 generate: $(INSTALLED)
 	$(BIN)/python -m evalfleet.generate
 
+freeze: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python -m support.sample
+
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
+	@echo "Installing into .venv, which takes some minutes the first time."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet -e ".[task,dev]"

@@ -1,4 +1,7 @@
-"""What the controllers and the tasks both know: resources, messages and stored formats."""
+"""What the controllers and the tasks both know: resources, messages and stored formats.
+
+Their fields are a public contract. The Python names here are not.
+"""
 
 __version__ = "0.1.0"
 

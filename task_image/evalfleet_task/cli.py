@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from evalfleet_api import __version__
 from evalfleet_api.errors import InvalidInputError, PermanentError, TaskExit
 from evalfleet_task.process import importing, interrupts
 
@@ -18,8 +19,10 @@ def build_parser() -> argparse.ArgumentParser:
         prog="evalfleet-task",
         description="Run one Plan, Infer, Eval or Summarize task.",
         epilog="Exit codes: 0 done, 1 worth a retry, 2 invalid input, 4 failed for good, 143 interrupted.",
+        allow_abbrev=False,
     )
-    parser.add_argument("file", type=Path, help="the task file, in JSON")
+    parser.add_argument("--version", action="version", version=f"evalfleet {__version__}")
+    parser.add_argument("file", type=Path, metavar="FILE", help="the task file, in JSON")
     states = parser.add_mutually_exclusive_group()
     states.add_argument(
         "--state-tmp-file", type=Path, metavar="PATH", help="append state records to this file"
@@ -53,7 +56,8 @@ def _run(arguments: argparse.Namespace) -> TaskExit:
         from evalfleet_api.reports import pack
         from evalfleet_task.reporting.collector import StateCollector, console_sink, file_sink
         from evalfleet_task.reporting.logs import ConsoleLog
-        from evalfleet_task.tasks import explain, load_task
+        from evalfleet_task.tasks import load_task
+        from evalfleet_task.tasks.base import explain
 
     logging.basicConfig(level=logging.WARNING, handlers=[ConsoleLog()])
     logging.captureWarnings(True)

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.work import Shard, TaskFile
-from evalfleet_task.tasks import EvalTask, InferTask, PlanJudgingTask, PlanTask, SummarizeTask
+from evalfleet_task.tasks import EvalTask, InferTask, PlanTask, SummarizeTask
+from evalfleet_task.tasks.plan_judging import PlanJudgingTask
 from support.manifests import doubling, served
 from support.shared import read_jsonl
 

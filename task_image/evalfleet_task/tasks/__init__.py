@@ -1,13 +1,16 @@
-"""The kinds of task. Each runs from Python with `run()`, or anywhere by its `get_command()`."""
+"""The kinds of task. Each runs from Python with `run()`, or anywhere by its `get_command()`.
+
+The names in `__all__` are public.
+"""
 
 import json
 import os
 from pathlib import Path
 
-from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.validation import parse
 from evalfleet_api.work import Stage, TaskFile
-from evalfleet_task.tasks.base import Task, explain
+from evalfleet_task.tasks.base import Task
 from evalfleet_task.tasks.evaluate import EvalTask
 from evalfleet_task.tasks.infer import InferConcurrentTask, InferTask
 from evalfleet_task.tasks.plan import PlanTask
@@ -20,11 +23,11 @@ __all__ = [
     "EvalWatchTask",
     "InferConcurrentTask",
     "InferTask",
-    "PlanJudgingTask",
+    "InvalidInputError",
+    "PermanentError",
     "PlanTask",
     "SummarizeTask",
     "Task",
-    "explain",
     "load_task",
 ]
 
