@@ -9,7 +9,7 @@ from evalfleet_api.evalrun import EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTaskSpec, EvalTaskStatus
 from evalfleet_api.pods import PodSettings, layer_pods
 from support.manifests import doubling, manifest, served
-from support.shared import EXAMPLES, REPOSITORY
+from support.shared import REPOSITORY
 
 MODEL = served("http://llm/v1")
 HEAD = "apiVersion: evalfleet.dev/v1alpha1\nkind: EvalRun\nmetadata: {name: a}\n"
@@ -89,6 +89,11 @@ def test_a_key_pasted_into_api_key_env_is_not_repeated(tmp_path, key):
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, save):
     assert read(tmp_path, save(text_of())) == read(tmp_path, text_of())
+
+
+EXAMPLES = [
+    path for path in sorted(REPOSITORY.glob("examples/**/*.yaml")) if "kind: EvalRun" in path.read_text()
+]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)

@@ -7,7 +7,7 @@ from evalfleet.manifest import read_manifest
 from evalfleet.resources.cluster import read_run
 from evalfleet_api.errors import InvalidInputError
 from support.manifests import doubling, manifest, served
-from support.shared import EXAMPLES
+from support.shared import REPOSITORY
 
 MODEL = served("http://llm:8000/v1")
 VALID = {"models": [MODEL], "datasets": [doubling()], "storage": {"claimName": "evals"}}
@@ -84,9 +84,20 @@ spec:
     assert (stored.experiment, stored.eval.partitioner.n) == ("20260903_120000", 3)
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-def test_the_examples_are_accepted(operator, example):
-    result = dry_run(operator.cluster, example.read_text())
+# tests/bridge reads the first, and tests/controllers runs the second.
+NO_RESOURCES = ("bridge/bridge.yaml", "argocd/health.yaml")
+EXAMPLES = sorted(
+    str(path.relative_to(REPOSITORY / "examples")) for path in REPOSITORY.glob("examples/**/*.yaml")
+)
+
+
+@pytest.mark.parametrize("example", [name for name in EXAMPLES if name not in NO_RESOURCES])
+def test_the_examples_are_accepted_where_pods_are_restricted(operator, space, example):
+    # The namespace has a claim of that name already.
+    text = (REPOSITORY / "examples" / example).read_text().replace("\n  name: evals\n", "\n  name: other\n")
+    result = space.kubectl(
+        "create", "--dry-run=server", "--warnings-as-errors", "-f", "-", input=text, check=False
+    )
     assert result.returncode == 0, result.stderr
 
 

@@ -8,9 +8,6 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("EVALFLEET_TEST_DATA", REPOSITORY.parent / "shared"))
-EXAMPLES = sorted(
-    path for path in REPOSITORY.glob("examples/**/*.yaml") if "kind: EvalRun" in path.read_text()
-)
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
