@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from evalfleet_api.models import Generation
 from evalfleet_api.schema import Line, Name, Settings, Template, require_distinct, rules
 from evalfleet_api.scorers import RANKING_SCORERS, Scorer
-from evalfleet_api.storage import Location
+from evalfleet_api.storage import Location, ResourceName
 
 MAX_CHOICES = 256
 MAX_MESSAGES = 1000
@@ -51,9 +51,7 @@ class Hub(Settings):
 class ConfigMapFile(Settings):
     """A file in a ConfigMap of the run's namespace, or under `evalfleet run` of the manifest's own file."""
 
-    name: str = Field(
-        max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", description="The ConfigMap's name."
-    )
+    name: ResourceName = Field(description="The ConfigMap's name.")
     key: str = Field(
         max_length=253,
         pattern=r"^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$",
