@@ -274,3 +274,68 @@ def test_common_expressions_give_what_python_would(imported):
 )
 def test_what_is_done_to_a_bundled_dataset_is_never_dropped_unsaid(imported, statement, words):
     assert words in noted(imported(DATASET + statement, MODEL))[4]
+
+
+BUNDLED = """
+with read_base():
+    from opencompass.configs.datasets.collections.some import datasets
+    from opencompass.configs.models.lab.hf_m import models
+    from opencompass.configs.summarizers.some import summarizer
+"""
+
+
+def test_bundled_models_and_collections_are_read_from_a_checkout_on_the_path(
+    imported, tmp_path_factory, monkeypatch
+):
+    with pytest.raises(InvalidInputError) as refusal:
+        imported(BUNDLED)
+    assert str(refusal.value).count("name its checkout in PYTHONPATH") == 2
+
+    checkout = tmp_path_factory.mktemp("checkout")
+    files = {
+        "models/lab/hf_m.py": MODEL,
+        "summarizers/some.py": "print('groups')",
+        "datasets/piqa/piqa_ppl.py": "piqa_datasets = [dict(type=Theirs, path='opencompass/piqa')]",
+        "datasets/collections/some.py": (
+            "with read_base():\n"
+            "    from ..piqa.piqa_ppl import piqa_datasets\n"
+            "    from ..race.race_ppl import race_dataset\n"
+            "datasets = [*piqa_datasets, race_dataset]\n"
+        ),
+    }
+    for name, text in files.items():
+        file = checkout / "opencompass/configs" / name
+        file.parent.mkdir(parents=True)
+        file.write_text(text)
+    monkeypatch.syspath_prepend(checkout)
+    converted = imported(BUNDLED)
+
+    assert converted.fields["datasets"] == [{"benchmark": "piqa"}]
+    assert [model.name for model in converted.spec.models] == ["m"]
+    assert sorted(note.words.split()[1] for note in converted.notes) == ["it", "piqa_ppl:", "race_ppl"]
+
+
+def test_a_file_of_ones_own_may_be_called_datasets(imported, tmp_path):
+    (tmp_path / "datasets.py").write_text(DATASET)
+    converted = imported("with read_base():\n    from .datasets import datasets", MODEL)
+    assert converted.fields["datasets"] == [{"benchmark": "gsm8k"}]
+
+
+def test_a_chat_format_an_end_mark_and_a_top_k_of_one_keep_their_meaning(imported):
+    converted = imported(
+        """
+        models = [dict(type=TurboMindModel, path='lab/m', max_out_len=64, stop_words=['Q:'], end_str='<e>',
+                       meta_template=dict(round=[dict(role='HUMAN', begin='<u>')]),
+                       gen_config=dict(top_k=1, temperature=1e-6, top_p=0.9, max_new_tokens=64))]
+        """,
+        DATASET,
+    )
+    (model,) = converted.fields["models"]
+    assert model["huggingFace"]["chatTemplate"] == "Auto"
+    assert model["generation"] == {"maxTokens": 64, "stop": ["Q:", "<e>"], "temperature": 0}
+    assert ("own chat template" in noted(converted)[2], 3 in noted(converted)) == (True, False)
+
+
+@pytest.mark.parametrize("file", ["mbpp_repeat_gen", "aime2025_llmjudge_academic", "humaneval_passk_gen"])
+def test_repeats_that_a_name_does_not_count_are_listed(file):
+    assert "unless you set repeats" in " ".join(built_in_for(file).remarks)

@@ -98,6 +98,9 @@ def _entries(
 ) -> Iterator[_Entry]:
     found = top.raw(name)
     for item in found if isinstance(found, list) else [] if found is None else [found]:
+        # What a bundled file gives is taken for a list, and may be one entry.
+        if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Table) and item[0].module:
+            (item,) = item
         if isinstance(item, Table):
             with taking(item, name, notes) as fields:
                 entry = convert_one(fields)

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from evalfleet.opencompass.fields import Fields, given
+from evalfleet.opencompass.fields import NOT_HERE, Fields, given
 from evalfleet.opencompass.models import as_name
 from evalfleet_task.benchmarks import catalog
 
@@ -24,7 +24,10 @@ BUILT_INS = {
 _VARIANT = re.compile(
     r"gen|ppl|ll|[0-9a-f]{6}|\d+shot|zero|few|shot|cot|nocot|chat|base|rawprompt|v\d|new|academic|repeat\d*"
     r"|openai|simple|sample|evals|llmjudge|llm|judge|llmverify|genericllmeval|cascade|eval"
+    r"|passk|o1|xml|xfinder|model|postprocess"
 )
+# Some of these files ask each row several times, and their names do not say how often.
+_MAY_REPEAT = {"repeat", "passk", "academic", "cascade"}
 _JUDGED = re.compile("judge|llm|cascade")
 _FIRST_ROWS = re.compile(r"\[0?:(\d+)\]")
 _DEMO_ROWS = 64
@@ -46,7 +49,7 @@ def built_in_for(file: str) -> Match | None:
     name = BUILT_INS[start]
     benchmark = catalog.find(name)
     dataset: dict[str, Any] = {"benchmark": name}
-    remarks = [f"it becomes the built-in {name}, whose prompt and scoring are not OpenCompass's"]
+    remarks = [f"it becomes the built-in {name}, with evalfleet's split, prompt and scoring"]
     if benchmark.generative and {"ppl", "ll"}.isdisjoint(words):
         dataset["method"] = "Generate"
     for word in words:
@@ -58,6 +61,8 @@ def built_in_for(file: str) -> Match | None:
                 remarks.append("its examples are not in the dataset, so it has none")
         elif repeats := re.fullmatch(r"repeat(\d+)", word):
             dataset["repeats"] = int(repeats[1])
+    if _MAY_REPEAT.intersection(words):
+        remarks.append("each row is asked once, unless you set repeats")
     if any(map(_JUDGED.search, words)):
         remarks.append("a rule grades it, and no judge")
     if is_demo:
@@ -92,6 +97,9 @@ def convert_dataset(fields: Fields) -> dict[str, Any] | None:
 def _bundled(fields: Fields, module: str) -> dict[str, Any] | None:
     file = module.rpartition(".")[2]
     match = built_in_for(file)
+    if match is None and "collections." in module:
+        fields.give_up(f"{module} {NOT_HERE}, or import its datasets one by one")
+        return None
     if match is None:
         fields.give_up(f"{file} has no built-in, so it is left out; `evalfleet benchmarks` lists them")
         return None

@@ -11,6 +11,7 @@ from evalfleet.opencompass.values import Line, Note, Symbol, Table, Variable
 from evalfleet_api.text import one_line
 
 UNKNOWN = "only running the file would tell its value, so it is left out"
+NOT_HERE = "is a file of OpenCompass that is not here; name its checkout in PYTHONPATH"
 
 _FREE_TEXT = ("env", "extra_envs", "extra_args", "extra_command", "extra_body")
 # A name such as HF_TOKEN before its value, or a password in an address.

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from evalfleet.opencompass.fields import UNKNOWN, Fields, given
+from evalfleet.opencompass.fields import NOT_HERE, UNKNOWN, Fields, given
 from evalfleet.opencompass.values import Symbol, Table, Variable
 
 _BASE = ("HuggingFaceBaseModel", "HuggingFaceCausalLM", "HuggingFace")
@@ -20,7 +20,7 @@ _DTYPES = {"float": "float32", "half": "float16", "bf16": "bfloat16", "fp16": "f
 def convert_model(fields: Fields, keys: dict[str, str]) -> dict[str, Any] | None:
     """A key that the file holds is put in `keys`, under the variable that the model then names."""
     if module := fields.table.module:
-        fields.give_up(f"{module} is a file of OpenCompass, which is not here; add its model to the manifest")
+        fields.give_up(f"{module} {NOT_HERE}, or add its model to the manifest")
         return None
     kind, path = fields.kind(), fields.take("path")
     if kind not in (*_BASE, *_CHAT, *_OTHER_ENGINES, *_APIS) or not isinstance(path, str):
@@ -29,6 +29,9 @@ def convert_model(fields: Fields, keys: dict[str, str]) -> dict[str, Any] | None
         return None
     name = as_name(str(fields.take("abbr") or path.rstrip("/").rpartition("/")[2]))
     generation = fields.take_all({"max_out_len": "maxTokens", "stop_words": "stop"})
+    if end := fields.take("end_str"):
+        stop = generation.get("stop", [])
+        generation["stop"] = [*stop, end] if isinstance(stop, list) else stop
     with fields.inner("run_cfg") as run:
         gpus = run.take("num_gpus")
         run.pass_over("num_procs", 1)
@@ -57,6 +60,10 @@ def _checkpoint(fields: Fields, kind: str, generation: dict[str, Any]) -> dict[s
             "type", f"transformers runs it, in place of {kind}; openAI.launch can start another engine"
         )
     settings = {"chatTemplate": _OTHER_ENGINES.get(kind, "Always" if kind in _CHAT else "Never")}
+    for template in ("meta_template", "fastchat_template"):
+        if fields.raw(template):
+            settings["chatTemplate"] = "Auto"
+            fields.note(template, "the tokenizer's own chat template takes its place, if it has one")
     settings |= fields.take_all({"batch_size": "batchSize"})
     with fields.inner("model_kwargs") as loading, fields.inner("tokenizer_kwargs") as tokenizing:
         loading.pass_over("device_map", "auto")
@@ -70,12 +77,16 @@ def _checkpoint(fields: Fields, kind: str, generation: dict[str, Any]) -> dict[s
             adapter=given(path=fields.take("peft_path")),
         )
     with fields.inner("gen_config" if "gen_config" in fields else "generation_kwargs") as options:
+        options.pass_over("max_new_tokens", generation.get("maxTokens"))
         samples = options.take("do_sample")
         sampling = options.take_all({"temperature": "temperature", "top_p": "topP", "top_k": "topK"})
         if sampling.get("topK") in (0, -1):
             # Both switch it off.
             del sampling["topK"]
-        if samples or (samples is None and kind in _OTHER_ENGINES and sampling):
+        if sampling.get("topK") == 1:
+            # LMDeploy's way to ask for greedy answers.
+            generation["temperature"] = 0
+        elif samples or (samples is None and kind in _OTHER_ENGINES and sampling):
             generation |= {"temperature": 1.0} | sampling
         elif sampling:
             options.note(None, "without do_sample answers are greedy, so its sampling settings are left out")

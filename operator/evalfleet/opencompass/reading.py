@@ -1,6 +1,7 @@
 """What the names of a configuration hold at its end."""
 
 import ast
+import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,14 +19,18 @@ _CHANGING = ("append", "extend", "update")
 
 def read_config(path: Path, notes: list[Note]) -> Table:
     try:
-        return _Reader(path, notes, Budget(), ()).read()
+        return _Reader(path, notes, Budget(), (), ()).read()
     except (RecursionError, MemoryError):
         raise InvalidInputError(f"{path}: it is nested too deeply; write the values out") from None
 
 
 class _Reader:
-    def __init__(self, path: Path, notes: list[Note], budget: Budget, importers: Sequence[Path]) -> None:
+    def __init__(
+        self, path: Path, notes: list[Note], budget: Budget, importers: Sequence[Path], package: Sequence[str]
+    ) -> None:
         self._path = path
+        # The folders in the name by which it was imported.
+        self._package = package
         self._notes = notes
         self._budget = budget
         self._importers = importers
@@ -129,12 +134,7 @@ class _Reader:
 
     def _import(self, statement: ast.ImportFrom, line: Line, in_read_base: bool) -> None:
         module = statement.module or ""
-        # A dataset's file names classes of OpenCompass, so it is known by its name even where it is at hand.
-        is_dataset = "datasets" in module.split(".") and "collections" not in module.split(".")
-        file = self._file_of(module, statement.level) if in_read_base and not is_dataset else None
-        other = (
-            _Reader(file, self._notes, self._budget, [*self._importers, self._path]).read() if file else None
-        )
+        other = self._read_other(module, statement.level) if in_read_base else None
         for alias in statement.names:
             name = alias.asname or alias.name
             if other is not None and alias.name == "*":
@@ -150,9 +150,20 @@ class _Reader:
             else:
                 self._scope.put(name, Unknown(line), line)
 
+    def _read_other(self, module: str, level: int) -> Table | None:
+        above = self._package[: max(0, len(self._package) - level + 1)] if level else ()
+        package = [*above, *module.split(".")[:-1]]
+        # A dataset's file names classes of OpenCompass, so it is known by its name even where it is at hand.
+        if ("datasets" in package and "collections" not in package) or "summarizers" in package:
+            return None
+        file = self._file_of(module, level)
+        if file is None:
+            return None
+        return _Reader(file, self._notes, self._budget, [*self._importers, self._path], package).read()
+
     def _file_of(self, module: str, level: int) -> Path | None:
         folders = self._path.absolute().parents
-        for folder in folders[level - 1 : level] if level else folders:
+        for folder in folders[level - 1 : level] if level else [*folders, *map(Path, sys.path)]:
             file = folder / f"{module.replace('.', '/')}.py"
             if file.is_file():
                 if len(self._importers) >= _MAX_IMPORT_DEPTH:
