@@ -118,6 +118,23 @@ def test_a_judge_that_fails_makes_no_answer_wrong_and_is_asked_again(stages, end
     assert len(endpoint.requests) == 1
 
 
+@pytest.mark.parametrize("replies", [["A", "Hard to say."], ["Hard to say.", "A"]])
+def test_of_two_datasets_with_one_question_the_one_without_a_verdict_is_asked_again(
+    stages, endpoint, replies
+):
+    spec = judged(endpoint.url, limit=1)
+    spec["datasets"].append(spec["datasets"][0] | {"name": "twin"})
+    endpoint.script = lambda body: replies[len(asked_of(endpoint)) - 1] if body["model"] == "judge" else "1"
+    first = {score.dataset: score.value for score in stages.run(**spec).scores}
+    assert set(first.values()) == {100, None}
+
+    endpoint.requests.clear()
+    endpoint.script = lambda _: "B"
+    second = {score.dataset: score.value for score in stages.run(**spec).scores}
+    assert second == {dataset: value or 0 for dataset, value in first.items()}
+    assert len(endpoint.requests) == 1
+
+
 def test_a_judge_that_never_gives_a_verdict_ends_as_a_rejection(stages, endpoint):
     endpoint.script = on_row_3("Hard to say.")
     outcomes = [stages.run(**judged(endpoint.url)).scores[0].outcomes for _ in range(4)]

@@ -16,6 +16,7 @@ from evalfleet_task.planning.prompts import judge_defaults
 from evalfleet_task.planning.reuse import KnownAnswers
 from evalfleet_task.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.scorers.judge import JudgeScorer
+from evalfleet_task.store.experiment import Pair
 from evalfleet_task.store.keys import asked_again
 from evalfleet_task.store.plans import PlannedRow
 
@@ -53,12 +54,13 @@ class JudgingPlanner(Planner):
         assert isinstance(scorer, JudgeScorer)
         # An endpoint may reply otherwise next time, even at temperature 0.
         askings = MAX_ASKINGS if asking.model.open_ai or asking.settings["temperature"] else 1
+        stored = known.replies_for(Pair(asking.model.name, asking.dataset.name))
         # By model, or a judge that samples would give one's verdicts to another that is put before it.
         for _, examples in groupby(
             self._loaded[asking.dataset.name].examples, lambda case: case.inputs["model"]
         ):
             for line in asking.lines(list(examples)):
-                yield _renewed(line, scorer, known.generated, askings)
+                yield _renewed(line, scorer, stored, askings)
 
 
 def _renewed(line: Line, scorer: JudgeScorer, stored: Mapping[str, Generated], askings: int) -> Line:

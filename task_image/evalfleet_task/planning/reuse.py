@@ -1,7 +1,7 @@
 """Finding the answers that a model has already given, under whatever name."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,9 +38,18 @@ class KnownAnswers:
             found.setdefault(answer.key, segment)
         return found
 
+    def replies_for(self, pair: Pair) -> Mapping[str, Generated]:
+        """For a judge, whose replies are looked into. A pair is graded by its own, so they come first."""
+        own: dict[str, Generated] = {}
+        paths = answers.segments(self.storage, predictions_folder(pair), self.identity)
+        for answer in answers.read_answers(self.storage, paths):
+            if isinstance(answer, Generated):
+                own.setdefault(answer.key, answer)
+        return ChainMap(own, self._generated)
+
     @cached_property
-    def generated(self) -> dict[str, Generated]:
-        """For a judge, whose replies are looked into. The same reading gives `segment_of`."""
+    def _generated(self) -> dict[str, Generated]:
+        """The same reading gives `segment_of`."""
         found: dict[str, Generated] = {}
         segment_of: dict[str, _Segment] = {}
         for segment, answer in self._read():
