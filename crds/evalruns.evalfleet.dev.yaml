@@ -214,6 +214,11 @@ spec:
                           - Chat
                           - Completions
                           type: string
+                        opensThinking:
+                          type: boolean
+                          description: 'Whether the server''s chat template opens the model''s thinking, so that
+                            a reply which is cut off before any mark is thinking. Default: vLLM and llama.cpp are
+                            asked. No answer''s key has it.'
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -654,6 +659,11 @@ spec:
                           - Chat
                           - Completions
                           type: string
+                        opensThinking:
+                          type: boolean
+                          description: 'Whether the server''s chat template opens the model''s thinking, so that
+                            a reply which is cut off before any mark is thinking. Default: vLLM and llama.cpp are
+                            asked. No answer''s key has it.'
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$

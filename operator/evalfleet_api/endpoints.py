@@ -115,6 +115,11 @@ class OpenAI(Settings):
     api: Literal["Chat", "Completions"] = Field(
         "Chat", description="Completions takes plain text, with no chat template, and gives log-likelihoods."
     )
+    opens_thinking: bool | None = Field(
+        None,
+        description="Whether the server's chat template opens the model's thinking, so that a reply which is "
+        "cut off before any mark is thinking. Default: vLLM and llama.cpp are asked. No answer's key has it.",
+    )
     api_key_env: Variable | None = Field(
         None, description="The name of the environment variable that holds the key, never the key itself."
     )

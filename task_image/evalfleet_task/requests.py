@@ -54,6 +54,8 @@ class Generated:
     reasoning: str | None = None
     # All of a chat reply that was cut off and shows no tag. The server's template may have opened thinking.
     unmarked: str | None = None
+    # A chat reply that began with the mark of its thinking, which shows that the template did not.
+    opened_itself: bool = False
     # What the model called instead of answering, or besides, as the endpoint sent it.
     tool_calls: Sequence[Mapping[str, Any]] = ()
     # The settings that the endpoint refused, and answered without, by their names in the manifest.

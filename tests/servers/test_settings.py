@@ -23,7 +23,8 @@ TEMPLATE = """\
 {%- for message in messages %}
 {{- '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}
 {%- endfor %}
-{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"""
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}
+{%- if add_generation_prompt and ponder is defined %}{{ '[THINK]\\n' }}{% endif %}"""
 # The answer's words are more than 64 tokens back, where llama.cpp's penalty stops looking by default.
 QUESTION = (
     "The capital of France is Paris. " + "1, 2, 3, 4, 5, 6, 7, 8, 9, 0. " * 3 + "Which city did I name?"
@@ -36,6 +37,8 @@ SETTINGS = {
     "min-p": HOT | {"minP": 1},
     "arguments": {"chatTemplateKwargs": {"language": "French"}},
     "effort": {"reasoningEffort": "high"},
+    "thinking": {"chatTemplateKwargs": {"ponder": True}, "maxTokens": 4},
+    "cut-off": {"maxTokens": 4},
 }
 
 
@@ -109,3 +112,12 @@ def test_the_chat_template_gets_its_arguments(answers, name, more_tokens):
     plain = answers["plain"][0]["usage"]["promptTokens"]
     assert there["usage"]["promptTokens"] == here["usage"]["promptTokens"] == plain + more_tokens
     assert there["output"] == here["output"]
+
+
+def test_a_reply_that_is_cut_off_is_thinking_only_if_the_template_opened_that(answers):
+    here, there = answers["thinking"]
+    assert (there["outcome"], there["output"]) == (here["outcome"], here["output"]) == ("truncated", "")
+    assert there["reasoning"].strip() == here["reasoning"] != ""
+    here, there = answers["cut-off"]
+    assert (there["finishReason"], there["output"]) == ("length", here["output"])
+    assert not {"reasoning", "unmarked"} & there.keys()

@@ -193,7 +193,23 @@ def test_a_chat_reply_that_keeps_interrupting_itself_until_it_is_cut_off_is_thin
     assert (row["outcome"], row["output"]) == ("truncated", "")
 
 
-@pytest.mark.parametrize(("company", "is_said"), [("Hm</think>42", True), ("42", False)])
-def test_the_summary_says_when_a_graded_reply_may_have_been_thinking(stages, endpoint, company, is_said):
-    graded(stages, endpoint, [cut("The answer is 42. It"), company])
-    assert ("set generation.reasoning to Always" in " ".join(stages.summarize().warnings)) is is_said
+@pytest.mark.parametrize(("opens", "value"), [(True, 50), (False, 100)])
+def test_credit_for_what_may_be_thinking_withholds_the_score_until_the_manifest_says(
+    stages, endpoint, opens, value
+):
+    graded(stages, endpoint, [cut("The answer is 42. It"), "Twice 21.</think>42"])
+    summary = stages.summarize()
+    assert (summary.scores[0].value, summary.scores[0].value_bounds) == (None, [50, 100])
+    assert "set openAI.opensThinking" in summary.model_dump_json()
+
+    (score,) = stages.run(models=[served(endpoint.url, opensThinking=opens)], datasets=[doubling()]).scores
+    assert (score.value, len(endpoint.requests)) == (value, 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "company", "value"),
+    [("42. It", "<think>Hm</think>42", 100), ("42. It", "42", 100), ("7. It", "Hm</think>42", 50)],
+)
+def test_a_score_stands_if_no_credit_is_in_doubt(stages, endpoint, reply, company, value):
+    graded(stages, endpoint, [cut(f"The answer is {reply}"), company])
+    assert stages.summarize().scores[0].value == value

@@ -99,14 +99,15 @@ class StoredLaunch:
                 gaps.add(row.index, *refusal)
         return gaps.problem()
 
-    def tally(self, pair: PlannedPair) -> Tally:
-        return Tally(self.plan, self.versioned(pair))
+    def tally(self, pair: PlannedPair, *, seems_opened: bool = False) -> Tally:
+        return Tally(self.plan, self.versioned(pair), seems_opened=seems_opened)
 
     @contextmanager
     def grading(self, pair: PlannedPair, on_line: Callable[[], object]) -> Iterator[Grading]:
         """Writes nothing."""
-        dataset, tally = self.plan.spec.dataset(pair.dataset), self.tally(pair)
-        grader = Grader(dataset, pair, self.answers_to_grade(pair), self.failures(pair), self._verdicts(pair))
+        dataset, found = self.plan.spec.dataset(pair.dataset), self.answers_to_grade(pair)
+        tally = self.tally(pair, seems_opened=thinking.seems_opened(found.values()))
+        grader = Grader(dataset, pair, found, self.failures(pair), self._verdicts(pair))
 
         def lines() -> Iterator[ResultLine]:
             for line in grader.lines(read_rows(self._storage, pair)):

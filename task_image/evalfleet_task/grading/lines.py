@@ -187,8 +187,8 @@ def _reply_fields(reply: Generated) -> ResultLine:
     fields: ResultLine = {"output": reply.text, "finishReason": reply.finish_reason, "usage": usage}
     if reply.reasoning is not None:
         fields["reasoning"] = reply.reasoning
-    lists = {"toolCalls": reply.tool_calls, "droppedSettings": reply.dropped}
-    return fields | {name: items for name, items in lists.items() if items} | _served_as([reply])
+    rare = {"toolCalls": reply.tool_calls, "droppedSettings": reply.dropped, "unmarked": bool(reply.unmarked)}
+    return fields | {name: value for name, value in rare.items() if value} | _served_as([reply])
 
 
 def _served_as(replies: Iterable[Answer]) -> ResultLine:

@@ -24,12 +24,12 @@ def line_metrics(metrics: Sequence[str]) -> list[str]:
 
 
 class Gaps:
-    """The rows that have an error or were rejected, and whether they leave a score."""
+    """The rows that have an error, were rejected or may be thinking, and whether they leave a score."""
 
     def __init__(self, dataset: Dataset, pair: PlannedPair) -> None:
         self._dataset = dataset
         self._pair = pair
-        self._rows: dict[str, set[int]] = {"error": set(), "rejected": set()}
+        self._rows: dict[str, set[int]] = {"error": set(), "rejected": set(), "unmarked": set()}
         self._first: dict[str, str] = {}
 
     def add(self, index: int, outcome: str, why: str) -> None:
@@ -48,6 +48,11 @@ class Gaps:
         if (rejected := len(self._rows["rejected"])) > allowed:
             first = self._first["rejected"]
             return f"{rejected:,} of {rows} were rejected, and maxRejected allows {allowed} ({first})"
+        if unmarked := len(self._rows["unmarked"]):
+            return (
+                f"{unmarked:,} of {rows} may have got credit for thinking ({self._first['unmarked']}); set "
+                "openAI.opensThinking to true or false and continue the experiment, which asks nothing again"
+            )
         return None
 
     def warnings(self) -> list[str]:
@@ -58,7 +63,8 @@ class Gaps:
 
 
 class Tally:
-    def __init__(self, plan: Plan, pair: PlannedPair) -> None:
+    def __init__(self, plan: Plan, pair: PlannedPair, *, seems_opened: bool = False) -> None:
+        """`seems_opened`: by its other replies, the server's template opens the model's thinking."""
         self._dataset = dataset = plan.spec.dataset(pair.dataset)
         self._pair = pair
         self._chat_template = plan.models[pair.model].chat_template if pair.model in plan.models else None
@@ -73,9 +79,7 @@ class Tally:
         # By metric and subset, and under None for the whole dataset.
         self._outcomes: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._gaps = Gaps(dataset, pair)
-        # Whether the replies that ended had thinking, and the cut-off chat replies graded without any.
-        self._thought: set[bool] = set()
-        self._read_unmarked = 0
+        self._seems_opened = seems_opened
         self.lines = self._cut_off = self._empty = self._only_calls = 0
 
     def add(self, line: Mapping[str, Any]) -> None:
@@ -91,15 +95,14 @@ class Tally:
         self._model.add(line)
         for judge in self._judges:
             judge.add(line.get("judge", {}))
+        if self._seems_opened and "unmarked" in line and any(line["scores"].values()):
+            self._gaps.add(index, "unmarked", "it was cut off, and other replies begin inside thinking")
+            return
         if "error" in line:
             self._gaps.add(index, outcome, line["error"])
         else:
             self._graded[index] += 1
         self._correct[index] += outcome == "correct"
-        if line["finishReason"] == "stop":
-            self._thought.add("reasoning" in line)
-        elif "messages" in line and "reasoning" not in line and line["finishReason"] == "length":
-            self._read_unmarked += line["extracted"] is not None
         self._cut_off += line["finishReason"] == "length"
         if line["finishReason"] == "stop" and not line["output"].strip():
             self._only_calls += "toolCalls" in line
@@ -143,11 +146,6 @@ class Tally:
             ],
         }
         doubts = {words: number for words, number in doubts.items() if number > _DOUBTFUL_SHARE * answers}
-        if self._read_unmarked and self._thought == {True}:
-            remedy = "if the server's template opens the thinking, set generation.reasoning to Always"
-            doubts[f"were cut off with no mark of thinking, and graded as answers; {remedy}"] = (
-                self._read_unmarked
-            )
         if self._only_calls:
             doubts["had no text, only calls of tools; see toolCalls in the rows"] = self._only_calls
         return [f"{number:,} of {count(answers, 'answer')} {words}" for words, number in doubts.items()]

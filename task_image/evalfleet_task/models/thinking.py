@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import regex
 
 from evalfleet_api.errors import PermanentError
+from evalfleet_api.models import Model
 from evalfleet_api.schema import Record
 from evalfleet_task.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.store.keys import Pin
@@ -159,22 +160,43 @@ def generated(
         output_tokens=output_tokens,
         reasoning=reasoning or thinking,
         unmarked=text if unseen_template and cut_off and thinking is None and text else None,
+        opened_itself=unseen_template and not reasoning and _begins_with_mark(text),
     )
 
 
+def settled(reply: Generated, *, opened: bool) -> Generated:
+    """An unmarked reply, once it is known whether the server's template opened thinking."""
+    if opened:
+        return replace(reply, text="", finish_reason="length", reasoning=reply.unmarked, unmarked=None)
+    return replace(reply, unmarked=None)
+
+
+def seems_opened(answers: Iterable[Answer]) -> bool:
+    """Whether most of the replies that ended have thinking that the model did not open itself."""
+    ended = [
+        reply.reasoning is not None and not reply.opened_itself
+        for reply in answers
+        if isinstance(reply, Generated) and reply.finish_reason == "stop" and reply.unmarked is None
+    ]
+    return 2 * sum(ended) > len(ended)
+
+
 def reread(
-    request: GenerationRequest, reply: Generated, own: Marks | None = None, *, is_free_text: bool = False
+    request: GenerationRequest, reply: Generated, model: Model, pin: Pin, *, is_free_text: bool = False
 ) -> Generated:
     """A stored reply as it is graded. Whatever stored it may have known fewer marks."""
     if reply.reasoning is not None and not _begins_with_mark(reply.text):
         return reply
     whole = reply.unmarked or reply.text
-    thinking, answer = split(request, whole, own)
+    thinking, answer = split(request, whole, declared(pin))
     if thinking is None:
-        if reply.unmarked is None or is_free_text or not _was_still_thinking(request, whole):
+        if reply.unmarked is None:
             return reply
-        # It was still thinking, and the server's template holds the opening mark.
-        thinking, answer = whole, None
+        if model.open_ai and model.open_ai.opens_thinking is not None:
+            return settled(reply, opened=model.open_ai.opens_thinking)
+        return (
+            settled(reply, opened=True) if not is_free_text and _was_still_thinking(request, whole) else reply
+        )
     stop = first_stop(request, answer)
     cut_off = reply.finish_reason == "length" or reply.unmarked is not None
     return replace(
@@ -183,6 +205,7 @@ def reread(
         finish_reason="length" if cut_off and stop is None else "stop",
         reasoning=reply.reasoning or thinking,
         unmarked=None,
+        opened_itself=_begins_with_mark(whole),
     )
 
 
@@ -194,7 +217,7 @@ def reread_all(
     if not any(isinstance(answer, Generated) for answer in found.values()):
         return found
     settings: Mapping[str, Any] = pair.settings
-    own, stop = declared(plan.models[pair.model].pin), tuple(settings["stop"])
+    model, pin, stop = plan.spec.model(pair.model), plan.models[pair.model].pin, tuple(settings["stop"])
     scorer = plan.spec.dataset(pair.dataset).effective_scorer
     # A story may say "Wait!".
     is_free_text = scorer.type == "IFEval" or scorer.scale is not None
@@ -204,7 +227,7 @@ def reread_all(
                 request = GenerationRequest(
                     key, row.prompt, settings["maxTokens"], stop=stop, reasoning=settings["reasoning"]
                 )
-                found[key] = reread(request, reply, own, is_free_text=is_free_text)
+                found[key] = reread(request, reply, model, pin, is_free_text=is_free_text)
     return found
 
 

@@ -56,17 +56,16 @@ class JudgingPlanner(Planner):
         # An endpoint may reply otherwise next time, even at temperature 0.
         askings = MAX_ASKINGS if asking.model.open_ai or asking.settings["temperature"] else 1
         stored = known.replies_for(Pair(asking.model.name, asking.dataset.name))
-        own = thinking.declared(asking.prompter.pin)
         # By model, or a judge that samples would give one's verdicts to another that is put before it.
         for _, examples in groupby(
             self._loaded[asking.dataset.name].examples, lambda case: case.inputs["model"]
         ):
             for line in asking.lines(list(examples)):
-                yield _renewed(line, scorer, stored, askings, own)
+                yield _renewed(line, scorer, stored, askings, asking)
 
 
 def _renewed(
-    line: Line, scorer: JudgeScorer, stored: Mapping[str, Generated], askings: int, own: thinking.Marks | None
+    line: Line, scorer: JudgeScorer, stored: Mapping[str, Generated], askings: int, asking: Asking
 ) -> Line:
     if not line.requests:
         return line
@@ -74,7 +73,8 @@ def _renewed(
     assert isinstance(request, GenerationRequest)
     for _ in range(askings):
         reply = stored.get(request.key)
-        if reply is None or scorer.grade(thinking.reread(request, reply, own)) is not None:
+        reply = reply and thinking.reread(request, reply, asking.model, asking.prompter.pin)
+        if reply is None or scorer.grade(reply) is not None:
             return Line(replace(line.row, keys=[request.key]), line.rendered, [request])
         request = asked_again(request)
     why = f"it gave no verdict, and is not asked again; {NO_VERDICT_REMEDY}"

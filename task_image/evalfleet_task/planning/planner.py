@@ -181,6 +181,9 @@ class Planner:
             dataset.max_rejected or 0,
             self._loaded[dataset.name].metrics,
         ]
+        for name in filter(None, (pair.model, dataset.judge)):
+            if (endpoint := self._spec.model(name).open_ai) and endpoint.opens_thinking is not None:
+                grading.append([name, endpoint.opens_thinking])
         return Lists(self._experiment.storage, f"{self._folder}/{pair}", grading)
 
     def _record(

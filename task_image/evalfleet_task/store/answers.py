@@ -131,8 +131,12 @@ def _to_record(reply: Reply) -> dict[str, Any]:
             record |= {"output": reply.text, "finishReason": reply.finish_reason}
             more = {"reasoning": reply.reasoning, "unmarked": reply.unmarked}
             record |= {name: text for name, text in more.items() if text is not None}
-            lists = {"toolCalls": reply.tool_calls, "dropped": reply.dropped}
-            record |= {name: items for name, items in lists.items() if items}
+            rare = {
+                "toolCalls": reply.tool_calls,
+                "dropped": reply.dropped,
+                "openedItself": reply.opened_itself,
+            }
+            record |= {name: value for name, value in rare.items() if value}
         case Likelihood():
             record |= {"logLikelihood": reply.log_likelihood, "greedy": reply.greedy}
     if reply.served_as is not None:
@@ -151,6 +155,7 @@ def _from_record(record: Any) -> Reply:
         more = {name: _field(record, name, str) for name in ("reasoning", "unmarked") if name in record}
         for name, attribute in (("toolCalls", "tool_calls"), ("dropped", "dropped")):
             more[attribute] = tuple(_field(record, name, list)) if name in record else ()
+        more["opened_itself"] = "openedItself" in record
         text = _field(record, "output", str)
         return Generated(key, text, finish_reason, tokens[0], tokens[1], served_as=served_as, **more)
     value = _field(record, "logLikelihood", float, int)

@@ -10,7 +10,8 @@ from typing import Any
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.models.openai import context, dialects, likelihoods
+from evalfleet_task.models import thinking
+from evalfleet_task.models.openai import context, dialects, likelihoods, templates
 from evalfleet_task.models.openai.client import Call, Client
 from evalfleet_task.models.openai.connection import Connection, Response
 from evalfleet_task.models.openai.dialects import Dialect, Field
@@ -117,6 +118,10 @@ class Asker:
             self._require_room(request, reply)
             return reply
         self._negotiation.answered(fields, left_out)
+        if reply.unmarked is not None:
+            sent = {"model": self._model} | body
+            if (end := await templates.end_of_prompt(self._connection, self._dialect, sent)) is not None:
+                reply = thinking.settled(reply, opened=thinking.starts_inside(replace(request, prompt=end)))
         return replace(
             reply, dropped=tuple(sorted(filter(None, (fields[name].setting for name in left_out))))
         )

@@ -41,6 +41,11 @@ class Connection:
         """Without the query, which may hold a key. That is added as a request is sent."""
         return self._base._replace(path=self._base.path.rstrip("/") + path, query="", fragment="").geturl()
 
+    def beside(self, path: str) -> str:
+        """A server's own pages, which lie outside /v1."""
+        root = self._base.path.rstrip("/").removesuffix("/v1")
+        return self._base._replace(path=root + path, query="", fragment="").geturl()
+
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         connector = aiohttp.TCPConnector(limit=0, ssl=self.access.trust or True)
@@ -53,10 +58,12 @@ class Connection:
         timeout = aiohttp.ClientTimeout(total=self._seconds)
         return await self._send("POST", self.url, json=body, timeout=timeout)
 
-    async def get(self, url: str, *, with_keys: bool = True) -> Response | Retry:
+    async def get(self, url: str, *, with_keys: bool = True, body: Any = None) -> Response | Retry:
+        """A page that takes no work of the model. One that needs a `body` is asked for with POST."""
         timeout = aiohttp.ClientTimeout(total=_PAGE_SECONDS, connect=_CONNECT_SECONDS)
+        method = "GET" if body is None else "POST"
         try:
-            return await self._send("GET", url, with_keys=with_keys, timeout=timeout)
+            return await self._send(method, url, with_keys=with_keys, json=body, timeout=timeout)
         except TimeoutError as error:
             return Retry("no answer", unreachable=isinstance(error, aiohttp.ConnectionTimeoutError))
 
