@@ -17,13 +17,18 @@ from evalfleet_api.validation import parse
 log = logging.getLogger(__name__)
 
 
-def read_run(body: Mapping[str, Any]) -> EvalRun:
-    """Any stored run can be read: one whose spec is invalid carries the problem instead."""
+def read_run(body: Mapping[str, Any], earlier: EvalRun | None = None) -> EvalRun:
+    """Any stored run can be read: one whose spec is invalid carries the problem instead.
+
+    A spec is slow to validate, so that of an `earlier` version of the run serves until it is edited.
+    """
     metadata = _read_metadata(body)
     try:
         status = EvalRunStatus.model_validate(body.get("status") or {})
     except ValidationError:
         status = EvalRunStatus()
+    if earlier and earlier.metadata.generation == body["metadata"].get("generation"):
+        return earlier.model_copy(update={"metadata": metadata, "status": status})
     try:
         _require_shallow(body.get("spec"))
         return EvalRun(metadata=metadata, spec=parse(EvalRunSpec, body.get("spec"), at="spec"), status=status)

@@ -1,5 +1,6 @@
 """The objects of one kind, as the watch, the periodic listing and our own writes last showed them."""
 
+import operator
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass
@@ -28,13 +29,18 @@ class Cache(Generic[Item]):
         read: Callable[[Body], Item | None],
         group_of: Callable[[Item], Hashable],
         on_change: Callable[[Item], None],
+        are_alike: Callable[[Item, Item], bool] = operator.eq,
     ) -> None:
-        """`read` gives what is kept of an object, or None for one that is of no use."""
-        # Gets an object as it was and as it is, whenever a newer version comes.
+        """`read` gives what is kept of an object, or None for one that is of no use.
+
+        Where two versions `are_alike`, and so of one group, the newer is kept and nobody is told.
+        """
+        # Gets an object as it was and as it is, whenever it has changed.
         self.on_update: Callable[[Item, Item], None] = lambda *_: None
         self._read = read
         self._group_of = group_of
         self._on_change = on_change
+        self._are_alike = are_alike
         self._entries: dict[str, _Entry[Item]] = {}
         self._groups: defaultdict[Hashable, dict[str, Item]] = defaultdict(dict)
         self._deleted: OrderedDict[str, None] = OrderedDict()
@@ -55,9 +61,10 @@ class Cache(Generic[Item]):
         if uid in self._deleted or (known and known.version >= version):
             return
         item = self._read(body)
-        if known and known.item == item:
-            # Most changes of a Job or a pod are in what is not kept, and call for no pass.
-            self._entries[uid] = _Entry(known.item, known.group, known.namespace, version)
+        if known and item is not None and self._are_alike(known.item, item):
+            # A run's heartbeat calls for no pass, nor do most changes of a Job or a pod.
+            self._entries[uid] = _Entry(item, known.group, known.namespace, version)
+            self._groups[known.group][uid] = item
             return
         self._drop(uid)
         if item is not None:

@@ -26,7 +26,9 @@ class ClusterResources:
         self._api = api
         # Gives what is written in place of a run's status.
         self.stamp: Callable[[EvalRun, EvalRunStatus], EvalRunStatus] = lambda _, status: status
-        self.run_cache = Cache[EvalRun](read_run, key_of, lambda run: on_change(key_of(run)))
+        self.run_cache = Cache[EvalRun](
+            self._read_run, key_of, lambda run: on_change(key_of(run)), _only_heartbeats_differ
+        )
         self.task_cache = Cache[EvalTask](read_task, run_key_of, lambda task: on_change(run_key_of(task)))
 
     def run(self, key: RunKey) -> EvalRun | None:
@@ -116,6 +118,9 @@ class ClusterResources:
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
         await self._set_status(TASKS, self.task_cache, task, status.dump())
 
+    def _read_run(self, body: Body) -> EvalRun:
+        return read_run(body, self.run_cache.by_uid(body["metadata"]["uid"]))
+
     async def _set_status(
         self, kind: Kind, cache: Cache[Any], resource: EvalRun | EvalTask, status: Body
     ) -> None:
@@ -133,3 +138,10 @@ class ClusterResources:
             if current is not None:
                 cache.put(current)
             raise StaleError(str(error)) from error
+
+
+def _only_heartbeats_differ(before: EvalRun, after: EvalRun) -> bool:
+    """No controller decides by a heartbeat, and a pass would look at every task of the run."""
+    metadata = before.metadata.model_copy(update={"resource_version": after.metadata.resource_version})
+    status = before.status.model_copy(update={"heartbeat": after.status.heartbeat})
+    return before.model_copy(update={"metadata": metadata, "status": status}) == after
