@@ -1,6 +1,8 @@
 """Who may read a metrics port. tests/cluster has the tokens that Kubernetes checks."""
 
 import ssl
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
@@ -9,9 +11,10 @@ import pytest
 import trustme
 
 from evalfleet.metrics.access import Port, guarded
+from evalfleet.metrics.certificates import server_context
 from evalfleet.metrics.server import MetricsServer, listen
 from evalfleet.operator.reviews import Reviews
-from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.errors import InvalidInputError, PermanentError
 
 
 @pytest.fixture(autouse=True)
@@ -96,6 +99,23 @@ def test_a_file_with_no_token_and_a_folder_with_no_certificate_are_refused_in_wo
             guarded(listener, empty / "token", None)
         with pytest.raises(InvalidInputError, match=r"a certificate in tls\.crt"):
             guarded(listener, None, tmp_path)
+
+
+def test_the_library_that_makes_a_certificate_does_not_stay_in_the_operator():
+    program = (
+        "import sys, evalfleet.cli.operator\n"
+        "from evalfleet.metrics.certificates import server_context\n"
+        "server_context(None)\n"
+        "print('cryptography' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def test_a_certificate_that_cannot_be_made_is_told_with_its_cause(tmp_path, monkeypatch):
+    (tmp_path / "cryptography.py").write_text("raise ImportError('half installed')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(PermanentError, match=r"half installed.*--metrics-cert-dir"):
+        server_context(None)
 
 
 class Reviewer:

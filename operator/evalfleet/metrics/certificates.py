@@ -1,12 +1,13 @@
 """The TLS of a metrics port: from a folder as Kubernetes mounts a TLS Secret, or else self-signed."""
 
 import ssl
+import subprocess
+import sys
 import tempfile
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.errors import InvalidInputError, PermanentError
 
 _CERTIFICATE, _KEY = "tls.crt", "tls.key"
 
@@ -42,23 +43,12 @@ def _load(folder: Path) -> ssl.SSLContext:
 
 
 def _write_self_signed(folder: Path) -> None:
-    # Here, so that a port on loopback does not wait for it to be imported.
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=evalfleet")
-    certificate = x509.CertificateBuilder(
-        issuer_name=name,
-        subject_name=name,
-        public_key=key.public_key(),
-        serial_number=x509.random_serial_number(),
-        not_valid_before=now - timedelta(days=1),
-        not_valid_after=now + timedelta(days=3650),
-    ).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    (folder / _CERTIFICATE).write_bytes(certificate.public_bytes(pem))
-    (folder / _KEY).write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    """In a process of its own, or the library that makes it would stay in this one's memory: 10 MiB."""
+    files = (str(folder / name) for name in (_CERTIFICATE, _KEY))
+    command = [sys.executable, "-P", "-m", "evalfleet.metrics.self_signed", *files]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+        raise PermanentError(
+            f"no certificate can be made for the metrics ({cause}); give a --metrics-cert-dir"
+        )
