@@ -5,6 +5,7 @@ import json
 
 from evalfleet.cli import Exit
 from evalfleet.comparing import report
+from evalfleet.comparing.origins import Origins
 from evalfleet.comparing.pairing import Comparison, compare
 from evalfleet.comparing.reading import read_both
 from evalfleet.comparing.rows import Results
@@ -24,8 +25,9 @@ def main(arguments: argparse.Namespace) -> Exit:
     dataset, subset = split_name(arguments.dataset) if arguments.dataset else (None, None)
     chosen, notes = choose(a, b, arguments.model_a, arguments.model_b, dataset)
     comparisons, causes = [], []
+    origins = Origins()
     for first, second in chosen:
-        here, there, on_grading = read_both(first, second)
+        here, there, on_grading = read_both(first, second, origins)
         comparison, cause = _compare(here, there, subset, arguments)
         comparisons.append(comparison)
         notes += [*on_grading, *report.doubts(comparison)]

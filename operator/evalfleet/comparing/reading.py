@@ -1,28 +1,23 @@
 """Reading two results so that the same code has graded both."""
 
 import json
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
+from evalfleet.comparing.origins import Origins
 from evalfleet.comparing.rows import Results, Row, add_line
 from evalfleet.comparing.sides import WHAT_TO_NAME, Chosen, RowsFile
-from evalfleet.experiments.locations import open_location
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_api.storage import is_s3
-from evalfleet_task.grading.launches import StoredLaunch, launches_of
 from evalfleet_task.grading.tally import line_metrics
-from evalfleet_task.store.experiment import Pair, find_experiment, read_record
-from evalfleet_task.store.plans import PlannedPair
+from evalfleet_task.store.experiment import read_record
 from evalfleet_task.store.results import Result, was_altered
 
 _GRADE_AGAIN = "grade it again with `-m eval`"
 
 
-def read_both(first: Chosen, second: Chosen) -> tuple[Results, Results, list[str]]:
+def read_both(first: Chosen, second: Chosen, origins: Origins) -> tuple[Results, Results, list[str]]:
     """With notes on the grading. Nothing is written."""
-    a, b = _Side(first), _Side(second)
+    a, b = _Side(first, origins), _Side(second, origins)
     # Two that one grader made stay as they are, unless both can be brought up to date.
     sides = [side for side in (a, b) if side.totals]
     keep = len({side.stored_grader for side in sides}) < 2 and not all(side.again for side in sides)
@@ -52,12 +47,12 @@ def read_both(first: Chosen, second: Chosen) -> tuple[Results, Results, list[str
 
 
 class _Side:
-    def __init__(self, chosen: Chosen) -> None:
+    def __init__(self, chosen: Chosen, origins: Origins) -> None:
         self.chosen = chosen
         self.totals = totals = _totals(chosen.file)
         self.stored_grader = totals.grader if totals else None
         self.is_altered = totals is not None and was_altered(chosen.file.folder, chosen.file.stem, totals)
-        self.again = _graded_again(chosen, totals, even_if_alike=self.is_altered) if totals else None
+        self.again = _graded_again(chosen, totals, origins, even_if_alike=self.is_altered) if totals else None
 
 
 def _totals(file: RowsFile) -> Result | None:
@@ -67,9 +62,11 @@ def _totals(file: RowsFile) -> Result | None:
         raise InvalidInputError(str(error)) from None
 
 
-def _graded_again(chosen: Chosen, totals: Result, *, even_if_alike: bool) -> tuple[Results, Result] | None:
+def _graded_again(
+    chosen: Chosen, totals: Result, origins: Origins, *, even_if_alike: bool
+) -> tuple[Results, Result] | None:
     """None where that is needless or cannot be done."""
-    found = _launch_of(chosen, totals)
+    found = origins.launch_of(chosen, totals)
     if found is None:
         return None
     launch, pair = found
@@ -86,20 +83,6 @@ def _graded_again(chosen: Chosen, totals: Result, *, even_if_alike: bool) -> tup
         # Its scorer is not installed here.
         return None
     return _results(chosen, lines, result), result
-
-
-def _launch_of(chosen: Chosen, totals: Result) -> tuple[StoredLaunch, PlannedPair] | None:
-    """The file is <work directory>/<experiment>/results/<model>/<dataset>.jsonl, unless it was copied."""
-    folder = chosen.file.folder.location
-    results = posixpath.dirname(folder.rstrip("/") if is_s3(folder) else Path(folder).resolve().as_posix())
-    if posixpath.basename(results) != "results":
-        return None
-    work_dir, name = posixpath.split(posixpath.dirname(results))
-    experiment = find_experiment(open_location(work_dir), name)
-    launches = (
-        launches_of(experiment, Pair(chosen.model, chosen.dataset), totals.fingerprint) if experiment else ()
-    )
-    return next(iter(launches), None)
 
 
 def _lines(file: RowsFile) -> Iterator[Any]:
