@@ -85,14 +85,10 @@ def main(arguments: argparse.Namespace) -> Exit:
 
 def _exporter(arguments: argparse.Namespace) -> "Exporter":
     # Here, so that a run without metrics does not wait for aiohttp to be imported.
-    from evalfleet.metrics.access import guarded
+    from evalfleet.cli.metrics_port import open_port
     from evalfleet.metrics.local import Exporter
-    from evalfleet.metrics.server import listen
 
-    host, number = arguments.metrics_port
-    port = guarded(
-        listen(host or "127.0.0.1", number), arguments.metrics_token_file, arguments.metrics_cert_dir
-    )
+    port = open_port(arguments)
     _say(port.describe())
     return Exporter(port)
 
