@@ -14,6 +14,8 @@ _DOCSTRING = re.compile(r"\"\"\"|'''")
 class Block(NamedTuple):
     text: str
     is_fenced: bool
+    # The reply ends inside it.
+    is_cut_off: bool
 
 
 def blocks_of(reply: str) -> list[Block]:
@@ -23,9 +25,9 @@ def blocks_of(reply: str) -> list[Block]:
     opening: re.Match[str] | None = None
     is_in_string = False
 
-    def close() -> None:
+    def close(*, is_last: bool = False) -> None:
         if opening is None or _PYTHON.fullmatch(opening["tag"]):
-            blocks.append(Block("\n".join(lines), opening is not None))
+            blocks.append(Block("\n".join(lines), opening is not None, is_last))
         lines.clear()
 
     for line in reply.split("\n"):
@@ -42,7 +44,7 @@ def blocks_of(reply: str) -> list[Block]:
         else:
             lines.append(line.removeprefix(opening["indent"] or "") if opening else line)
             is_in_string ^= len(_DOCSTRING.findall(line)) % 2 == 1
-    close()
+    close(is_last=True)
     return [block for block in blocks if block.text.strip()]
 
 

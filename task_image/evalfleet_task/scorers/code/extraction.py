@@ -1,17 +1,17 @@
 """From a reply to the one program that is tested. Nothing is run to choose it."""
 
 import ast
-import builtins
 import re
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from evalfleet_task.scorers.code import syntax
+from evalfleet_task.scorers.code import syntax, versions
+from evalfleet_task.scorers.code.assembly import assembled
 from evalfleet_task.scorers.code.blocks import Block, blocks_of
 from evalfleet_task.scorers.code.snippets import Snippet, snippet_of
+from evalfleet_task.scorers.code.versions import ASSIGNS, CONTINUES, RETURNS, Candidate
 
 _DONE = re.compile(r"^[ \t]*\[DONE\]|\[DONE\][ \t]*$", re.MULTILINE)
 _BEGIN = re.compile(r"^[ \t]*\[BEGIN\] ?", re.MULTILINE)
@@ -24,10 +24,6 @@ _LOOKS_LIKE_CODE = re.compile(
     r"^[ \t]*(?:def \w+ ?\(|class \w+ ?[:(]|import [\w.]+$|(?:for|while|if) .*:$|\w+ = |return\b)", re.M
 )
 _IMPORT = re.compile(r"^(?:import [\w., ]+|from \S+ import [\w., *]+)$", re.M)
-# The merit of less than a whole function: `name = lambda ...`, a body that returns, and any other body.
-_ASSIGNS, _RETURNS, _CONTINUES = 0.75, 0.5, 0.25
-# An example that uses one of these would wait for input, or end the program.
-_INTERACTIVE = frozenset({"input", "unittest", "pytest", "doctest"})
 
 
 class _Start(NamedTuple):
@@ -37,14 +33,6 @@ class _Start(NamedTuple):
     statements: Sequence[ast.stmt]
     # That of the body of the function that it leaves open.
     indent: str
-
-
-class _Candidate(NamedTuple):
-    snippet: Snippet
-    # Whether the start is part of it.
-    continues: bool
-    # How many of the names that are asked for it defines.
-    merit: float
 
 
 def extract(reply: str, start: str, tests: str) -> list[str] | None:
@@ -68,19 +56,18 @@ def _program(blocks: Sequence[Block], start: _Start, tested: set[str]) -> list[s
         for candidate in (whole, None if whole and whole.merit else _continuation(block, start))
         if candidate
     ]
-    # Of equals the last wins, as a correction follows what it corrects.
-    ranked = sorted(candidates, key=lambda item: (item[0].merit, item[1].is_fenced))
-    if not ranked or not ranked[-1][0].merit:
+    parts = versions.parts_of(candidates, blocks, asked)
+    chosen = versions.answer_among(parts, syntax.bound(start.statements))
+    if chosen is None:
         return _any_code(blocks, candidates, start)
-    chosen = ranked[-1][0]
-    others = [whole.snippet for whole in wholes if whole and whole is not chosen]
-    own = chosen.snippet.without(_examples(chosen.snippet.statements, asked, tested))
-    helpers = _helpers(own, others, tested, syntax.bound(start.statements))
-    return [piece for piece in ("" if chosen.continues else start.whole, *helpers, own) if piece.strip()]
+    if chosen.is_broken:
+        return [piece for piece in (start.whole, chosen.block.text) if piece]
+    pieces = assembled(chosen, parts, start.statements, asked, tested)
+    return [piece for piece in ("" if chosen.candidate.continues else start.whole, *pieces) if piece.strip()]
 
 
 def _any_code(
-    blocks: Sequence[Block], candidates: Sequence[tuple[_Candidate, Block]], start: _Start
+    blocks: Sequence[Block], candidates: Sequence[tuple[Candidate, Block]], start: _Start
 ) -> list[str] | None:
     """Code that is broken, or that defines something else, is a wrong answer and not an unreadable one."""
     for block in sorted(blocks, key=lambda block: not block.is_fenced):
@@ -112,21 +99,22 @@ def _start_of(text: str) -> _Start:
     return _Start(text, snippet.without(()), snippet.statements, "")
 
 
-def _whole(block: Block, asked: set[str]) -> _Candidate | None:
+def _whole(block: Block, asked: set[str]) -> Candidate | None:
     """The block as a program by itself."""
     text = textwrap.dedent(block.text).lstrip()
+    lead = ""
     if not block.is_fenced and (first := _OPENS_CODE.search(text)):
-        text = text[first.start() :]
+        lead, text = text[: first.start()], text[first.start() :]
     if (snippet := snippet_of(text)) is None:
         return None
     own = [
         item for item in snippet.statements if not (isinstance(item, syntax.IMPORTS) or syntax.is_stub(item))
     ]
     defined = {item.name for item in own if isinstance(item, syntax.DEFINITIONS)} & asked
-    return _Candidate(snippet, False, len(defined) or (_ASSIGNS if syntax.bound(own) & asked else 0))
+    return Candidate(snippet, False, len(defined) or (ASSIGNS if syntax.bound(own) & asked else 0), lead)
 
 
-def _continuation(block: Block, start: _Start) -> _Candidate | None:
+def _continuation(block: Block, start: _Start) -> Candidate | None:
     """The block as the rest of the function that the start leaves open."""
     if not start.text.strip():
         return None
@@ -143,10 +131,10 @@ def _continuation(block: Block, start: _Start) -> _Candidate | None:
             if isinstance(node, ast.stmt) and _ends_after(node, start.text) and not syntax.is_prose(node)
         ]
         if syntax.returns(added):
-            return _Candidate(snippet, True, _RETURNS)
+            return Candidate(snippet, True, RETURNS)
         if added:
             # It may change its arguments. If it had to be indented, it may as well be an example.
-            weak = weak or _Candidate(snippet, True, _CONTINUES if text == start.text + block.text else 0)
+            weak = weak or Candidate(snippet, True, CONTINUES if text == start.text + block.text else 0)
     return weak
 
 
@@ -169,59 +157,3 @@ def _joined(start: _Start, body: str) -> Iterator[str]:
         imports = [line for line in _IMPORT.findall(above) if "__future__" not in line]
         if not _LOOKS_LIKE_CODE.search(_IMPORT.sub("", above)):
             yield "\n".join([head + body[indented.start() :], *imports])
-
-
-def _examples(statements: Sequence[ast.stmt], asked: set[str], tested: set[str]) -> list[ast.stmt]:
-    """What only tries the solution out, or is prose. A mistake there is none in the solution."""
-    names = {item: (syntax.needed([item]), syntax.changed(item)) for item in statements}
-    definitions = [item for item in statements if isinstance(item, syntax.DEFINITIONS)]
-    trying = (asked & syntax.bound(statements)) | (_INTERACTIVE - syntax.bound(definitions))
-    trying = _spread(trying, [names[item] for item in definitions])
-    used = _spread(tested | asked, [(changes, needs) for needs, changes in names.values()])
-    examples = []
-    for item, (needs, changes) in names.items():
-        shows = isinstance(item, ast.Assert) or (isinstance(item, ast.Expr) and "print" in needs)
-        tries = shows or (needs & trying and not isinstance(item, syntax.DEFINITIONS))
-        if syntax.is_prose(item) or (tries and not changes & used):
-            examples.append(item)
-            trying |= syntax.bound([item])
-    return examples
-
-
-def _spread(names: set[str], links: Sequence[tuple[set[str], set[str]]]) -> set[str]:
-    """With the second half of each link whose first half is reached."""
-    while more := {name for first, second in links if not first.isdisjoint(names) for name in second} - names:
-        names = names | more
-    return names
-
-
-def _helpers(own: str, others: Sequence[Snippet], tested: set[str], given: set[str]) -> list[str]:
-    """The imports, functions and constants in other blocks that the solution needs and lacks."""
-    # Only a function replaces what is there anyway. An example may import it from a file of its invention.
-    given = given | set(dir(builtins))
-    offered = [
-        (snippet, item)
-        for snippet in others
-        for item in snippet.statements
-        if (isinstance(item, syntax.DEFINITIONS) and not syntax.is_stub(item))
-        or (
-            isinstance(item, (*syntax.IMPORTS, ast.Assign, ast.AnnAssign))
-            and not syntax.bound([item]) & given
-        )
-    ]
-    taken = {item for _, item in offered if _imports_all_of_a_standard_module(item)}
-    statements = syntax.parse(own)
-    known, wanted = syntax.bound(statements), syntax.needed(statements) | tested
-    while found := [item for _, item in offered if syntax.bound([item]) & (wanted - known)]:
-        taken.add(found[-1])
-        known |= syntax.bound(found[-1:])
-        wanted |= syntax.needed(found[-1:])
-    return [snippet.source_of(item) for snippet, item in offered if item in taken]
-
-
-def _imports_all_of_a_standard_module(statement: ast.stmt) -> bool:
-    return (
-        isinstance(statement, ast.ImportFrom)
-        and statement.names[0].name == "*"
-        and statement.module in sys.stdlib_module_names
-    )

@@ -3,6 +3,7 @@
 import ast
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -68,16 +69,37 @@ def needed(statements: Iterable[ast.stmt]) -> set[str]:
     return names
 
 
+def spread(names: set[str], links: Sequence[tuple[set[str], set[str]]]) -> set[str]:
+    """With the second half of each link whose first half is reached."""
+    reached, waiting = set(names), list(names)
+    by_name = defaultdict(list)
+    for first, second in links:
+        for name in first:
+            by_name[name].append(second)
+    while waiting:
+        for second in by_name.pop(waiting.pop(), ()):
+            waiting += second - reached
+            reached |= second
+    return reached
+
+
+def root_of(node: ast.AST) -> str | None:
+    """The `a` of `a.b[0].c()`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
 def changed(statement: ast.stmt) -> set[str]:
     """The names that it binds, and those before the dot or bracket of `a.b = 1`, `a[0] = 1` or `a.add(1)`."""
     names = bound([statement])
     for node in outside_functions([statement]):
         match node:
             case (
-                ast.Attribute(value=ast.Name(id=name), ctx=ast.Store())
-                | ast.Subscript(value=ast.Name(id=name), ctx=ast.Store())
-                | ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name))))
-            ):
+                ast.Attribute(ctx=ast.Store())
+                | ast.Subscript(ctx=ast.Store())
+                | ast.Expr(value=ast.Call(func=ast.Attribute()))
+            ) if name := root_of(node.value):
                 names.add(name)
     return names
 

@@ -1,0 +1,161 @@
+"""What a reply says of each piece of its code: that it is the answer, an alternative or a mistake.
+
+Passing over the last version could credit a reply whose real answer is wrong. So that takes plain words,
+while any hint of a correction is enough to take it.
+"""
+
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+from evalfleet_task.scorers.code import cues
+
+# In characters. What introduces code or comments on it stands close to it.
+_NEAR = 2000
+_HEADING = re.compile(r"(#{1,6}) |\*\*[^*]+\*\*:?$")
+_ITEM = re.compile(r"(?:\*\*)?(?:[-*•]|\d+[.)]) ")
+# Below Markdown's six levels of heading.
+_BOLD_LEVEL, _LIST_LEVEL, _BOLD_ITEM_LEVEL = 7, 8, 9
+
+
+class Standing(IntEnum):
+    MISTAKE = 0
+    # It is for a reader who has some need or tool: "If you have a GPU".
+    OFFER = 1
+    DRAFT = 2
+    ALTERNATIVE = 3
+    PLAIN = 4
+    CORRECTION = 5
+    FINAL = 6
+
+
+class Verdict(NamedTuple):
+    """Such as "I would go with the first version"."""
+
+    # Among the versions, from 0; the last is -1.
+    position: int
+    is_for: bool
+
+
+class Outline:
+    """Reads a reply from top to bottom, as a heading such as "Common mistakes" holds for all under it."""
+
+    def __init__(self) -> None:
+        self._headings: dict[int, str] = {}
+
+    def standing_of(self, before: str, comments: str, code: str, after: str) -> Standing:
+        """`before` and `after` are the prose up to the neighbouring code, and `comments` stand above it."""
+        before = before[-_NEAR:]
+        said, labelled = _named(self._introduction(before)), _named([_plain(comments[-_NEAR:])])
+        if labelled is None and cues.FLAG.search(code[:_NEAR].lower()):
+            labelled = Standing.MISTAKE
+        if said is None or (labelled is not None and said < Standing.CORRECTION):
+            said = Standing.PLAIN if labelled is None else labelled
+        if said >= Standing.CORRECTION:
+            return said
+        prose = _plain(before)
+        if said >= Standing.DRAFT and (cues.FAULT.search(prose) or cues.RETRACTION.search(prose)):
+            return Standing.CORRECTION
+        remark = _plain(after.strip()[:_NEAR].partition("\n\n")[0])
+        if said == Standing.MISTAKE or cues.REJECTION.search(remark):
+            return Standing.MISTAKE
+        is_endorsed = any(cues.FINAL.search(claim) and "this" in claim for claim in _claims(remark))
+        return Standing.FINAL if is_endorsed else said
+
+    def _introduction(self, before: str) -> list[str]:
+        """The last paragraph, and the headings over it from the nearest outwards."""
+        self._headings = {level: text for level, text in self._headings.items() if cues.SEVERAL.search(text)}
+        paragraph: list[str] = []
+        is_closed = is_listed = False
+        for line in map(str.strip, before.split("\n")):
+            if not line:
+                is_closed = True
+            elif heading := _HEADING.match(line):
+                self._open(
+                    len(heading[1] or "") or (_BOLD_ITEM_LEVEL if _ITEM.match(line) else _BOLD_LEVEL), line
+                )
+                paragraph = []
+            elif _ITEM.match(line):
+                if paragraph and not is_listed and paragraph[-1].endswith(":"):
+                    self._open(_LIST_LEVEL, paragraph[-1])
+                paragraph, is_listed, is_closed = [line], True, False
+            else:
+                if is_listed or (is_closed and not cues.CARRIES_ON.fullmatch(_plain(line))):
+                    paragraph = []
+                paragraph.append(line)
+                is_listed = is_closed = False
+        if paragraph and not is_listed:
+            self._headings.pop(_LIST_LEVEL, None)
+        *earlier, last = _sentences(_plain("\n".join(paragraph))) or [""]
+        # In "That is a common mistake. Try:", the mistake is the code above.
+        own = [
+            sentence
+            for sentence in earlier
+            if not cues.LOOKING_BACK.match(sentence) or cues.RETRACTION.search(sentence)
+        ]
+        return ["\n".join([*own, last]), *reversed(self._headings.values())]
+
+    def _open(self, level: int, line: str) -> None:
+        self._headings = {above: text for above, text in self._headings.items() if above < level}
+        self._headings[level] = _plain(line)
+
+
+def verdicts_in(prose: str) -> list[Verdict]:
+    """What it says for or against versions that it names by their order."""
+    return [
+        Verdict(cues.ORDINALS[found["word"]] if found["word"] else int(found["digit"]) - 1, is_for)
+        for claim in _claims(_plain(prose[:_NEAR]))
+        for is_for, patterns in ((True, cues.FOR_THE_NTH), (False, cues.AGAINST_THE_NTH))
+        for pattern in patterns
+        for found in pattern.finditer(claim)
+        # In a reply that mends the asker's code, that is the original.
+        if is_for or found["word"] != "original"
+    ]
+
+
+def _named(texts: list[str]) -> Standing | None:
+    """What the first of them that says anything calls the code. Later words are nearer to that code."""
+    if not texts:
+        return None
+    text, outer = texts[0], _named(texts[1:])
+
+    def last(pattern: re.Pattern[str]) -> int:
+        return max((found.end() for found in pattern.finditer(text)), default=0)
+
+    mistake, fix, improvement, final = map(last, (cues.MISTAKE, cues.FIX, cues.IMPROVEMENT, cues.FINAL))
+    offer, alternative, draft, remedy = map(last, (cues.OFFER, cues.ALTERNATIVE, cues.DRAFT, cues.REMEDY))
+    is_retracted = bool(cues.RETRACTION.search(text))
+    if mistake > max(fix, improvement, final) and not is_retracted:
+        return Standing.PLAIN if remedy > mistake else Standing.MISTAKE
+    # "If you have NumPy, I recommend this optimized version:" is still only an offer.
+    closing = len(text) - len(_sentences(text)[-1]) if text else 0
+    if offer > min(closing, max(improvement, final)) and not (fix > closing or is_retracted):
+        return Standing.OFFER
+    if final > alternative:
+        return Standing.FINAL
+    if is_retracted or fix > min(closing, alternative):
+        return Standing.CORRECTION
+    if alternative > min(closing, improvement):
+        return Standing.ALTERNATIVE if outer is None else min(outer, Standing.ALTERNATIVE)
+    if draft > improvement:
+        return Standing.PLAIN if remedy > draft else Standing.DRAFT
+    if improvement and outer not in (Standing.OFFER, Standing.ALTERNATIVE):
+        return Standing.CORRECTION
+    return outer
+
+
+def _plain(text: str) -> str:
+    """In lower case, and without Markdown, comment signs and inline code, whose words say nothing."""
+    text = re.sub(r"`[^`\n]*`", "x", text.lower().replace("’", "'").replace("ï", "i").replace("：", ":"))
+    text = re.sub(r"[—–]", " - ", re.sub(r"[*_]", "", text))
+    lines = (re.sub(r"^[-#>=•⚠\ufe0f\s]*(?:\d+[.)] )?", "", line) for line in text.split("\n"))
+    return "\n".join(" ".join(line.split()) for line in lines).strip()
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for sentence in re.split(r"(?<=[.!?]) |\n|(?<=。)", text) if sentence]
+
+
+def _claims(text: str) -> list[str]:
+    """The sentences that set no condition, and introduce no further code."""
+    return [item for item in _sentences(text) if not cues.HEDGE.search(item) and not item.endswith(":")]

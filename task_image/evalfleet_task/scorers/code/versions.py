@@ -1,0 +1,207 @@
+"""Which of the versions of a function in a reply is its answer, by the reply's own words and order."""
+
+import ast
+import builtins
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from evalfleet_task.scorers.code import syntax
+from evalfleet_task.scorers.code.blocks import Block
+from evalfleet_task.scorers.code.snippets import Snippet
+from evalfleet_task.scorers.code.standing import Outline, Standing, Verdict, verdicts_in
+
+# The merit of less than a whole function: `name = lambda ...`, a body that returns, and any other body.
+ASSIGNS, RETURNS, CONTINUES = 0.75, 0.5, 0.25
+
+_DEFINITION = re.compile(r"^(?:def|class) (\w+).*\n(?:[ \t]*(?:#.*)?\n)*+[ \t]+[^\s.]", re.MULTILINE)
+
+
+class Candidate(NamedTuple):
+    snippet: Snippet
+    # Whether the start is part of it.
+    continues: bool
+    # How many of the names that are asked for it defines.
+    merit: float
+    # The prose above it, where it has no fence.
+    lead: str = ""
+
+
+class _Version(NamedTuple):
+    standing: Standing
+    # Where the words do not decide, the greater wins, and of equals the later.
+    form: tuple[float, bool]
+    # Those that follow it.
+    verdicts: Sequence[Verdict] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A block's code, and what the reply says of it."""
+
+    candidate: Candidate
+    block: Block
+    standing: Standing
+    # The prose up to the next code that defines something.
+    after: str
+    # Definitions that are written again in the block, only to show a mistake or an alternative.
+    passed_over: frozenset[ast.stmt]
+    # It is meant as the function that is asked for, but does not parse or has another name.
+    is_broken: bool
+
+    @property
+    def statements(self) -> list[ast.stmt]:
+        return [item for item in self.candidate.snippet.statements if item not in self.passed_over]
+
+
+def parts_of(
+    candidates: Sequence[tuple[Candidate, Block]], blocks: Sequence[Block], asked: set[str]
+) -> list[Part]:
+    """In the reply's order."""
+    of_block = defaultdict(list)
+    for candidate, block in candidates:
+        of_block[id(block)].append(candidate)
+    # An example or its output may stand between code and the words about it.
+    gaps, places = [""], []
+    for block in blocks:
+        found = of_block[id(block)]
+        defines = any(item.merit >= RETURNS for item in found) or bool(_DEFINITION.search(block.text))
+        places.append((len(gaps) - 1, defines))
+        if defines:
+            gaps.append("")
+        elif not block.is_fenced:
+            gaps[-1] += f"\n\n{block.text}"
+    parts, outline = [], Outline()
+    previous = ""
+    for block, (gap, defines) in zip(blocks, places, strict=True):
+        found = of_block[id(block)]
+        standing, after, passed_over = Standing.PLAIN, "", frozenset[ast.stmt]()
+        if defines and found:
+            best = max(found, key=lambda item: item.merit)
+            passed_over = _passed_over(best.snippet)
+            comments, code, below = _words_around(best, passed_over, asked)
+            before = f"{previous}{gaps[gap]}\n\n{best.lead}"
+            previous = "" if block.is_fenced else below
+            standing = outline.standing_of(before, comments, code, after := previous + gaps[gap + 1])
+        names = asked.intersection(_DEFINITION.findall(block.text)) if block.is_fenced else set()
+        for candidate in found:
+            is_broken = bool(names - syntax.bound(candidate.snippet.statements)) and not candidate.continues
+            parts.append(Part(candidate, block, standing, after, passed_over, is_broken))
+    return parts
+
+
+def answer_among(parts: Sequence[Part], given: set[str]) -> Part | None:
+    """None if no part has the function that is asked for, or a body for it."""
+    known = given.union(dir(builtins), *(syntax.bound(part.statements) for part in parts))
+    whole = [part for part in parts if part.is_broken or part.candidate.merit > RETURNS]
+    written = {line.strip() for part in whole for line in part.block.text.split("\n")}
+    rivals = [part for part in parts if part in whole or _is_a_new_body(part, known, written)]
+    if all(part.is_broken for part in rivals):
+        rivals = [part for part in parts if part.candidate.merit]
+    if not rivals:
+        return None
+    fullest = max(part.candidate.merit for part in rivals)
+
+    def form(part: Part) -> tuple[float, bool]:
+        if part.is_broken:
+            return 0 if part.block.is_cut_off else fullest, True
+        return part.candidate.merit, part.block.is_fenced
+
+    chosen = rivals[
+        _chosen([_Version(part.standing, form(part), verdicts_in(part.after)) for part in rivals])
+    ]
+    if chosen.standing == Standing.MISTAKE:
+        # The real answer may have another name, and the mistake must not be tested in its place.
+        for part in reversed(parts):
+            if part.standing >= Standing.CORRECTION and _stands_apart(part, chosen):
+                return replace(part, is_broken=True)
+    return chosen
+
+
+def _stands_apart(part: Part, other: Part) -> bool:
+    own, others = part.statements, other.statements
+    return not (syntax.needed(own) & syntax.bound(others) or syntax.bound(own) & syntax.needed(others))
+
+
+def _is_a_new_body(part: Part, known: set[str], written: set[str]) -> bool:
+    """And neither some lines that the reply quotes to explain them, nor a patch that cannot stand alone."""
+    if part.candidate.merit != RETURNS:
+        return False
+    if not written:
+        return True
+    opened = [item for item in part.statements if isinstance(item, syntax.DEFINITIONS)]
+    function = syntax.last_function(opened)
+    if function is None or not syntax.needed(opened) <= known:
+        return False
+    last = function.body[-1]
+    is_patch = isinstance(last, ast.If) and not last.orelse
+    return not is_patch and not {line.strip() for line in part.block.text.split("\n")} <= written | {""}
+
+
+def _chosen(versions: Sequence[_Version]) -> int:
+    standings = [version.standing for version in versions]
+
+    def beats(later: int, earlier: int) -> bool:
+        if standings[later] >= Standing.CORRECTION:
+            return True
+        # A correction replaces what came before, and is then an answer like any other.
+        held = Standing.PLAIN if standings[earlier] == Standing.CORRECTION else standings[earlier]
+        return (standings[later], versions[later].form) >= (held, versions[earlier].form)
+
+    best = 0
+    for index, version in enumerate(versions):
+        if beats(index, best):
+            best = index
+            # "You could write:" is the answer where there is none before it.
+            if version.standing in (Standing.OFFER, Standing.ALTERNATIVE):
+                standings[index] = Standing.PLAIN
+        for position, is_for in version.verdicts:
+            named = index if position < 0 else position
+            if named > index:
+                continue
+            standings[named] = Standing.PLAIN if is_for else Standing.MISTAKE
+            if is_for:
+                best = named
+            elif named == best:
+                best = max(range(index + 1), key=lambda other: (standings[other], other))
+    return best
+
+
+def _passed_over(snippet: Snippet) -> frozenset[ast.stmt]:
+    """Python takes the last definition of a name, so only those after the chosen one need to go."""
+    by_name = defaultdict(list)
+    for above, item in zip([None, *snippet.statements], snippet.statements, strict=False):
+        if isinstance(item, syntax.DEFINITIONS) and not syntax.is_stub(item):
+            by_name[item.name].append((above, item))
+    passed: set[ast.stmt] = set()
+    for repeats in (found for found in by_name.values() if len(found) > 1):
+        versions = [
+            _Version(
+                Outline().standing_of("", snippet.words_between(above, item), snippet.source_of(item), ""),
+                (1, True),
+            )
+            for above, item in repeats
+        ]
+        passed.update(item for _, item in repeats[_chosen(versions) + 1 :])
+    return frozenset(passed)
+
+
+def _words_around(
+    candidate: Candidate, passed_over: frozenset[ast.stmt], asked: set[str]
+) -> tuple[str, str, str]:
+    """The comments above the definition that counts, its source, and the prose below it."""
+    snippet = candidate.snippet
+    definitions = [item for item in snippet.statements if isinstance(item, syntax.DEFINITIONS)]
+    repeats = [item for item in definitions if item.name in asked] or definitions[:1]
+    own = [item for item in repeats if item not in passed_over]
+    if not own:
+        return snippet.words_between(None, None), "", ""
+    if candidate.continues:
+        return "", "", snippet.words_between(own[-1], None)
+    index = snippet.statements.index(own[-1])
+    comments = snippet.words_between(snippet.statements[index - 1] if index else None, own[-1])
+    if index and len(own) == 1:
+        comments = f"{snippet.words_between(None, snippet.statements[0])}\n{comments}"
+    return comments, snippet.source_of(own[-1]), snippet.words_between(snippet.statements[-1], None)
