@@ -158,3 +158,24 @@ def test_reading_a_manifest_checks_a_pattern_without_compiling_it(monkeypatch):
         Scorer(pattern="(?i)[\x01-\uffff]")
     with pytest.raises(ValueError, match="pattern is not a regular expression"):
         Scorer(pattern="(a")
+
+
+@pytest.mark.parametrize("ignores_case", [False, True])
+@pytest.mark.parametrize(
+    ("one", "other", "is_equal"),
+    [
+        ("New\u00a0York", "New York", True),
+        ("10\u202f000", "10 000", True),
+        ("cafe\u0301", "caf\u00e9", True),
+        ("\u1112\u1161\u11ab", "\ud55c", True),
+        ("\ufeffco\u00adoperate\u200b", "cooperate", True),
+        ("x\u2011ray", "x-ray", True),
+        ("cafe", "caf\u00e9", False),
+        ("x\u00b2", "x2", False),
+        ("a  b", "a b", False),
+        ("a\nb", "a b", False),
+    ],
+)
+def test_exact_tells_apart_only_what_a_reader_could(one, other, is_equal, ignores_case):
+    for output, gold in ((one, other), (other, one)):
+        assert scoring.grade("Exact", output, gold, ignoreCase=ignores_case).scores == {"accuracy": is_equal}

@@ -12,6 +12,10 @@ from evalfleet_task.scorers.base import Grade, Reference, TextScorer
 
 _DOUBTFUL_SHARE = 0.1
 
+_SPACE = regex.compile(r"\p{Zs}")
+# A soft hyphen, a space of no width, a word joiner and a byte-order mark.
+_UNSEEN = regex.compile("[\u00ad\u200b\u2060\ufeff]")
+
 # Scripts that put no space between words, or in Korean none before a particle.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _IN_A_WORD = rf"[^\W_{_UNSPACED}]"
@@ -44,12 +48,11 @@ class ExactScorer(TextScorer):
         text = output.strip()
         if not text:
             return self.unparsed()
-        fold = str.casefold if self.settings.ignore_case else str
-        golds = [gold.strip() for gold in reference.answers]
-        is_right = any(fold(text) == fold(gold) for gold in golds)
+        seen, golds = _as_seen(text), [_as_seen(gold) for gold in reference.answers]
+        is_right = _caseless(seen) in map(_caseless, golds) if self.settings.ignore_case else seen in golds
         self._graded += 1
         self._near_misses += not is_right and any(
-            _stands_in(gold.casefold(), text.casefold()) for gold in golds
+            gold and _stands_in(_caseless(gold), _caseless(seen)) for gold in golds
         )
         return Grade(text, {"accuracy": int(is_right)})
 
@@ -108,6 +111,15 @@ def _own_text(output: str, reference: Reference) -> str:
 
     expects_questions = any(own(gold) != gold for gold in reference.answers)
     return (output if expects_questions else own(output)).strip()
+
+
+def _as_seen(text: str) -> str:
+    """What looks the same is the same. NFKC would go too far, and make x2 of x²."""
+    return unicodedata.normalize("NFC", _SPACE.sub(" ", _UNSEEN.sub("", text))).replace("\u2011", "-").strip()
+
+
+def _caseless(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 def _composed(text: str) -> str:
