@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.answer_lists import answers_in
-from evalfleet_task.templating.rows import CellError, Row, as_text, fold, refusal
+from evalfleet_task.datasets.answer_kinds import scorer_for
+from evalfleet_task.datasets.answer_lists import cell_of, holds_unnamed_lists
+from evalfleet_task.templating.rows import Row, fold, refusal
 
 LETTER_COLUMNS = "letter_columns"
 
@@ -41,9 +42,6 @@ _OPTION = re.compile(rf"(?:(?:{'|'.join(_OPTION_WORDS)})[ _-]?)?\(?([a-z])[.):]?
 _OTHER_OPTION = re.compile(
     r"(option|choice|answer|ending|sol|选项)[ _-]?\d+|op[a-z]|(incorrect|wrong|distractor).*|endings"
 )
-_PLAIN_NUMBER = re.compile(r"[-−]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-_LOCAL_NUMBER = re.compile(r"[-−]?[0-9]{1,3}(([.'\s][0-9]{3})+(,[0-9]+)?|[0-9]*,[0-9]+)")
-_GROUPED_NUMBER = re.compile(r"[-−]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 
 # What tells the header from a title above it.
 USUAL_NAMES = frozenset(
@@ -53,12 +51,20 @@ USUAL_NAMES = frozenset(
 )
 
 _OPEN_ENDED = ("Judge", "IFEval", "Code", "Custom")
-_LONGEST_ANSWER = 200
 _ASK_FOR_A_LETTER = "\n{{ lettered }}\nAnswer with the letter of the right choice."
 
 
-def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool) -> dict[str, Any]:
-    """What the dataset lacks of a prompt, choices, an answer and a scorer, by their names in a manifest."""
+class Lacking(NamedTuple):
+    # By their names in a manifest.
+    fields: dict[str, Any]
+    # The answer's cells list several right answers, though its column's name does not say so.
+    has_lists: bool = False
+
+
+def lacking_fields(
+    dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool, takes_several: bool
+) -> Lacking:
+    """What the dataset lacks of a prompt, choices, an answer and a scorer."""
     first = rows[0]
     fields: dict[str, Any] = {}
     has_letters = {"a", "b"} <= _option_columns(first).keys()
@@ -85,17 +91,18 @@ def lacking_fields(dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool)
         framed = _if_filled(question, f"Question: {_printed(question)}{asking}\nAnswer:")
         fields["prompt"] = _printed(question) if scorer in _OPEN_ENDED and not has_choices else framed
     if answer is None or dataset.ranks_choices:
-        return fields
+        return Lacking(fields)
     if has_choices and scorer not in (None, "Option", "Judge") and dataset.answer_is is None:
         if not _holds_letters(rows, answer):
             problem = f"the {scorer} scorer cannot tell how the answers name a choice"
             raise refusal(first.origin, "answer", f"{problem}; set answerIs, or remove the scorer")
         fields["answerIs"] = "Letter"
+    has_lists = takes_several and not has_choices and holds_unnamed_lists(rows, answer, question)
     if scorer is None and not has_choices:
         fields["scorer"] = (dataset.scorer.dump() if dataset.scorer else {}) | {
-            "type": _scorer_for(rows, answer)
+            "type": scorer_for(rows, answer, has_lists=has_lists)
         }
-    return fields
+    return Lacking(fields, has_lists)
 
 
 def letter_column_names(row: Row) -> list[str]:
@@ -161,41 +168,8 @@ def _column(row: Row, names: Sequence[str], field: str, *, required: bool) -> st
     return found[0] if found else None
 
 
-def _scorer_for(rows: Sequence[Row], name: str) -> str:
-    """One mistyped cell must not change how all other rows are graded."""
-    others = [row for row in rows if not _is_number(row, name)]
-    if 0 < len(others) < len(rows) / 2:
-        problem = f"most answers are plain numbers, but {quote(_text(others[0], name))} is not"
-        remedy = "correct it, or set scorer.type to Number, Math or ShortAnswer"
-        raise refusal(others[0].origin, "answer", f"{problem}; {remedy}")
-    for row in others:
-        text = _text(row, name)
-        if _LOCAL_NUMBER.fullmatch(text):
-            problem = f"{quote(text)} may be a number in another notation"
-            raise refusal(row.origin, "answer", f"{problem}; write it like 1200.5, or set scorer.type")
-        if len(text) > _LONGEST_ANSWER or "\n" in text:
-            remedy = "set scorer.type: Number or Math for a worked solution, Judge or F1 for prose, or Exact"
-            raise refusal(row.origin, "answer", f"{quote(text)} is no short answer; {remedy}")
-    return "ShortAnswer" if others else "Number"
-
-
 def _holds_letters(rows: Sequence[Row], name: str) -> bool:
-    return all(re.fullmatch(r"\(?[A-Za-z][.)]?", _text(row, name)) for row in rows)
-
-
-def _text(row: Row, name: str) -> str:
-    try:
-        return as_text(answers_in(row.get(row.column(name) or name), name)).strip()
-    except CellError:
-        return ""
-
-
-def _is_number(row: Row, name: str) -> bool:
-    text = _text(row, name)
-    # Where dots may mark thousands, a comma is the decimal sign.
-    return bool(
-        _PLAIN_NUMBER.fullmatch(text) or (_GROUPED_NUMBER.fullmatch(text) and not row.may_group_by_dots)
-    )
+    return all(re.fullmatch(r"\(?[A-Za-z][.)]?", str(cell_of(row, name)).strip()) for row in rows)
 
 
 def _if_filled(name: str, prompt: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from evalfleet_api.datasets import MAX_CHOICES, Dataset
 from evalfleet_api.hashing import digest
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.answer_lists import answers_in
+from evalfleet_task.datasets.answer_lists import answers_in, listed_answers
 from evalfleet_task.datasets.columns import (
     LETTER_COLUMNS,
     USUAL_NAMES,
@@ -63,13 +63,22 @@ class Filler:
     """Fills in rows as questions, or as the solved examples that go before them."""
 
     def __init__(
-        self, dataset: Dataset, scorer: BaseScorer, file: str, seed: int, *, as_shots: bool = False
+        self,
+        dataset: Dataset,
+        scorer: BaseScorer,
+        file: str,
+        seed: int,
+        *,
+        as_shots: bool = False,
+        has_lists: bool = False,
     ) -> None:
+        """`has_lists` says that the answer's cells list several right answers, whatever their name."""
         shot_answer = dataset.few_shot.answer if as_shots and dataset.few_shot else None
         self._dataset = dataset
         self._scorer = scorer
         self._seed = seed
         self._as_shots = as_shots
+        self._has_lists = has_lists
         names_a_choice = dataset.effective_scorer.type in ("Option", "Judge") or dataset.answer_is is not None
         self._is_graded_by_choice = (
             names_a_choice and dataset.has_choices and bool(dataset.answer) and shot_answer is None
@@ -203,7 +212,7 @@ class Filler:
             return ()
         if self._scorer.takes_several_answers and self._answer.column and not self._is_graded_by_choice:
             try:
-                value = answers_in(value, self._answer.column)
+                value = listed_answers(value) if self._has_lists else answers_in(value, self._answer.column)
             except CellError as error:
                 raise self._answer.refusal(row, error) from None
         items = value if self._scorer.takes_several_answers and isinstance(value, list | tuple) else [value]

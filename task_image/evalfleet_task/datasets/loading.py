@@ -13,6 +13,7 @@ from evalfleet_api.models import Generation
 from evalfleet_api.text import count, listing, quote
 from evalfleet_api.validation import parse
 from evalfleet_task.datasets import columns, labels
+from evalfleet_task.datasets.answer_kinds import notes_on_answers
 from evalfleet_task.datasets.definition import Definition
 from evalfleet_task.datasets.example import Example
 from evalfleet_task.datasets.filling import Filled, Filler
@@ -61,12 +62,13 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     """Raises InvalidInputError with the file, the line, the manifest's field and the remedy."""
     place = place_of(definition.dataset, root)
     parts = parts_of(definition, place)
-    dataset = _pinned(_made_whole(definition.dataset, parts), place)
+    dataset, has_lists = _made_whole(definition.dataset, parts)
+    dataset = _pinned(dataset, place)
     scorer = scorer_of(dataset)
     metrics = _metrics_of(dataset, scorer)
     scorer.require_ready()
 
-    filler = Filler(dataset, scorer, next(iter(parts.values()))[0].name, seed)
+    filler = Filler(dataset, scorer, next(iter(parts.values()))[0].name, seed, has_lists=has_lists)
     if not definition.dataset.has_question:
         used = filler.used_names | _names_in(dataset)
         for sources in parts.values():
@@ -78,8 +80,9 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     found = {question.subset for question in questions}
     require_subsets(definition, found)
     notes = [*definition.notes, *notes_on_subsets(definition, found, others)]
+    notes += notes_on_answers(definition.dataset, dataset, references, has_lists=has_lists)
 
-    pools = Pools(dataset, scorer, place, root, seed, forms)
+    pools = Pools(dataset, scorer, place, root, seed, forms, has_lists)
     examples, short = _with_shots(definition, questions, references, pools)
     if short:
         notes.append(f"{count(short, 'row')} got fewer examples, as one of those is the question or a repeat")
@@ -147,19 +150,24 @@ def _names_in(dataset: Dataset) -> set[str]:
     return names
 
 
-def _made_whole(dataset: Dataset, parts: Parts) -> Dataset:
-    """With the templates that its columns make unnecessary."""
+def _made_whole(dataset: Dataset, parts: Parts) -> tuple[Dataset, bool]:
+    """With the templates that its columns make unnecessary, and whether its answers are lists."""
+    has_lists = False
     if not dataset.has_question or dataset.answer is None:
         rows = _first_rows(dataset, next(iter(parts.values())))
-        needs_answer = not (dataset.scorer and dataset.scorer.type) or scorer_of(dataset).needs_answer
-        dataset = parse(
-            Dataset, dataset.dump() | columns.lacking_fields(dataset, rows, needs_answer=needs_answer)
+        scorer = scorer_of(dataset) if dataset.scorer and dataset.scorer.type else None
+        fields, has_lists = columns.lacking_fields(
+            dataset,
+            rows,
+            needs_answer=scorer is None or scorer.needs_answer,
+            takes_several=scorer is None or scorer.takes_several_answers,
         )
+        dataset = parse(Dataset, dataset.dump() | fields)
     try:
         dataset.require_whole()
     except ValueError as error:
         raise InvalidInputError(str(error)) from None
-    return dataset
+    return dataset, has_lists
 
 
 def _pinned(dataset: Dataset, place: Place) -> Dataset:

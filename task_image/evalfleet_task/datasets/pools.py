@@ -52,6 +52,7 @@ class Pools:
     root: Path
     seed: int
     forms: tuple[Form, ...]
+    has_lists: bool
     # One for all subsets: compiling its templates takes longer than filling in their examples.
     _filler: Filler | None = field(default=None, init=False)
     # That of `fewShot.path`, so that a folder is listed once.
@@ -135,7 +136,9 @@ class Pools:
         self, sources: Sequence[Source], few_shot: FewShot, subset: str | None
     ) -> Generator[Filled, None, None]:
         if self._filler is None:
-            self._filler = Filler(self.dataset, self.scorer, sources[0].name, self.seed, as_shots=True)
+            self._filler = Filler(
+                self.dataset, self.scorer, sources[0].name, self.seed, as_shots=True, has_lists=self.has_lists
+            )
         filler = self._filler
         where = few_shot.where and Template.of_expression(few_shot.where, "fewShot.where", sources[0].name)
         helpers = {} if subset is None else {"subset": subset}
