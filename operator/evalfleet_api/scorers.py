@@ -23,12 +23,17 @@ ScorerType = Literal[
     "Greedy",
     "Probability",
 ]
+Language = Literal[
+    "ar", "bn", "de", "en", "es", "fr", "hi", "id", "it", "ja", "ko", "pt", "ru", "sw", "te", "th", "yo", "zh"
+]
 # Those that can grade log-likelihoods.
 RANKING_SCORERS = ("Option", "Greedy", "Probability")
 
 _BELONGS_TO: dict[str, tuple[ScorerType, ...]] = {
     "ignoreCase": ("Exact", "Pattern", "Contains"),
     "pattern": ("Pattern", "Exact", "ShortAnswer", "Number", "Option", "Contains", "F1", "Math"),
+    "language": ("ShortAnswer", "Number", "Option", "Math", "Judge"),
+    "decimalSign": ("ShortAnswer", "Number", "Math", "Judge"),
     "inputs": ("IFEval", "Code", "Custom"),
     "allowExecution": ("Code",),
     "timeoutSeconds": ("Code",),
@@ -69,6 +74,16 @@ class Scorer(Settings):
         min_length=1,
         max_length=4096,
         description="A regular expression. The first group of its last match is graded, and not the reply.",
+    )
+    language: Language | None = Field(
+        None,
+        description="The language of the replies, which sets their decimal sign. "
+        "Its words for an answer are also recognised without it.",
+    )
+    decimal_sign: Literal[".", ","] | None = Field(
+        None,
+        description="In the replies and the right answers. With a comma, 2,5 is two and a half and 70.000 is "
+        "seventy thousand. Default: the language's, else the point.",
     )
     inputs: dict[Annotated[str, Field(max_length=64)], Template] | None = Field(
         None, max_length=32, description="IFEval, Code and Custom: a template for each value that they need."

@@ -11,7 +11,7 @@ from evalfleet.cli import main
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.grading import provenance
 from evalfleet_task.scorers import Grade
-from evalfleet_task.scorers.readers import NumberScorer
+from evalfleet_task.scorers.numbers import NumberScorer
 from support.judging import judged, model_or_judge
 from support.stages import Stages
 

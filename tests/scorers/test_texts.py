@@ -114,13 +114,14 @@ def test_a_reply_without_a_word_of_its_own_is_unparsed(kind, output):
     ],
 )
 def test_a_pattern_picks_from_its_last_match_in_the_replys_own_part(pattern, output, picked):
-    assert patterns.extract(Scorer(pattern=pattern), output) == picked
+    span = patterns.locate(Scorer(pattern=pattern), output)
+    assert (span and output[slice(*span)]) == picked
 
 
 def test_a_pattern_that_backtracks_without_end_fails_by_name(monkeypatch):
     monkeypatch.setattr(patterns, "TIME_LIMIT_SECONDS", 0.05)
     with pytest.raises(PermanentError, match=r"scorer\.pattern: '\(a\|aa\)\+\$' did not get through"):
-        patterns.extract(Scorer(pattern="(a|aa)+$"), "a" * 200 + "!")
+        patterns.locate(Scorer(pattern="(a|aa)+$"), "a" * 200 + "!")
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,14 @@
 import pytest
 
-from evalfleet_api.scorers import Scale
-from evalfleet_task.scorers.verdicts import read_verdict
+from evalfleet_api.scorers import Scale, Scorer
+from evalfleet_task.scorers import verdicts
 
 ONE_TO_TEN = Scale(min=1, max=10)
+
+
+def read_verdict(reply, scale, **options):
+    reading = verdicts.read_verdict(reply, Scorer(scale=scale), **options)
+    return reading and reading.value
 
 
 @pytest.mark.parametrize(

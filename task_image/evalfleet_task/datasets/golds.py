@@ -43,9 +43,12 @@ def _answers(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Sequence
         return [letter, text] if scorer.takes_several_answers and is_plain else [letter]
     if kind == "Probability":
         return _flagged_choices(row)
-    if kind in ("Number", "Math") and row.may_group_by_dots and _GROUPED_OR_DECIMAL.fullmatch(row.answers[0]):
+    is_sign_unknown = (
+        kind in ("Number", "Math") and row.may_group_by_dots and not scorer.settings.decimal_sign
+    )
+    if is_sign_unknown and _GROUPED_OR_DECIMAL.fullmatch(row.answers[0]):
         problem = f"in a file with semicolons, {quote(row.answers[0])} may have thousands or decimals"
-        remedy = "write it like 1200 or 1.2, or save the file with commas between the cells"
+        remedy = "write it like 1200 or 1.2, or set scorer.decimalSign"
         raise refusal(row.origin, "answer", f"{problem}; {remedy}")
     # A continuation's white space is part of its tokens.
     return row.answers if kind == "Greedy" else [answer.strip() for answer in row.answers]

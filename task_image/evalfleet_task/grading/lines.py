@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -102,14 +103,19 @@ class Grader:
         by_scorer = scorer.grade_cut_off if cut_off and scorer.settings.pattern is None else scorer.grade
 
         def read(output: str) -> Grade:
-            text = patterns.extract(scorer.settings, output, row.question)
-            return scorer.unparsed() if text is None else by_scorer(text, reference_of(row))
+            part = patterns.locate(scorer.settings, output, row.question)
+            if part is None:
+                return scorer.unparsed()
+            grade = by_scorer(output[slice(*part)], reference_of(row))
+            if grade.span:
+                return replace(grade, span=(part[0] + grade.span[0], part[0] + grade.span[1]))
+            return replace(grade, span=part) if scorer.settings.pattern else grade
 
         grade = read(reply.text)
-        if cut_off and scorer.needs_answer and grade.extracted is not None:
-            answer = str(grade.extracted)
-            if doubt := standing_doubt(reply.text, answer, lambda text: read(text).extracted, row.question):
-                grade = Grade(None, {}, {"answer": answer, "doubt": doubt})
+        is_open = cut_off and scorer.needs_answer and grade.extracted is not None
+        doubt = is_open and standing_doubt(reply.text, grade, lambda text: read(text).extracted, row.question)
+        if doubt:
+            grade = Grade(None, {}, {"answer": str(grade.extracted), "doubt": doubt}, grade.span)
         return self._graded(row, grade, cut_off=cut_off)
 
     def _judge(self, verdicts: Verdicts, row: PlannedRow, reply: Generated) -> ResultLine:
@@ -124,7 +130,8 @@ class Grader:
         if isinstance(hearing.reply, Generated):
             judge |= _reply_fields(hearing.reply)
             if grade := self._scorer.grade(hearing.reply):
-                return self._graded(row, grade, cut_off=False) | {"judge": judge}
+                line = self._graded(row, replace(grade, span=None), cut_off=False)
+                return line | {"judge": judge | {"span": _plain(grade.span)}}
             cut = " before maxTokens" if hearing.reply.finish_reason == "length" else ""
             remedy = f"continue the experiment to ask again, or {NO_VERDICT_REMEDY}"
             refusal: Refusal = ("error", f"it gave no verdict{cut}: {quote(hearing.reply.text)}; {remedy}")
@@ -153,7 +160,8 @@ class Grader:
         else:
             outcome = "correct" if scores[self._metrics[0]] == 1 else "wrong"
         line = {"extracted": _plain(grade.extracted), "gold": row.gold, "outcome": outcome, "scores": scores}
-        return line | ({"details": _plain(grade.details)} if grade.details else {})
+        more = {"span": grade.span, "details": grade.details}
+        return line | {name: _plain(value) for name, value in more.items() if value}
 
     def _checked(self, row: PlannedRow, grade: Grade, metric: str) -> float:
         """Another package's scorer may give percentages, or nothing."""

@@ -26,8 +26,8 @@ _OWN_PACKAGES = ("evalfleet", "evalfleet_api", "evalfleet_task")
 def own_code() -> str:
     """A hash of evalfleet's own part, so that no mended scorer depends on a number being raised."""
     root = Path(evalfleet_task.__file__).parent
-    files = [*root.glob("scorers/**/*.py"), *root.glob("grading/*.py"), root / "models/thinking.py"]
-    return _hash(sorted(files))
+    patterns = ("scorers/**/*.py", "reading/*.py", "reading/*.yaml", "grading/*.py", "models/thinking.py")
+    return _hash(sorted(file for pattern in patterns for file in root.glob(pattern)))
 
 
 def other_code(settings: Scorer) -> dict[str, str]:

@@ -10,6 +10,7 @@ import regex
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_api.schema import Record
+from evalfleet_task.reading.doubts import is_thinking
 from evalfleet_task.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.store.keys import Pin
 from evalfleet_task.store.plans import Plan, PlannedPair, PlannedRow
@@ -78,16 +79,6 @@ _KNOWN = (
     # Apriel
     _pair(None, r"\[BEGIN FINAL RESPONSE\]", r"\[END FINAL RESPONSE\]"),
 )
-
-# A writer who interrupts itself. Words in quotation marks are someone else's.
-SECOND_THOUGHTS = regex.compile(
-    r"(?:\A|(?<=[.!?…—\n]))[ \t*(]*+(?:(?:oh|no|okay|actually),? )?"
-    r"(?:wait(?=[,.!…:—]| -| no\b| a (?:minute|moment|second)|\s*\Z)|hm+\b|hold on(?! to))"
-    r"|\b(?:but|no,?) wait\b(?! (?:for|until))|\bon second thought"
-    r"|等等[，！]不|(?<=[。？！\n])(?:等等|等一下|不对|嗯)[，！]",
-    regex.IGNORECASE,
-)
-_STATES_AN_ANSWER = regex.compile(r"\banswer(?: is|:)|\\boxed|####|答案", regex.IGNORECASE)
 
 
 class Parts(NamedTuple):
@@ -232,12 +223,9 @@ def reread_all(
 
 
 def _was_still_thinking(request: GenerationRequest, text: str) -> bool:
-    """Whether a cut-off reply interrupts itself again and again, or once with no answer after that."""
     # Thinking has blank lines, but what follows another stop string is no longer the reply.
     stops = tuple(stop for stop in request.stop if not stop.isspace())
-    text = text[: first_stop(replace(request, stop=stops), text)]
-    found = list(SECOND_THOUGHTS.finditer(text))
-    return len(found) > 1 or (len(found) == 1 and not _STATES_AN_ANSWER.search(text, found[0].end()))
+    return is_thinking(text[: first_stop(replace(request, stop=stops), text)])
 
 
 def _parts(marks: Marks, text: str) -> Parts:

@@ -37,6 +37,8 @@ class Grade:
     scores: Mapping[str, float]
     # For the row's line of results: why it got this grade.
     details: Mapping[str, Any] | None = None
+    # Where in the reply the answer was read: from one character up to another.
+    span: tuple[int, int] | None = field(default=None, compare=False)
 
 
 class UnusableRowError(Exception):

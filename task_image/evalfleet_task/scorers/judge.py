@@ -72,12 +72,12 @@ class JudgeScorer(BaseScorer):
     def grade(self, verdict: Generated) -> Grade | None:
         """None if the judge gave no verdict that can be read, which says nothing of the reply."""
         scale = self.settings.scale
-        read = read_verdict(verdict.text, scale, cut_off=verdict.finish_reason == "length")
-        if read is None:
+        reading = read_verdict(verdict.text, self.settings, cut_off=verdict.finish_reason == "length")
+        if reading is None or (read := reading.value) is None:
             return None
         if scale is None:
-            return Grade(read, {"accuracy": int(read == "A")})
-        return Grade(read, {"rating": (float(read) - scale.min) / (scale.max - scale.min)})
+            return Grade(read, {"accuracy": int(read == "A")}, span=reading.span)
+        return Grade(read, {"rating": (float(read) - scale.min) / (scale.max - scale.min)}, span=reading.span)
 
     def _cells_of(self, row: Row) -> tuple[dict[str, Any], dict[str, Unreadable]]:
         """Those to store, as they will be read back; and those that cannot be, such as an image."""

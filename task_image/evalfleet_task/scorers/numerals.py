@@ -1,40 +1,27 @@
-"""Finding the numbers in a text, however they are written.
+"""The numbers in a normalised text, however they are written.
 
 Every repetition in these patterns is bounded or possessive, so a scan is linear in the text.
 """
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
+from typing import Literal
 
 # Longer than this is a model stuck in a loop, and converting digits takes quadratic time.
 MAX_NUMERAL_LENGTH = 400
-CURRENCIES = "$€£¥₹￥"
+# With "either", 2,5 and 2.5 are both two and a half, and 2,500 and 2.500 both a number of thousands.
+Sign = Literal[".", ",", "either"]
+CURRENCIES = "$€£¥₹"
 
-_PLAIN_FORMS = str.maketrans("０１２３４５６７８９．％－﹣／＝⁄\u00a0\u2009\u202f", "0123456789.%--/=/   ")
-_LATEX_FORMS = (
-    ("{,}", ","),
-    (",\\!", ","),
-    ("\\!", ""),
-    ("\\,", " "),
-    ("\\ ", " "),
-    ("\\$", "$"),
-    ("\\%", "%"),
-    ("\\dfrac", "\\frac"),
-    ("\\tfrac", "\\frac"),
-    ("\\times", "×"),
-    ("\\cdot", "×"),
-    ("\\approx", "≈"),
-    ("^\\circ", "°"),
-    ("^{\\circ}", "°"),
-)
-_LATEX_STYLE = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm)|mbox)\{([^{}]{0,200}+)\}")
-_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8, "万亿": 12}
-_SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹−", "-0123456789-")
+_SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
+_SWAPPED = str.maketrans(".,", ",.")
 
 # Digits with whatever joins them, so that "1,5" or "3:30" is seen whole and refused, not read as its tail.
-_RUN = r"(?:\d{1,3}+(?:[ ]\d{3}(?![\d/]))++|\d++|(?<![\w.])\.\d++)(?:[.,:'’]\d++)*+"
+_RUN = r"(?:\d{1,3}+(?:[ ]\d{3}(?![\d/]))++|\d++|(?<![\w.])\.\d++)(?:[.,:']\d++)*+"
 _NUMERAL = re.compile(
     rf"""
     (?: (?:(?P<whole>\d{{1,9}}+)(?:[ ]|[ ]and[ ])?)?
@@ -43,29 +30,29 @@ _NUMERAL = re.compile(
           | (?P<glyph>[¼-¾⅐-⅞])
           | (?<=\ )(?P<proper>\d{{1,2}}+/\d{{1,3}}+)(?![.,/]\d) )
       | (?P<run>{_RUN})
-        (?: [eE](?P<exponent>[-+−]?\d++)
-          | [ ]?[×x*][ ]?10(?:\^[{{(]?(?P<power>[-+−]?\d++)[}})]?|(?P<raised>⁻?[⁰¹²³⁴-⁹]++))
+        (?: [eE](?P<exponent>[-+]?\d++)
+          | [ ]?[×x*][ ]?10(?:\^[{{(]?(?P<power>[-+]?\d++)[}})]?|(?P<raised>⁻?[⁰¹²³⁴-⁹]++))
           | (?P<divisors>(?:[ ]?/[ ]?{_RUN})++) )?
     )
-    (?: [ ]{{0,2}}+(?P<percent>%|per[ ]?cent\b)
-      | [ ]{{0,2}}+(?P<scale>(?:thousand|[mb]illion|trillion)\b|万亿|万|亿) )?
+    (?P<percent>[ ]{{0,2}}+(?:%|per[ ]?cent\b))?
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 _DECIMAL = re.compile(
-    r"-?(?:\d*+|[1-9]\d{0,2}+(?:(?:,\d{3})++|(?:[ '’]\d{3})++|(?:,\d\d(?=,))++,\d{3}))(?:\.\d++)?"
+    r"-?(?:\d*+|[1-9]\d{0,2}+(?:(?:,\d{3})++|(?:[ ']\d{3})++|(?:,\d\d(?=,))++,\d{3}))(?:\.\d++)?"
 )
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _MONEY = rf"(?:[{CURRENCIES}] ?)?"
 _MINUS_BEFORE = re.compile(
     # A dash that follows a word or a number is a hyphen, a range or a subtraction.
-    rf"(?:(?<![A-Za-z\d)%°\-–])(?<![\d%)] )(?:[-–]|− ?)|[={{] ?- "
-    rf"|\b(?i:negative) |(?<![\d)] )\bminus |负){_MONEY}\Z"
+    rf"(?:(?<![A-Za-z\d)%°\-–])(?<![\d%)] )[-–]|(?<=[={{])- |(?<== )- ){_MONEY}\Z"
 )
-_INDEX_BEFORE = re.compile(r"(?:(?:\^|[A-Za-z]_)[{(]?[-−]?|[A-Za-z](?<![\d ]x)(?<!Rs)(?<!USD)(?<!EUR))\Z")
+_INDEX_BEFORE = re.compile(r"(?:(?:\^|[A-Za-z]_)[{(]?-?|[A-Za-z](?<![\d ]x)(?<!Rs)(?<!Rp)(?<!USD)(?<!EUR))\Z")
 _FORMULA_BEFORE = re.compile(
-    r"(?:\\sqrt ?[{\[]?|√\(?|sqrt\(|\\frac\{|\}\{|[\d)] ?\^[{(]?-?|\d[万亿千百]|[A-Za-zπ]/)\Z"
+    r"(?:\\sqrt ?[{\[]?|[√∛]\(?|sqrt\(|\\frac\{|± ?|\\pm ?|\}\{|[\d)] ?\^[{(]?-?"
+    r"|[A-Za-zπ]/|(?<![\d'] )(?<!')\b[b-z] ?[-+] ?)\Z"
 )
-_FORMULA_AFTER = re.compile(r" ?(?:\^|[²³√π]|\\sqrt|\\pi\b|pi\b)")
+_FORMULA_AFTER = re.compile(r" ?(?:\^|[²³¹⁰⁴-⁹√π]|\\sqrt|\\pi\b|pi\b|\\pm\b|±)|[+][A-Za-z]| \+ [a-z]\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,45 +77,53 @@ class Number:
         return text + "%" * self.is_percent
 
 
-def simplify(text: str) -> str:
-    """Turn full-width signs and LaTeX's spacing and styles into the forms that `find` knows."""
-    text = text.translate(_PLAIN_FORMS)
-    for latex, plain in _LATEX_FORMS:
-        text = text.replace(latex, plain)
-    return _LATEX_STYLE.sub(r" \1", text)
-
-
-def find(text: str) -> list[re.Match[str]]:
-    """The numerals of a simplified text, without those that are part of a name or unit: CO2, cm^2."""
+def find(text: str, start: int, end: int) -> list[re.Match[str]]:
+    """Without those that are part of a name or unit: CO2, cm^2."""
     return [
         numeral
-        for numeral in _NUMERAL.finditer(text)
-        if not _follows(_INDEX_BEFORE, numeral) or _follows(_FORMULA_BEFORE, numeral)
+        for numeral in _NUMERAL.finditer(text, start, end)
+        if not _before(_INDEX_BEFORE, numeral) or _before(_FORMULA_BEFORE, numeral)
     ]
 
 
-def value_of(numeral: re.Match[str]) -> Number | None:
-    """None for what only looks like a number: a time, a date, a decimal comma, a piece of a formula."""
-    if len(numeral[0]) > MAX_NUMERAL_LENGTH or _follows(_FORMULA_BEFORE, numeral):
+def start_of(numeral: re.Match[str]) -> int:
+    """With its sign."""
+    return (_before(_MINUS_BEFORE, numeral) or numeral).start()
+
+
+def value_of(numeral: re.Match[str], decimal_sign: Sign = ".") -> Number | None:
+    """None for what only looks like a number: a time, a date, a piece of a formula."""
+    if len(numeral[0]) > MAX_NUMERAL_LENGTH or _before(_FORMULA_BEFORE, numeral):
         return None
     if _FORMULA_AFTER.match(numeral.string, numeral.end()):
         return None
     try:
-        value = _magnitude(numeral) * 10 ** _SCALES.get((numeral["scale"] or "").casefold(), 0)
+        value = _magnitude(numeral, partial(decimal, sign=decimal_sign))
     except (ValueError, ZeroDivisionError):
         return None
-    return Number(-value if _follows(_MINUS_BEFORE, numeral) else value, bool(numeral["percent"]))
+    return Number(-value if _before(_MINUS_BEFORE, numeral) else value, bool(numeral["percent"]))
 
 
-def _follows(pattern: re.Pattern[str], numeral: re.Match[str]) -> bool:
-    return pattern.search(numeral.string, max(numeral.start() - 12, 0), numeral.start()) is not None
+def decimal(text: str, sign: Sign) -> Fraction:
+    """Where the sign is a comma, models still write 2.5, which can mean nothing else. Raises ValueError."""
+    swapped = text.translate(_SWAPPED)
+    if sign == "either" and _THOUSANDS.fullmatch(text):
+        return Fraction(re.sub("[.,]", "", text))
+    for spelled in {".": [text], ",": [swapped, text], "either": [text, swapped]}[sign]:
+        if _DECIMAL.fullmatch(spelled):
+            return Fraction(re.sub("[, ']", "", spelled))
+    raise ValueError(text)
 
 
-def _magnitude(numeral: re.Match[str]) -> Fraction:
+def _before(pattern: re.Pattern[str], numeral: re.Match[str]) -> re.Match[str] | None:
+    return pattern.search(numeral.string, max(numeral.start() - 12, 0), numeral.start())
+
+
+def _magnitude(numeral: re.Match[str], read: Callable[[str], Fraction]) -> Fraction:
     if numeral["run"]:
-        value = _decimal(numeral["run"])
+        value = read(numeral["run"])
         if numeral["divisors"]:
-            return value / _decimal(numeral["divisors"].lstrip(" /"))
+            return value / read(numeral["divisors"].lstrip(" /"))
         exponent = numeral["exponent"] or numeral["power"] or numeral["raised"] or "0"
         power = int(exponent.translate(_SUPERSCRIPTS))
         if abs(power) + len(numeral["run"]) > MAX_NUMERAL_LENGTH - 10:
@@ -140,10 +135,4 @@ def _magnitude(numeral: re.Match[str]) -> Fraction:
         top, bottom = numeral["digits"][0], numeral["digits"][1]
     else:
         top, bottom = re.split("[/⁄]", unicodedata.normalize("NFKC", numeral["glyph"] or numeral["proper"]))
-    return int(numeral["whole"] or 0) + _decimal(top) / _decimal(bottom)
-
-
-def _decimal(text: str) -> Fraction:
-    if not _DECIMAL.fullmatch(text):
-        raise ValueError(text)
-    return Fraction(re.sub("[, '’]", "", text))
+    return int(numeral["whole"] or 0) + read(top) / read(bottom)

@@ -1,244 +1,188 @@
-"""Which choice a reply picks, in English or Chinese.
-
-A capital letter counts only where the words around it make it a choice. In falling order of trust:
-the whole reply, a stated answer, a verdict on one choice, a label that opens the reply, a lone mention.
-Each letter is judged by a few characters on either side, so reading is linear in the reply.
-"""
+"""The Option scorer. A choice is named by its letter, by its text, or by both."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 
-from evalfleet_task.scorers import replies
+from evalfleet_task.reading import Kind, Reply, Span, Topic, Value
+from evalfleet_task.reading.normalising import plain
+from evalfleet_task.reading.picking import LEAD
+from evalfleet_task.reading.words import Words
+from evalfleet_task.scorers.base import Grade, Reference
 from evalfleet_task.scorers.letters import LETTERS, index_of
+from evalfleet_task.scorers.reading import ReadingScorer
 
-_CONTEXT = 60
-# Each is compared with every choice, and a reply stuck in a loop has thousands.
-_MAX_STATEMENTS = 200
-_PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("’"): ord("'")}
-_WRAPPING = " \t\r\n*_`$\"'“”.。!"
-_LATEX_STYLE = re.compile(r"\\(?:text(?:bf|rm)?|math(?:bf|rm))\{([^{}]{0,200}+)\}")
-
-_LETTER = re.compile(
-    r"(?<![A-Za-z\d\\°])(?<![A-Za-z][.'\-])(?:[A-Z]{1,2}|[a-z])(?![A-Za-z\d+#]|['\-.][A-Za-z]\b)"
+_LETTER = (
+    r"(?P<open>(?<![A-Za-z\d])[(\[【「] ?)?(?<![A-Za-zÀ-ɏ\d\\°_^])(?<![A-Za-z][.'\-])"
+    r"(?P<letter>[A-Z]{{1,5}}|[a-z]{others})"
+    r"(?![A-Za-zÀ-ɏ\d+#']|[-.][A-Za-z]\b)(?(open)(?P<close> ?[)\]】」])?)"
 )
-_BARE = re.compile(r"[(\[【]?([A-Za-z]|[A-Z]{2})[)\]】:]?")
-_OPEN = r"[\s*_`$\"'“(\[{【「\\]{0,12}+"
-_CLOSE = r"[ *_`$\"'”)\]}】」\\]{0,8}+"
-_NOUN = r"(?:option|choice|letter|选项|選項)"
-_STATEMENT = (
-    r"(?:(?<!wrong )(?<!incorrect )(?<!if the )(?<!whether the )"
-    r"(?:\banswer|\b(?:correct|right|best|final|my) (?:option|choice|letter|one|statement|response))"
-    r"(?: to (?:the|this|your) question| here)?[*\"]{0,2}+"
-    r"(?: (?:is|would be|should be|must be|will be)"
-    r"(?: therefore| clearly| probably| most likely)?[ *]{0,3}+:?| ?[:=\-])"
-    r"|\A(?-i:A):|\bfinal answer\b[*:]{0,3}+|\\boxed ?\{|<answer>|^####(?= ?\w\s{0,3}+$)"
-    r"|\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with)"
-    r"|(?<!错误)(?:答案|正确的?选项|正确的)(?:应该|应当|应|就)?(?:[是为為选]:?|[】*]{0,2}+ ?:|】)|答:"
-    r"|(?<![不别勿能可若果])(?<!不应)(?<!不应该)[选選](?:择|擇)?(?![项項择擇]):?)"
-)
-_STATES = re.compile(_STATEMENT, re.IGNORECASE | re.MULTILINE)
-_TO_LETTER = re.compile(rf"{_OPEN}(?:{_NOUN}{_OPEN})?", re.IGNORECASE)
-_NOUN_BEFORE = re.compile(rf"{_NOUN}{_OPEN}\Z", re.IGNORECASE)
-_CUE_BEFORE = re.compile(
-    rf"(?:\b(?:it's|it is|it must be|so|thus|therefore|hence|I think|say),?|(?<!不)[是为]|所以|因此)"
-    rf"{_OPEN}\Z",
-    re.IGNORECASE,
-)
-_DOUBT_BEFORE = re.compile(
-    rf"(?:\b(?:not|nor|or|and|if|whether|than|except|eliminate|rule out)|n't(?: be| choose| pick)?"
-    rf"|不是|不选|排除|如果|假设|[和或与及、/]){_OPEN}(?:{_NOUN}{_OPEN})?\Z",
-    re.IGNORECASE,
-)
-_RIGHT_AFTER = re.compile(
-    rf"{_CLOSE}(?:is (?:correct|right\b(?! that)|the (?:only )?(?:correct|right|best|answer))"
-    r"|(?:选项|项)?是?(?:正确(?![吗性])|对的?(?![^\W\d_])))(?! ?\?)"
-)
-_WRONG_AFTER = re.compile(
-    rf"{_CLOSE}[.:]? ?(?:is (?:wrong|incorrect|false|not)|isn't|(?:选项|项)?是?(?:有误|错|不对|不正确|不符))"
-)
-_ANOTHER_AFTER = re.compile(
-    rf"{_CLOSE}(?:,? ?(?:or maybe|or|and|&|/|、|或者?|和|与)|,){_OPEN}(?:{_NOUN}{_OPEN})?"
-    r"(?P<letter>[A-Z])(?![A-Za-z'])(?! (?:is|are|was|think|believe|am)\b)"
-)
-_ENDS = re.compile(rf"{_CLOSE}(?:[.,:;!。、\r\n<]|\Z)|[)\]}}】*]| (?:[-–—(]|because\b|since\b)")
-_LINE_OR_SENTENCE_END = re.compile(r"\n|\. |。")
-_EXPLAINS = re.compile(
-    r"\b(?:explanation|reasoning|rationale|why|others?)\b|解析|解释|理由|其他", re.IGNORECASE
-)
-_WORD_AFTER = re.compile(r" (?!(?:is|because|since|as|and|or|but)\b)[\w\"]")
+_FORMULA_BEFORE = re.compile(r"(?:[=≈<≤≥×÷·+^{] ?|(?<![\d.,])\d+(?:[.,]\d+)? |\\[A-Za-z]+ |[a-z\d][(/])\Z")
+_FORMULA_AFTER = re.compile(r" ?(?:[=≈<>≤≥≠∝×÷·^_²³₀-₉]|\\[A-Za-z]|[+*] )|\(\w|/[a-z\d]| - \w\b(?! [a-z])")
+_TO_ITS_TEXT = re.compile(r"[.):,、。]{0,2} ?(?:[-–—=:] )?[(\"']?")
+_LABEL = re.compile(r"(?<!\S)(?:\(([A-Z])\)|([A-Z])[.):]) |^([A-Z])$", re.MULTILINE)
+_ENDS = r"[ .\"')\]】]*+(?:$|[,;:!?。、।(–—✓✗]|(?<=[.)] )|- |<because or and ending>|(?<= )[a-z][.)] )"
+_ENDS_OR_IS = rf"{_ENDS}| ?<is>"
+_WRAPPING = " \t\r\n\"'.。!"
 
 
-@dataclass(frozen=True, slots=True)
-class _Mention:
-    letter: str
-    start: int
-    before: str
-    after: str
+class Choices(Kind[str]):
+    topic = Topic.CHOICE
 
-    @property
-    def is_doubted(self) -> bool:
-        return bool(_DOUBT_BEFORE.search(self.before) or _WRONG_AFTER.match(self.after))
+    def __init__(self, choices: Sequence[str]) -> None:
+        """With none, any letter is one."""
+        self._written = choices
+        self._count = len(choices) or 26
 
-    @property
-    def is_one_of_several(self) -> bool:
-        other = _ANOTHER_AFTER.match(self.after)
-        return other is not None and other["letter"] != self.letter
-
-    @property
-    def stands_alone(self) -> bool:
-        return _ENDS.match(self.after) is not None
-
-    @property
-    def opens_a_line(self) -> bool:
-        lead = self.before.rstrip(' \t*_`$"([【#-')
-        return self.stands_alone and (lead.endswith("\n") or (not lead and self.start <= _CONTEXT))
-
-    @property
-    def fills_a_line(self) -> bool:
-        return self.opens_a_line and not self.after.partition("\n")[0].strip(_WRAPPING + ")")
-
-    @property
-    def concludes(self) -> bool:
-        is_last = not self.after.strip(_WRAPPING + ")") and len(self.after) < _CONTEXT
-        return is_last and (self.fills_a_line or _CUE_BEFORE.search(self.before) is not None)
-
-    @property
-    def is_pointed_at(self) -> bool:
-        bracketed = re.search(r"(?:(?<![A-Za-z])[(\[【]|\*\*)\Z", self.before)
-        cued = _NOUN_BEFORE.search(self.before) or _CUE_BEFORE.search(self.before)
-        return self.stands_alone and bool(bracketed or cued)
-
-
-def read_option(
-    output: str, choices: Sequence[str], question: str = "", *, cut_off: bool = False
-) -> str | None:
-    """The letter of the choice that the reply picks. One that was cut off may only have come as far as A."""
-    reader = _Reader(choices)
-    own = replies.own_part(output, lambda part: reader.read(part) is not None, question)
-    return _Reader(choices, cut_off=cut_off and own == output).read(own)
-
-
-def _simplify(text: str) -> str:
-    return _LATEX_STYLE.sub(r"\1", text.translate(_PLAIN_FORMS)).strip()
-
-
-class _Reader:
-    def __init__(self, choices: Sequence[str], *, cut_off: bool = False) -> None:
-        self._cut_off = cut_off
-        self._choices = [_core(_simplify(choice)) for choice in choices]
-
-    def read(self, reply: str) -> str | None:
-        text = _simplify(reply)
-        letter = self._whole(text) or self._from_context(text)
-        return letter if letter and index_of(letter, len(self._choices)) is not None else None
-
-    def _whole(self, text: str) -> str | None:
-        """The text is nothing but a letter, or nothing but a choice."""
-        bare = _BARE.fullmatch(text.strip(_WRAPPING))
-        if bare and index_of(bare[1], len(self._choices)) is not None:
-            return bare[1]
-        return self._by_text(text) or (bare[1].upper() if bare else None)
-
-    def _by_text(self, text: str) -> str | None:
+    @cached_property
+    def _choices(self) -> list[str]:
         # A full stop is dropped from the end only: ".5" is not "5".
-        text = _core(text)
-        same = [i for i, choice in enumerate(self._choices) if choice == text]
-        same = same or [i for i, choice in enumerate(self._choices) if choice.lower() == text.lower()]
-        return LETTERS[same[0]] if text and len(same) == 1 else None
+        return ["".join(plain(choice).rstrip(_WRAPPING).lstrip(" \"'").split()) for choice in self._written]
 
-    def _from_context(self, text: str) -> str | None:
-        mentions = self._mentions(text)
-        for statement in reversed(list(_STATES.finditer(text))[-_MAX_STATEMENTS:]):
-            lead = _TO_LETTER.match(text, statement.end())
-            mention = mentions.get(lead.end()) if lead else None
-            if mention and not _WRONG_AFTER.match(mention.after):
-                return None if mention.is_one_of_several else self._unless_contradicted(mention, text)
-            rest = _line_at(text, statement.end())
-            if letter := self._by_text(rest.removesuffix("</answer>")) or self._by_text(
-                rest.partition("}")[0]
+    def find(self, reply: Reply, span: Span) -> list[Value[str]]:
+        texts = list(self._texts(reply, span))
+        # Where one place is both, as in "A dog", the longer counts, and then the letter.
+        found = [*self._letters(reply, span), *texts]
+        found.sort(key=lambda value: (value.span.start, value.parsed is None, -value.span.end))
+        values: list[Value[str]] = []
+        for value in found:
+            last = values[-1] if values else None
+            if (
+                last in texts
+                and last
+                and value.is_plain
+                and reply.is_just(",? ?", last.span.end, value.span.start)
             ):
-                return letter
+                # "Paris (B)"
+                span = Span(last.span.start, value.span.end)
+                values[-1] = Value(span, value.parsed if value.parsed == last.parsed else None)
+            elif last is None or value.span.start >= last.span.end:
+                values.append(value)
+        return values
 
-        capitals = [m for m in mentions.values() if index_of(m.letter, len(self._choices)) is not None]
-        candidates = [m for m in capitals if text[m.start].isupper() and not m.is_doubted]
-        if right := {m.letter for m in candidates if _RIGHT_AFTER.match(m.after)}:
-            return right.pop() if len(right) == 1 else None
-        return self._from_labels(text, candidates) if candidates else self._by_text(_line_at(text, 0))
+    def enclosed(self, reply: Reply, span: Span) -> list[Value[str]]:
+        """An equation names no choice, unless one's letter or text begins it."""
+        values = self.find(reply, span)
+        is_formula = "=" in reply.text[slice(*span)]
+        return [
+            value for value in values if not is_formula or value.span.start == span.start or value.is_plain
+        ]
 
-    def _from_labels(self, text: str, candidates: Sequence[_Mention]) -> str | None:
-        first, last = candidates[0], candidates[-1]
-        if len({m.letter for m in candidates if m.fills_a_line}) > 1:
-            return None
-        if last.concludes and not self._cut_off:
-            return last.letter
-        others = [m for m in candidates if m.letter != first.letter]
-        is_a_label = first.opens_a_line or (first.start == 0 and self._has_its_text(first))
-        if is_a_label and "\n" not in first.before and not first.is_one_of_several:
-            # A reply that only lists the choices picks none of them.
-            is_a_list = any(m.opens_a_line or re.match(r"[.)] ", m.after) for m in others)
-            is_picked = (
-                first.fills_a_line
-                or not is_a_list
-                or _is_explained(first, text[first.start : others[0].start])
+    def may_open(self, reply: Reply, value: Value[str], *, is_alone: bool) -> bool:
+        """A reply that lists the choices, or goes through them from A, has picked none."""
+        start, end = value.span
+        is_label = value.is_plain and not reply.follows("<option> ?", start)
+        if not (is_alone or is_label or reply.starts(_ENDS, end)):
+            return False
+        others = (label for label in _LABEL.finditer(reply.text, end) if value.parsed not in label.groups())
+        if (other := next(others, None)) is None or (is_alone and end - start <= 3 and not other[3]):
+            return True
+        between = reply.sentence_at(start).span.end, other.start()
+        if other.start() < between[0]:
+            return other[1] is not None and not reply.starts(r"\(", start)
+        return reply.has("<explanation>" if value.parsed == "A" else r"[^\W\d_]{2}", *between) is not None
+
+    def _letters(self, reply: Reply, span: Span) -> Iterator[Value[str]]:
+        pattern, own = _letters_of(reply.words)
+        lead = reply.starts(LEAD, *span)
+        for found in pattern.finditer(reply.text, *span):
+            written, at = found["letter"], Span(*found.span(0 if found["close"] else "letter"))
+            letter, leads = (
+                own.get(written, written.upper()),
+                lead is not None and found.start() <= lead.end(),
             )
-            return self._unless_contradicted(first, text) if is_picked else None
-        if self._cut_off or others or any(m.is_one_of_several for m in candidates):
-            return None
-        is_meant = any(m.is_pointed_at or m.opens_a_line or self._has_its_text(m) for m in candidates)
-        return self._unless_contradicted(last, text) if is_meant else None
+            is_known = index_of(letter, self._count) is not None
+            if not (is_known or leads) or self._is_part_of_something(reply, found, span):
+                continue
+            if labelled := self._with_its_text(reply, letter, at):
+                yield labelled
+                continue
+            is_named = (
+                found["close"]
+                or reply.follows("<option> ?", at.start)
+                or reply.starts(r"\) |<ending>", at.end)
+            )
+            ends = reply.starts(_ENDS_OR_IS, at.end) is not None
+            goes_on = reply.starts(r" [a-zа-я\d\"]", at.end) is not None
+            # The article and the pronoun.
+            is_a_word = written in "AIА" and goes_on and not (is_named or ends)
+            if written.isascii() and written.islower():
+                is_a_word = not (leads and (ends or found["close"])) or written in self._choices
+            # A letter that the row lacks, or several as in "ABD", stand where one should.
+            is_in_its_place = ends and all(index_of(more, self._count) is not None for more in letter[1:])
+            if (is_known or is_in_its_place) and not (
+                is_a_word or _FORMULA_AFTER.match(reply.text, found.end(), span.end)
+            ):
+                yield Value(at, letter if is_known else None, bool(is_named))
 
-    def _unless_contradicted(self, mention: _Mention, text: str) -> str | None:
+    def _with_its_text(self, reply: Reply, letter: str, at: Span) -> Value[str] | None:
         """The reply "B. Paris" picks nothing if Paris is C."""
-        label = re.match(r"[.):*]{1,3}+ ", mention.after)
-        named = label and self._by_text(_line_at(text, mention.start + len(mention.letter) + label.end()))
-        return None if named and named != mention.letter else mention.letter
+        gap = _TO_ITS_TEXT.match(reply.text, at.end)
+        if not (gap and gap[0] and (text := self._text_at(reply, gap.end()))):
+            return None
+        if text.parsed != letter and not (gap[0].strip(", =") and reply.starts(r"[.)]*$", text.span.end)):
+            return None
+        end = text.span.end + reply.text.startswith(")", text.span.end)
+        return Value(Span(at.start, end), letter if text.parsed == letter else None)
 
-    def _mentions(self, text: str) -> dict[int, _Mention]:
-        """The letters that may name a choice, by position."""
-        masked = text
-        for choice in self._choices:
-            # The C of the choice "Vitamin C" is not the letter of another.
-            if not _BARE.fullmatch(choice) and re.search(r"\b[A-Z]\b", choice):
-                masked = masked.replace(choice, "~" * len(choice))
-        mentions = {}
-        for found in _LETTER.finditer(masked):
-            start, end = found.span()
-            mention = _Mention(
-                found[0].upper(),
-                start,
-                masked[max(start - _CONTEXT, 0) : start],
-                masked[end : end + _CONTEXT],
-            )
-            if self._is_a_letter(found[0], mention):
-                mentions[start] = mention
-        return mentions
+    def _is_part_of_something(self, reply: Reply, found: re.Match[str], span: Span) -> bool:
+        """Of a formula, a quantity, or a choice such as "Vitamin C"."""
+        start = found.start("letter")
+        if not found["close"] and _FORMULA_BEFORE.search(reply.text, max(span.start, start - 12), start):
+            return True
+        word = reply.follows(r"[a-z]{3,} ", start, span.start)
+        if word is None or reply.follows("<option is so because and or> ", start):
+            return False
+        return any(word[0] + found["letter"].lower() in choice.lower() for choice in self._written)
 
-    def _is_a_letter(self, written: str, mention: _Mention) -> bool:
-        index = index_of(mention.letter, len(self._choices))
-        if written.islower():
-            return mention.stands_alone and written not in self._choices
-        if len(written) > 1 or (index is None and written in self._choices):
-            return index is not None
-        if written in "AI" and (mention.after.startswith("'") or _WORD_AFTER.match(mention.after)):
-            # The article and the pronoun, unless called a choice or followed by that choice's own text.
-            return self._has_its_text(mention) or bool(_NOUN_BEFORE.search(mention.before))
-        return True
+    def _texts(self, reply: Reply, span: Span) -> Iterator[Value[str]]:
+        """Only where a value is expected, since a choice's words come up all through the reasons."""
+        starts = {span.start, *(bold.start for bold in reply.marked("bold") if span.holds(bold))}
+        for cue in reply.words[r"(?:^|<is gives or about so>|:) ?[\"']?(the )?"].finditer(
+            reply.lowered, *span
+        ):
+            starts |= {cue.end(), cue.start(1) if cue[1] else cue.end()}
+        for start in sorted(starts):
+            is_labelled = reply.follows(r"\b[a-z]\. ", start) and reply.text[start - 3].isupper()
+            if not is_labelled and (value := self._text_at(reply, start)):
+                yield value
 
-    def _has_its_text(self, mention: _Mention) -> bool:
-        return self._by_text(_line_at(mention.after.removeprefix(".").removeprefix(")"), 0)) == mention.letter
-
-
-def _is_explained(first: _Mention, up_to_the_next: str) -> bool:
-    """Whether the others come up only as the first is explained. A walk through them all starts at A."""
-    _, *rest = _LINE_OR_SENTENCE_END.split(up_to_the_next[len(first.letter) + 2 :], maxsplit=1)
-    between = "".join(rest)
-    return bool(_EXPLAINS.search(between) if first.letter == "A" else re.search(r"[^\W\d_]{2}", between))
-
-
-def _core(text: str) -> str:
-    return text.rstrip(_WRAPPING).lstrip(_WRAPPING.replace(".", "").replace("!", ""))
+    def _text_at(self, reply: Reply, start: int) -> Value[str] | None:
+        """The longest choice that is written here, spaces aside. Letter case only decides between two."""
+        matches = []
+        for letter, choice in zip(LETTERS, self._choices, strict=False):
+            if choice and reply.lowered.startswith(choice[0].lower(), start):
+                line = reply.text[start : start + 2 * len(choice)].partition("\n")[0]
+                ends = [start + at + 1 for at, sign in enumerate(line) if sign != " "][len(choice) - 1 :]
+                written = line.replace(" ", "")[: len(choice)]
+                if written.lower() == choice.lower() and reply.starts(
+                    rf"(?![.,]\d)(?:{_ENDS_OR_IS})", ends[0]
+                ):
+                    matches.append((ends[0], written == choice, letter))
+        if not matches:
+            return None
+        end, is_exact, letter = max(matches)
+        is_unique = sum(match[:2] == (end, is_exact) for match in matches) == 1
+        return Value(Span(start, end), letter if is_unique else None, is_plain=False)
 
 
-def _line_at(text: str, start: int) -> str:
-    return text[start : start + 1000].lstrip().partition("\n")[0]
+@lru_cache(maxsize=64)
+def _letters_of(words: Words) -> tuple[re.Pattern[str], dict[str, str]]:
+    """With the letters that these languages have for choices, by what each stands for."""
+    own = {
+        sign: letter for language in words.languages for sign, letter in language.get("letters", {}).items()
+    }
+    others = (
+        rf"|(?:(?<![^\W\d]|[\u0900-\u0e7f])|(?<=ข้อ))[{''.join(own)}](?![^\W\d]|[\u0900-\u0e7f])"
+        if own
+        else ""
+    )
+    return re.compile(_LETTER.format(others=others)), own
+
+
+class OptionScorer(ReadingScorer):
+    def _grade(self, output: str, reference: Reference, *, cut_off: bool) -> Grade:
+        reading = self._read(output, Choices(reference.choices), reference, cut_off=cut_off)
+        if reading is None or reading.value is None:
+            return self._unread(reading)
+        return Grade(reading.value, {"accuracy": int(reading.value == reference.gold)}, span=reading.span)

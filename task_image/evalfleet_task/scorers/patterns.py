@@ -9,7 +9,7 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
 from evalfleet_task.process.bounding import OverrunError, bounded
-from evalfleet_task.scorers import replies
+from evalfleet_task.reading import endings
 
 # For one search of one reply. The standard library's engine could not be stopped.
 TIME_LIMIT_SECONDS = 10.0
@@ -17,17 +17,19 @@ TIME_LIMIT_SECONDS = 10.0
 _HEADING = regex.compile(r"\W*+(\w++[:：])")
 
 
-def extract(settings: Scorer, output: str, question: str = "") -> str | None:
+def locate(settings: Scorer, output: str, question: str = "") -> tuple[int, int] | None:
     """Of the last match, the first group that took part, or all of it. With no pattern, the whole reply."""
     pattern = settings.pattern
     if pattern is None:
-        return output
+        return 0, len(output)
     flags = regex.IGNORECASE if settings.ignore_case else 0
-    own = replies.own_part(output, lambda text: _last_match(pattern, flags, text) is not None, question)
+    own = endings.own_part(output, lambda text: _last_match(pattern, flags, text) is not None, question)
     # A pattern that spells out "Question:" is after that very part.
     heading = _HEADING.match(output, len(own))
     match = _last_match(pattern, flags, output if heading and heading[1] in pattern else own)
-    return None if match is None else next((group for group in match.groups() if group is not None), match[0])
+    if match is None:
+        return None
+    return match.span(next((index for index, text in enumerate(match.groups(), 1) if text is not None), 0))
 
 
 @lru_cache(maxsize=16)

@@ -1280,6 +1280,36 @@ spec:
                           type: string
                           description: A regular expression. The first group of its last match is graded, and not
                             the reply.
+                        language:
+                          enum:
+                          - ar
+                          - bn
+                          - de
+                          - en
+                          - es
+                          - fr
+                          - hi
+                          - id
+                          - it
+                          - ja
+                          - ko
+                          - pt
+                          - ru
+                          - sw
+                          - te
+                          - th
+                          - yo
+                          - zh
+                          type: string
+                          description: The language of the replies, which sets their decimal sign. Its words for
+                            an answer are also recognised without it.
+                        decimalSign:
+                          enum:
+                          - .
+                          - ','
+                          type: string
+                          description: 'In the replies and the right answers. With a comma, 2,5 is two and a half
+                            and 70.000 is seventy thousand. Default: the language''s, else the point.'
                         inputs:
                           additionalProperties:
                             maxLength: 100000

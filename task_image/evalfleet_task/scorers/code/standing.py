@@ -8,6 +8,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
+from evalfleet_task.reading.words import words_of
 from evalfleet_task.scorers.code import cues
 
 # In characters. What introduces code or comments on it stands close to it.
@@ -46,7 +47,8 @@ class Outline:
     def standing_of(self, before: str, comments: str, code: str, after: str) -> Standing:
         """`before` and `after` are the prose up to the neighbouring code, and `comments` stand above it."""
         before = before[-_NEAR:]
-        said, labelled = _named(self._introduction(before)), _named([_plain(comments[-_NEAR:])])
+        introduction = self._introduction(before)
+        said, labelled = _named(introduction), _named([_plain(comments[-_NEAR:])])
         if labelled is None and cues.FLAG.search(code[:_NEAR].lower()):
             labelled = Standing.MISTAKE
         if said is None or (labelled is not None and said < Standing.CORRECTION):
@@ -59,6 +61,9 @@ class Outline:
         remark = _plain(after.strip()[:_NEAR].partition("\n\n")[0])
         if said == Standing.MISTAKE or cues.REJECTION.search(remark):
             return Standing.MISTAKE
+        by_words = _in_any_language(next(filter(None, introduction), ""))
+        if said == Standing.PLAIN and by_words is not None:
+            return by_words
         is_endorsed = any(cues.FINAL.search(claim) and "this" in claim for claim in _claims(remark))
         return Standing.FINAL if is_endorsed else said
 
@@ -142,6 +147,16 @@ def _named(texts: list[str]) -> Standing | None:
     if improvement and outer not in (Standing.OFFER, Standing.ALTERNATIVE):
         return Standing.CORRECTION
     return outer
+
+
+def _in_any_language(introduction: str) -> Standing | None:
+    """By single words, where no phrase is known. The last of them is nearest to the code."""
+    words = words_of(introduction)
+    found = list(words["(?P<mended><mended mistake wait>)|<faulty>"].finditer(introduction))
+    if found:
+        return Standing.CORRECTION if found[-1]["mended"] else Standing.MISTAKE
+    is_offer = words["<if>"].match(introduction) and not words.english["<if>"].match(introduction)
+    return Standing.OFFER if is_offer else None
 
 
 def _plain(text: str) -> str:

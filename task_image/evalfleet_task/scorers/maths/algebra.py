@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from math_verify import LatexExtractionConfig, parse, verify
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from evalfleet_task.scorers.maths.worker import Verdict
 
@@ -33,6 +33,9 @@ def compare(gold: str, answer: str) -> Verdict:
     right, given = _parsed(gold), _parsed(answer)
     if right is None:
         return "different"  # Only its own spelling equals it, and that was tried.
+    # Only the right side counts, so that the left need not be readable, as \det A is not.
+    if given is None and "=" not in gold and re.fullmatch(r"\\?[A-Za-z][^=,+\-]*=[^=]+", answer):
+        given = _parsed(answer.partition("=")[2].strip())
     if given is None:
         return "unreadable"
     if all(isinstance(side, Expr) and side.is_number for side in (right, given)):
@@ -68,7 +71,11 @@ def _parsed(latex: str) -> Any:
         extraction_mode="first_match",
         parsing_timeout=None,
     )
-    return found[0] if found else None
+    if not found or not isinstance(found[0], Expr):
+        return found[0] if found else None
+    # It guesses from the spelling whether letters are real, so that the i of 5i is not that of 5.0i.
+    unreal = (symbol for symbol in found[0].free_symbols if symbol.is_real is False)
+    return found[0].xreplace({symbol: Symbol(symbol.name, real=True) for symbol in unreal})
 
 
 def _as_fraction(decimal: re.Match[str]) -> str:

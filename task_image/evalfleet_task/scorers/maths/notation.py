@@ -5,6 +5,8 @@ word, and does not tell (1, 2) from {1, 2}.
 """
 
 import re
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -41,42 +43,68 @@ _UNITS = {
 }
 UNIT_NAMES = "|".join(_UNITS.values())
 
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"(?<=\d)(?:,\\! ?|\{,\}|\\,)(?=\d{3}(?!\d))", ""),
-        (r"(\\\\)|\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![A-Za-z])\.?|\\!|\\\$|[€£¥]", r"\1"),
-        (r"(\\\\)|\\[ ,;:]|\\q?quad|~", r"\1 "),
-        (r"\\[dtc]frac", r"\\frac"),
-        (r"\\(?:text(?:bf|it|rm|normal|sf)?|mbox|mathrm) ?\{", r"\\text{"),
-        (r"\\(?:mathbf|boldsymbol|mathit) ?\{([^{}]*+)\}", r"\1"),
-        (r"\\text\{([^A-Za-z{}\u4e00-\u9fff]*+|[ie])\}", r"\1"),
-        (r"\\text\{ ?(-?[\d.,/]++) ", r"\1\\text{"),
-        (r",? ?(?:\\text\{ ?(?:and|or) ?\}|\b(?:and|or)\b)|[，、或和]", ", "),
-        (r"(?:\\text\{ ?percent\}|\bpercent\b|\\?%)", r"\\%"),
-        *(
-            (rf"(?<=\d) ?(?:\\text\{{ ?{name}\}}|{name}\b)", rf"\\cdot 10^{{{power}}}")
-            for name, power in SCALES.items()
-        ),
-        (r"(?<=\d)(?:(?:st|nd|rd|th)|\^\{(?:\\text\{)?(?:st|nd|rd|th)\}\}?)\Z", ""),
-        (r"(\\text\{[^{}]*+)\} ?\\text\{", r"\1 "),
-        (r"[−–]", "-"),
-        (r"[×·]", r"\\cdot "),
-        (r"\*\*", "^"),
-        (r"π|(?<![\\A-Za-z])pi\b", r"\\pi "),
-        (r"∞|\\text\{ ?infinity\}|\binfinity\b", r"\\infty "),
-        (r"±", r"\\pm "),
-        (r"∪", r"\\cup "),
-        (r"≤|<=", r"\\le "),
-        (r"≥|>=", r"\\ge "),
-        (r"²", "^2"),
-        (r"³", "^3"),
-        (r"(?:√|(?<![\\A-Za-z])sqrt) ?(?:\(([^()]*+)\)|(\d++|[a-z]))", r"\\sqrt{\1\2}"),
-        (rf"(?<![\\A-Za-z{{])({FUNCTIONS})(?![A-Za-z])", r"\\\1"),
-        (r"\s++", " "),
-        (r"^ ?(-?\d++) (\d++)/(\d++)", r"\1\\frac{\2}{\3}"),
-    ]
+_SIGNS = {
+    **dict.fromkeys("×·⋅∗", r"\cdot"),
+    **dict.fromkeys("≤⩽≦", r"\le"),
+    **dict.fromkeys("≥⩾≧", r"\ge"),
+    "÷": "/",
+    "∕": "/",
+    "±": r"\pm",
+    "∓": r"\mp",
+    "≠": r"\ne",
+    "∪": r"\cup",
+    "∩": r"\cap",
+    "∈": r"\in",
+    "∅": r"\emptyset",
+    "ℝ": r"\mathbb{R}",
+    "⟨": r"\langle",
+    "⟩": r"\rangle",
+    "⌊": r"\lfloor",
+    "⌋": r"\rfloor",
+    "⌈": r"\lceil",
+    "⌉": r"\rceil",
+}
+_Rewrite = tuple[str, str | Callable[[re.Match[str]], str]]
+_RULES: list[_Rewrite] = [
+    (r"(?<=\d)(?:,\\! ?|\{,\}|\\,)(?=\d{3}(?!\d))", ""),
+    (r"(\\\\)|\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![A-Za-z])\.?|\\!|\\\$|[€£¥]", r"\1"),
+    (r"(\\\\)|\\[ ,;:]|\\q?quad|~", r"\1 "),
+    (r"\\[dtc]frac", r"\\frac"),
+    (r"\\(?:text(?:bf|it|rm|normal|sf)?|mbox|mathrm) ?\{", r"\\text{"),
+    (r"\\(?:mathbf|boldsymbol|mathit) ?\{([^{}]*+)\}", r"\1"),
+    (r"\\text\{([^A-Za-z{}\u4e00-\u9fff]*+|[ie])\}", r"\1"),
+    (r"\\text\{ ?(-?[\d.,/]++) ", r"\1\\text{"),
+    (r",? ?(?:\\text\{ ?(?:and|or) ?\}|\b(?:and|or)\b)|[，、或和]", ", "),
+    (r"(?:\\text\{ ?percent\}|\bpercent\b|\\?%)", r"\\%"),
+    *(
+        (rf"(?<=\d) ?(?:\\text\{{ ?{name}\}}|{name}\b)", rf"\\cdot 10^{{{power}}}")
+        for name, power in SCALES.items()
+    ),
+    (r"(?<=\d)(?:(?:st|nd|rd|th)|\^\{(?:\\text\{)?(?:st|nd|rd|th)\}\}?)\Z", ""),
+    (r"(\\text\{[^{}]*+)\} ?\\text\{", r"\1 "),
+    (r"[−–]", "-"),
+    (r"[⁻⁺]?[⁰¹²³⁴-⁹ⁿⁱˣ][⁰¹²³⁴-⁹ⁿⁱˣ⁺⁻]*+", lambda raised: f"^{{{_level(raised[0])}}}"),
+    (r"[₀-₉ₙ]++", lambda lowered: f"_{{{_level(lowered[0])}}}"),
+    (r"[¼-¾⅐-⅞]", lambda glyph: r"\frac{{{}}}{{{}}}".format(*_level(glyph[0]).split("⁄"))),
+    (r"[α-ορ-ωΓΔΘΛΞΠΣΦΨΩ]", lambda letter: _greek(letter[0])),
+    (f"[{''.join(_SIGNS)}]", lambda sign: f"{_SIGNS[sign[0]]} "),
+    (r"\*\*", "^"),
+    (r"π|(?<![\\A-Za-z])pi\b", r"\\pi "),
+    (r"∞|\\text\{ ?infinity\}|\binfinity\b", r"\\infty "),
+    (r"<=", r"\\le "),
+    (r">=", r"\\ge "),
+    *(
+        (
+            rf"(?:{sign}) ?(?:\(([^()]*+)\)|\{{([^{{}}]*+)\}}|(\d++(?:\.\d++)?|[a-z]|\\pi ))",
+            rf"\\sqrt{root}{{\1\2\3}}",
+        )
+        for sign, root in (("∛", "[3]"), ("∜", "[4]"), (r"√|(?<![\\A-Za-z])sqrt", ""))
+    ),
+    (rf"(?<![\\A-Za-z{{])({FUNCTIONS})(?![A-Za-z])", r"\\\1"),
+    (r"\s++", " "),
+    (r"^ ?(-?\d++) (\d++)/(\d++)", r"\1\\frac{\2}{\3}"),
 ]
+_REWRITES = [(re.compile(pattern), replacement) for pattern, replacement in _RULES]
 _DEGREES = re.compile(r"(?:\^ ?\\circ|\^ ?\{ ?\\circ ?\}|°|\\degree)\Z")
 _UNIT = re.compile(
     r"(?<=[\w})!])(?: ?\\text\{(?P<typeset>[^{}\d]++)\}"
@@ -86,6 +114,7 @@ _UNIT = re.compile(
 )
 # Typeset like a unit, but part of the answer.
 _QUALIFIES = re.compile(rf"\b(?:not|least|most|{ARITHMETIC})\b|,|\A ?(?:squared|cubed|[xyz])\Z")
+_NEGATED = re.compile(r"\\text\{[^{}]*\b(?:not?|never|except)\b", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
 _BASE = re.compile(r"\(?(?P<digits>-?[\dA-F.]*\d[\dA-F.]*+)\)?_(?:\{ ?(?P<braced>\d++) ?\}|(?P<bare>\d++))")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}+(?:,\d{3}|(?: \d{3}))++(?:\.\d++)?")
@@ -127,13 +156,16 @@ def settles(gold: Written, answer: Written) -> bool | None:
     """Whether they are equal, or None if that takes algebra."""
     if gold.words or answer.words:
         return _words_of(gold) == _words_of(answer)
+    # The library would skip the words, and take the number.
+    if _NEGATED.search(answer.value) and not _NEGATED.search(gold.value):
+        return False
     if _differ(gold.unit, answer.unit) or _differ(gold.base, answer.base) or _brackets_differ(gold, answer):
         return False
     if _SPACE.sub("", gold.value) == _SPACE.sub("", answer.value):
         return True
     if _TIME_OF_DAY.fullmatch(gold.value) and _TIME_OF_DAY.fullmatch(answer.value):
         return gold.value.lstrip("0") == answer.value.lstrip("0")  # And no ratios.
-    right, given = _rational(gold.value), _rational(answer.value)
+    right, given = rational(gold.value), rational(answer.value)
     if right is None or given is None:
         return False if gold.base or answer.base else None
     scale = Fraction(100) ** (answer.is_percent - gold.is_percent)
@@ -149,6 +181,15 @@ def values_to_compare(gold: Written, answer: Written) -> list[tuple[str, str]]:
         )
         pairs.append((right, given))
     return pairs
+
+
+def _level(raised_or_lowered: str) -> str:
+    return unicodedata.normalize("NFKC", raised_or_lowered).replace("−", "-")
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return f"\\{name.title() if letter.isupper() else name} "
 
 
 def _as_plain_text(text: str) -> str:
@@ -200,7 +241,7 @@ def _brackets(text: str) -> str | None:
     return text[0] + text[-1] if is_enclosed else None
 
 
-def _rational(text: str) -> Fraction | None:
+def rational(text: str) -> Fraction | None:
     found = _RATIONAL.fullmatch(text)
     if found is None:
         return None

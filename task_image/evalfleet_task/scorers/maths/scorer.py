@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
-from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
-from evalfleet_task.scorers.maths import finding, notation
+from evalfleet_task.scorers.base import Grade, Reference, UnusableRowError
+from evalfleet_task.scorers.maths import expressions, notation
+from evalfleet_task.scorers.maths.expressions import Expressions
 from evalfleet_task.scorers.maths.notation import Written
 from evalfleet_task.scorers.maths.worker import Verdict, Worker
+from evalfleet_task.scorers.reading import ReadingScorer
 
 _WHY_UNPARSED: dict[Verdict, str] = {
     "unreadable": "it is no expression that can be read",
@@ -15,7 +17,7 @@ _WHY_UNPARSED: dict[Verdict, str] = {
 }
 
 
-class MathScorer(TextScorer):
+class MathScorer(ReadingScorer):
     takes_several_answers = True
 
     def __init__(self, settings: Scorer) -> None:
@@ -23,19 +25,22 @@ class MathScorer(TextScorer):
         self._worker = Worker()
 
     def prepare(self, reference: Reference) -> Reference:
-        gold, *others = map(_short_form, reference.answers)
+        gold, *others = map(self._short_form, reference.answers)
         return replace(reference, gold=gold, also_right=others)
 
-    def grade(self, output: str, reference: Reference) -> Grade:
+    def _grade(self, output: str, reference: Reference, *, cut_off: bool) -> Grade:
         golds = [notation.read(gold) for gold in reference.answers]
-        answer = finding.in_reply(
-            output,
-            reference.question,
+        kind = Expressions(
+            self.decimal_sign,
             may_be_words=any(gold.words for gold in golds),
             may_be_equation=any("=" in gold.value for gold in golds),
         )
-        if answer is None:
-            return self.unparsed()
+        reading = self._read(output, kind, reference, cut_off=cut_off)
+        if reading is None or reading.value is None:
+            return self._unread(reading)
+        return replace(self._graded(reading.value, golds), span=reading.span)
+
+    def _graded(self, answer: str, golds: list[Written]) -> Grade:
         written, problem = notation.read(answer), None
         for gold in golds:
             verdict = self._compare(gold, written)
@@ -58,12 +63,11 @@ class MathScorer(TextScorer):
                 verdict = self._worker.compare(right, given)
         return verdict
 
-
-def _short_form(gold: str) -> str:
-    short = finding.in_gold(gold)
-    if short is None or not notation.read(short).value:
-        raise UnusableRowError(
-            f"the Math scorer finds no final answer in {quote(gold)}; give just the expression, of at most "
-            rf"{finding.MAX_ANSWER:,} characters, or put it in \boxed{{}}"
-        )
-    return short
+    def _short_form(self, gold: str) -> str:
+        short = self._read_gold(gold, expressions.in_gold)
+        if short is None or not notation.read(short).value:
+            raise UnusableRowError(
+                f"the Math scorer finds no final answer in {quote(gold)}; give just the expression, of at "
+                rf"most {expressions.MAX_ANSWER:,} characters, or put it in \boxed{{}}"
+            )
+        return short

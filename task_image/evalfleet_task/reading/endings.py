@@ -3,16 +3,19 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 
-_QUESTION_HEADING = re.compile(
-    r"^[ \t]*+(?P<markdown>[#*][#* ]{0,7}+)?"
-    r"(?:(?:(?:Next|New) )?(?:Question|Problem)|Q|User|Human|问题|题目|问) ?\d{0,4}+\*{0,2}+ ?[:：]",
-    re.MULTILINE | re.IGNORECASE,
+from evalfleet_task.reading.words import all_words
+
+_HEADING = (
+    r"(?=[^\n:：]{1,40}+[:：])[ \t]*+(?P<markdown>[#*][#* ]{0,7}+)?(?i:<question>) ?\d{0,4}+\*{0,2}+ ?[:：]"
 )
+# A reply that repeats more questions than this is stuck in a loop.
+_MOST_HEADINGS = 20
 # A bare answer, and then a paragraph that asks something and is answered as the prompt's examples were.
 _UNLABELLED_QUESTION = re.compile(
-    r"\s*+(?P<answer>[^\s:：]{1,40}+)[ \t]*+\n\s*?\n[^?？]{1,2000}+[?？]"
-    r"(?:[^\n]{0,500}+\n){1,28}?(?:Answer|答案) ?[:：]"
+    r"\s*+(?P<answer>(?P<first>[^\s:：]{1,40}+)(?:(?<=[A-Z]\.) [^\n]{1,100}+)?)[ \t]*+\n\s*?\n"
+    r"(?:[^?？]{1,2000}+[?？]|(?:[^\n]{0,500}+\n){1,6}?A\. )(?:[^\n]{0,500}+\n){1,28}?(?:Answer|答案) ?[:：]"
 )
 _BARE_ANSWER = re.compile(r"\W*+(?:[A-Z]|\d[\d.,/]*+)\W*+")
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")
@@ -28,19 +31,22 @@ def own_part(output: str, holds_an_answer: Callable[[str], bool], question: str 
     with a colon, under a Markdown heading, or in the words of `question`. Those end the reply only once
     it has given an answer.
     """
-    if (went_on := _UNLABELLED_QUESTION.match(output)) and _BARE_ANSWER.fullmatch(went_on["answer"]):
+    if (went_on := _UNLABELLED_QUESTION.match(output)) and _BARE_ANSWER.fullmatch(went_on["first"]):
         return output[: went_on.end("answer")]
-    start = 0
-    for heading in _QUESTION_HEADING.finditer(output):
-        before = output[start : heading.start()]
-        if not _may_repeat(heading, before, question) or holds_an_answer(before):
-            return output[: heading.start()]
-        start = heading.start()
+    start, words = 0, all_words()
+    # A search for the line break is several times as fast as one for the start of a line.
+    headings = chain([words[_HEADING].match(output)], words[rf"\n{_HEADING}"].finditer(output))
+    for number, heading in enumerate(filter(None, headings)):
+        end = heading.start() + heading[0].startswith("\n")
+        before = output[start:end]
+        if number > _MOST_HEADINGS or not _may_repeat(heading, before, question) or holds_an_answer(before):
+            return output[:end]
+        start = end
     return output
 
 
 def _may_repeat(heading: re.Match[str], before: str, question: str) -> bool:
-    if heading["markdown"] or heading.start() == 0 or before.rstrip().endswith((":", "：")):
+    if heading["markdown"] or not heading[0].startswith("\n") or before.rstrip().endswith((":", "：")):
         return True
     if _BARE_ANSWER.fullmatch(before):
         return False
