@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 # More arguments for pytest: make test ARGS="-x -k chart"
 ARGS ?=
 # Which of benchmarks/ to run: make bench BENCH="endpoint rows"
-BENCH ?= engine batching endpoint rows fleet balance
+BENCH ?= engine batching endpoint replies rows fleet balance
 # make faults FAULTS=300 SEED=7
 FAULTS ?= 100
 SEED ?= $(shell date +%s)
