@@ -121,7 +121,8 @@ en:
     (?:common|typical|frequent|classic) (?:\w+ )?(?:mistakes?|errors?|misconceptions?|traps?|pitfalls?)|tempt(?:ing|ed)|
     (?:mistakenly|wrongly|naively) \w+|a careless|at first(?: glance|[ ]sight)?,? (?:i|it|you|one|the)|i (?:first |initially |originally )?thought|
     (?:^|this |following )(?:\w+ )?(?:format|template|schema)|
-    i was (?:going|about|tempted) to|(?:was )?leaning towards?|(?:lenient|generous|strict|another) (?:marker|grader|judge)
+    i was (?:going|about|tempted) to|(?:was )?leaning towards?|(?:lenient|generous|strict|another) (?:marker|grader|judge)|
+    my (?:first|initial) (?:guess|thought|instinct)|your \w+ (?:says|said|thinks|thought|got|gets|wrote)
   check: >-
     (?:(?:let's|let me|let us|to|we can|you can|as a|a|quick|quickly|sanity|now,?|just|final|step \d+[:.]) ){0,3}(?:(?:double|cross)[- ])?(?:checks?|checking(?! account)|
     verify(?:ing)?|verification|confirm(?:ing|ation)?|validation|make sure)|
@@ -826,3 +827,5 @@ zh:
   equals: 等于
   negative: 负|負|零下
   unable: 无法(?:确定|判断)|不确定
+  gives: >-
+    [一总]?共有?|还剩下?|剩下

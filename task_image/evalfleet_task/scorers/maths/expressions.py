@@ -37,7 +37,8 @@ _ASSIGNMENT = re.compile(r"(?:\\text\{[^{}]*\}|\\?[A-Za-z]++)(?:_\w|_\{[^{}]*\}|
 _NOT_PROSE = re.compile(rf"\\[A-Za-z]++(?: ?\{{[^{{}}]*+\}})?|\b(?:{FUNCTIONS}|and)\b")
 # Words that change the value after them.
 _QUALIFIES = (
-    rf"(?i:\b(?:not?|than|least|most|if|when|all|except|negative|{ARITHMETIC}|{FUNCTIONS})\b|[不非负])"
+    r"(?i:\b(?:not?|than|least|most|if|when|all|except|negative|twice|thrice|half|double|triple"
+    rf"|under|above|below|{ARITHMETIC}|{FUNCTIONS})\b|\b(?:of|by|to|from) ?\}}|[不非负])"
 )
 # What a box may hold before its answer: other words, or a choice's letter.
 _LABEL = re.compile(
@@ -51,6 +52,7 @@ _AGAIN = re.compile(
     r"(?<=[^\s=(,A-Za-z\\])(?:(?:\\[ ,;:]|\\q?quad|~)[ \\,;]*+(?:\\left)?\([^()]*\)"
     r"| ?\((?=[^()]*(?:%|≈|approx|[a-z]{3} ))[^()]*\)|(?:\\[ ,;:]|\\q?quad| )*+\\text\{ ?\(.*\) ?\})\Z"
 )
+_OTHER_GUESS = re.compile(r"\b(?:maybe|possibly|perhaps)\b|\?")
 _PADDING = re.compile(r"\A(?:\\[ ,;:!]|\s)++|(?<!\\)(?:\\[ ,;:!]|\s){0,9}+\.?\s*\Z")
 _ROUNDED = re.compile(r" ?(?:≈|\\approx) ?")
 _ONE_NUMBER = re.compile(
@@ -135,6 +137,8 @@ def _answer(reply: Reply, span: Span, declared: Sign | None) -> str | None:
     answer = _PADDING.sub("", reply.normalised.typeset(span))
     if answer.startswith("{") and not answer.startswith("{{") and _is_one_group(answer):
         answer = answer[1:-1]
+    if _OTHER_GUESS.search(answer):
+        return None
     answer = _AGAIN.sub("", _LABEL.sub("", answer)) or answer
     exact, *rounded = _ROUNDED.split(answer)
     answer = rounded[0] if rounded and re.fullmatch(r"\\?[A-Za-z]*(?<!pi)", exact) else exact
