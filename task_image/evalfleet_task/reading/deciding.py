@@ -36,10 +36,13 @@ def decide(picker: Picker[T], *, cut_off: bool) -> Statement[T] | None:
 def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
     """A condition may be the last step of the working, or a remark on an answer that was not marked."""
     sentence = picker.reply.sentence_at(aside.span.start)
+    is_condition = sentence.role == "own" and picker.reply.has("<if>", *sentence.span)
+    # Only what stands near it casts doubt on it, which is too little to prefer a value that is not marked.
+    if picker.reply.opens_sentence(aside.span.start) and not is_condition and aside.value.is_plain:
+        return replace(aside, weight=Weight.STATED)
     before = prose.conclusion(picker, Span(0, sentence.span.start))
     if before is None or picker.agree(before.value, aside.value):
         return aside
-    is_condition = sentence.role == "own" and picker.reply.has("<if>", *sentence.span)
     if before.weight is Weight.WEAK or not is_condition:
         return replace(before, weight=Weight.STATED)
     is_step = picker.is_result(aside.value) or picker.question.asks("<if>") or not sentence.opens_paragraph

@@ -30,7 +30,9 @@ _MARKERS = {
 _BEFORE_VALUE = {Topic.CHOICE: "<choose>", Topic.VERDICT: "<rate>"}
 _AFTER_VALUE = {Topic.ANSWER: "(?P<noun><is_answer>)", Topic.CHOICE: "(?P<noun><is_answer>)|<is_right>|✓"}
 _JOINS_BOXES = r"[ ,;、]*+(?:<and or>|[,;、])[ ,]*+(?:[a-z](?:_\w)? ?= ?)?"
-_PLACEHOLDER = r"(?:[.…<>?_ ]|your|here|number|value|<own final answer option and>)*"
+_PLACEHOLDER = (
+    r"[.…<>?_ ]*+(?:(?:(?:your|<own final>) )*(?:<answer option and>|number|value)(?: here)?)?[.…<>?_ ]*+"
+)
 
 
 def statements(picker: Picker[T]) -> list[Statement[T]]:
@@ -67,8 +69,8 @@ def _worded(picker: Picker[T]) -> Iterator[Statement[T]]:
         sentence = reply.sentence_at(marker.end() - 1)
         qualified = reply.follows(r"(?:<own final> ?)*+", marker.start(), sentence.span.start)
         start = (qualified or marker).start()
-        # Many languages need no verb. In English, "answer A" only names a choice.
         is_title = marker["title"] is not None
+        # Many languages need no verb. In English, "answer A" only names a choice.
         is_unlinked = bool(marker["noun"]) and not (any(marker.group("verb", "label")) or is_title)
         if is_unlinked and reply.words.english[f"<{picker.kind.topic}>"].fullmatch(marker["noun"]):
             continue
@@ -118,9 +120,8 @@ def _passage(reply: Reply, sentence: Sentence, start: int) -> Span:
     below = reply.sentences[reply.index_at(sentence.span.start) + 1 :][:3]
     for index, candidate in enumerate(below):
         is_list = any(other.block == "item" and other.line != candidate.line for other in below[index:])
-        is_step = (candidate.block == "item" and is_list) or reply.starts(
-            r"\d{1,2}[.)] [a-z]", candidate.line.start
-        )
+        is_numbered = reply.starts(r"\d{1,2}[.)] [a-z]", candidate.line.start) is not None
+        is_step = is_numbered or (candidate.block == "item" and is_list)
         if is_step or candidate.role != sentence.role:
             break
         if reply.text[candidate.span.end - 1] != ":":
@@ -160,14 +161,13 @@ def _enclosed(picker: Picker[T]) -> Iterator[Statement[T]]:
     else:
         boxes = _joined(reply, reply.marked("box")[-_MOST:])
         for start in reply.normalised.unclosed[-1:]:
-            yield Statement(
-                Span(start, len(reply.text)), Value(Span(start, start), None), "box", Weight.STATED
-            )
+            unfinished: Value[T] = Value(Span(start, start), None)
+            yield Statement(Span(start, len(reply.text)), unfinished, "box", Weight.STATED)
     tags = reply.marked("tag")[-_MOST:]
     for span in boxes + tags:
         inner = reply.trimmed(*span)
         # The prompt's instruction, repeated.
-        if reply.is_just(_PLACEHOLDER, *inner) and inner.end - inner.start != 1:
+        if reply.is_just(_PLACEHOLDER, *inner):
             continue
         inner = Span(inner.start, min(inner.end, reply.sentence_at(inner.start).line.end))
         weight = Weight.FINAL if span in tags else Weight.WEAK if topic is Topic.VERDICT else Weight.STATED

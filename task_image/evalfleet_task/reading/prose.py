@@ -73,7 +73,7 @@ def conclusion(picker: Picker[T], within: Span | None = None) -> Statement[T] | 
         return None
     concludes = reply.has("<so>", part.span.start, value.span.start) is not None
     # It has said that it has no answer, and has not come to one since.
-    if reply.has("<unable>", part.span.start if concludes else sentences[0].span.start, within.end):
+    if reply.has("<unable lacks>", part.span.start if concludes else sentences[0].span.start, within.end):
         return None
     is_held_out = _is_stressed(picker, value, part.sentence) or _fills(picker, value, part.sentence.line)
     weight = Weight.WEAK if concludes or is_held_out else Weight.SIDE

@@ -84,21 +84,15 @@ def _weight(
         if proviso or not (is_box or concludes):
             return Weight.SIDE
     if sentence.block != "quotation" and reply.is_in_quotes(start):
-        return (
-            None
-            if is_judge and not (concludes or reply.has(r"\b(?:i|my)\b", *sentence.span))
-            else Weight.SIDE
-        )
+        is_its_own = concludes or reply.has(r"\b(?:i|my)\b", *sentence.span)
+        return Weight.SIDE if is_its_own or not is_judge else None
     is_last_word = concludes or (statement.weight is Weight.FINAL and reply.opens_sentence(start))
     is_aside = sentence.role == "note" and not is_last_word
     if is_aside or reply.is_about_another_case(start, strictly=is_last_word or is_box):
         return Weight.SIDE
     is_checked = sentence.role == "check" and statement.form != "label" and not (concludes or is_box)
-    return (
-        min(statement.weight, Weight.WEAK)
-        if is_checked or sentence.block == "quotation"
-        else statement.weight
-    )
+    is_set_off = is_checked or sentence.block == "quotation"
+    return min(statement.weight, Weight.WEAK) if is_set_off else statement.weight
 
 
 def _is_someone_elses(picker: Picker[T], start: int, clause: int) -> bool:

@@ -38,6 +38,7 @@
 #   turn, again               What else may begin a change of mind, at the start of a sentence and anywhere
 #   mistake                   How they take an answer back, and `that_is_wrong` does so only straight after it
 #   fails, unable             How they find that it does not hold, and say that they have no answer
+#   lacks                     How they ask for more, which takes no stated answer back
 #   guess, unsure             What makes a sentence tentative, and other words of doubt
 #   correct, incorrect        A judge's verdicts in words
 #   mended, faulty            What presents a version of some code as a correction, and as a mistake
@@ -151,9 +152,9 @@ en:
   mistake: >-
     i (?:made (?:a|an) (?:\w+ )?(?:mistake|error|slip)|was (?:wrong|mistaken)|mis(?:read|counted|calculated|spoke|understood|took)|
     forgot|overlooked|missed|dropped|take (?:that|it) back|retract|withdraw|change my|stand corrected)|
-    scratch that|(?:ignore|disregard) (?:that|the above|my)|oops|my (?:mistake|error|bad|apologies)|
+    scratch that|(?:ignore|disregard) (?:that|the above|my)|oops|my (?:mistake|error|bad)|
     (?:correction|edit|update)(?=:)|let me (?:correct|fix|redo)|no,? wait|wait,? no|
-    apologies|i meant|ignore my|i (?:spoke|answered) too (?:soon|quickly)|strike that|never mind
+    apologies(?! for)|i meant|ignore my|i (?:spoke|answered) too (?:soon|quickly)|strike that|never mind
   that_is_wrong: >-
     (?:that|this|it)(?:'s|[ ]is|[ ]was|[ ]seems|[ ]looks|[ ]must be) (?:wrong|incorrect|off|a (?:slip|mistake)|too \w+|not (?:quite )?(?:right|correct))|
     (?:that|this|it) (?:can(?:not|'t) be|does(?: not|n't) (?:seem|look|sound)|isn't) (?:right|correct)
@@ -178,8 +179,9 @@ en:
     contradicts|fails|extraneous|impossible|invalid|violates|is wrong|(?:does not|doesn't) (?:satisfy|work|fit|hold|check)
   unable: >-
     i(?: \w+ly)? (?:can(?:not|'t)|could(?: not|n't)|(?:am|was) unable to) (?:\w+ly )?(?:choose|decide|tell|determine|find|
-    work|solve|say|give|answer|pick)|i'm unable to|i (?:do not|don't) know (?:which|what|the)|i give up|(?:equally|
-    (?:just|every bit) as) (?:plausible|likely to be|valid)|toss-up between|
+    work|solve|say which|give (?:a single|an answer|one)|answer|pick)|i'm unable to|i (?:do not|don't) know (?:which|what|the)|i give up|(?:equally|
+    (?:just|every bit) as) (?:plausible|likely to be|valid)|toss-up between
+  lacks: >-
     (?:problem|question) (?:does not|doesn't) (?:say|specify|state|give)(?![^\n]*assum)|(?:could|can) you (?:share|provide|clarify)
   shown: response|reply|candidate|submission|question|reference|output|quote|example
   mended: try again|instead(?! of)

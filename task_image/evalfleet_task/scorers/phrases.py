@@ -51,13 +51,8 @@ class Phrases(Kind[Phrase]):
         # In "Oslo is the largest, but it is Bergen", the sentence is not there to name Oslo.
         is_taken_back = core.end < clause.end - 3 and reply.starts(r",? <but>", clause.end, span.end)
         if is_taken_back or reply.starts(_HEDGE, clause.end, span.end):
-            return [
-                Value(
-                    core,
-                    Phrase(words(reply.text[slice(*span)]), frozenset([words(reply.text[slice(*span)])])),
-                    False,
-                )
-            ]
+            whole = words(reply.text[slice(*span)])
+            return [Value(core, Phrase(whole, frozenset([whole])), is_plain=False)]
         ends = [*(comment.start() for comment in comments), span.end]
         spans = [core, *(Span(start, end) for start in {span.start, core.start} for end in ends)]
         forms = {words(reply.text[slice(*form)]) for form in spans}
