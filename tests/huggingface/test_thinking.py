@@ -3,6 +3,7 @@
 import pytest
 
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.models import Model
 from evalfleet_task.models import thinking
 from evalfleet_task.requests import Generated, GenerationRequest
 from huggingface.harness import ask, edit_json, engine_for, prompter_for, scripted_model
@@ -53,10 +54,11 @@ def test_special_tokens_mark_thinking_whether_the_model_or_the_prompt_opens_it(
 
 
 def test_the_pin_carries_the_declared_marks_to_answers_that_were_stored_whole(tmp_path):
-    own = thinking.declared(prompter_for(model(tmp_path, "1<muse>a<say>b", TAGGED)).pin)
+    pin = prompter_for(model(tmp_path, "1<muse>a<say>b", TAGGED)).pin
+    local = Model.model_validate({"name": "local", "huggingFace": {"path": "model"}})
     request = GenerationRequest("k", "1", 9)
     replies = [Generated("k", text, "stop", 1, 4) for text in ("<muse>a<say>b", "a<say>b")]
-    found = [thinking.reread(request, reply, own) for reply in replies]
+    found = [thinking.reread(request, reply, local, pin) for reply in replies]
     assert [(reply.reasoning, reply.text) for reply in found] == [("a", "b"), (None, "a<say>b")]
 
 

@@ -54,6 +54,7 @@ def test_a_run_leaves_the_documented_files_and_summary(project, endpoint):
         "gold": "6",
         "outcome": "correct",
         "scores": {"accuracy": 1},
+        "span": [14, 15],
     }
 
     directory = result.directory
