@@ -28,7 +28,7 @@ def marked(kind):
     return pytest.param(kind, marks=[pytest.mark.slow] * is_slow)
 
 
-@pytest.mark.parametrize("kind", map(marked, BY_KIND))
+@pytest.mark.parametrize("kind", [marked(kind) for kind in BY_KIND])
 def test_each_reply_gets_its_grade(kind):
     found = [(case, outcome_of(case)) for case in BY_KIND[kind]]
     missed = [(case.get("judge", case["output"]), got) for case, got in found if not is_right(case, got)]
