@@ -103,7 +103,10 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data):
         self._buffer += data
         head, whole, body = self._buffer.partition(b"\r\n\r\n")
-        if whole and head.startswith(b"GET"):
+        if whole and head.startswith(b"GET /v1/"):
+            self._buffer = b""
+            self._send({"data": []})
+        elif whole and head.startswith(b"GET"):
             counts, _Connection.counts = self.counts, _Counts()
             self._send([counts.requests, counts.last - counts.first, counts.most_in_flight, counts.checksum])
         elif whole and len(body) == int(_LENGTH.search(head)[1]):
