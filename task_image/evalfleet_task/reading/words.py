@@ -23,7 +23,13 @@ _NEVER = "(?!)"
 def languages() -> Mapping[str, Mapping[str, Any]]:
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
     found: dict[str, dict[str, Any]] = yaml.safe_load(unicodedata.normalize("NFC", text))
-    return found
+    # YAML puts a space where an entry is folded over lines.
+    return {
+        code: {
+            name: entry.replace("| ", "|") if isinstance(entry, str) else entry for name, entry in own.items()
+        }
+        for code, own in found.items()
+    }
 
 
 class Words:
@@ -52,13 +58,13 @@ class Words:
                 for stem in (stem for name in entries for stem in language["stems"][name]):
                     yield from chain(places_of(stem[1:], text), places_of(stem[1:].upper(), text))
             elif entries:
-                pattern = "|".join(language[name] for name in entries).replace("| ", "|")
+                pattern = "|".join(language[name] for name in entries)
                 yield from (word.start() for word in self[f"(?i:{pattern})"].finditer(text))
 
     def _any_of(self, names: list[str]) -> str:
         spaced, unspaced = (
             "|".join(
-                language[name].replace("| ", "|")
+                language[name]
                 for language in self.languages
                 for name in names
                 if name in language and language.get("spaced", True) == is_spaced

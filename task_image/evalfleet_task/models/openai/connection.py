@@ -39,12 +39,14 @@ class Connection:
 
     def beneath(self, path: str) -> str:
         """Without the query, which may hold a key. That is added as a request is sent."""
-        return self._base._replace(path=self._base.path.rstrip("/") + path, query="", fragment="").geturl()
+        return self._at(self._base.path.rstrip("/") + path)
 
     def beside(self, path: str) -> str:
         """A server's own pages, which lie outside /v1."""
-        root = self._base.path.rstrip("/").removesuffix("/v1")
-        return self._base._replace(path=root + path, query="", fragment="").geturl()
+        return self._at(self._base.path.rstrip("/").removesuffix("/v1") + path)
+
+    def _at(self, path: str) -> str:
+        return self._base._replace(path=path, query="", fragment="").geturl()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
