@@ -44,7 +44,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 generate: $(INSTALLED)
-	$(BIN)/python -m evalfleet.generate
+	$(BIN)/python -m evalfleet.commands.generate
 
 freeze: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m support.sample

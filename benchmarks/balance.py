@@ -14,13 +14,13 @@ from statistics import fmean
 
 import torch
 
-from evalfleet.partitioners import partition
+from evalfleet.control.partitioners import partition
 from evalfleet_api.summary import format_table
 from evalfleet_api.work import TaskFile
+from evalfleet_store.experiment import find_experiment
+from evalfleet_store.plans import read_pending_rows, read_plan
+from evalfleet_store.storage import FileStorage
 from evalfleet_task.models.kinds import open_engine
-from evalfleet_task.store.experiment import find_experiment
-from evalfleet_task.store.plans import read_pending_rows, read_plan
-from evalfleet_task.store.storage import FileStorage
 from evalfleet_task.tasks import PlanTask
 
 MODEL = {"name": "m", "huggingFace": {"path": "distilbert/distilgpt2"}}

@@ -11,8 +11,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatching
 from works import DATA, NEW_TOKENS, SMOL
 
 from evalfleet_api.models import Model
+from evalfleet_store.requests import GenerationRequest
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from evalfleet_task.requests import GenerationRequest
 
 
 def read_prompts(data, rows):

@@ -1,3 +1,3 @@
-from evalfleet.cli import main
+from evalfleet.commands.cli import main
 
 raise SystemExit(main())

@@ -156,8 +156,8 @@ class Handover(NamedTuple):
         return self.command[self.command.index(_MODULE) + 1 :]
 
 
-def standby_command(readiness: Readiness) -> list[str]:
-    return [sys.executable, "-P", "-m", f"{_MODULE}.standby", readiness]
+def warm_worker_command(readiness: Readiness) -> list[str]:
+    return [sys.executable, "-P", "-m", f"{_MODULE}.warm_worker", readiness]
 
 
 def task_command(file: str, *, state_file: str | None = None) -> list[str]:

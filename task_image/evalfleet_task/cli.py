@@ -11,7 +11,8 @@ from pathlib import Path
 
 from evalfleet_api import __version__
 from evalfleet_api.errors import InUseError, InvalidInputError, PermanentError, TaskExit
-from evalfleet_task.process import importing, interrupts
+from evalfleet_store import interrupts
+from evalfleet_task.process import importing
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalfleet_api.errors import PermanentError, StoreError
-from evalfleet_task.process import interrupts
+from evalfleet_store import interrupts
 
 _IDLE_SECONDS = 120
 _OUTAGE_SECONDS = 60
@@ -42,10 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _send(path: Path, experiment: str, *, everything: bool) -> None:
     # Here, so that the waiting process takes little of the pod's memory.
     from evalfleet_api.work import TaskFile
-    from evalfleet_task.process.confinement import confine
-    from evalfleet_task.store import parcels
-    from evalfleet_task.store.outages import Patience
-    from evalfleet_task.store.storage import open_storage
+    from evalfleet_store import parcels
+    from evalfleet_store.confinement import confine
+    from evalfleet_store.outages import Patience
+    from evalfleet_store.storage import open_storage
 
     file = TaskFile.model_validate_json(path.read_bytes())
     confine(file.confinement)

@@ -3,12 +3,13 @@
 import pytest
 import yaml
 
-from evalfleet import manifest as reading
-from evalfleet import partitioners
+from evalfleet.control import manifest as reading
+from evalfleet.control import partitioners
 from evalfleet_api import datasets, evalrun, gates, groups, reports, schema, stages, states, summary, work
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.validation import parse
-from evalfleet_task.datasets import documents, folders, sources, workbooks
+from evalfleet_task.datasets.files import folders
+from evalfleet_task.datasets.formats import excel, json_files, sources
 from evalfleet_task.process import bounding
 from evalfleet_task.scorers import patterns
 from evalfleet_task.templating import rows, sandbox
@@ -36,9 +37,9 @@ STATED = {
     "A line": (rows.MAX_ROW_LENGTH,),
     "Choices": (datasets.MAX_CHOICES, datasets.MAX_MESSAGES),
     "Examples": (datasets.MAX_SHOTS, datasets.MAX_REPEATS),
-    "A `.json`": (documents.MAX_JSON_LENGTH,),
+    "A `.json`": (json_files.MAX_JSON_LENGTH,),
     "A `.gz`": (mib(sources.MAX_UNPACKED_BYTES),),
-    "A workbook": (mib(workbooks.MAX_WORKBOOK_BYTES),),
+    "A workbook": (mib(excel.MAX_WORKBOOK_BYTES),),
     "A Parquet file": (mib(sources.MAX_UNPACKED_BYTES),),
     "Files": (folders.MAX_FILES,),
     "A template's": (sandbox.ALLOWANCE, sandbox.STEP),

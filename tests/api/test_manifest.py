@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from evalfleet.generate import generated_files
-from evalfleet.generate.structural import structural_schema
-from evalfleet.manifest import read_manifest
+from evalfleet.commands.generate import generated_files
+from evalfleet.commands.generate.structural import structural_schema
+from evalfleet.control.manifest import read_manifest
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTaskSpec, EvalTaskStatus

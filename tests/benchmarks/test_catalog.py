@@ -8,7 +8,7 @@ import zipfile
 import pytest
 import yaml
 
-from evalfleet.cli import main
+from evalfleet.commands.cli import main
 from evalfleet_task.benchmarks import catalog
 from support.manifests import doubling_rows, served
 from support.shared import REPOSITORY

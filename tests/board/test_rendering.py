@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from evalfleet.board.display import Display
-from evalfleet.board.screen import screen_lines
-from evalfleet.board.view import Board, Row
+from evalfleet.commands.board.display import Display
+from evalfleet.commands.board.screen import screen_lines
+from evalfleet.commands.board.view import Board, Row
 from evalfleet_api.summary import Score
 
 NOW = datetime(2026, 9, 3, tzinfo=UTC)

@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evalfleet.board.build import BoardMaker
-from evalfleet.board.plain import plain_lines
-from evalfleet.board.screen import screen_lines
-from evalfleet.board.view import abandoned
-from evalfleet.plugin.logs import find_task
-from evalfleet.runners.base import KILLED, Attempt, Queued
+from evalfleet.commands.board.build import BoardMaker
+from evalfleet.commands.board.plain import plain_lines
+from evalfleet.commands.board.screen import screen_lines
+from evalfleet.commands.board.view import abandoned
+from evalfleet.commands.plugin.logs import find_task
+from evalfleet.control.runners.base import KILLED, Attempt, Queued
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.states import DatasetState
 from support.manifests import doubling

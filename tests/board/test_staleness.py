@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evalfleet.board.build import BoardMaker
-from evalfleet.board.plain import plain_lines
-from evalfleet.board.screen import screen_lines
-from evalfleet.board.view import gone_stale
-from evalfleet.operator.heartbeats import Heartbeats
-from evalfleet.resources.cluster import ClusterResources
+from evalfleet.commands.board.build import BoardMaker
+from evalfleet.commands.board.plain import plain_lines
+from evalfleet.commands.board.screen import screen_lines
+from evalfleet.commands.board.view import gone_stale
+from evalfleet.control.operator.heartbeats import Heartbeats
+from evalfleet.control.resources.cluster import ClusterResources
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.states import DatasetState
 from support.world import World, local_model

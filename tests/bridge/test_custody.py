@@ -1,9 +1,9 @@
 import pytest
 
-from evalfleet import names
-from evalfleet.bridge.custody import require_no_forerunner
-from evalfleet.runners.base import NotNowError
-from evalfleet.runners.outside.job import JobRecord
+from evalfleet.control import names
+from evalfleet.control.bridge.finalizers import require_no_forerunner
+from evalfleet.control.runners.base import NotNowError
+from evalfleet.control.runners.external.job import JobRecord
 from support.world import World
 
 

@@ -6,13 +6,13 @@ from contextlib import nullcontext
 import pytest
 import yaml
 
-from evalfleet.bridge.admission import admit, settings_refusal
-from evalfleet.bridge.config import read_config
-from evalfleet.schedulers.site import Schedulers
+from evalfleet.control.bridge.admission import admit, settings_refusal
+from evalfleet.control.bridge.config import read_config
+from evalfleet.control.schedulers.site import Schedulers
 from evalfleet_api.errors import InvalidInputError, RunRefusedError
 from evalfleet_api.evaltask import EvalTask, TaskRunner
 from evalfleet_api.schedulers import RunnerSettings
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
 from support.manifests import doubling, doubling_rows, launched, served
 from support.shared import REPOSITORY
 from support.stages import Stages

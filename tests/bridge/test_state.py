@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalfleet.bridge.state import identity
+from evalfleet.control.bridge.state import identity
 from evalfleet_api.errors import PermanentError
 
 

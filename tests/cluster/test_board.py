@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 
-from evalfleet.cluster.kubectl import in_plain_words, path_of
+from evalfleet.control.cluster.kubectl import in_plain_words, path_of
 from support.cluster import run
 from support.local import BIN
 from support.manifests import doubling, manifest, served
@@ -175,5 +175,5 @@ def test_it_imports_no_client_and_nothing_of_the_task_side(operator, space, env)
     command = [sys.executable, "-X", "importtime", BIN / "kubectl-board", "-n", space.name]
     result = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert "evalfleet.board.plain" in imported
+    assert "evalfleet.commands.board.plain" in imported
     assert imported.isdisjoint({"kubernetes", "kopf", "aiohttp", "jinja2", "evalfleet_task", "rich.console"})

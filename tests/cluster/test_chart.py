@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from evalfleet import names
-from evalfleet.policy import Policy
+from evalfleet.control import names
+from evalfleet.control.policy import Policy
 from evalfleet_api import __version__
 from support.cluster import CHART, wait_until
 from support.shared import REPOSITORY

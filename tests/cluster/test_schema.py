@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from evalfleet.manifest import read_manifest
-from evalfleet.resources.cluster import read_run
+from evalfleet.control.manifest import read_manifest
+from evalfleet.control.resources.cluster import read_run
 from evalfleet_api.errors import InvalidInputError
 from support.manifests import doubling, manifest, served
 from support.shared import REPOSITORY

@@ -19,7 +19,7 @@ from support.waiting import wait_until
 
 PUT = """
 import sys
-from evalfleet_task.store.storage import open_storage, write_bytes
+from evalfleet_store.storage import open_storage, write_bytes
 write_bytes(open_storage(None, sys.argv[1]), "", sys.argv[2].encode())
 """
 

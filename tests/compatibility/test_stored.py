@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from evalfleet.cluster.bodies import read_run, read_task
-from evalfleet.runners.base import Running
+from evalfleet.control.cluster.bodies import read_run, read_task
+from evalfleet.control.runners.base import Running
 from evalfleet_task.tasks import load_task
 from support.endpoint import question_of
 from support.judging import asked_of, model_or_judge

@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
-from evalfleet.controllers import manager
-from evalfleet.controllers.pacing import Line
-from evalfleet.controllers.queue import WorkQueue
-from evalfleet.controllers.runs import RunController
-from evalfleet.controllers.tasks import TaskController
-from evalfleet.resources.base import RunKey
-from evalfleet.runners.base import Attempt, Ended, Output, Pace, Queued
+from evalfleet.control.controllers import manager
+from evalfleet.control.controllers.pacing import Line
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.controllers.runs import RunController
+from evalfleet.control.controllers.tasks import TaskController
+from evalfleet.control.resources.base import RunKey
+from evalfleet.control.runners.base import Attempt, Ended, Output, Pace, Queued
 from evalfleet_api.states import DatasetState
 from support.world import World, state
 

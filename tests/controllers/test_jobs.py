@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from evalfleet.cluster.cache import Cache
-from evalfleet.runners.base import KILLED, Ended, Queued, Running
-from evalfleet.runners.kubernetes.pod_status import is_over, observe_job
+from evalfleet.control.cluster.cache import Cache
+from evalfleet.control.runners.base import KILLED, Ended, Queued, Running
+from evalfleet.control.runners.kubernetes.pod_status import is_over, observe_job
 
 NOW = datetime(2026, 9, 3, 12, tzinfo=UTC)
 PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "message": "preempted"}]

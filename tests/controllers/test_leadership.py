@@ -5,8 +5,8 @@ import selectors
 
 import pytest
 
-from evalfleet.cluster.api import ApiError
-from evalfleet.operator.leadership import Leadership, Seat
+from evalfleet.control.cluster.api import ApiError
+from evalfleet.control.operator.leadership import Leadership, Seat
 from evalfleet_api.errors import PermanentError
 
 

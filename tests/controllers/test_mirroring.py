@@ -9,13 +9,13 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client import Configuration
 
-from evalfleet.cluster import mirroring
-from evalfleet.cluster.api import PODS, Api
-from evalfleet.cluster.cache import Cache
-from evalfleet.policy import Policy
-from evalfleet.runners.base import Attempt, Queued
-from evalfleet.runners.kubernetes.jobs import TaskImage
-from evalfleet.runners.kubernetes.runner import KubernetesRunner
+from evalfleet.control.cluster import mirroring
+from evalfleet.control.cluster.api import PODS, Api
+from evalfleet.control.cluster.cache import Cache
+from evalfleet.control.policy import Policy
+from evalfleet.control.runners.base import Attempt, Queued
+from evalfleet.control.runners.kubernetes.jobs import TaskImage
+from evalfleet.control.runners.kubernetes.runner import KubernetesRunner
 from support.world import World
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalfleet.partitioners import partition, spread
+from evalfleet.control.partitioners import partition, spread
 from evalfleet_api.stages import Partitioner
 from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.costs import RowCost

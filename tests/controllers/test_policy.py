@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from evalfleet.cluster.bodies import read_run
-from evalfleet.cluster.nesting import PruningDecoder
-from evalfleet.controllers.site import Site
-from evalfleet.policy import Policy
-from evalfleet.runners.base import Attempt
-from evalfleet.runners.kubernetes.claims import is_shared
-from evalfleet.runners.kubernetes.jobs import TaskImage
-from evalfleet.runners.kubernetes.runner import KubernetesRunner
+from evalfleet.control.cluster.bodies import read_run
+from evalfleet.control.cluster.nesting import PruningDecoder
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.policy import Policy
+from evalfleet.control.runners.base import Attempt
+from evalfleet.control.runners.kubernetes.claims import is_shared
+from evalfleet.control.runners.kubernetes.jobs import TaskImage
+from evalfleet.control.runners.kubernetes.runner import KubernetesRunner
 from evalfleet_api.errors import InvalidInputError
 from support.manifests import doubling
 from support.world import World, job_of, local_model
@@ -200,5 +200,6 @@ def test_json_loads_itself_reads_deep_bodies_once_they_are_allowed():
     """It leans on a private name of the json module, which another Python may drop."""
     script = "nesting.allow_deep_bodies(); assert json.loads('[' * 50_000 + ']' * 50_000)"
     subprocess.run(
-        [sys.executable, "-c", f"import json; from evalfleet.cluster import nesting; {script}"], check=True
+        [sys.executable, "-c", f"import json; from evalfleet.control.cluster import nesting; {script}"],
+        check=True,
     )

@@ -8,9 +8,9 @@ import pytest
 import yaml
 from lupa.lua51 import LuaRuntime
 
-from evalfleet.controllers.expiry import seconds_to_live
-from evalfleet.logs import JsonFormatter
-from evalfleet.resources.turning_points import turning_points
+from evalfleet.control.controllers.expiry import seconds_to_live
+from evalfleet.control.logs import JsonFormatter
+from evalfleet.control.resources.events import turning_points
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.gates import GateResult
 from support.shared import REPOSITORY

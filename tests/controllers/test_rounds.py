@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from evalfleet.board.build import BoardMaker
+from evalfleet.commands.board.build import BoardMaker
 from evalfleet_api.reports import PlanReport, pack
 from support.manifests import doubling
 from support.world import World, local_model, pair, state

@@ -2,9 +2,9 @@
 
 import pytest
 
-from evalfleet.operator.heartbeats import Heartbeats
-from evalfleet.resources.base import RunKey
-from evalfleet.resources.cluster import ClusterResources
+from evalfleet.control.operator.heartbeats import Heartbeats
+from evalfleet.control.resources.base import RunKey
+from evalfleet.control.resources.cluster import ClusterResources
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from support.world import local_model
 

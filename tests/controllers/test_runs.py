@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from evalfleet import names
-from evalfleet.controllers.site import Site
-from evalfleet.runners.base import Attempt, Output
+from evalfleet.control import names
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.runners.base import Attempt, Output
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.states import DatasetState
 from support.manifests import doubling, served

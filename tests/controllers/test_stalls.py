@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from evalfleet.runners.base import Attempt, Ended, Output, Pace
+from evalfleet.control.runners.base import Attempt, Ended, Output, Pace
 from evalfleet_api.states import DatasetState
 from support.world import World, state
 

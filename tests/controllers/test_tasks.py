@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evalfleet.controllers import task_decisions
-from evalfleet.runners.base import Attempt, Ended, Output, Running
+from evalfleet.control.controllers import task_decisions
+from evalfleet.control.runners.base import Attempt, Ended, Output, Running
 from support.manifests import doubling
 from support.world import World, local_model, state
 

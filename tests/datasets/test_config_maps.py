@@ -8,16 +8,16 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
-from evalfleet.controllers.launches import next_launch
-from evalfleet.controllers.site import Site
-from evalfleet.controllers.task_maker import TaskMaker
-from evalfleet.manifest import read_manifest
-from evalfleet.runners.kubernetes.pod_status import in_plain_words
-from evalfleet.standalone.config_maps import read_files, write_files
-from evalfleet.standalone.launch import new_run
+from evalfleet.commands.run.config_maps import read_files, write_files
+from evalfleet.commands.run.launch import new_run
+from evalfleet.control.controllers.launches import next_launch
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.controllers.task_maker import TaskMaker
+from evalfleet.control.manifest import read_manifest
+from evalfleet.control.runners.kubernetes.pod_status import in_plain_words
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
-from evalfleet_task.datasets import config_maps
+from evalfleet_task.datasets.files import config_maps
 from support.local import Project
 from support.manifests import doubling, doubling_rows, manifest, served
 from support.row_files import as_workbook, write_folder

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from evalfleet_task.datasets import documents, parquet, sources
+from evalfleet_task.datasets.formats import json_files, parquet, sources
 from support.row_files import WRITERS, as_parquet
 
 ROWS = [{"q": 'Café, or "tea"?', "a": "007"}, {"q": "two\nlines; 茶", "a": "1.50"}]
@@ -87,7 +87,7 @@ def test_a_damaged_gzip_file_is_refused(refusal, content):
 
 def test_the_sizes_of_gzip_and_json_files_are_limited(refusal, monkeypatch):
     monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 1000)
-    monkeypatch.setattr(documents, "MAX_JSON_LENGTH", 1000)
+    monkeypatch.setattr(json_files, "MAX_JSON_LENGTH", 1000)
     assert "unpacks to over 1,000 bytes" in refusal(gzip.compress(b"\n" * 2000), path="quiz.jsonl.gz")
     assert "limit of 1,000 characters; save it as JSON Lines" in refusal(" " * 2000, path="quiz.json")
 

@@ -6,8 +6,8 @@ from huggingface_hub import constants
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.work import Confinement
-from evalfleet_task.datasets import places
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
+from evalfleet_task.datasets.files import locations
 from support.dataset_hub import REPO, DatasetHub
 from support.row_files import repository
 
@@ -40,7 +40,7 @@ def test_only_the_split_is_downloaded_and_its_cells_stay_as_typed(hub, load, tmp
 
 def test_all_files_come_from_one_commit_while_the_branch_moves(hub, tmp_path, caplog):
     with caplog.at_level(logging.INFO, "evalfleet_task"):
-        place = places.place_of(Dataset.model_validate({"name": "quiz"} | QUIZ), tmp_path)
+        place = locations.place_of(Dataset.model_validate({"name": "quiz"} | QUIZ), tmp_path)
     hub.commit({"train.csv": b"q,a\nnew,1\n"})
     assert place.sources(None, "train")[0].path.read_text() == "q,a\ntrain.csv,007\n"
     assert place.revision == hub.first
@@ -111,5 +111,5 @@ def test_what_the_hub_refuses_names_the_remedy(hub, refusal, asked, expected):
 
 
 def test_without_the_library_the_extra_is_named(hub, refusal, monkeypatch):
-    monkeypatch.setattr(places, "find_spec", lambda _: None)
+    monkeypatch.setattr(locations, "find_spec", lambda _: None)
     assert "pip install 'evalfleet[task]'" in refusal(None, **QUIZ)

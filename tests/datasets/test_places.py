@@ -8,9 +8,9 @@ import pytest
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.work import Confinement
-from evalfleet_task.datasets import folders
-from evalfleet_task.datasets.places import place_of
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
+from evalfleet_task.datasets.files import folders
+from evalfleet_task.datasets.files.locations import place_of
 from support.row_files import repository, write_folder
 
 

@@ -4,7 +4,7 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 
-from evalfleet_task.datasets.number_formats import shown
+from evalfleet_task.datasets.formats.number_formats import shown
 from evalfleet_task.templating.rows import CellError
 from support.row_files import saved, workbook
 

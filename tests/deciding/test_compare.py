@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from evalfleet.cli import main
-from evalfleet.comparing.statistics import Sample, difference, mcnemar, t_tails
-from evalfleet_task.store import plans
+from evalfleet.commands.cli import main
+from evalfleet.commands.compare.statistics import Sample, difference, mcnemar, t_tails
+from evalfleet_store import plans
 from support.endpoint import question_of
 from support.manifests import doubling
 from support.shared import read_jsonl, write_jsonl

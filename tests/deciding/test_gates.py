@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from evalfleet.board.build import BoardMaker
-from evalfleet.board.plain import plain_lines
-from evalfleet.board.screen import screen_lines
-from evalfleet.metrics import census
+from evalfleet.commands.board.build import BoardMaker
+from evalfleet.commands.board.plain import plain_lines
+from evalfleet.commands.board.screen import screen_lines
+from evalfleet.control.monitoring import gauges
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.gates import GateResult
@@ -224,7 +224,7 @@ def conditions(world):
 
 
 def gauge(world):
-    families = census.details([world.resources.current], [])
+    families = gauges.details([world.resources.current], [])
     return [item.value for family in families if "gates" in family.name for item in family.samples]
 
 

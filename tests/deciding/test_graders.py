@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from evalfleet.cli import main
+from evalfleet.commands.cli import main
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.grading import provenance
 from evalfleet_task.scorers import Grade

@@ -4,8 +4,8 @@ import json
 import random
 
 from evalfleet_api.models import Model
+from evalfleet_store.requests import GenerationRequest, LikelihoodRequest
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from evalfleet_task.requests import GenerationRequest, LikelihoodRequest
 from support.tiny_models import tiny_model, tiny_tokenizer
 
 SHOTS = "Q: 1+1?\nAnswer: 2\n\nQ: 2+2?\nAnswer: 4\n\n"

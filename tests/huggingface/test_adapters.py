@@ -3,8 +3,8 @@
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_store.requests import LikelihoodRequest
 from evalfleet_task.models.huggingface import open_engine
-from evalfleet_task.requests import LikelihoodRequest
 from huggingface.harness import (
     GENERATIONS,
     LIKELIHOODS,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalfleet_task.requests import GenerationRequest
+from evalfleet_store.requests import GenerationRequest
 from huggingface.harness import ask, engine_for
 from support.tiny_models import tiny_model
 

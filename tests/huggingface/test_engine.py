@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from evalfleet_store.requests import Failure, GenerationRequest, LikelihoodRequest
 from evalfleet_task.models.huggingface.sizing import Budget
-from evalfleet_task.requests import Failure, GenerationRequest, LikelihoodRequest
 from huggingface.harness import (
     GENERATIONS,
     LIKELIHOODS,

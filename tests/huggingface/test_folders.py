@@ -11,9 +11,9 @@ import time
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_store.keys import Pin
+from evalfleet_store.storage import FileStorage
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.storage import FileStorage
 from huggingface.harness import (
     GENERATIONS,
     Oracle,

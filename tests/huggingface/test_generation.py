@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from evalfleet_task.requests import GenerationRequest, LikelihoodRequest
+from evalfleet_store.requests import GenerationRequest, LikelihoodRequest
 from huggingface.harness import (
     GENERATIONS,
     PROMPTS,

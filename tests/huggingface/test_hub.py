@@ -9,9 +9,9 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.work import Confinement
+from evalfleet_store import confinement
 from evalfleet_task.models import kinds
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from evalfleet_task.process import confinement
 from huggingface.harness import GENERATIONS, Oracle, ask, edit_json, edit_weights, engine_for, model_at
 from support.model_hub import NEW, OLD, REPO, Hub
 from support.tiny_models import CHAT_TEMPLATE, tiny_adapter, tiny_model, with_own_code
@@ -96,7 +96,7 @@ def test_without_the_hub_the_cache_serves_and_what_it_lacks_is_worth_a_retry(
 
 @pytest.mark.parametrize("repo_type", ["model", "dataset"])
 def test_a_hub_that_falls_silent_holds_up_neither_kind_of_repository(hub, monkeypatch, repo_type):
-    from evalfleet_task.datasets import hub as datasets
+    from evalfleet_task.datasets.files import hub as datasets
     from evalfleet_task.models.huggingface import checkpoints
     from evalfleet_task.models.huggingface import hub as models
 

@@ -6,8 +6,9 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.work import Confinement
+from evalfleet_store import confinement
 from evalfleet_task.models import huggingface, kinds
-from evalfleet_task.process import bounding, confinement
+from evalfleet_task.process import bounding
 from huggingface.harness import (
     GENERATIONS,
     LIKELIHOODS,

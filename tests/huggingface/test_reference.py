@@ -2,8 +2,8 @@
 
 import pytest
 
+from evalfleet_store.requests import GenerationRequest, LikelihoodRequest
 from evalfleet_task.models.huggingface import open_engine, open_prompter
-from evalfleet_task.requests import GenerationRequest, LikelihoodRequest
 from huggingface.harness import ask, model_at
 from support.shared import GPT2, SMOL, read_jsonl, shared_file
 

@@ -4,8 +4,8 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Model
+from evalfleet_store.requests import Generated, GenerationRequest
 from evalfleet_task.models import thinking
-from evalfleet_task.requests import Generated, GenerationRequest
 from huggingface.harness import ask, edit_json, engine_for, prompter_for, scripted_model
 from support.tiny_models import tiny_tokenizer
 

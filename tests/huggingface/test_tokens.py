@@ -3,7 +3,7 @@
 import pytest
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.requests import Failure, GenerationRequest, LikelihoodRequest
+from evalfleet_store.requests import Failure, GenerationRequest, LikelihoodRequest
 from huggingface.harness import Oracle, ask, edit_json, engine_for, prompter_for, watch_inputs
 from support.tiny_models import BOS, CHAT_TEMPLATE, EOS, tiny_model, tiny_tokenizer
 

@@ -1,8 +1,8 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from evalfleet.controllers.queue import WorkQueue
-from evalfleet.metrics.collector import Metrics
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.monitoring.collector import Metrics
 from support.world import World
 
 

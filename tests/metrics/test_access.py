@@ -10,10 +10,10 @@ import aiohttp
 import pytest
 import trustme
 
-from evalfleet.metrics.access import Port, guarded
-from evalfleet.metrics.certificates import server_context
-from evalfleet.metrics.server import MetricsServer, listen
-from evalfleet.operator.reviews import Reviews
+from evalfleet.control.monitoring.access import Port, guarded
+from evalfleet.control.monitoring.certificates import server_context
+from evalfleet.control.monitoring.server import MetricsServer, listen
+from evalfleet.control.operator.reviews import Reviews
 from evalfleet_api.errors import InvalidInputError, PermanentError
 
 
@@ -103,8 +103,8 @@ def test_a_file_with_no_token_and_a_folder_with_no_certificate_are_refused_in_wo
 
 def test_the_library_that_makes_a_certificate_does_not_stay_in_the_operator():
     program = (
-        "import sys, evalfleet.cli.operator\n"
-        "from evalfleet.metrics.certificates import server_context\n"
+        "import sys, evalfleet.commands.cli.operator\n"
+        "from evalfleet.control.monitoring.certificates import server_context\n"
         "server_context(None)\n"
         "print('cryptography' in sys.modules)"
     )

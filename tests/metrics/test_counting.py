@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from prometheus_client import generate_latest
 
-from evalfleet.bridge.metrics import BridgeMetrics
-from evalfleet.controllers.queue import WorkQueue
-from evalfleet.metrics.transitions import seconds_queued
-from evalfleet.resources.base import RunKey, StaleError
-from evalfleet.runners.base import Attempt
+from evalfleet.control.bridge.metrics import BridgeMetrics
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.monitoring.transitions import seconds_queued
+from evalfleet.control.resources.base import RunKey, StaleError
+from evalfleet.control.runners.base import Attempt
 from evalfleet_api.evaltask import EvalTaskStatus
 from evalfleet_api.states import DatasetState, Usage
 from support.prometheus import promtool

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from evalfleet.controllers.queue import WorkQueue
-from evalfleet.metrics import census
-from evalfleet.metrics.collector import Metrics
-from evalfleet.resources.base import RunKey, run_key_of
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.monitoring import gauges
+from evalfleet.control.monitoring.collector import Metrics
+from evalfleet.control.resources.base import RunKey, run_key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, EvalTaskStatus
 from evalfleet_api.meta import Metadata, OwnerReference
@@ -134,7 +134,7 @@ def test_runs_of_one_name_in_two_namespaces_are_told_apart(fleet, scrape):
 def test_the_cap_keeps_live_runs_and_then_the_latest_and_the_fleet_counts_all(
     fleet, scrape, monkeypatch, cap, kept
 ):
-    monkeypatch.setattr(census, "MAX_RUNS", cap)
+    monkeypatch.setattr(gauges, "MAX_RUNS", cap)
     fleet.add("suspended", "Suspended", made=1)
     fleet.add("ended-first", "Succeeded", made=2, ended=3, scores=[score()])
     fleet.add("ended-last", "Failed", made=1, ended=9)
@@ -149,12 +149,12 @@ def test_the_cap_keeps_live_runs_and_then_the_latest_and_the_fleet_counts_all(
 
 def test_the_number_of_series_is_bounded(fleet, scrape):
     scores = [score(f"set-{number}") for number in range(15)]
-    for number in range(census.MAX_RUNS + 50):
+    for number in range(gauges.MAX_RUNS + 50):
         fleet.add(f"run-{number}", "Succeeded", ended=2, scores=scores)
 
     seen = scrape(fleet.metrics)
-    assert len(seen.matching("run_score")) == census.MAX_SCORES
-    assert seen("omitted_scores") == 15 * (census.MAX_RUNS + 50) - census.MAX_SCORES
+    assert len(seen.matching("run_score")) == gauges.MAX_SCORES
+    assert seen("omitted_scores") == 15 * (gauges.MAX_RUNS + 50) - gauges.MAX_SCORES
     assert len(seen.samples) < 10_000
 
 

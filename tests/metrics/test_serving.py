@@ -10,11 +10,11 @@ from urllib.error import HTTPError
 import aiohttp
 import pytest
 
-from evalfleet.cli.arguments import build_parser
-from evalfleet.controllers.queue import WorkQueue
-from evalfleet.metrics.access import Port
-from evalfleet.metrics.local import Exporter, patience
-from evalfleet.metrics.server import MetricsServer, listen
+from evalfleet.commands.cli.arguments import build_parser
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.monitoring.access import Port
+from evalfleet.control.monitoring.local import Exporter, patience
+from evalfleet.control.monitoring.server import MetricsServer, listen
 from support.cluster import run
 from support.endpoint import Endpoint, doubles, question_of
 from support.local import Project
@@ -105,8 +105,8 @@ async def test_nothing_is_served_from_half_a_listing():
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("evalfleet.cli.run", {"aiohttp", "prometheus_client"}),
-        ("evalfleet.cli.operator", {"grafana_foundation_sdk"}),
+        ("evalfleet.commands.cli.run", {"aiohttp", "prometheus_client"}),
+        ("evalfleet.commands.cli.operator", {"grafana_foundation_sdk"}),
     ],
 )
 def test_a_command_does_not_import_what_it_may_not_need(module, absent):
@@ -209,7 +209,7 @@ def test_the_wait_for_a_last_scrape_is_announced_and_ends_with_no_error(monkeypa
     exporter.wait_for_last_scrape(say)
     assert said == []
 
-    monkeypatch.setattr("evalfleet.metrics.local.patience", lambda *_: seconds)
+    monkeypatch.setattr("evalfleet.control.monitoring.local.patience", lambda *_: seconds)
     exporter.wait_for_last_scrape(say)
 
     (text,) = said

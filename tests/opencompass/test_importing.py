@@ -5,10 +5,10 @@ import textwrap
 
 import pytest
 
-from evalfleet.cli import main
-from evalfleet.manifest import read_manifest
-from evalfleet.opencompass.converting import convert
-from evalfleet.opencompass.datasets import BUILT_INS, built_in_for
+from evalfleet.commands.cli import main
+from evalfleet.commands.opencompass.converting import convert
+from evalfleet.commands.opencompass.datasets import BUILT_INS, built_in_for
+from evalfleet.control.manifest import read_manifest
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.benchmarks import resolve
 

@@ -9,9 +9,9 @@ from ast import literal_eval
 import pytest
 from pydantic.alias_generators import to_camel
 
-from evalfleet.cli.arguments import build_parser
-from evalfleet.cli.sources import read_source
-from evalfleet.opencompass.converting import convert
+from evalfleet.commands.cli.arguments import build_parser
+from evalfleet.commands.cli.sources import read_source
+from evalfleet.commands.opencompass.converting import convert
 from evalfleet_api.errors import InvalidInputError
 from support.cluster import run
 from support.local import BIN

@@ -9,13 +9,13 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from evalfleet.manifest import read_manifest
+from evalfleet.control.manifest import read_manifest
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_task.datasets import Definition, load_dataset
-from evalfleet_task.datasets.formats import read_rows
-from evalfleet_task.datasets.sources import Source
+from evalfleet_task.datasets.formats.readers import read_rows
+from evalfleet_task.datasets.formats.sources import Source
 from support.manifests import doubling, manifest, served
 from support.properties import ANY_TEXT, NUMBERS, TEXT, damaged, forged, replaced, seeded
 from support.row_files import WRITERS

@@ -13,12 +13,12 @@ import regex
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from evalfleet.board.build import BoardMaker
-from evalfleet.board.plain import plain_lines
-from evalfleet.board.screen import screen_lines
-from evalfleet.generate.structural import structural_schema
-from evalfleet.metrics import census
-from evalfleet.runners.base import Attempt, Output
+from evalfleet.commands.board.build import BoardMaker
+from evalfleet.commands.board.plain import plain_lines
+from evalfleet.commands.board.screen import screen_lines
+from evalfleet.commands.generate.structural import structural_schema
+from evalfleet.control.monitoring import gauges
+from evalfleet.control.runners.base import Attempt, Output
 from evalfleet_api.evalrun import EvalRunStatus
 from evalfleet_api.evaltask import EvalTaskStatus
 from evalfleet_api.reports import PackedReport, PlanReport, pack, unpack
@@ -112,7 +112,7 @@ def check_world(world):
     json.dumps(board.dump(), allow_nan=False)
     for line in (*plain_lines([board]), *(line.text for line in screen_lines([board], 120, 40))):
         assert printable(line) == line
-    assert all(math.isfinite(value) for value in census.gauges(run, world.tasks()).values())
+    assert all(math.isfinite(value) for value in gauges.gauges(run, world.tasks()).values())
 
 
 def packed(document):

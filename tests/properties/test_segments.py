@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.requests import Failure, Generated, Likelihood
-from evalfleet_task.store import answers
+from evalfleet_store import answers
+from evalfleet_store.requests import Failure, Generated, Likelihood
 from support.properties import ANY_TEXT, damaged, forged, seeded
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalfleet_api.scorers import Scale
-from evalfleet_task.reading import excerpts, read, reader
+from evalfleet_task.extraction import excerpts, read, reader
 from evalfleet_task.scorers.maths.expressions import Expressions
 from evalfleet_task.scorers.numbers import Numbers
 from evalfleet_task.scorers.options import Choices

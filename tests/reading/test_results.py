@@ -6,7 +6,7 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Language
-from evalfleet_task.reading.words import all_words, languages
+from evalfleet_task.extraction.words import all_words, languages
 from support import scoring
 from support.judging import judged
 from support.manifests import doubling, served

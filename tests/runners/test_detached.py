@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from evalfleet.controllers.site import Site
-from evalfleet.runners.base import Attempt, Ended, Pace
-from evalfleet.runners.folders import AttemptFolder
-from evalfleet.runners.outside.runner import OutsideRunner, Place
-from evalfleet.schedulers.site import Offers, Schedulers
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.runners.base import Attempt, Ended, Pace
+from evalfleet.control.runners.external.runner import OutsideRunner, Place
+from evalfleet.control.runners.folders import AttemptFolder
+from evalfleet.control.schedulers.site import Offers, Schedulers
 from evalfleet_api.errors import InvalidInputError
 from support.world import World, local_model
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from evalfleet.controllers import task_decisions
-from evalfleet.runners.base import Output, Queued
-from evalfleet.runners.outside.evidence import Evidence, ending_of, is_over, standing_of
-from evalfleet.schedulers import rjob
-from evalfleet.schedulers.base import Job, Sighting, SubmitError, UnknownError
-from evalfleet.schedulers.slurm import COMMANDS, Slurm, read_submission, read_table
-from evalfleet.schedulers.tools import CommandLine, Reply, Tools
+from evalfleet.control.controllers import task_decisions
+from evalfleet.control.runners.base import Output, Queued
+from evalfleet.control.runners.external.evidence import Evidence, ending_of, is_over, standing_of
+from evalfleet.control.schedulers import rjob
+from evalfleet.control.schedulers.base import Job, Sighting, SubmitError, UnknownError
+from evalfleet.control.schedulers.slurm import COMMANDS, Slurm, read_submission, read_table
+from evalfleet.control.schedulers.tools import CommandLine, Reply, Tools
 from evalfleet_api.schedulers import RJOBSettings, SlurmSettings
 from support.world import World
 

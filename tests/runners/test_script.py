@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from evalfleet.runners.outside.script import job_script
+from evalfleet.control.runners.external.script import job_script
 from evalfleet_api.schedulers import RJOBSettings, SlurmSettings
 
 SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)])); sys.exit(3)"

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from evalfleet.bridge.config import read_config
+from evalfleet.control.bridge.config import read_config
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
 from support.endpoint import obeying_stops, question_of
 from support.manifests import served
 from support.shared import read_jsonl, shared_file, write_jsonl

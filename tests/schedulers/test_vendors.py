@@ -16,9 +16,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalfleet.schedulers import dlc, rjob, volc
-from evalfleet.schedulers.base import Job, Sighting, SubmitError, UnknownError
-from evalfleet.schedulers.tools import CommandLine, Reply, Tools
+from evalfleet.control.schedulers import dlc, rjob, volc
+from evalfleet.control.schedulers.base import Job, Sighting, SubmitError, UnknownError
+from evalfleet.control.schedulers.tools import CommandLine, Reply, Tools
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import DLCSettings, RJOBSettings, VOLCSettings
 from support.standins import StandIn

@@ -5,7 +5,7 @@ import pytest
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.work import Confinement
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
 from evalfleet_task.scorers.kinds import open_scorer
 from support.manifests import served
 from support.shared import write_jsonl

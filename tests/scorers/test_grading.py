@@ -3,7 +3,7 @@ import math
 import pytest
 
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.requests import Likelihood
+from evalfleet_store.requests import Likelihood
 from evalfleet_task.scorers import Grade, Reference
 from evalfleet_task.scorers.letters import LETTERS
 from evalfleet_task.scorers.ranking import RankingScorer

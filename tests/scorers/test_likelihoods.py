@@ -5,7 +5,7 @@ import math
 import pytest
 
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.requests import Likelihood
+from evalfleet_store.requests import Likelihood
 from evalfleet_task.scorers import Reference
 from evalfleet_task.scorers.kinds import open_scorer
 

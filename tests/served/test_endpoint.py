@@ -8,9 +8,9 @@ import pytest
 import trustme
 
 from evalfleet_api.errors import PermanentError
+from evalfleet_store.requests import Failure, Generated
 from evalfleet_task.models.openai import client
 from evalfleet_task.models.openai.protocol import read_refusal
-from evalfleet_task.requests import Failure, Generated
 from support.endpoint import DROP, Endpoint, Response, completion, obeying_stops, refusal
 from support.endpoint_engine import REQUEST, ask
 

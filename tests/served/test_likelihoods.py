@@ -5,8 +5,8 @@ import re
 import pytest
 
 from evalfleet_api.endpoints import OpenAI
+from evalfleet_store.requests import LikelihoodRequest
 from evalfleet_task.models.openai.engine import EndpointEngine
-from evalfleet_task.requests import LikelihoodRequest
 from support.endpoint import Response
 
 

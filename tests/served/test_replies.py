@@ -6,10 +6,10 @@ import pytest
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
+from evalfleet_store.requests import Failure, Generated
 from evalfleet_task.models.base import Lane
 from evalfleet_task.models.openai.engine import EndpointEngine
 from evalfleet_task.reporting.collector import Pulse
-from evalfleet_task.requests import Failure, Generated
 from support.endpoint import Response, completion, listing, question_of, refusal
 from support.endpoint_engine import REQUEST, ask
 

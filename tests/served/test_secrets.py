@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 import pytest
 
-from evalfleet.controllers.launches import next_launch
-from evalfleet.controllers.site import Site
-from evalfleet.controllers.task_maker import TaskMaker
-from evalfleet.standalone.launch import new_run
+from evalfleet.commands.run.launch import new_run
+from evalfleet.control.controllers.launches import next_launch
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.controllers.task_maker import TaskMaker
 from evalfleet_api.endpoints import OpenAI, key_refusal
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec

@@ -1,7 +1,7 @@
 """What `evalfleet compare` must not make of shares and of rounding."""
 
-from evalfleet.comparing.rows import Results, Row
-from evalfleet.comparing.statistics import Sample, difference
+from evalfleet.commands.compare.rows import Results, Row
+from evalfleet.commands.compare.statistics import Sample, difference
 
 
 def test_an_answer_that_is_partly_right_does_not_pass():

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.ownership.leases import Holder, Lease
-from evalfleet_task.store.storage import FileStorage
+from evalfleet_store.ownership.leases import Holder, Lease
+from evalfleet_store.storage import FileStorage
 from support.manifests import doubling, served
 
 NEWER = '{"formatVersion": 2}'

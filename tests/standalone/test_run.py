@@ -218,5 +218,5 @@ def test_cut_off_unreadable_and_filtered_answers_are_told_apart(project, endpoin
 
 
 def test_the_command_line_starts_without_torch():
-    probe = "import sys, evalfleet.cli.run, evalfleet.cli.operator; print('torch' in sys.modules)"
+    probe = "import sys; from evalfleet.commands.cli import run, operator; print('torch' in sys.modules)"
     assert subprocess.run([BIN / "python", "-c", probe], capture_output=True, text=True).stdout == "False\n"

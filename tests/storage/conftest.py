@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from evalfleet_api.storage import S3
-from evalfleet_task.store.outages import Patience
-from evalfleet_task.store.storage import FileStorage, open_storage
+from evalfleet_store.outages import Patience
+from evalfleet_store.storage import FileStorage, open_storage
 from support.gateway import Gateway
 from support.local import Project
 from support.s3 import S3Server
@@ -55,7 +55,7 @@ def storage(request, tmp_path):
 @pytest.fixture
 def eager(monkeypatch):
     """Growing files are sent at once."""
-    monkeypatch.setattr("evalfleet_task.store.s3.growing.SEND_SECONDS", 0.002)
+    monkeypatch.setattr("evalfleet_store.s3.growing.SEND_SECONDS", 0.002)
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from evalfleet.cli import main
-from evalfleet_task.store import answers
-from evalfleet_task.store.storage import open_storage, read_bytes
+from evalfleet.commands.cli import main
+from evalfleet_store import answers
+from evalfleet_store.storage import open_storage, read_bytes
 from support.endpoint import doubles
 from support.manifests import doubling, served
 from support.waiting import wait_until

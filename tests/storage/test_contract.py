@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evalfleet_task.store.storage import read_bytes, write_bytes
+from evalfleet_store.storage import read_bytes, write_bytes
 from support.waiting import wait_until
 
 

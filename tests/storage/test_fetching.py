@@ -5,15 +5,15 @@ import json
 
 import pytest
 
-from evalfleet.fetching.destination import filling, require_free
-from evalfleet.fetching.pods import best_job, sender_pod
+from evalfleet.commands.fetch.destination import filling, require_free
+from evalfleet.commands.fetch.pods import best_job, sender_pod
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.meta import Metadata
 from evalfleet_api.validation import parse
-from evalfleet_task.store import parcels
-from evalfleet_task.store.experiment import choose_experiment, find_experiment
-from evalfleet_task.store.storage import FileStorage, write_bytes
+from evalfleet_store import parcels
+from evalfleet_store.experiment import choose_experiment, find_experiment
+from evalfleet_store.storage import FileStorage, write_bytes
 from support.manifests import doubling, served
 
 MARKER = b'{"id": "a", "created": "2026-01-01T00:00:00Z"}'

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from evalfleet_api.errors import InUseError
-from evalfleet_task.ownership import leases
-from evalfleet_task.ownership.leases import Holder, Lease
-from evalfleet_task.store.storage import write_bytes
+from evalfleet_store.ownership import leases
+from evalfleet_store.ownership.leases import Holder, Lease
+from evalfleet_store.storage import write_bytes
 
 LAPTOP, DESKTOP = Holder.launcher(Path("/laptop")), Holder.launcher(Path("/desktop"))
 NIGHTLY, TRIAL = Holder("uid-1", "research/nightly"), Holder("uid-2", "research/trial")

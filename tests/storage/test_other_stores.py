@@ -8,8 +8,8 @@ import pytest
 
 from evalfleet_api.errors import StoreRefusedError
 from evalfleet_api.storage import S3
-from evalfleet_task.store.outages import Patience
-from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
+from evalfleet_store.outages import Patience
+from evalfleet_store.storage import open_storage, read_bytes, write_bytes
 from support.gateway import UNANSWERED, s3_error
 from support.manifests import doubling, doubling_rows, served
 from support.other_stores import B2, Oss, WithoutConditions
@@ -25,7 +25,7 @@ EMPTY_LISTING = (200, b"<ListBucketResult><IsTruncated>false</IsTruncated></List
 def on_loopback(monkeypatch):
     resolve = socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **more: resolve("127.0.0.1", *rest, **more))
-    monkeypatch.setattr("evalfleet_task.store.s3.spacing.DOMAINS", (".b2.test",))
+    monkeypatch.setattr("evalfleet_store.s3.spacing.DOMAINS", (".b2.test",))
 
 
 @pytest.fixture(params=STORES)
@@ -83,7 +83,7 @@ def test_on_oss_a_writer_that_takes_no_turn_is_not_overwritten_and_a_lost_reply_
 
 
 def test_the_claim_of_a_killed_writer_is_no_file_and_blocks_only_for_a_while(s3, monkeypatch):
-    monkeypatch.setattr("evalfleet_task.store.s3.claims.ABANDONED_SECONDS", 0.5)
+    monkeypatch.setattr("evalfleet_store.s3.claims.ABANDONED_SECONDS", 0.5)
     with WithoutConditions(s3) as store:
         storage = opened(s3.location(), store)
         write_bytes(storage, f"a~claim-{'0' * 32}", b"")

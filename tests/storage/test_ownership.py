@@ -11,14 +11,14 @@ import uuid
 
 import pytest
 
-from evalfleet.experiments.boards import load_board
-from evalfleet.experiments.locations import find_directory
-from evalfleet.runners.base import Attempt, Ended, Output
+from evalfleet.commands.experiments.boards import load_board
+from evalfleet.commands.experiments.locations import find_directory
+from evalfleet.control.runners.base import Attempt, Ended, Output
 from evalfleet_api.errors import TaskExit
 from evalfleet_api.states import last_state
 from evalfleet_api.work import task_command
-from evalfleet_task.ownership import leases
-from evalfleet_task.store.storage import open_storage, read_bytes
+from evalfleet_store.ownership import leases
+from evalfleet_store.storage import open_storage, read_bytes
 from support.endpoint import doubles
 from support.manifests import doubling, served
 from support.waiting import wait_until

@@ -7,7 +7,7 @@ import pytest
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.storage import Storage
 from evalfleet_api.validation import parse
-from evalfleet_task.store.s3 import pieces
+from evalfleet_store.s3 import pieces
 
 
 @pytest.mark.parametrize("most_bytes", [200, 8000, 200_000])

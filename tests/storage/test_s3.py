@@ -8,10 +8,10 @@ import trustme
 
 from evalfleet_api.errors import InvalidInputError, StoreAwayError, StoreError, StoreRefusedError
 from evalfleet_api.storage import S3
-from evalfleet_task.store import outages
-from evalfleet_task.store.outages import Patience
-from evalfleet_task.store.s3.pieces import Piece
-from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
+from evalfleet_store import outages
+from evalfleet_store.outages import Patience
+from evalfleet_store.s3.pieces import Piece
+from evalfleet_store.storage import open_storage, read_bytes, write_bytes
 from support.gateway import TORN, UNANSWERED, UNSENT, Gateway, s3_error
 from support.waiting import wait_until
 
@@ -46,7 +46,7 @@ def objects(storage):
 
 
 def test_listings_are_read_to_their_last_page(bucket, monkeypatch):
-    monkeypatch.setattr("evalfleet_task.store.s3.bucket.PAGE_KEYS", 2)
+    monkeypatch.setattr("evalfleet_store.s3.bucket.PAGE_KEYS", 2)
     paths = [f"{number}/file" for number in range(7)]
     for path in paths:
         write_bytes(bucket, path, b"x")
@@ -55,7 +55,7 @@ def test_listings_are_read_to_their_last_page(bucket, monkeypatch):
 
 
 def test_a_large_file_goes_in_parts(bucket, gateway, monkeypatch):
-    monkeypatch.setattr("evalfleet_task.store.s3.bucket.PART_BYTES", 5 * 2**20)
+    monkeypatch.setattr("evalfleet_store.s3.bucket.PART_BYTES", 5 * 2**20)
     data = b"0123456789." * 2**20
     gateway.fail(UNANSWERED, 1, lambda request: "partNumber=2" in request.path)
     write_bytes(bucket, "large", data)
@@ -119,7 +119,7 @@ def test_a_closed_file_is_one_object_and_a_killed_one_a_few(bucket, eager):
 def test_a_file_too_large_for_one_piece_is_read_whole_though_no_piece_can_be_removed(
     bucket, gateway, eager, monkeypatch
 ):
-    monkeypatch.setattr("evalfleet_task.store.s3.pieces.LARGEST_BYTES", 16)
+    monkeypatch.setattr("evalfleet_store.s3.pieces.LARGEST_BYTES", 16)
     gateway.fail(s3_error(403, "AccessDenied"), when=lambda request: request.method == "DELETE")
     lines = [b"%02d\n" % number for number in range(13)]
     file = bucket.appender("log")

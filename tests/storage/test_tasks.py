@@ -11,9 +11,9 @@ from evalfleet_api.errors import InvalidInputError, StoreAwayError, TaskExit
 from evalfleet_api.states import last_state
 from evalfleet_api.storage import S3, S3Offer
 from evalfleet_api.work import Confinement, Shard, task_command
-from evalfleet_task.process.confinement import confine
-from evalfleet_task.store import answers, parcels
-from evalfleet_task.store.storage import open_storage, read_bytes, write_bytes
+from evalfleet_store import answers, parcels
+from evalfleet_store.confinement import confine
+from evalfleet_store.storage import open_storage, read_bytes, write_bytes
 from evalfleet_task.tasks import InferTask, PlanTask, SummarizeTask
 from support.endpoint import doubles
 from support.gateway import UNSENT, s3_error

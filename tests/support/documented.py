@@ -5,10 +5,10 @@ import re
 import yaml
 from pydantic import create_model
 
-from evalfleet.bridge.config import BridgeConfig
-from evalfleet.manifest import read_manifest, read_settings
-from evalfleet.policy import Policy
-from evalfleet.schedulers.site import Offer
+from evalfleet.control.bridge.config import BridgeConfig
+from evalfleet.control.manifest import read_manifest, read_settings
+from evalfleet.control.policy import Policy
+from evalfleet.control.schedulers.site import Offer
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model

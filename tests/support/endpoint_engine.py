@@ -1,8 +1,8 @@
 """The endpoint engine, asked with no task around it."""
 
 from evalfleet_api.endpoints import OpenAI
+from evalfleet_store.requests import GenerationRequest
 from evalfleet_task.models.openai.engine import EndpointEngine
-from evalfleet_task.requests import GenerationRequest
 
 REQUEST = GenerationRequest("key", [{"role": "user", "content": "Double 1"}], 8, stop=("\nQ:",))
 

@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.requests import Generated
+from evalfleet_store.requests import Generated
 from evalfleet_task.scorers import Reference
 from evalfleet_task.scorers.kinds import open_scorer
 

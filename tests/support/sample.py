@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from evalfleet.runners.base import Attempt
+from evalfleet.control.runners.base import Attempt
 from evalfleet_api import __version__
 from support.documented import pieces_of_yaml
 from support.endpoint import Endpoint, question_of, refusal

@@ -8,10 +8,10 @@ from importlib import import_module
 
 import yaml
 
-from evalfleet.bridge.config import BridgeConfig
-from evalfleet.generate.commands import arguments_of, commands
-from evalfleet.generate.structural import structural_schema
-from evalfleet.metrics.catalog import SECTIONS
+from evalfleet.commands.generate.commands import arguments_of, commands
+from evalfleet.commands.generate.structural import structural_schema
+from evalfleet.control.bridge.config import BridgeConfig
+from evalfleet.control.monitoring.catalog import SECTIONS
 from evalfleet_api.evalrun import EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTaskSpec, EvalTaskStatus
 from evalfleet_task.benchmarks.catalog import Benchmark, installed

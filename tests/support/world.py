@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
-from evalfleet.controllers.runs import RunController
-from evalfleet.controllers.site import Site
-from evalfleet.controllers.tasks import TaskController
-from evalfleet.policy import Policy
-from evalfleet.resources.memory import MemoryResources
-from evalfleet.runners.base import Attempt, Ended, Output, Pace, Running
-from evalfleet.runners.kubernetes.jobs import TaskImage, build_job, pod_of
+from evalfleet.control.controllers.runs import RunController
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.controllers.tasks import TaskController
+from evalfleet.control.policy import Policy
+from evalfleet.control.resources.memory import MemoryResources
+from evalfleet.control.runners.base import Attempt, Ended, Output, Pace, Running
+from evalfleet.control.runners.kubernetes.jobs import TaskImage, build_job, pod_of
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.meta import Metadata
 from evalfleet_api.reports import PairReport, PlanReport, SummaryReport, pack

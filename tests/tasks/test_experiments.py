@@ -1,8 +1,8 @@
 import pytest
 
 from evalfleet_api.evalrun import EvalRunSpec
-from evalfleet_task.store.experiment import choose_experiment
-from evalfleet_task.store.storage import FileStorage, write_bytes
+from evalfleet_store.experiment import choose_experiment
+from evalfleet_store.storage import FileStorage, write_bytes
 from support.manifests import doubling, served
 
 SPEC = EvalRunSpec.model_validate({"models": [served("http://llm/v1")], "datasets": [doubling()]})

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_task.store import parcels
-from evalfleet_task.store.storage import FileStorage
+from evalfleet_store import parcels
+from evalfleet_store.storage import FileStorage
 from support.manifests import doubling, served
 
 RESULT = "results/served/quiz.json"

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from evalfleet_api.hashing import digest
 from evalfleet_api.work import Shard
-from evalfleet_task.requests import LikelihoodRequest
-from evalfleet_task.store.keys import RequestMaker
+from evalfleet_store.keys import RequestMaker
+from evalfleet_store.requests import LikelihoodRequest
 from evalfleet_task.tasks import InferConcurrentTask, InferTask, portions
 from support.endpoint import doubles, question_of, refusal
 from support.manifests import doubling, served

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_task.requests import Generated
-from evalfleet_task.store.answers import encode
+from evalfleet_store.answers import encode
+from evalfleet_store.requests import Generated
 from support.endpoint import doubles, question_of, refusal
 from support.manifests import doubling, doubling_rows, served
 from support.shared import write_jsonl

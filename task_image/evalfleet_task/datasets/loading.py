@@ -12,15 +12,18 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Generation
 from evalfleet_api.text import count, listing, quote
 from evalfleet_api.validation import parse
-from evalfleet_task.datasets import columns, labels
-from evalfleet_task.datasets.answer_kinds import notes_on_answers
 from evalfleet_task.datasets.definition import Definition
-from evalfleet_task.datasets.example import Example
-from evalfleet_task.datasets.filling import Filled, Filler
-from evalfleet_task.datasets.formats import read_all
-from evalfleet_task.datasets.golds import reference_of
-from evalfleet_task.datasets.labels import Form
-from evalfleet_task.datasets.parts import (
+from evalfleet_task.datasets.examples import columns, labels
+from evalfleet_task.datasets.examples.answer_kinds import notes_on_answers
+from evalfleet_task.datasets.examples.example import Example
+from evalfleet_task.datasets.examples.few_shot import Pools
+from evalfleet_task.datasets.examples.identical_prompts import Sameness
+from evalfleet_task.datasets.examples.labels import Form
+from evalfleet_task.datasets.examples.references import reference_of
+from evalfleet_task.datasets.examples.rendering import Filled, Filler
+from evalfleet_task.datasets.examples.unused_columns import require_nothing_left_out
+from evalfleet_task.datasets.files.locations import Place, place_of
+from evalfleet_task.datasets.files.parts import (
     Parts,
     count_whole,
     notes_on_subsets,
@@ -28,11 +31,8 @@ from evalfleet_task.datasets.parts import (
     require_subsets,
     require_whole_benchmark,
 )
-from evalfleet_task.datasets.places import Place, place_of
-from evalfleet_task.datasets.pools import Pools
-from evalfleet_task.datasets.sameness import Sameness
-from evalfleet_task.datasets.sources import Source
-from evalfleet_task.datasets.unused_columns import require_nothing_left_out
+from evalfleet_task.datasets.formats.readers import read_all
+from evalfleet_task.datasets.formats.sources import Source
 from evalfleet_task.datasets.unused_files import require_no_file_left_out
 from evalfleet_task.scorers.base import BaseScorer, Reference
 from evalfleet_task.scorers.kinds import scorer_of

@@ -7,11 +7,11 @@ from contextlib import closing
 from evalfleet_api.datasets import Dataset, FewShot
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing
-from evalfleet_task.datasets.columns import QUESTION_NAMES, USUAL_NAMES
-from evalfleet_task.datasets.formats import read_rows
-from evalfleet_task.datasets.parts import Parts
-from evalfleet_task.datasets.places import Place
-from evalfleet_task.datasets.sources import GZIP, Source
+from evalfleet_task.datasets.examples.columns import QUESTION_NAMES, USUAL_NAMES
+from evalfleet_task.datasets.files.locations import Place
+from evalfleet_task.datasets.files.parts import Parts
+from evalfleet_task.datasets.formats.readers import read_rows
+from evalfleet_task.datasets.formats.sources import GZIP, Source
 from evalfleet_task.templating.rows import fold, refusal
 
 

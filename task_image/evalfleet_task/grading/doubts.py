@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from evalfleet_task.reading import Span, endings
-from evalfleet_task.reading.doubts import doubts
+from evalfleet_task.extraction import Span, endings
+from evalfleet_task.extraction.doubts import doubts
 from evalfleet_task.scorers import Grade
 
 

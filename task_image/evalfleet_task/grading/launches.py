@@ -7,15 +7,9 @@ from typing import NamedTuple
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.hashing import digest
-from evalfleet_task.grading import provenance
-from evalfleet_task.grading.lines import Grader, ResultLine
-from evalfleet_task.grading.tally import Gaps, Tally
-from evalfleet_task.grading.verdicts import Verdicts
-from evalfleet_task.models import thinking
-from evalfleet_task.requests import Answer, Failure
-from evalfleet_task.store import answers
-from evalfleet_task.store.experiment import Experiment, Pair, failures_folder, predictions_folder
-from evalfleet_task.store.plans import (
+from evalfleet_store import answers
+from evalfleet_store.experiment import Experiment, Pair, failures_folder, predictions_folder
+from evalfleet_store.plans import (
     Plan,
     PlannedPair,
     judging_plan,
@@ -24,7 +18,13 @@ from evalfleet_task.store.plans import (
     read_rows,
     stored_plans,
 )
-from evalfleet_task.store.results import Result, was_altered, why_unanswered, write_result
+from evalfleet_store.requests import Answer, Failure
+from evalfleet_store.results import Result, was_altered, why_unanswered, write_result
+from evalfleet_task.grading import provenance
+from evalfleet_task.grading.aggregation import Gaps, Tally
+from evalfleet_task.grading.lines import Grader, ResultLine
+from evalfleet_task.grading.verdicts import Verdicts
+from evalfleet_task.models import thinking
 
 
 class Graded(NamedTuple):

@@ -11,16 +11,16 @@ from typing import Any
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.text import quote
+from evalfleet_store.plans import PlannedPair, PlannedRow, Refusal
+from evalfleet_store.requests import Answer, Failure, Generated, Likelihood, prompt_text
+from evalfleet_store.results import why_unanswered
+from evalfleet_task.grading.aggregation import line_metrics
 from evalfleet_task.grading.doubts import standing_doubt
-from evalfleet_task.grading.tally import line_metrics
 from evalfleet_task.grading.verdicts import NO_VERDICT_REMEDY, Verdicts
-from evalfleet_task.requests import Answer, Failure, Generated, Likelihood, prompt_text
 from evalfleet_task.scorers import Grade, Reference, TextScorer, patterns
 from evalfleet_task.scorers.judge import JudgeScorer
 from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.scorers.ranking import LikelihoodScorer
-from evalfleet_task.store.plans import PlannedPair, PlannedRow, Refusal
-from evalfleet_task.store.results import why_unanswered
 
 ResultLine = dict[str, Any]
 

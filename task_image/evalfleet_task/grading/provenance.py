@@ -19,14 +19,20 @@ _LIBRARIES = {
     "Math": ("math-verify", "latex2sympy2-extended", "sympy"),
     "IFEval": ("langdetect",),
 }
-_OWN_PACKAGES = ("evalfleet", "evalfleet_api", "evalfleet_task")
+_OWN_PACKAGES = ("evalfleet", "evalfleet_api", "evalfleet_store", "evalfleet_task")
 
 
 @cache
 def own_code() -> str:
     """A hash of evalfleet's own part, so that no mended scorer depends on a number being raised."""
     root = Path(evalfleet_task.__file__).parent
-    patterns = ("scorers/**/*.py", "reading/*.py", "reading/*.yaml", "grading/*.py", "models/thinking.py")
+    patterns = (
+        "scorers/**/*.py",
+        "extraction/*.py",
+        "extraction/*.yaml",
+        "grading/*.py",
+        "models/thinking.py",
+    )
     return _hash(sorted(file for pattern in patterns for file in root.glob(pattern)))
 
 

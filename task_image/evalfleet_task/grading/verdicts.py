@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from evalfleet_api.hashing import digest
-from evalfleet_task.requests import Answer, Failure, Generated, Prompt
-from evalfleet_task.store.plans import PlannedRow, Refusal
-from evalfleet_task.store.results import why_unanswered
+from evalfleet_store.plans import PlannedRow, Refusal
+from evalfleet_store.requests import Answer, Failure, Generated, Prompt
+from evalfleet_store.results import why_unanswered
 
 NO_VERDICT_REMEDY = "say in scorer.prompt how it should end, raise its maxTokens, or use another judge"
 

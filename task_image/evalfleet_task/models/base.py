@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+from evalfleet_store.keys import Pin
+from evalfleet_store.requests import Message, Prompt, Reply, Request
 from evalfleet_task.reporting.collector import Pulse
-from evalfleet_task.requests import Message, Prompt, Reply, Request
-from evalfleet_task.store.keys import Pin
 
 Deliver = Callable[[Sequence[Reply]], None]
 

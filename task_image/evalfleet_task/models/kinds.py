@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from evalfleet_api.models import Model
+from evalfleet_store import confinement
+from evalfleet_store.keys import Pin
+from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
-from evalfleet_task.process import confinement
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.storage import Storage
 
 
 def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here: bool = True) -> Prompter:

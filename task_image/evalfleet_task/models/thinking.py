@@ -10,10 +10,10 @@ import regex
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_api.schema import Record
-from evalfleet_task.reading.doubts import is_thinking
-from evalfleet_task.requests import Answer, Generated, GenerationRequest
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.plans import Plan, PlannedPair, PlannedRow
+from evalfleet_store.keys import Pin
+from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
+from evalfleet_store.requests import Answer, Generated, GenerationRequest
+from evalfleet_task.extraction.doubts import is_thinking
 
 # For one search of one reply. A tokenizer's patterns are its author's.
 _TIME_LIMIT_SECONDS = 10.0

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
-from evalfleet_task.store.experiment import Experiment, Pair
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.plans import Plan, read_keys, stored_plans
+from evalfleet_store.experiment import Experiment, Pair
+from evalfleet_store.keys import Pin
+from evalfleet_store.plans import Plan, read_keys, stored_plans
 
 
 class History:

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
+from evalfleet_store.requests import prompt_text
 from evalfleet_task.planning.prompts import Rendered
-from evalfleet_task.requests import prompt_text
 
 
 class RowCost(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalfleet_api.endpoints import without_keys
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.plans import Plan
+from evalfleet_store.keys import Pin
+from evalfleet_store.plans import Plan
 
 
 def has_anothers_answers(name: str, pin: Pin, identity: str, plans: Sequence[Plan]) -> bool:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
+from evalfleet_store.keys import Pin, model_identity, pod_contents
+from evalfleet_store.plans import Plan
 from evalfleet_task.models.openai.prompter import EndpointPrompter
 from evalfleet_task.planning import first_release
-from evalfleet_task.store.keys import Pin, model_identity, pod_contents
-from evalfleet_task.store.plans import Plan
 
 
 @dataclass(frozen=True)

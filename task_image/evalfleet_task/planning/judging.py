@@ -6,6 +6,10 @@ from itertools import groupby
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.models import Generation
+from evalfleet_store.experiment import Pair
+from evalfleet_store.keys import asked_again
+from evalfleet_store.plans import PlannedRow
+from evalfleet_store.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.datasets import Example, Loaded
 from evalfleet_task.grading.lines import reference_of
 from evalfleet_task.grading.verdicts import NO_VERDICT_REMEDY, case_of
@@ -15,11 +19,7 @@ from evalfleet_task.planning.pairs import Asking, Line
 from evalfleet_task.planning.planner import Planner
 from evalfleet_task.planning.prompts import judge_defaults
 from evalfleet_task.planning.reuse import KnownAnswers
-from evalfleet_task.requests import Answer, Generated, GenerationRequest
 from evalfleet_task.scorers.judge import JudgeScorer
-from evalfleet_task.store.experiment import Pair
-from evalfleet_task.store.keys import asked_again
-from evalfleet_task.store.plans import PlannedRow
 
 # A judge may never change its reply, and the run must be able to end.
 MAX_ASKINGS = 3

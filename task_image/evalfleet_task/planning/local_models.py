@@ -6,8 +6,8 @@ from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model
 from evalfleet_api.pods import PodSettings, layer_pods
 from evalfleet_api.stages import Runner
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.plans import Plan
+from evalfleet_store.keys import Pin
+from evalfleet_store.plans import Plan
 
 # Of a scheduler's block: what can give its jobs other packages.
 _SOFTWARE = ("pythonEnvPath", "condaEnvName", "bashrcPath", "image", "workerImage", "volcanoConfigPath")

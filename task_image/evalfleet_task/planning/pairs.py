@@ -15,16 +15,16 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import Sample
 from evalfleet_api.text import count
+from evalfleet_store import jsonl
+from evalfleet_store.keys import RequestMaker, optional_settings
+from evalfleet_store.plans import PlannedRow, Refusal, encode_pending, encode_row
+from evalfleet_store.requests import Prompt, Request, prompt_text
+from evalfleet_store.storage import Storage
 from evalfleet_task.datasets import Example
-from evalfleet_task.datasets.example import whole_question
+from evalfleet_task.datasets.examples.example import whole_question
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.costs import RowCost, row_cost
 from evalfleet_task.planning.prompts import Rendered, Renderer, generation_settings, templating
-from evalfleet_task.requests import Prompt, Request, prompt_text
-from evalfleet_task.store import jsonl
-from evalfleet_task.store.keys import RequestMaker, optional_settings
-from evalfleet_task.store.plans import PlannedRow, Refusal, encode_pending, encode_row
-from evalfleet_task.store.storage import Storage
 
 _SAMPLE_LENGTH = 6000
 

@@ -16,6 +16,11 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_api.text import count
+from evalfleet_store.experiment import Experiment, Pair, plan_folder
+from evalfleet_store.keys import settings_in_key
+from evalfleet_store.plans import Plan, PlannedModel, PlannedPair
+from evalfleet_store.results import Result, current_result
+from evalfleet_store.station import ResultStation
 from evalfleet_task.datasets import Loaded
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.models.base import Prompter
@@ -25,11 +30,6 @@ from evalfleet_task.planning.identities import Identified, identify
 from evalfleet_task.planning.pairs import Asking, Line, Lists, refused
 from evalfleet_task.planning.prompts import generation_settings, judge_defaults
 from evalfleet_task.planning.reuse import KnownAnswers, Lookup
-from evalfleet_task.store.experiment import Experiment, Pair, plan_folder
-from evalfleet_task.store.keys import settings_in_key
-from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair
-from evalfleet_task.store.results import Result, current_result
-from evalfleet_task.store.station import ResultStation
 
 
 class Planner:

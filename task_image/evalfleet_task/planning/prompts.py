@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Generation
+from evalfleet_store.requests import GenerationRequest, Message, Prompt
 from evalfleet_task.datasets import Example
-from evalfleet_task.datasets.example import around_blank
+from evalfleet_task.datasets.examples.example import around_blank
 from evalfleet_task.models.base import Prompter, TemplatePrompter
-from evalfleet_task.requests import GenerationRequest, Message, Prompt
 
 DEFAULT_MAX_TOKENS = 512
 _JUDGE_MAX_TOKENS = 2048

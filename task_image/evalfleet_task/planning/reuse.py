@@ -5,12 +5,12 @@ from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from evalfleet_task.requests import Answer, Generated
-from evalfleet_task.store import answers
-from evalfleet_task.store.experiment import PREDICTIONS, Pair, predictions_folder
-from evalfleet_task.store.results import discard_result
-from evalfleet_task.store.station import ResultStation
-from evalfleet_task.store.storage import Storage
+from evalfleet_store import answers
+from evalfleet_store.experiment import PREDICTIONS, Pair, predictions_folder
+from evalfleet_store.requests import Answer, Generated
+from evalfleet_store.results import discard_result
+from evalfleet_store.station import ResultStation
+from evalfleet_store.storage import Storage
 
 
 class _Segment(NamedTuple):

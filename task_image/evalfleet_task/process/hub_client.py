@@ -20,7 +20,7 @@ from huggingface_hub import (
 )
 
 from evalfleet_api.text import one_line, quote
-from evalfleet_task.process.confinement import reachable
+from evalfleet_store.confinement import reachable
 
 T = TypeVar("T")
 RepoType = Literal["model", "dataset"]

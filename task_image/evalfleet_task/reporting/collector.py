@@ -22,9 +22,9 @@ from evalfleet_api.states import (
     record_interval,
 )
 from evalfleet_api.text import one_line, printable
+from evalfleet_store import outages
+from evalfleet_store.requests import Failure, Reply
 from evalfleet_task.reporting.secrets import without_proxy_secrets
-from evalfleet_task.requests import Failure, Reply
-from evalfleet_task.store import outages
 
 Sink = Callable[[str], None]
 

@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from itertools import count
 
 from evalfleet_api.text import printable
+from evalfleet_store.storage import Appender, Storage
 from evalfleet_task.reporting.collector import CONSOLE_LOCK
 from evalfleet_task.reporting.secrets import without_proxy_secrets
-from evalfleet_task.store.storage import Appender, Storage
 
 # The `extra` of a record that may hold a model's text.
 NOT_ON_CONSOLE = {"not_on_console": True}

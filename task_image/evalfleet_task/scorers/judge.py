@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.requests import Generated
+from evalfleet_store.requests import Generated
 from evalfleet_task.scorers.base import BaseScorer, Grade, Reference, UnusableRowError
 from evalfleet_task.scorers.verdicts import read_verdict
 from evalfleet_task.templating.rows import CellError, Row, Unreadable, parse_json, to_json

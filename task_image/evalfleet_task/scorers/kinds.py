@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
 from evalfleet_task.scorers.base import BaseScorer, TextScorer
 from evalfleet_task.scorers.ranking import RankingScorer
 

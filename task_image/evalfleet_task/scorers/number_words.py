@@ -4,9 +4,9 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 
-from evalfleet_task.reading import Reply, Span, Value
-from evalfleet_task.reading.picking import LEAD
-from evalfleet_task.reading.words import Words
+from evalfleet_task.extraction import Reply, Span, Value
+from evalfleet_task.extraction.picking import LEAD
+from evalfleet_task.extraction.words import Words
 from evalfleet_task.scorers.numerals import CURRENCIES, Number
 
 _SHORT_SCALE = re.compile(r"[kKmb]\b| ?(?:M|B|MM|mn|bn)\b")

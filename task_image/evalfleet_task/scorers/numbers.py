@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from evalfleet_api.text import quote
-from evalfleet_task.reading import Kind, Reply, Span, Value, read
+from evalfleet_task.extraction import Kind, Reply, Span, Value, read
 from evalfleet_task.scorers import number_words, numerals
 from evalfleet_task.scorers.base import Grade, Reference, UnusableRowError
 from evalfleet_task.scorers.numerals import CURRENCIES, Number, Sign

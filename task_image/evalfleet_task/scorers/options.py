@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
-from evalfleet_task.reading import Kind, Reply, Span, Topic, Value
-from evalfleet_task.reading.normalising import plain
-from evalfleet_task.reading.picking import LEAD
-from evalfleet_task.reading.words import Words
+from evalfleet_task.extraction import Kind, Reply, Span, Topic, Value
+from evalfleet_task.extraction.normalising import plain
+from evalfleet_task.extraction.picking import LEAD
+from evalfleet_task.extraction.words import Words
 from evalfleet_task.scorers.base import Grade, Reference
 from evalfleet_task.scorers.letters import LETTERS, index_of
 from evalfleet_task.scorers.reading import ReadingScorer

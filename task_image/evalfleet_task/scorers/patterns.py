@@ -8,8 +8,8 @@ import regex
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
+from evalfleet_task.extraction import endings
 from evalfleet_task.process.bounding import OverrunError, bounded
-from evalfleet_task.reading import endings
 
 # For one search of one reply. The standard library's engine could not be stopped.
 TIME_LIMIT_SECONDS = 10.0

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 
-from evalfleet_task.reading import Kind, Reply, Span, Value
+from evalfleet_task.extraction import Kind, Reply, Span, Value
 
 YES_OR_NO = ("yes", "no", "true", "false", "valid", "invalid")
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from evalfleet_task.requests import Likelihood
+from evalfleet_store.requests import Likelihood
 from evalfleet_task.scorers.base import BaseScorer, Grade, Reference
 from evalfleet_task.scorers.letters import LETTERS
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
-from evalfleet_task.reading import Kind, Reading, Reply, read
-from evalfleet_task.reading.kinds import T
-from evalfleet_task.reading.words import languages
+from evalfleet_task.extraction import Kind, Reading, Reply, read
+from evalfleet_task.extraction.kinds import T
+from evalfleet_task.extraction.words import languages
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
 from evalfleet_task.scorers.numerals import Sign
 

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from evalfleet_task.reading import Kind, Reading
-from evalfleet_task.reading.normalising import plain
+from evalfleet_task.extraction import Kind, Reading
+from evalfleet_task.extraction.normalising import plain
 from evalfleet_task.scorers import phrases
 from evalfleet_task.scorers.base import Grade, Reference
 from evalfleet_task.scorers.numbers import Numbers, read_gold

@@ -7,7 +7,7 @@ import regex
 
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import count
-from evalfleet_task.reading import endings
+from evalfleet_task.extraction import endings
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer
 
 _DOUBTFUL_SHARE = 0.1

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 
 from evalfleet_api.scorers import Scale, Scorer
-from evalfleet_task.reading import Kind, Reading, Reply, Span, Topic, Value, read
+from evalfleet_task.extraction import Kind, Reading, Reply, Span, Topic, Value, read
 from evalfleet_task.scorers.numerals import Sign
 from evalfleet_task.scorers.reading import declared_sign, sign_in
 

@@ -14,17 +14,17 @@ from evalfleet_api.errors import InvalidInputError, PermanentError, StoreError, 
 from evalfleet_api.schema import Record
 from evalfleet_api.storage import S3
 from evalfleet_api.work import TaskFile, task_command
+from evalfleet_store import confinement
+from evalfleet_store.dry import DryStorage
+from evalfleet_store.experiment import Experiment, find_experiment
+from evalfleet_store.outages import Patience
+from evalfleet_store.ownership.tasks import holding
+from evalfleet_store.plans import Plan, judging_plan, read_plan
+from evalfleet_store.storage import Storage, open_storage
 from evalfleet_task.grading.launches import StoredLaunch
-from evalfleet_task.ownership.tasks import holding
-from evalfleet_task.process import confinement
 from evalfleet_task.reporting.collector import StateCollector
 from evalfleet_task.reporting.logs import StoredLog
 from evalfleet_task.reporting.secrets import without_proxy_secrets
-from evalfleet_task.store.dry import DryStorage
-from evalfleet_task.store.experiment import Experiment, find_experiment
-from evalfleet_task.store.outages import Patience
-from evalfleet_task.store.plans import Plan, judging_plan, read_plan
-from evalfleet_task.store.storage import Storage, open_storage
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +146,8 @@ class Task(ABC):
 
     @contextmanager
     def _logging(self) -> Iterator[None]:
-        logging.getLogger("evalfleet_task").setLevel(logging.INFO)
+        for package in ("evalfleet_task", "evalfleet_store"):
+            logging.getLogger(package).setLevel(logging.INFO)
         logging.getLogger().addHandler(self._log)
         try:
             yield

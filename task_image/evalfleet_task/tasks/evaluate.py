@@ -2,7 +2,7 @@
 
 import logging
 
-from evalfleet_task.store.plans import PlannedPair
+from evalfleet_store.plans import PlannedPair
 from evalfleet_task.tasks.base import Task
 
 log = logging.getLogger(__name__)

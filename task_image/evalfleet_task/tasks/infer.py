@@ -9,15 +9,15 @@ from itertools import chain, islice
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
 from evalfleet_api.work import Shard
+from evalfleet_store import answers, signals
+from evalfleet_store.experiment import PREDICTIONS, failures_folder, predictions_folder
+from evalfleet_store.interrupts import stopping_for, uninterrupted
+from evalfleet_store.plans import Plan, PlannedModel, PlannedPair, read_pending_keys, read_pending_rows
+from evalfleet_store.requests import Failure, Reply
+from evalfleet_store.results import discard_result
 from evalfleet_task.grading.served import mixture
 from evalfleet_task.models.base import ConcurrentEngine, Engine, Lane
 from evalfleet_task.models.kinds import open_engine
-from evalfleet_task.process.interrupts import stopping_for, uninterrupted
-from evalfleet_task.requests import Failure, Reply
-from evalfleet_task.store import answers, signals
-from evalfleet_task.store.experiment import PREDICTIONS, failures_folder, predictions_folder
-from evalfleet_task.store.plans import Plan, PlannedModel, PlannedPair, read_pending_keys, read_pending_rows
-from evalfleet_task.store.results import discard_result
 from evalfleet_task.tasks.base import Task, explain
 from evalfleet_task.tasks.portions import portions
 

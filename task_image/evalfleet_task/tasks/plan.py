@@ -12,25 +12,21 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.text import count
+from evalfleet_store.experiment import Experiment, choose_experiment, encode_document, plan_folder
+from evalfleet_store.ownership.work_dirs import enter_work_dir
+from evalfleet_store.plans import Plan, read_plan, stored_plans, write_plan
+from evalfleet_store.results import current_result, result_file
+from evalfleet_store.station import ResultStation
+from evalfleet_store.storage import write_bytes
 from evalfleet_task.benchmarks import resolve
-from evalfleet_task.datasets import Loaded, buckets, config_maps, load_dataset
-from evalfleet_task.deciding.gates import require_decidable
+from evalfleet_task.datasets import Loaded, load_dataset
+from evalfleet_task.datasets.files import buckets, config_maps
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
-from evalfleet_task.ownership.work_dirs import enter_work_dir
 from evalfleet_task.planning import local_models
 from evalfleet_task.planning.planner import Planner
-from evalfleet_task.store.experiment import (
-    Experiment,
-    choose_experiment,
-    encode_document,
-    plan_folder,
-)
-from evalfleet_task.store.plans import Plan, read_plan, stored_plans, write_plan
-from evalfleet_task.store.results import current_result, result_file
-from evalfleet_task.store.station import ResultStation
-from evalfleet_task.store.storage import write_bytes
+from evalfleet_task.summary.gates import require_decidable
 from evalfleet_task.tasks import preflight
 from evalfleet_task.tasks.base import Task, explain
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.reports import PlanReport
+from evalfleet_store.plans import judging_plan, read_plan, read_rows, write_plan
 from evalfleet_task.datasets import Example, Loaded
 from evalfleet_task.planning import judging
 from evalfleet_task.planning.judging import JudgingPlanner
 from evalfleet_task.scorers.judge import JudgeScorer
-from evalfleet_task.store.plans import judging_plan, read_plan, read_rows, write_plan
 from evalfleet_task.tasks.plan import Planning
 
 

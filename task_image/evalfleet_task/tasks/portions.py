@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from evalfleet_task.requests import LikelihoodRequest, Request
+from evalfleet_store.requests import LikelihoodRequest, Request
 
 # About eight million tokens. An engine shares prefixes and fills batches only within a portion.
 PORTION_CHARACTERS = 32_000_000

@@ -16,11 +16,11 @@ from evalfleet_api.pods import layer_pods, without_env_values
 from evalfleet_api.stages import Runner
 from evalfleet_api.validation import parse
 from evalfleet_api.work import Shard, TaskFile
-from evalfleet_task.requests import Failure, Reply
-from evalfleet_task.store import answers
-from evalfleet_task.store.experiment import PREDICTIONS, Experiment, Pair, predictions_folder
-from evalfleet_task.store.plans import Plan, PlannedPair, read_pending_rows
-from evalfleet_task.store.results import discard_result
+from evalfleet_store import answers
+from evalfleet_store.experiment import PREDICTIONS, Experiment, Pair, predictions_folder
+from evalfleet_store.plans import Plan, PlannedPair, read_pending_rows
+from evalfleet_store.requests import Failure, Reply
+from evalfleet_store.results import discard_result
 
 # A prefix cache can make one echo look like none.
 _PROBES = 3

@@ -13,16 +13,16 @@ from evalfleet_api.reports import SummaryReport
 from evalfleet_api.summary import Score, Summary, foremost, format_table, score_table
 from evalfleet_api.tables import csv_table, markdown_table
 from evalfleet_api.text import one_line, printable
-from evalfleet_task.deciding.gates import judge_gates
-from evalfleet_task.deciding.means import group_scores
-from evalfleet_task.deciding.subjects import subjects_of
-from evalfleet_task.store import answers
-from evalfleet_task.store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
-from evalfleet_task.store.formats import with_checksum
-from evalfleet_task.store.plans import PlannedPair, judging_plan, read_plan, read_rows
-from evalfleet_task.store.results import Result, current_result
-from evalfleet_task.store.station import ResultStation, only_reads
-from evalfleet_task.store.storage import write_bytes
+from evalfleet_store import answers
+from evalfleet_store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
+from evalfleet_store.formats import with_checksum
+from evalfleet_store.plans import PlannedPair, judging_plan, read_plan, read_rows
+from evalfleet_store.results import Result, current_result
+from evalfleet_store.station import ResultStation, only_reads
+from evalfleet_store.storage import write_bytes
+from evalfleet_task.summary.gates import judge_gates
+from evalfleet_task.summary.groups import group_scores
+from evalfleet_task.summary.targets import subjects_of
 from evalfleet_task.tasks.base import Task, explain
 
 log = logging.getLogger(__name__)

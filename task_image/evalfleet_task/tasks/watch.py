@@ -5,8 +5,8 @@ import time
 
 from evalfleet_api.states import record_interval
 from evalfleet_api.text import duration
-from evalfleet_task.store import signals
-from evalfleet_task.store.plans import PlannedPair
+from evalfleet_store import signals
+from evalfleet_store.plans import PlannedPair
 from evalfleet_task.tasks.evaluate import EvalTask
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import time
 
-from evalfleet import names
+from evalfleet.control import names
 from support.faults.api import OURS
 from support.faults.deck import ASKING, DELETE_FINISHED, LANES
 from support.faults.striking import Target

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import psutil
 
-from evalfleet import names
+from evalfleet.control import names
 from support.cluster import Operator
 from support.faults.account import Strike
 from support.faults.api import BATCH, CORE, LEASES, OURS

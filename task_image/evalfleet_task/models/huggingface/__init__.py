@@ -20,10 +20,10 @@ from pathlib import Path
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
+from evalfleet_store.keys import Pin
+from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
 from evalfleet_task.process import extra, importing
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.storage import Storage
 
 __all__ = ["open_engine", "open_prompter"]
 

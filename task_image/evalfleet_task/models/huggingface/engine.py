@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from evalfleet_store.requests import Answer, Failure, LikelihoodRequest, Reply, Request
 from evalfleet_task.models.base import Deliver
 from evalfleet_task.models.huggingface import architectures, attention, faults, reading
 from evalfleet_task.models.huggingface.architectures import Batching
@@ -19,7 +20,6 @@ from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
 from evalfleet_task.models.huggingface.sizing import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.reporting.collector import Pulse
-from evalfleet_task.requests import Answer, Failure, LikelihoodRequest, Reply, Request
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.schema import Record
+from evalfleet_store.confinement import reachable
+from evalfleet_store.storage import Storage, read_bytes, write_bytes
 from evalfleet_task.models.huggingface import checkpoints
-from evalfleet_task.process.confinement import reachable
-from evalfleet_task.store.storage import Storage, read_bytes, write_bytes
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evalfleet_task.models import thinking
-from evalfleet_task.models.huggingface.sampling import Sampling, seed_of
-from evalfleet_task.models.huggingface.tokens import Tokenizer
-from evalfleet_task.requests import (
+from evalfleet_store.requests import (
     Answer,
     Failure,
     GenerationRequest,
@@ -15,6 +12,9 @@ from evalfleet_task.requests import (
     LikelihoodRequest,
     Request,
 )
+from evalfleet_task.models import thinking
+from evalfleet_task.models.huggingface.sampling import Sampling, seed_of
+from evalfleet_task.models.huggingface.tokens import Tokenizer
 
 _UNDECODABLE = "\ufffd"
 

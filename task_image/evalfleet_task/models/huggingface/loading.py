@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Mode, Model
+from evalfleet_store.keys import Pin
 from evalfleet_task.models.huggingface import (
     adapters,
     budgets,
@@ -37,7 +38,6 @@ from evalfleet_task.models.huggingface.pinning import (
     tokenizer_owner,
 )
 from evalfleet_task.models.huggingface.tokens import Tokenizer
-from evalfleet_task.store.keys import Pin
 
 log = logging.getLogger(__name__)
 

@@ -24,8 +24,8 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import HuggingFace
 from evalfleet_api.schema import Record
 from evalfleet_api.text import one_line, quote
+from evalfleet_store import confinement
 from evalfleet_task.models.huggingface import checkpoints, faults, hub
-from evalfleet_task.process import confinement
 
 CONFIG, NETWORK, TOKENIZER = "AutoConfig", "AutoModelForCausalLM", "AutoTokenizer"
 

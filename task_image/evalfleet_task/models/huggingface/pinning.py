@@ -13,6 +13,9 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.models import HuggingFace, Model
 from evalfleet_api.schema import Record
 from evalfleet_api.text import quote
+from evalfleet_store.keys import Pin
+from evalfleet_store.requests import Message, Prompt
+from evalfleet_store.storage import Storage
 from evalfleet_task.models.huggingface import (
     adapters,
     checkpoints,
@@ -25,9 +28,6 @@ from evalfleet_task.models.huggingface import (
 )
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.models.thinking import Marks
-from evalfleet_task.requests import Message, Prompt
-from evalfleet_task.store.keys import Pin
-from evalfleet_task.store.storage import Storage
 
 
 class Version(Record):

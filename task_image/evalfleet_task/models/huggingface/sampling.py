@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from evalfleet_task.requests import GenerationRequest
+from evalfleet_store.requests import GenerationRequest
 
 # Colder is greedy in effect, and dividing by it could overflow.
 _COLDEST = 1e-30

@@ -13,11 +13,11 @@ from transformers.utils import chat_template_utils
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.models import Mode
+from evalfleet_store.confinement import reachable
+from evalfleet_store.requests import Message, Prompt
 from evalfleet_task.models.huggingface import checkpoints, faults, own_code, responses
 from evalfleet_task.models.huggingface.sizing import common_prefix
 from evalfleet_task.process.bounding import bounded
-from evalfleet_task.process.confinement import reachable
-from evalfleet_task.requests import Message, Prompt
 
 # The tokenizer returns offsets and more with each token, which is too much to hold for a whole shard.
 _TEXTS_AT_ONCE = 256

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from evalfleet_api.endpoints import CREDENTIAL_NAME, OpenAI
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.headers import revealed
-from evalfleet_task.process import confinement
+from evalfleet_store import confinement
 from evalfleet_task.reporting.secrets import Mask, proxy_secrets
 
 # A shorter one is a placeholder such as EMPTY, and may be a word of an honest answer.

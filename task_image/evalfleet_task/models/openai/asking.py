@@ -10,6 +10,15 @@ from typing import Any
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
+from evalfleet_store.requests import (
+    Failure,
+    Generated,
+    GenerationRequest,
+    Likelihood,
+    LikelihoodRequest,
+    Reply,
+    Request,
+)
 from evalfleet_task.models import thinking
 from evalfleet_task.models.openai import context, dialects, likelihoods, templates
 from evalfleet_task.models.openai.client import Call, Client
@@ -20,15 +29,6 @@ from evalfleet_task.models.openai.negotiation import Negotiation, named_in
 from evalfleet_task.models.openai.protocol import Problem, Retry, document_of
 from evalfleet_task.models.openai.replies import read_generation
 from evalfleet_task.reporting.collector import Pulse
-from evalfleet_task.requests import (
-    Failure,
-    Generated,
-    GenerationRequest,
-    Likelihood,
-    LikelihoodRequest,
-    Reply,
-    Request,
-)
 
 _NO_ECHOES_BEFORE_GIVING_UP = 8
 # OpenAI's words for a reasoning model that has used up its tokens before it began the answer.

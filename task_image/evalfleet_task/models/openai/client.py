@@ -13,12 +13,12 @@ from itertools import count
 from typing import Any, Generic, TypeVar
 
 from evalfleet_api.endpoints import OpenAI
+from evalfleet_store.requests import Generated
 from evalfleet_task.models.openai.connection import Connection
 from evalfleet_task.models.openai.likelihoods import Echo
 from evalfleet_task.models.openai.limits import Limits
 from evalfleet_task.models.openai.protocol import Problem, Retry, document_of, read_failure, read_refusal
 from evalfleet_task.reporting.collector import Pulse
-from evalfleet_task.requests import Generated
 
 _QUIET_SECONDS = 30
 # A request that was sent again and has not failed for this long may be getting a long answer.

@@ -6,9 +6,9 @@ Neither is reported in words. There is no tokenizer to ask, so each test wants m
 import re
 from typing import Any
 
+from evalfleet_store.requests import Generated, GenerationRequest, Message, Prompt
 from evalfleet_task.models.openai.dialects import Dialect
 from evalfleet_task.models.openai.protocol import token_count
-from evalfleet_task.requests import Generated, GenerationRequest, Message, Prompt
 
 # No server has less, so a smaller count is one that the endpoint made up.
 _LEAST_CONTEXT = 128

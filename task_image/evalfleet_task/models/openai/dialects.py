@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from evalfleet_api.errors import PermanentError
+from evalfleet_store.requests import GenerationRequest, prompt_text
 from evalfleet_task.models import thinking
 from evalfleet_task.models.openai.protocol import at
-from evalfleet_task.requests import GenerationRequest, prompt_text
 
 Kind = Literal["vLLM", "SGLang", "llama.cpp", "Ollama"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
+from evalfleet_store.requests import Failure, GenerationRequest, Request, prompt_text
 from evalfleet_task.models.base import Deliver, Lane
 from evalfleet_task.models.openai.access import Access
 from evalfleet_task.models.openai.asking import Asker
@@ -14,7 +15,6 @@ from evalfleet_task.models.openai.client import Client, StoppedError
 from evalfleet_task.models.openai.connection import Connection
 from evalfleet_task.models.openai.server import Server
 from evalfleet_task.reporting.collector import Pulse
-from evalfleet_task.requests import Failure, GenerationRequest, Request, prompt_text
 
 _BEAT_SECONDS = 0.25
 # A server that has begun to fail its requests may take this long to exit.

@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from evalfleet_store.requests import Failure, Likelihood, LikelihoodRequest
 from evalfleet_task.models.openai.protocol import Problem, Retry, served_as, token_count
-from evalfleet_task.requests import Failure, Likelihood, LikelihoodRequest
 
 NO_ECHO = Problem(
     "error",

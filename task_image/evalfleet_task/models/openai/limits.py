@@ -6,7 +6,7 @@ from collections import deque
 from typing import NamedTuple
 
 from evalfleet_api.endpoints import OpenAI
-from evalfleet_task.requests import Prompt, prompt_text
+from evalfleet_store.requests import Prompt, prompt_text
 
 # With room for one request to travel longer than another.
 _MINUTE = 61.0

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from evalfleet_api.models import Model
-from evalfleet_task.requests import Message, Prompt, prompt_text
-from evalfleet_task.store.keys import Pin, route_of
+from evalfleet_store.keys import Pin, route_of
+from evalfleet_store.requests import Message, Prompt, prompt_text
 
 _BYTES_PER_TOKEN = 4
 

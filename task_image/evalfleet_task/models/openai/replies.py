@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from evalfleet_api.text import one_line
+from evalfleet_store.requests import Generated, GenerationRequest
 from evalfleet_task.models import thinking
 from evalfleet_task.models.openai.protocol import Problem, Retry, served_as, token_count
-from evalfleet_task.requests import Generated, GenerationRequest
 
 # Finish reasons in lower case. A gateway passes on those of the API behind it.
 _CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")

@@ -1,4 +1,4 @@
-"""Runs one program at a time for each caller, through a warden."""
+"""Runs one program at a time for each caller, through a supervisor."""
 
 import json
 import os
@@ -16,9 +16,9 @@ from functools import cache
 from pathlib import Path
 from select import POLLIN, poll
 
-from evalfleet_task.scorers.code.warden import linux
-from evalfleet_task.scorers.code.warden.job import CLOCK_FACTOR, MIB, Job, Verdict
-from evalfleet_task.scorers.code.warden.remains import remove_folder
+from evalfleet_task.scorers.code.supervisor import linux
+from evalfleet_task.scorers.code.supervisor.job import CLOCK_FACTOR, MIB, Job, Verdict
+from evalfleet_task.scorers.code.supervisor.remains import remove_folder
 
 # What a program can do where each is missing.
 PROTECTIONS = {
@@ -31,7 +31,9 @@ PROTECTIONS = {
     "memory": "use any amount of memory",
 }
 
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from warden.main import main; del sys.path[0]; main()"
+_START = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from supervisor.main import main; del sys.path[0]; main()"
+)
 _ENVIRONMENT = {
     "PATH": os.defpath,
     "PYTHONHASHSEED": "0",
@@ -104,7 +106,7 @@ class Sandbox:
 
 def _converse(job: Job, closed: threading.Event) -> str:
     environment = _ENVIRONMENT | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-    warden = subprocess.Popen(
+    supervisor = subprocess.Popen(
         [sys.executable, "-s", "-P", "-c", _START, str(Path(__file__).parent)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -114,22 +116,24 @@ def _converse(job: Job, closed: threading.Event) -> str:
         # It must outlive a signal to the task's whole group, to clear up.
         start_new_session=True,
     )
-    assert warden.stdin is not None
-    assert warden.stdout is not None
+    assert supervisor.stdin is not None
+    assert supervisor.stdout is not None
     try:
         with suppress(BrokenPipeError):
-            warden.stdin.write(json.dumps(job._asdict()).encode() + b"\n")
-            warden.stdin.flush()
-        return _read_to_end(warden.stdout.fileno(), _SPARE_SECONDS + 10 * CLOCK_FACTOR * job.seconds, closed)
+            supervisor.stdin.write(json.dumps(job._asdict()).encode() + b"\n")
+            supervisor.stdin.flush()
+        return _read_to_end(
+            supervisor.stdout.fileno(), _SPARE_SECONDS + 10 * CLOCK_FACTOR * job.seconds, closed
+        )
     finally:
         with suppress(BrokenPipeError):
-            warden.stdin.close()
+            supervisor.stdin.close()
         try:
-            warden.wait(_CLEARING_SECONDS)
+            supervisor.wait(_CLEARING_SECONDS)
         except subprocess.TimeoutExpired:
-            warden.kill()
-            warden.wait()
-        warden.stdout.close()
+            supervisor.kill()
+            supervisor.wait()
+        supervisor.stdout.close()
         remove_folder(job.folder)
 
 

@@ -8,13 +8,13 @@ from typing import ClassVar
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
-from evalfleet_task.process.confinement import require_code_allowed
+from evalfleet_store.confinement import require_code_allowed
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
 from evalfleet_task.scorers.code.capacity import usable_workers
 from evalfleet_task.scorers.code.extraction import extract
 from evalfleet_task.scorers.code.sandbox import PROTECTIONS, Sandbox, SandboxError
+from evalfleet_task.scorers.code.supervisor.job import MIB
 from evalfleet_task.scorers.code.syntax import problem_with_tests, unix_lines
-from evalfleet_task.scorers.code.warden.job import MIB
 
 log = logging.getLogger(__name__)
 

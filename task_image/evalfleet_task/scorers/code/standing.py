@@ -8,7 +8,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-from evalfleet_task.reading.words import words_of
+from evalfleet_task.extraction.words import words_of
 from evalfleet_task.scorers.code import cues
 
 # In characters. What introduces code or comments on it stands close to it.

@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from evalfleet_task.reading import Kind, Reply, Span, Value, read
-from evalfleet_task.reading.normalising import Normalised
+from evalfleet_task.extraction import Kind, Reply, Span, Value, read
+from evalfleet_task.extraction.normalising import Normalised
 from evalfleet_task.scorers import numerals
 from evalfleet_task.scorers.maths import notation
 from evalfleet_task.scorers.maths.notation import ARITHMETIC, FUNCTIONS, SCALES, UNIT_NAMES

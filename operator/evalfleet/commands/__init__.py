@@ -1,0 +1,1 @@
+"""What people run: the `evalfleet` command and `kubectl board`."""

@@ -1,0 +1,130 @@
+"""The words of the board. Whatever comes from a task, a file or a cluster is made harmless here."""
+
+from typing import NamedTuple
+
+from evalfleet.commands.board.view import Board, Row
+from evalfleet_api.gates import gate_lines
+from evalfleet_api.summary import format_table, score_table
+from evalfleet_api.text import clock_time, count, duration, one_line
+
+NOTHING = "NA"
+_LONGEST = 4000
+_FIRST_EXTRAS = ("POST", "RECV", "FINISH", "FAIL")
+_TASK_STATES = (
+    *("failed", "dead", "stalled", "interrupted", "stale"),
+    *("running", "waiting", "not run", "incomplete", "done"),
+)
+
+
+class Cells(NamedTuple):
+    """The seven columns."""
+
+    name: str
+    process: str
+    progress: str
+    time: str
+    status: str
+    log: str
+    extra: str
+
+
+HEADINGS = Cells("TASK NAME", "PROCESS", "PROGRESS", "TIME COST", "STATUS", "LOG PATH", "EXTENDED PARAMETERS")
+
+
+def safe(text: str | None) -> str:
+    return one_line(text, _LONGEST) if text else ""
+
+
+def cells(row: Row, bar: int) -> Cells:
+    return Cells(
+        name=safe(row.name),
+        process=safe(row.process),
+        progress=_progress(row, bar),
+        time=NOTHING if row.seconds is None else clock_time(row.seconds),
+        status=safe(row.status),
+        log=safe(row.log),
+        extra=safe(" ".join(f"{name}={row.extra[name]}" for name in sorted(row.extra, key=_place))),
+    )
+
+
+def title(board: Board) -> list[str]:
+    name = f"{board.namespace}/{board.name}" if board.namespace else board.name
+    failed = sum(not gate.passed for gate in board.gates)
+    gates = f"{failed} of {count(len(board.gates), 'gate')} failed" if failed else "gates passed"
+    state = f"{board.phase}, {gates}" if board.gates else board.phase
+    state += " (stale)" if board.stale_since else ""
+    return [safe(text) for text in (f"{name}: {state}", board.directory) if text]
+
+
+def headline(board: Board) -> list[str]:
+    """For a list of runs."""
+    requests, left = board.requests, board.seconds_left
+    done = (
+        [f"{100 * requests.done // requests.total}%"]
+        if requests and requests.total and not board.over and not _falls_short(board)
+        else []
+    )
+    states = ("failed", "incomplete", "stalled", *(() if board.over else ("stale", "running")))
+    tasks = [f"{board.tasks[state]:,} {state}" for state in states if board.tasks.get(state)]
+    gpus = [count(board.gpus_in_use, "GPU")] if board.gpus_in_use and not board.stale_since else []
+    return [
+        title(board)[0],
+        *done,
+        *tasks,
+        *gpus,
+        *([] if left is None else [f"about {duration(left)} left"]),
+    ]
+
+
+def totals(board: Board) -> list[list[str]]:
+    """Lines of phrases."""
+    work = []
+    if (requests := board.requests) and requests.total:
+        share = "answered" if _falls_short(board) else f"({100 * requests.done // requests.total}%)"
+        work.append(f"{requests.done:,} of {count(requests.total, 'request')} {share}")
+        work += [f"{requests.reused:,} reused"] if requests.reused else []
+    if board.seconds is not None:
+        time, until = clock_time(board.seconds), "by then" if board.stale_since else "so far"
+        work.append(f"took {time}" if board.over else f"{time} {until}")
+    if not board.over:
+        left = board.seconds_left
+        work.append("time left unknown" if left is None else f"about {duration(left)} left")
+    tasks = [f"{board.tasks[state]:,} {state}" for state in _TASK_STATES if board.tasks.get(state)]
+    if tasks:
+        tasks[0] = f"{count(sum(board.tasks.values()), 'task')}: {tasks[0]}"
+    if not (board.over or board.stale_since):
+        tasks.append(f"{count(board.gpus_in_use, 'GPU')} in use")
+    return [line for line in (work, tasks) if line]
+
+
+def scores(board: Board) -> list[str]:
+    """Of whole datasets and groups. The summary has the subsets."""
+    whole = [score for score in board.scores if score.subset is None]
+    if not whole:
+        return []
+    return format_table([[safe(cell) for cell in row] for row in score_table(whole)]).split("\n")
+
+
+def failed_gates(board: Board) -> list[str]:
+    return gate_lines([gate for gate in board.gates if not gate.passed])
+
+
+def _falls_short(board: Board) -> bool:
+    """Then the share of requests that were answered would pass for the share of the run that is done."""
+    return board.phase == "Failed" or (board.over and board.phase != "Succeeded")
+
+
+def _progress(row: Row, bar: int) -> str:
+    if row.done is None or row.total is None:
+        return NOTHING
+    filled = bar if row.done >= row.total else bar * row.done // row.total
+    return f"[{'#' * filled:{bar}}] {row.done}/{row.total}" + (f" {_rate(row.rate)} it/s" if row.rate else "")
+
+
+def _rate(rate: float) -> str:
+    return f"{rate:.0f}" if rate >= 100 else f"{rate:.1f}" if rate >= 1 else f"{rate:.2g}"
+
+
+def _place(extra: str) -> int:
+    """The API server sorts a dictionary's keys, so the order of a request's life is put back here."""
+    return _FIRST_EXTRAS.index(extra) if extra in _FIRST_EXTRAS else len(_FIRST_EXTRAS)

@@ -1,0 +1,98 @@
+"""Putting boards on a terminal, into a pipe, or out as a document."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self, TextIO
+
+from evalfleet.commands.board.plain import plain_lines
+from evalfleet.commands.board.screen import Line, screen_lines
+from evalfleet.commands.board.view import Board
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+# What is printed once can be scrolled, so it need not fit a small window.
+_LEAST_STILL_HEIGHT = 50
+
+
+class Display:
+    """On a terminal, `update` redraws in place. Anywhere else only `finish` prints, and prints it plain."""
+
+    def __init__(self, stream: TextIO, output: str | None = None) -> None:
+        self._stream = stream
+        self._output = output
+        self._console: Console | None = None
+        self._live: Live | None = None
+        if output is None and stream.isatty() and os.environ.get("TERM") != "dumb":
+            # A pipe does without these imports, which take as long as all the others.
+            import rich.console
+
+            self._console = rich.console.Console(file=stream, force_terminal=True)
+
+    @property
+    def redraws(self) -> bool:
+        return self._console is not None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.erase()
+
+    def update(self, boards: Sequence[Board]) -> None:
+        if self._console is None:
+            return
+        if self._live is None:
+            from rich.live import Live
+
+            self._live = Live(
+                console=self._console,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        width, height = self._console.size
+        self._live.update(self._text(screen_lines(boards, width, height - 1)), refresh=True)
+
+    def finish(self, boards: Sequence[Board]) -> None:
+        """Prints the boards for good."""
+        self.erase()
+        if self._console is None:
+            encoding = self._stream.encoding or "utf-8"
+            self._stream.write(self._document(boards).encode(encoding, "backslashreplace").decode(encoding))
+            self._stream.flush()
+            return
+        width, height = self._console.size
+        lines = screen_lines(boards, width, max(height - 1, _LEAST_STILL_HEIGHT))
+        self._console.print(self._text(lines), soft_wrap=True)
+
+    def erase(self) -> None:
+        live, self._live = self._live, None
+        if live:
+            with suppress(OSError):
+                live.stop()
+
+    def _text(self, lines: Sequence[Line]) -> "Text":
+        from rich.text import Text
+
+        encoding = self._stream.encoding or "utf-8"
+        parts = (Text(line.text.encode(encoding, "replace").decode(encoding), line.style) for line in lines)
+        return Text("\n", no_wrap=True, overflow="crop").join(parts)
+
+    def _document(self, boards: Sequence[Board]) -> str:
+        if self._output in (None, "wide"):
+            return "".join(f"{line}\n" for line in plain_lines(boards, wide=self._output == "wide"))
+        runs = [board.model_dump(mode="json", exclude={"format_version"}) for board in boards]
+        document = {"formatVersion": 1, "runs": runs}
+        if self._output == "json":
+            return json.dumps(document, indent=2) + "\n"
+        import yaml
+
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        return yaml.dump(document, Dumper=dumper, sort_keys=False, explicit_start=True)

@@ -1,0 +1,44 @@
+"""The `evalfleet` command. A subcommand's code is imported only when it is chosen."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from importlib import import_module
+from keyword import iskeyword
+
+from evalfleet.commands.cli.arguments import build_parser
+from evalfleet_api.errors import InvalidInputError, PermanentError, StoreRefusedError
+from evalfleet_api.text import printable
+
+
+class Exit(IntEnum):
+    COMPLETE = 0
+    FAILED = 1
+    INVALID = 2
+    GATE_FAILED = 3
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Tables hold ± and the names of subsets, which not every locale has.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    module = f"evalfleet.commands.cli.{arguments.command}{'_' * iskeyword(arguments.command)}"
+    return exit_code("evalfleet", lambda: import_module(module).main(arguments))
+
+
+def exit_code(program: str, command: Callable[[], int]) -> int:
+    """Runs a command, and puts its failure in words."""
+    try:
+        return int(command())
+    except BrokenPipeError:
+        # Its reader has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAILED
+    except (PermanentError, OSError) as error:
+        print(f"{program}: {printable(str(error))}", file=sys.stderr)
+        return Exit.INVALID if isinstance(error, InvalidInputError | StoreRefusedError) else Exit.FAILED
+    except KeyboardInterrupt:
+        return Exit.FAILED

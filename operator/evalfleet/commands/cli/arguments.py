@@ -1,0 +1,277 @@
+"""The command line of `evalfleet`. Its commands and flags are a public contract: add, and never rename."""
+
+import argparse
+from pathlib import Path
+
+from evalfleet.commands.cli.connection import add_connection_flags
+from evalfleet.commands.cli.values import address, namespaced_name, positive_number
+from evalfleet.control.logs import LOG_FORMATS, LOG_LEVELS
+from evalfleet_api import __version__
+
+MODES = {"all": "All", "infer": "Infer", "eval": "Eval", "viz": "Summarize"}
+BOARD_FORMATS = ("wide", "json", "yaml")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    # An abbreviation that works today would break when a later release adds a flag that starts alike.
+    parser = argparse.ArgumentParser(
+        prog="evalfleet",
+        description="Evaluate language models on Kubernetes or a laptop, from one manifest.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"evalfleet {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, more: str | None = None) -> argparse.ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(
+            name, help=summary, description=description, epilog=more, allow_abbrev=False
+        )
+
+    run = command(
+        "run",
+        "run a manifest on this machine or its scheduler, with no cluster",
+        "Exit codes: 0 complete, 1 failed or incomplete, 2 invalid input, 3 a gate failed.",
+    )
+    _add_run_flags(run)
+
+    import_ = command(
+        "import",
+        "print the EvalRun for an OpenCompass configuration",
+        "The file is read and never executed. What is not carried over is listed with its line.",
+    )
+    import_.add_argument("config", type=Path, metavar="CONFIG.py", help="the configuration")
+
+    board = command("board", "show the tasks of a local run, while it goes on or afterwards")
+    board.add_argument(
+        "directory", metavar="DIR", help="an experiment, or a work directory for its latest; may be s3://"
+    )
+    add_board_flags(board)
+
+    compare = command(
+        "compare",
+        "test whether two runs or two models differ, row by row",
+        "Exit codes: 0 compared, whatever the difference; 2 nothing can be paired.",
+    )
+    _add_compare_flags(compare)
+
+    _add_fetch_flags(command("fetch", "copy a cluster run's results to this machine, and print the folder"))
+
+    benchmarks = command("benchmarks", "list the built-in benchmarks")
+    benchmarks.add_argument("name", nargs="?", metavar="NAME", help="show this one in full")
+    benchmarks.add_argument(
+        "-o", "--output", choices=("table", "json"), default="table", help="default: table"
+    )
+
+    _add_operator_flags(command("operator", "run the EvalRuns of a cluster as Jobs"))
+    _add_bridge_flags(
+        command("bridge", "run a cluster's EvalTasks on this host, or through its Slurm, DLC, VOLC or RJOB")
+    )
+    return parser
+
+
+def _add_run_flags(run: argparse.ArgumentParser) -> None:
+    run.add_argument(
+        "file", type=Path, nargs="?", metavar="FILE", help="a manifest, or an OpenCompass configuration (.py)"
+    )
+    run.add_argument("--models", nargs="+", metavar="MODEL", help="in place of FILE: Hub ids or folders")
+    run.add_argument("--datasets", nargs="+", metavar="DATASET", help="with --models: benchmarks or files")
+    run.add_argument(
+        "-w", "--work-dir", metavar="DIR", help="a folder or s3://bucket/prefix, in place of storage.workDir"
+    )
+    run.add_argument(
+        "-r",
+        "--reuse",
+        nargs="?",
+        const="latest",
+        metavar="NAME",
+        help="continue this experiment, or with no name the latest; only what is missing runs",
+    )
+    run.add_argument(
+        "-m",
+        "--mode",
+        choices=MODES,
+        help="infer only asks the models, eval grades and summarises, viz only summarises",
+    )
+    run.add_argument(
+        "--debug",
+        action="store_true",
+        help="run the tasks one by one, and show their logs instead of the board",
+    )
+    run.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="show the tasks, the prompts and what is reused, and write nothing",
+    )
+    run.add_argument(
+        "-sp", "--station-path", metavar="DIR", help="publish the answers to this result station"
+    )
+    run.add_argument("--station-create", action="store_true", help="make the station if there is none")
+    run.add_argument("--read-from-station", action="store_true", help="take the answers that the station has")
+    run.add_argument(
+        "--station-overwrite", action="store_true", help="replace the station's answers with this run's"
+    )
+    run.add_argument(
+        "-o",
+        "--output",
+        choices=("table", "json"),
+        default="table",
+        help="with json, standard output holds the summary and nothing else",
+    )
+    _add_metrics_flags(run)
+
+    _add_runner_flags(run)
+
+
+def _add_operator_flags(operator: argparse.ArgumentParser) -> None:
+    operator.add_argument("--task-image", required=True, metavar="IMAGE", help="the image of task pods")
+    operator.add_argument(
+        "--task-image-pull-policy",
+        choices=("Always", "IfNotPresent", "Never"),
+        help="when to pull that image",
+    )
+    operator.add_argument(
+        "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or the pod's own account"
+    )
+    operator.add_argument("--context", metavar="NAME", help="the kubeconfig's context to use")
+    operator.add_argument(
+        "-n",
+        "--namespace",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="serve this namespace; repeat it for more (default: all)",
+    )
+    operator.add_argument(
+        "--policy", type=Path, metavar="FILE", help="runDefaults and runLimits, as in the chart's values"
+    )
+    operator.add_argument(
+        "--lease",
+        type=namespaced_name,
+        metavar="NAMESPACE/NAME",
+        help="work only while holding this Lease, so that several replicas can run",
+    )
+    operator.add_argument(
+        "--identity", metavar="NAME", help="what it holds the Lease as; no two replicas may share one"
+    )
+    operator.add_argument("--health-port", type=int, metavar="PORT", help="serve /healthz and /readyz here")
+    _add_metrics_flags(operator, "every address", "any token that Kubernetes allows to get /metrics")
+    operator.add_argument(
+        "--progress-reads-per-second",
+        type=positive_number,
+        default=10,
+        metavar="N",
+        help="of all running tasks together; each read costs at most two status writes (default: 10)",
+    )
+    _add_log_flags(operator)
+
+
+def _add_bridge_flags(bridge: argparse.ArgumentParser) -> None:
+    bridge.add_argument("--config", required=True, type=Path, metavar="FILE", help="the bridge's file")
+    _add_metrics_flags(bridge)
+    _add_log_flags(bridge)
+
+
+def _add_metrics_flags(
+    command: argparse.ArgumentParser,
+    host: str = "127.0.0.1",
+    token: str = "the one in ~/.config/evalfleet/metrics-token",
+) -> None:
+    command.add_argument(
+        "--metrics-port",
+        type=address,
+        metavar="[HOST:]PORT",
+        help=f"serve Prometheus metrics at /metrics, by default on {host}; "
+        "beyond loopback, over HTTPS and for a bearer token",
+    )
+    command.add_argument(
+        "--metrics-token-file",
+        type=Path,
+        metavar="FILE",
+        help=f"ask for this token, on loopback too; a missing file is made (default: {token})",
+    )
+    command.add_argument(
+        "--metrics-cert-dir",
+        type=Path,
+        metavar="DIR",
+        help="serve HTTPS with its tls.crt and tls.key (default: a self-signed certificate)",
+    )
+
+
+def _add_log_flags(service: argparse.ArgumentParser) -> None:
+    service.add_argument("--log-level", choices=LOG_LEVELS, default="info", help="default: info")
+    service.add_argument("--log-format", choices=LOG_FORMATS, default="text", help="default: text")
+
+
+def _add_compare_flags(compare: argparse.ArgumentParser) -> None:
+    compare.add_argument(
+        "a", metavar="A", help="an experiment, a work directory for its latest, or a results file"
+    )
+    compare.add_argument("b", nargs="?", metavar="B", help="the same; leave it out for two models of A")
+    compare.add_argument("--model-a", metavar="NAME", help="the model of A; default: each that both have")
+    compare.add_argument("--model-b", metavar="NAME", help="the model of B")
+    compare.add_argument("--dataset", metavar="NAME[/SUBSET]", help="default: each that both have")
+    compare.add_argument("--metric", metavar="NAME", help="default: each that both have")
+    compare.add_argument(
+        "--any-prompt",
+        action="store_true",
+        help="pair rows by id and right answer alone, to compare two wordings of the same questions",
+    )
+    compare.add_argument("--all-flips", action="store_true", help="list every row that flipped")
+    compare.add_argument(
+        "-o", "--output", choices=("table", "json"), default="table", help="json has every row that flipped"
+    )
+
+
+def _add_fetch_flags(fetch: argparse.ArgumentParser) -> None:
+    fetch.add_argument("run", metavar="RUN", help="an EvalRun")
+    fetch.add_argument("-n", "--namespace", metavar="NAME", help="default: the context's")
+    fetch.add_argument(
+        "-w", "--work-dir", type=Path, metavar="DIR", help="where the experiment goes; default: outputs/RUN"
+    )
+    fetch.add_argument("--all", action="store_true", help="the raw answers and the plans too")
+    fetch.add_argument(
+        "--overwrite", action="store_true", help="replace the experiment's folder, with all in it"
+    )
+    fetch.add_argument(
+        "--direct", action="store_true", help="read S3 with this machine's keys, and start no pod"
+    )
+    fetch.add_argument(
+        "--timeout",
+        type=positive_number,
+        default=300,
+        metavar="SECONDS",
+        help="for the pod to start; default: 300",
+    )
+    add_connection_flags(fetch)
+
+
+def _add_runner_flags(run: argparse.ArgumentParser) -> None:
+    flags = run.add_argument_group("runner", "These override the manifest, for every stage.")
+    kinds = flags.add_mutually_exclusive_group()
+    kinds.add_argument("--slurm", action="store_true", help="submit the tasks to Slurm")
+    kinds.add_argument("--dlc", action="store_true", help="submit the tasks to PAI-DLC")
+    flags.add_argument("-p", "--partition", help="with --slurm")
+    flags.add_argument("-q", "--quotatype", help="with --slurm")
+    flags.add_argument("--qos", help="with --slurm")
+    flags.add_argument(
+        "--aliyun-cfg", type=Path, metavar="FILE", help="with --dlc: the dlc settings, in YAML"
+    )
+    flags.add_argument("--retry", type=int, metavar="N", help="how often a failed task is started again")
+    flags.add_argument("--max-num-workers", type=int, metavar="N", help="the most tasks at once")
+    flags.add_argument(
+        "--max-workers-per-gpu", type=int, metavar="N", help="how many local tasks share a GPU"
+    )
+    flags.add_argument(
+        "--runner-config",
+        type=Path,
+        metavar="FILE",
+        help="this site's commands and defaults for its schedulers",
+    )
+
+
+def add_board_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-w", "--watch", action="store_true", help="keep the board up to date")
+    parser.add_argument(
+        "-o", "--output", choices=BOARD_FORMATS, help="wide has every row whole, and more columns"
+    )

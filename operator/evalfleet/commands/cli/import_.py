@@ -1,0 +1,19 @@
+"""`evalfleet import`."""
+
+import argparse
+import sys
+
+from evalfleet.commands.cli import Exit
+from evalfleet.commands.opencompass.converting import convert
+from evalfleet.control.manifest import dump_yaml
+from evalfleet_api.text import one_line
+
+
+def main(arguments: argparse.Namespace) -> Exit:
+    converted = convert(arguments.config)
+    notes = [one_line(str(note), 1000) for note in converted.notes]
+    # In the manifest too, which outlives the terminal.
+    print("".join(f"# {note}\n" for note in notes) + dump_yaml(converted.manifest), end="")
+    if not sys.stdout.isatty():
+        print("".join(f"{note}\n" for note in notes), end="", file=sys.stderr)
+    return Exit.COMPLETE

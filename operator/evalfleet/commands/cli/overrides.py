@@ -1,0 +1,99 @@
+"""What the flags of `evalfleet run` change in a manifest."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from evalfleet.commands.cli.arguments import MODES
+from evalfleet.control.manifest import read_settings
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.schedulers import DLCSettings
+from evalfleet_api.validation import parse
+
+_Fields = dict[str, Any]
+
+
+def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace, say: Callable[[str], None]) -> EvalRunSpec:
+    fields = spec.dump()
+    if arguments.work_dir is not None:
+        fields["storage"] = fields.get("storage", {}) | {"workDir": _from_here(arguments.work_dir)}
+    if arguments.reuse is not None:
+        fields["experiment"] = arguments.reuse.rstrip("/")
+    if arguments.mode is not None:
+        fields["mode"] = MODES[arguments.mode]
+    if arguments.debug:
+        # A watcher runs beside inference.
+        fields.get("eval", {}).pop("task", None)
+    _set_station(fields, arguments)
+    _set_runner(fields, arguments, say)
+    return parse(EvalRunSpec, fields)
+
+
+def _set_station(fields: _Fields, arguments: argparse.Namespace) -> None:
+    station = fields.get("station", {})
+    if arguments.station_path is not None:
+        station["path"] = _from_here(arguments.station_path)
+    flags = {
+        "create": arguments.station_create,
+        "read": arguments.read_from_station,
+        "overwrite": arguments.station_overwrite,
+    }
+    if station:
+        fields["station"] = station | {name: True for name, given in flags.items() if given}
+    elif any(flags.values()):
+        raise InvalidInputError("no station is named; pass --station-path, or set spec.station.path")
+
+
+def _set_runner(fields: _Fields, arguments: argparse.Namespace, say: Callable[[str], None]) -> None:
+    slurm = _given(partition=arguments.partition, quotatype=arguments.quotatype, qos=arguments.qos)
+    if slurm and not arguments.slurm:
+        raise InvalidInputError(f"--{next(iter(slurm))} goes with --slurm")
+    if arguments.aliyun_cfg and not arguments.dlc:
+        raise InvalidInputError("--aliyun-cfg goes with --dlc")
+    kind = "Slurm" if arguments.slurm else "DLC" if arguments.dlc else None
+    plain = _given(
+        type=kind, retry=arguments.retry, maxNumWorkers=1 if arguments.debug else arguments.max_num_workers
+    )
+    blocks = {
+        "slurm": slurm,
+        "dlc": _read_aliyun_cfg(arguments.aliyun_cfg) if arguments.aliyun_cfg else {},
+        "local": _given(maxWorkersPerGPU=arguments.max_workers_per_gpu),
+    }
+    stages = [fields.get(stage, {}).get("runner", {}) for stage in ("infer", "eval")]
+    if kind and (fields.get("runner") or any(stages)):
+        say(f"Warning: --{kind.lower()} overrides the manifest's runner: every stage runs on {kind}.")
+    # A flag holds for every stage, so it is set for the run and taken from the stages.
+    runner = fields.get("runner", {}) | plain
+    for name, block in blocks.items():
+        if block:
+            runner[name] = runner.get(name, {}) | block
+    for stage in stages:
+        for name in plain:
+            stage.pop(name, None)
+        for name, block in blocks.items():
+            for field in block:
+                stage.get(name, {}).pop(field, None)
+    if runner:
+        fields["runner"] = runner
+
+
+def _read_aliyun_cfg(path: Path) -> _Fields:
+    """Its keys may be spelt as OpenCompass spells them."""
+
+    def in_camel_case(document: _Fields) -> _Fields:
+        return {to_camel(name) if "_" in str(name) else name: value for name, value in document.items()}
+
+    return read_settings(path, DLCSettings, in_camel_case).dump()
+
+
+def _given(**values: object) -> _Fields:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _from_here(location: str) -> str:
+    """A flag's path starts at the current folder, and the manifest's at the manifest."""
+    return location if "://" in location else str(Path(location).resolve())

@@ -1,0 +1,82 @@
+"""Where `evalfleet run` gets its run: a manifest, an OpenCompass configuration, or two lists of names."""
+
+import argparse
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalfleet.commands.run.config_maps import Files, read_files
+from evalfleet.control.manifest import read_manifest
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.validation import parse
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Source:
+    # What a message calls it.
+    label: str
+    name: str
+    spec: EvalRunSpec
+    # Where its relative paths start.
+    root: Path = field(default_factory=Path.cwd)
+    files: Files = field(default_factory=dict)
+
+
+def read_source(arguments: argparse.Namespace, *, has_gpus: bool, say: Say) -> Source:
+    file, models, datasets = arguments.file, arguments.models, arguments.datasets
+    if file is None and not models and arguments.reuse and Path(arguments.reuse).is_file():
+        raise InvalidInputError(
+            f"--reuse took {arguments.reuse} for an experiment's name; put the file first"
+        )
+    if (file is None) != bool(models) or bool(models) != bool(datasets):
+        raise InvalidInputError("give either a FILE, or both --models and --datasets")
+    if file is None:
+        return _of_names(models, datasets, has_gpus, say)
+    if file.suffix.lower() == ".py":
+        return _of_opencompass(file, say)
+    name, spec = read_manifest(file)
+    root = Path(os.path.abspath(file)).parent  # noqa: PTH100 - resolve() would follow a link
+    return Source(str(file), name, spec, root, read_files(file, spec))
+
+
+def _of_opencompass(file: Path, say: Say) -> Source:
+    from evalfleet.commands.opencompass.converting import convert
+
+    converted = convert(file)
+    for note in converted.notes:
+        say(f"Note: {note}")
+    # For the tasks to inherit. The stored manifest has only the names.
+    os.environ.update({name: key.replace("\0", "") for name, key in converted.keys.items()})
+    return Source(str(file), converted.name, converted.spec)
+
+
+def _of_names(models: list[str], datasets: list[str], has_gpus: bool, say: Say) -> Source:
+    from evalfleet.commands.opencompass.converting import named_apart
+    from evalfleet.commands.opencompass.datasets import built_in_for
+    from evalfleet.commands.opencompass.models import as_name
+    from evalfleet_task.benchmarks import catalog
+
+    ours = {name for first, item in catalog.installed().items() for name in (first, *item.also_called)}
+
+    def model(path: str) -> dict[str, Any]:
+        name = as_name(Path(os.path.abspath(path)).name)  # noqa: PTH100
+        return {"name": name, "huggingFace": {"path": path}, "gpus": int(has_gpus)}
+
+    def dataset(word: str) -> dict[str, Any]:
+        # No benchmark's name has a slash or a dot, and a folder may well have a benchmark's name.
+        if "/" in word or "." in word:
+            return {"name": as_name(Path(word).name.partition(".")[0]), "path": word}
+        if match := None if word in ours else built_in_for(word):
+            say(f"Note: {word}: {'; '.join(match.remarks)}")
+        return match.dataset if match else {"benchmark": word}
+
+    fields = {
+        "models": named_apart(list(map(model, dict.fromkeys(models)))),
+        "datasets": named_apart(list(map(dataset, dict.fromkeys(datasets)))),
+    }
+    return Source("--models and --datasets", "default", parse(EvalRunSpec, fields))

@@ -1,0 +1,63 @@
+"""`board.json`: the board of an experiment's last local launch, for another shell or a later day."""
+
+from datetime import UTC, datetime
+from pathlib import Path, PurePath, PurePosixPath
+
+from evalfleet.commands.board.view import Board, abandoned, gone_stale
+from evalfleet_api.storage import is_s3
+from evalfleet_api.summary import Summary
+from evalfleet_api.text import duration
+from evalfleet_store.experiment import BOARD_FILE, read_record, summary_files
+from evalfleet_store.ownership.leases import is_leased_by_a_launcher
+from evalfleet_store.ownership.locks import is_owned
+from evalfleet_store.storage import FileStorage, Storage, read_bytes, write_bytes
+
+_LATE_SECONDS = 3
+_SILENT_SECONDS = 30
+
+
+def store_board(directory: Path, board: Board) -> None:
+    # With no sync: it is written twice a second, and losing it loses no work.
+    draft = directory / f".{BOARD_FILE}.tmp"
+    draft.write_text(board.model_dump_json(exclude_none=True), encoding="utf-8")
+    draft.replace(directory / BOARD_FILE)
+
+
+def publish_board(directory: Path, storage: Storage) -> None:
+    if board := read_bytes(FileStorage(directory), BOARD_FILE):
+        write_bytes(storage, BOARD_FILE, board)
+
+
+def load_board(storage: Storage) -> Board:
+    board, now = read_record(storage, BOARD_FILE, Board), datetime.now(UTC)
+    if board is None:
+        summaries = summary_files(storage)
+        return _of_summary(storage, read_record(storage, summaries[0], Summary) if summaries else None, now)
+    board = board.model_copy(update={"directory": storage.location})
+    age = (now - board.time).total_seconds()
+    if board.over or age < _LATE_SECONDS:
+        return board
+    if not is_s3(storage.location) and is_owned(Path(storage.location)) is False:
+        why = f"`evalfleet run` was killed {duration(age)} ago; add --reuse {_path(storage).name} to go on"
+        return abandoned(board, "dead", why)
+    if age > _SILENT_SECONDS:
+        return gone_stale(board, now, "`evalfleet run` has written nothing; it may be stopped")
+    return board
+
+
+def _of_summary(storage: Storage, summary: Summary | None, now: datetime) -> Board:
+    """The operator stores no board: `kubectl board` has it."""
+    board = Board(name=_path(storage).parent.name, directory=storage.location, time=now, phase="Pending")
+    if summary is not None:
+        phase = "Succeeded" if summary.complete else "Failed"
+        changes = {"phase": phase, "over": True, "notes": summary.problems, "scores": summary.scores}
+        return board.model_copy(update=changes | {"gates": summary.gates})
+    if is_leased_by_a_launcher(storage) if is_s3(storage.location) else is_owned(Path(storage.location)):
+        return board
+    note = "it has no board and no summary; for a run on a cluster, use `kubectl board`"
+    return board.model_copy(update={"phase": "Unknown", "over": True, "notes": [note]})
+
+
+def _path(storage: Storage) -> PurePath:
+    location = storage.location
+    return PurePosixPath(location) if is_s3(location) else Path(location).resolve()

@@ -1,0 +1,44 @@
+"""From what is typed on a command line to an experiment's storage."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import LATEST
+from evalfleet_api.storage import S3, is_s3
+from evalfleet_store.experiment import find_experiment, is_experiment
+from evalfleet_store.outages import Patience
+from evalfleet_store.storage import Storage, open_storage
+
+# Far less than a task's: somebody is waiting at the terminal.
+_OUTAGE_SECONDS = 20
+_FIRST_CONTACT_SECONDS = 5
+
+
+def open_location(location: str, s3: S3 | None = None, root: Path = Path()) -> Storage:
+    """A folder or an s3:// address. With no `s3`, the endpoint is the environment's."""
+    patience = Patience(_OUTAGE_SECONDS, at_first=_FIRST_CONTACT_SECONDS)
+    return open_storage(root, location, s3, patience=patience)
+
+
+def find_directory(storage: Storage) -> Storage:
+    """An experiment's directory itself, or the latest experiment of a work directory."""
+    location = storage.location
+    if not (is_s3(location) or Path(location).is_dir()):
+        raise InvalidInputError(f"{location} is not a folder; name an experiment or a work directory")
+    if is_experiment(storage):
+        return storage
+    if latest := find_experiment(storage, LATEST):
+        return latest.storage
+    deeper = list(islice(_work_directories_in(storage), 3))
+    remedy = f"try {' or '.join(deeper)}" if deeper else "name one, or the folder above it"
+    raise InvalidInputError(f"{location} holds no experiment; {remedy}")
+
+
+def _work_directories_in(storage: Storage) -> Iterator[str]:
+    for child in map(storage.child, storage.folders()):
+        with suppress(PermissionError):
+            if any(child.exists(f"{name}/configs") for name in child.folders()):
+                yield child.location

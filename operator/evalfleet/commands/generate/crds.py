@@ -1,0 +1,93 @@
+"""The CustomResourceDefinitions."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from evalfleet.commands.generate.structural import Schema, structural_schema
+from evalfleet.control.manifest import dump_yaml
+from evalfleet_api import GROUP, VERSION
+from evalfleet_api.evalrun import EvalRun, EvalRunSpec, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, EvalTaskStatus
+
+_HEADER = "# Generated from operator/evalfleet_api by `make generate`. Do not edit.\n"
+
+
+def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> dict[str, Any]:
+    return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+_AGE = _column("Age", ".metadata.creationTimestamp", "date")
+_RUN_COLUMNS = [
+    _column("Phase", ".status.phase"),
+    _column("Progress", ".status.progress"),
+    _column("Running", ".status.tasks.running", "integer"),
+    _AGE,
+    _column("Updated", ".status.heartbeat.time", "date"),
+    _column("Directory", ".status.directory", wide=True),
+    _column("Message", ".status.message"),
+]
+_TASK_COLUMNS = [
+    _column("Stage", ".spec.stage"),
+    _column("Model", ".spec.model"),
+    _column("Phase", ".status.phase"),
+    _column("Progress", ".status.progress"),
+    _column("GPUs", ".spec.gpus", "integer"),
+    _column("Attempt", ".status.attempt", "integer"),
+    _AGE,
+    _column("Process", ".status.process", wide=True),
+    _column("Log", ".status.state.log", wide=True),
+    _column("Message", ".status.message"),
+]
+
+
+def crd_files() -> dict[str, str]:
+    fixed = {"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "edit the EvalRun instead"}]}
+    crds = [
+        _crd(EvalRun, structural_schema(EvalRunSpec), structural_schema(EvalRunStatus), _RUN_COLUMNS),
+        _crd(
+            EvalTask,
+            structural_schema(EvalTaskSpec) | fixed,
+            structural_schema(EvalTaskStatus),
+            _TASK_COLUMNS,
+        ),
+    ]
+    return {f"{crd['metadata']['name']}.yaml": _HEADER + dump_yaml(crd) for crd in crds}
+
+
+def _crd(
+    kind: type[BaseModel], spec: Schema, status: Schema, columns: list[dict[str, Any]]
+) -> dict[str, Any]:
+    singular = kind.__name__.lower()
+    schema = {
+        "type": "object",
+        "description": kind.__doc__,
+        "required": ["spec"],
+        # With no status at all, tools such as Flux would take a new resource for a ready one.
+        "properties": {"spec": spec, "status": status | {"default": {"observedGeneration": -1}}},
+    }
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": columns,
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        # Deleting a CRD deletes every resource of its kind.
+        "metadata": {"name": f"{singular}s.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": kind.__name__,
+                "plural": f"{singular}s",
+                "singular": singular,
+                "categories": ["evalfleet"],
+            },
+            "versions": [version],
+        },
+    }

@@ -1,0 +1,186 @@
+"""The controllers and runners of one run, in this process."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from evalfleet.commands.board.view import Board
+from evalfleet.commands.run import config_maps, reattaching
+from evalfleet.commands.run.monitor import Monitor
+from evalfleet.control.controllers import manager
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.resources.base import Resources, RunKey, StaleError
+from evalfleet.control.resources.memory import MemoryResources
+from evalfleet.control.runners.external.runner import OutsideRunner, Place
+from evalfleet.control.runners.local.runner import LocalRunner
+from evalfleet.control.runners.local.warm_workers import WarmWorkers
+from evalfleet.control.runners.router import Router
+from evalfleet.control.schedulers.site import Offers, Schedulers
+from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun
+from evalfleet_api.text import count
+from evalfleet_store.storage import FileStorage
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_CANCEL_SECONDS = 90
+_CONFIRM_SECONDS = 5
+
+# Lasts as long as the controllers, and gives the resources that they are to write to.
+Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources]]
+
+
+class Observer(Protocol):
+    def began(self, directory: str, *, is_new: bool) -> None: ...
+
+    def say(self, words: str) -> None:
+        """Never at the same time as `show`."""
+
+    def show(self, board: Board) -> None:
+        """Called now and then, from another thread."""
+
+
+@dataclass(frozen=True)
+class Options:
+    # Where relative paths start.
+    root: Path
+    gpus: Sequence[str]
+    observer: Observer
+    # Gets each line that a task prints.
+    echo: Callable[[str], None] | None = None
+    measure: Measure | None = None
+    offers: Offers = field(default_factory=Offers)
+    config_map_files: config_maps.Files = field(default_factory=dict)
+
+
+class Driver:
+    def __init__(self, run: EvalRun, location: str, folder: Path, options: Options) -> None:
+        """`folder` takes the board and the attempts of the experiment at `location`."""
+        self._storage = FileStorage(folder)
+        self._options = options
+        self._location = location
+        self._folder = folder
+        self._site = Site("Local", len(options.gpus))
+        # In one process there is no outage to wait out: an error would only come again.
+        self._queue = WorkQueue(retried=StaleError)
+        self._resources = MemoryResources(run, self._changed)
+        self._over = asyncio.Event()
+        self._reattached = False
+        self._launch = 0
+
+    async def drive(self) -> tuple[EvalRun, Board]:
+        """Returns when the run has ended or a signal has stopped it, and its processes and jobs are gone."""
+        options, scratch = self._options, self._folder / "attempts"
+        config_maps.write_files(options.config_map_files, scratch)
+        for number in _STOP_SIGNALS:
+            # nohup ignores SIGHUP, and then the run should outlive its terminal.
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self._over.set)
+        spec = self._resources.current.spec
+        assert spec is not None
+        local = LocalRunner(
+            root=options.root,
+            scratch=scratch,
+            gpus=options.gpus,
+            on_exit=self._wake,
+            echo=options.echo,
+            warm_workers=WarmWorkers(spec, options.gpus, scratch),
+        )
+        outside = OutsideRunner(
+            Place(options.root, scratch),
+            Schedulers(options.offers),
+            takes=lambda task: not local.takes(task),
+            on_change=self._wake,
+            pace=local.pace,
+            echo=options.echo,
+        )
+        async with outside:
+            await self._deal_with_earlier_jobs(outside)
+            monitor = Monitor(self._resources, self._site, self._location, self._folder)
+            controllers = asyncio.create_task(self._control(Router(local, outside)))
+            controllers.add_done_callback(lambda _: self._over.set())
+            try:
+                with monitor.showing(options.observer.show):
+                    await self._over.wait()
+            finally:
+                controllers.cancel()
+                await asyncio.wait([controllers])
+                reattaching.forget(self._storage)
+                # From here on it stands for a further signal, which hurries the cancelling.
+                self._over.clear()
+                await asyncio.gather(local.close(), self._cancel_jobs(outside))
+        board = monitor.last_board()
+        if self._reattached and self._resources.current.status.finished:
+            options.observer.say(
+                "Warning: this is by the killed run's plan. If data or weights changed, continue it again."
+            )
+        if not controllers.cancelled():
+            controllers.result()
+        return self._resources.current, board
+
+    async def _control(self, runner: Router) -> None:
+        measure = self._options.measure
+        self._wake()
+        async with (
+            measure(self._resources, self._queue) if measure else nullcontext(self._resources) as written
+        ):
+            await manager.serve(self._queue, written, runner, self._site)
+
+    def _wake(self, _: object = None) -> None:
+        self._queue.add(self._resources.key)
+
+    def _changed(self, _: RunKey) -> None:
+        self._wake()
+        run = self._resources.current
+        if run.status.launch and run.status.launch.number != self._launch:
+            self._launch = run.status.launch.number
+            if run.spec and (run.spec.infer_runner.is_scheduled or run.spec.eval_runner.is_scheduled):
+                reattaching.remember(self._storage, run)
+        # After a failure a new plan would also bring back the job that somebody cancelled.
+        if run.status.phase == "Succeeded" and self._reattached:
+            self._reattached = False
+            self._resources.current = reattaching.planned_again(run)
+        elif run.status.finished and not _awaits_rerun(run):
+            self._over.set()
+
+    async def _deal_with_earlier_jobs(self, outside: OutsideRunner) -> None:
+        jobs = outside.open_jobs
+        # Also with no job in sight: a newer release, whose launch is refused, may keep its jobs elsewhere.
+        earlier = reattaching.earlier_launch(self._storage, self._resources.current)
+        if earlier and jobs:
+            self._options.observer.say(
+                f"Reattaching to {count(len(jobs), 'job')} of the run that was killed."
+            )
+            self._resources.current, self._reattached = earlier, True
+        else:
+            await self._cancel_jobs(outside, " of an earlier launch")
+
+    async def _cancel_jobs(self, outside: OutsideRunner, whose: str = "") -> None:
+        """A signal ends the wait, once the scheduler has been told."""
+        jobs = outside.open_jobs
+        if not jobs:
+            return
+        self._options.observer.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
+        outside.cancel_jobs(jobs)
+        began = time.monotonic()
+        while going := [job for job in jobs if not job.record.closed]:
+            hurried = self._over.is_set()
+            if hurried and all(job.cancel_delivered for job in going):
+                break
+            # With a receipt the task is over, whatever the scheduler does or does not say.
+            working = any(job.evidence.exit_code is None for job in going)
+            if time.monotonic() - began > (_CANCEL_SECONDS if working and not hurried else _CONFIRM_SECONDS):
+                break
+            await asyncio.sleep(0.05)
+        if going:
+            left = ", ".join(f"{job.record.type} {job.record.id or job.record.name}" for job in going)
+            self._options.observer.say(f"Warning: the end of these jobs is not confirmed: {left}")
+
+
+def _awaits_rerun(run: EvalRun) -> bool:
+    asked = run.metadata.annotations.get(RERUN_ANNOTATION)
+    return run.status.launch is not None and asked not in (None, run.status.launch.rerun)

@@ -1,0 +1,139 @@
+"""Running one manifest to its end on this machine."""
+
+import asyncio
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evalfleet.commands.board.view import Board
+from evalfleet.commands.experiments.boards import publish_board
+from evalfleet.commands.experiments.locations import open_location
+from evalfleet.commands.run.advice import before_a_new_experiment
+from evalfleet.commands.run.driver import Driver, Options
+from evalfleet.control.runners.pool import GpuPool
+from evalfleet.control.schedulers.site import Schedulers
+from evalfleet_api.evalrun import EvalRun, EvalRunSpec
+from evalfleet_api.hashing import digest
+from evalfleet_api.meta import Metadata
+from evalfleet_api.storage import is_s3
+from evalfleet_api.summary import Summary
+from evalfleet_api.validation import parse
+from evalfleet_store.experiment import TIME_FORMAT, Experiment, choose_experiment, read_record
+from evalfleet_store.ownership.leases import Holder, Lease
+from evalfleet_store.ownership.locks import own
+from evalfleet_store.storage import Storage
+
+_BESIDE_THE_MANIFEST = ".evalfleet/experiments"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # Unfinished if the run was interrupted.
+    run: EvalRun
+    summary: Summary
+    board: Board
+
+
+def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
+    """Refuses a model that can never fit. Returns what the user should know of the others."""
+    notes: list[str] = []
+    if spec.infer_runner.is_scheduled:
+        return notes
+    for model in spec.models_to_ask:
+        GpuPool(gpus).check(model.name, model.gpus)
+        if model.hugging_face is None or model.hugging_face.device == "CPU":
+            continue
+        if model.gpus and not gpus:
+            notes.append(f"Model {model.name} asks for a GPU, and there is none: it cannot be asked here.")
+        if gpus and not model.gpus:
+            notes.append(f"Model {model.name} runs on the CPU. To use a GPU, give it `gpus: 1`.")
+    return notes
+
+
+def check_schedulers(spec: EvalRunSpec, options: Options) -> None:
+    """Refuses a job that could never be submitted, before any is."""
+    schedulers = Schedulers(options.offers)
+    asked = [model.gpus for model in spec.models_to_ask]
+    for runner, sizes in ((spec.infer_runner, asked), (spec.eval_runner, [0])):
+        for gpus in sorted(set(sizes)) if runner.is_scheduled else ():
+            assert runner.type is not None
+            schedulers.resolve(runner.type, runner, gpus, options.root)
+
+
+def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
+    """Returns when the run has ended, or a signal has stopped it."""
+    run = new_run(name, spec)
+    uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
+    work_dir = open_location(spec.work_dir(name), spec.storage.s3 if spec.storage else None, options.root)
+    advice = None if spec.experiment else before_a_new_experiment(work_dir)
+    # Chosen here and not by Plan, because the experiment must be ours before any task touches it.
+    experiment = choose_experiment(
+        work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
+    )
+    location, folder = experiment.storage.location, _own_folder(experiment, options.root)
+    storage = spec.dump().get("storage", {}) | {"workDir": work_dir.location}
+    pinned = {"experiment": experiment.name, "storage": storage}
+    run = run.model_copy(update={"spec": parse(EvalRunSpec, spec.dump() | pinned)})
+
+    with own(folder, location):
+        with _leased(experiment.storage, folder, options.observer.say):
+            options.observer.began(location, is_new=experiment.created_by == uid)
+            if advice:
+                options.observer.say(advice)
+            run, board = asyncio.run(Driver(run, location, folder, options).drive())
+        # A mistyped manifest should not leave a trail of empty experiments.
+        if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                for path in experiment.storage.files(""):
+                    experiment.storage.delete(path)
+    return Outcome(run, _summary(run, experiment), board)
+
+
+def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
+    return EvalRun(
+        metadata=Metadata(name=name, uid=str(uuid.uuid4()), creation_timestamp=datetime.now(UTC)), spec=spec
+    )
+
+
+def _own_folder(experiment: Experiment, root: Path) -> Path:
+    """For the lock, the board and the attempts. A scheduler's jobs reach what is beside the manifest."""
+    if not is_s3(experiment.storage.location):
+        return Path(experiment.storage.location)
+    folder = root / _BESIDE_THE_MANIFEST / f"{experiment.name}-{digest(experiment.id)[:8]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def _leased(storage: Storage, folder: Path, say: Callable[[str], None]) -> Iterator[None]:
+    """A cluster's tasks do not go by the lock in `folder`, and a bucket needs a copy of the board."""
+
+    def publish() -> None:
+        if is_s3(storage.location):
+            publish_board(folder, storage)
+
+    lease = Lease(storage, Holder.launcher(folder), say)
+    try:
+        with lease.kept(on_beat=publish):
+            yield
+    finally:
+        lease.release(publish)
+
+
+def _summary(run: EvalRun, experiment: Experiment) -> Summary:
+    status = run.status
+    if stored := status.summary and read_record(experiment.storage, status.summary, Summary):
+        return stored
+    complete = status.phase == "Succeeded"
+    problem = (status.message or "") if status.finished else "the run was interrupted"
+    return Summary(
+        complete=complete,
+        directory=experiment.storage.location,
+        problems=[] if complete else [problem],
+        warnings=status.warnings,
+    )

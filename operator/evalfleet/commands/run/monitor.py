@@ -1,0 +1,66 @@
+"""The thread that makes a local run's board, shows it, and stores it for `evalfleet board`.
+
+It is a thread so that a terminal that blocks, or a slow disk, does not hold up the controllers.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evalfleet.commands.board.build import BoardMaker
+from evalfleet.commands.board.view import Board, abandoned
+from evalfleet.commands.board.watching import pause_after
+from evalfleet.commands.experiments.boards import store_board
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.resources.memory import MemoryResources
+
+
+class Monitor:
+    def __init__(self, resources: MemoryResources, site: Site, location: str, folder: Path) -> None:
+        self._location = location
+        self._resources = resources
+        self._maker = BoardMaker(site)
+        self._folder = folder
+
+    @contextmanager
+    def showing(self, show: Callable[[Board], None]) -> Iterator[None]:
+        stop = threading.Event()
+
+        def work() -> None:
+            pause = 0.05
+            while not stop.wait(pause):
+                began = time.thread_time()
+                board = self._board()
+                self._store(board)
+                # A closed terminal must not end the run.
+                with suppress(OSError):
+                    show(board)
+                pause = pause_after(began)
+
+        thread = threading.Thread(target=work, name="task state monitor", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def last_board(self) -> Board:
+        """For when the controllers and the tasks have stopped."""
+        board = self._board()
+        if not board.over:
+            board = abandoned(board, "interrupted", "the run was interrupted; --reuse goes on from there")
+        self._store(board)
+        return board
+
+    def _board(self) -> Board:
+        run, tasks = self._resources.current, self._resources.tasks(self._resources.key)
+        board = self._maker.board(run, tasks, datetime.now(UTC))
+        return board.model_copy(update={"directory": self._location})
+
+    def _store(self, board: Board) -> None:
+        with suppress(OSError):
+            store_board(self._folder, board)

@@ -1,0 +1,34 @@
+"""A bridge's `stateDir`, by which the next bridge takes up its jobs.
+
+`state.json` has the version of the whole folder's layout. A bridge that looked for jobs in the wrong place
+would find none, and submit each again.
+"""
+
+import socket
+import uuid
+from pathlib import Path
+from typing import Literal
+
+from evalfleet_api.schema import Record
+from evalfleet_store.experiment import encode_document, read_record
+from evalfleet_store.storage import FileStorage, write_bytes
+
+_FILE = "state.json"
+
+
+class _State(Record):
+    format_version: Literal[1] = 1
+    id: str
+
+
+def identity(state_dir: Path) -> str:
+    """Who holds the Leases. It belongs to the folder, since only a bridge with this one knows the jobs.
+
+    The caller holds the folder's lock. Raises PermanentError for the folder of a newer release.
+    """
+    storage = FileStorage(state_dir)
+    state = read_record(storage, _FILE, _State)
+    if state is None:
+        state = _State(id=uuid.uuid4().hex[:8])
+        write_bytes(storage, _FILE, encode_document(state.dump()))
+    return f"{socket.gethostname()}/{state.id}"

@@ -1,0 +1,95 @@
+"""The objects of one kind, as the watch, the periodic listing and our own writes last showed them."""
+
+import operator
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Container, Hashable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from evalfleet.control.cluster.api import Body
+
+_REMEMBERED_DELETIONS = 10_000
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry(Generic[Item]):
+    item: Item
+    group: Hashable
+    namespace: str
+    version: int
+
+
+class Cache(Generic[Item]):
+    """Three sources race to fill it, so an older version never replaces a newer, or undoes a deletion."""
+
+    def __init__(
+        self,
+        read: Callable[[Body], Item | None],
+        group_of: Callable[[Item], Hashable],
+        on_change: Callable[[Item], None],
+        are_alike: Callable[[Item, Item], bool] = operator.eq,
+    ) -> None:
+        """`read` gives what is kept of an object, or None for one that is of no use.
+
+        Where two versions `are_alike`, and so of one group, the newer is kept and nobody is told.
+        """
+        # Gets an object as it was and as it is, whenever it has changed.
+        self.on_update: Callable[[Item, Item], None] = lambda *_: None
+        self._read = read
+        self._group_of = group_of
+        self._on_change = on_change
+        self._are_alike = are_alike
+        self._entries: dict[str, _Entry[Item]] = {}
+        self._groups: defaultdict[Hashable, dict[str, Item]] = defaultdict(dict)
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+
+    def by_uid(self, uid: str) -> Item | None:
+        entry = self._entries.get(uid)
+        return entry.item if entry else None
+
+    def group(self, group: Hashable) -> list[Item]:
+        return list(self._groups[group].values()) if group in self._groups else []
+
+    def all(self) -> list[Item]:
+        return [entry.item for entry in self._entries.values()]
+
+    def put(self, body: Body) -> None:
+        uid, version = body["metadata"]["uid"], int(body["metadata"]["resourceVersion"])
+        known = self._entries.get(uid)
+        if uid in self._deleted or (known and known.version >= version):
+            return
+        item = self._read(body)
+        if known and item is not None and self._are_alike(known.item, item):
+            # A run's heartbeat calls for no pass, nor do most changes of a Job or a pod.
+            self._entries[uid] = _Entry(item, known.group, known.namespace, version)
+            self._groups[known.group][uid] = item
+            return
+        self._drop(uid)
+        if item is not None:
+            namespace = body["metadata"].get("namespace", "")
+            entry = self._entries[uid] = _Entry(item, self._group_of(item), namespace, version)
+            self._groups[entry.group][uid] = item
+            if known:
+                self.on_update(known.item, item)
+            self._on_change(item)
+
+    def remove(self, uid: str) -> None:
+        self._deleted[uid] = None
+        if len(self._deleted) > _REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+        self._drop(uid)
+
+    def keep_only(self, listed: Container[str], as_of: str, namespace: str | None = None) -> None:
+        """Drops what was deleted while the watch was down, for which no event ever comes."""
+        for uid, entry in list(self._entries.items()):
+            if uid not in listed and entry.version <= int(as_of) and namespace in (None, entry.namespace):
+                self.remove(uid)
+
+    def _drop(self, uid: str) -> None:
+        if entry := self._entries.pop(uid, None):
+            del self._groups[entry.group][uid]
+            if not self._groups[entry.group]:
+                del self._groups[entry.group]
+            self._on_change(entry.item)

@@ -1,0 +1,176 @@
+"""kopf's watches, which feed the caches that the controllers work from.
+
+The handlers only record what they see. kopf's own handlers would store a copy of every spec, add
+finalizers, and write several times for each change.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import kopf
+
+from evalfleet.control.cluster.api import Api, ApiError, Body, Kind, load_configuration
+from evalfleet.control.cluster.cache import Cache
+from evalfleet.control.cluster.mirroring import fill
+from evalfleet.control.cluster.nesting import allow_deep_bodies
+from evalfleet.control.cluster.parts import Part, until_one_task_ends
+from evalfleet_api.errors import PermanentError
+
+_RELIST_SECONDS = 300
+_RETRY_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Watched:
+    kind: Kind
+    cache: Cache[Any]
+    selector: str = ""
+
+
+class Watches:
+    def __init__(
+        self,
+        api: Api,
+        watched: Sequence[Watched],
+        kubeconfig: str | None,
+        context: str | None,
+        namespaces: Sequence[str] = (),
+    ) -> None:
+        """No namespaces are all."""
+        # Set once the caches are whole.
+        self.listed = asyncio.Event()
+        self._has_gap = asyncio.Event()
+        self._listed_at = 0.0
+        self._api = api
+        self._watched = watched
+        self._kubeconfig = kubeconfig
+        self._context = context
+        self._namespaces = namespaces
+
+    def parts(self) -> list[Part]:
+        """One of them returns on SIGTERM or SIGINT."""
+        allow_deep_bodies()
+        return [self._watch(), self._keep_listing()]
+
+    async def list_again(self) -> None:
+        """Unless that has just been done."""
+        if time.monotonic() - self._listed_at > _RETRY_SECONDS:
+            await self._list()
+
+    async def _watch(self) -> None:
+        registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+        settings.posting.enabled = False
+        settings.scanning.disabled = True
+        settings.persistence.diffbase_storage = _NoDiffs()
+        settings.persistence.progress_storage = kopf.MultiProgressStorage([])
+        # An object's worker holds its last body for as long as it waits for another.
+        settings.queueing.idle_timeout = 0.1
+        # After a failure, some of its tasks may not end, and would keep the process for ten minutes.
+        settings.process.ultimate_exiting_timeout = 20
+        settings.watching.chunk_size = 250
+        # Without these, a connection that has silently died is waited on for ever.
+        settings.watching.server_timeout = 600
+        settings.watching.client_timeout = 660
+        settings.watching.connect_timeout = 30
+
+        @kopf.on.login(registry=registry)
+        async def login(**_: Any) -> kopf.ConnectionInfo:
+            configuration = await load_configuration(self._kubeconfig, self._context)
+            scheme, _space, token = (
+                await configuration.get_api_key_with_prefix("BearerToken") or ""
+            ).partition(" ")
+            return kopf.ConnectionInfo(
+                server=configuration.host,
+                ca_path=configuration.ssl_ca_cert,
+                insecure=not configuration.verify_ssl,
+                scheme=scheme.capitalize() or None,
+                token=token or None,
+                certificate_path=configuration.cert_file,
+                private_key_path=configuration.key_file,
+                proxy_url=configuration.proxy,
+            )
+
+        for item in self._watched:
+            kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
+            kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(self._recorder(item.cache))
+            if item.selector:
+                settings.watching.label_selectors[kopf_selector] = item.selector
+
+        # Without an identity, kopf looks up the user's name, which an arbitrary UID lacks.
+        identity: Any = "evalfleet"
+        # Not kopf.operator, which at its end cancels every younger task in the loop, and raises their errors.
+        tasks = await kopf.spawn_tasks(
+            registry=registry,
+            settings=settings,
+            clusterwide=not self._namespaces,
+            namespaces=self._namespaces,
+            standalone=True,
+            identity=identity,
+        )
+        # kopf handles SIGTERM and SIGINT itself, and one of these then returns.
+        await until_one_task_ends(tasks)
+
+    def _recorder(self, cache: Cache[Any]) -> Callable[..., Any]:
+        seen: set[str] = set()
+
+        async def record(event: Body, **_: Any) -> None:
+            uid = event["object"]["metadata"]["uid"]
+            if event["type"] == "DELETED":
+                seen.discard(uid)
+                cache.remove(uid)
+                return
+            if event["type"] is None and uid in seen:
+                # kopf is listing again, so it has missed events, and will not say what was deleted.
+                self._has_gap.set()
+            seen.add(uid)
+            cache.put(event["object"])
+
+        return record
+
+    async def _keep_listing(self) -> None:
+        """kopf says neither when its first listing is complete, nor what was deleted while it was away."""
+        while True:
+            self._has_gap.clear()
+            await self._list()
+            self.listed.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_gap.wait(), _RELIST_SECONDS)
+
+    async def _list(self) -> None:
+        places: Sequence[str | None] = self._namespaces or [None]
+        while True:
+            try:
+                for item, place in product(self._watched, places):
+                    await fill(self._api, item.kind, item.cache, item.selector, place)
+            except (ApiError, ConnectionError) as error:
+                if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
+                    raise PermanentError(
+                        "the EvalRun and EvalTask CRDs are not installed; apply crds/"
+                    ) from error
+                log.warning("Listing failed, and is tried again: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                self._listed_at = time.monotonic()
+                return
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf's own makes deep copies of every event's body, for the handlers of changes that we do not have."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None

@@ -1,0 +1,37 @@
+"""What the operator refuses of a valid spec, before it makes any task."""
+
+import posixpath
+
+from evalfleet.control.controllers.site import Site
+from evalfleet_api.evalrun import NEEDS_STORAGE, EvalRunSpec
+from evalfleet_api.storage import is_s3
+
+
+def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
+    """Why a valid spec cannot run on a cluster."""
+    if site.runner != "Kubernetes":
+        return None
+    runners = (spec.infer_runner, spec.eval_runner)
+    for runner in runners:
+        if runner.type not in (None, "Kubernetes") and runner.bridge is None:
+            return f"runner.type {runner.type} needs runner.bridge here; name one, or use `evalfleet run`"
+        if runner.type is None and runner.bridge is not None:
+            return f"runner.bridge is {runner.bridge}; set runner.type to say how it should run the tasks"
+    if all(site.type_of(runner) != "Kubernetes" for runner in runners):
+        return None
+    infers_in_pods = site.type_of(runners[0]) == "Kubernetes"
+    return _storage_refusal(spec, name) or site.policy.refusal(spec, infers_in_pods=infers_in_pods)
+
+
+def _storage_refusal(spec: EvalRunSpec, name: str) -> str | None:
+    has_claim = spec.storage is not None and spec.storage.claim_name is not None
+    if not is_s3(spec.work_dir(name)):
+        work_dir = posixpath.normpath(spec.work_dir(name))
+        if not has_claim:
+            return NEEDS_STORAGE
+        if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
+            return f"storage.workDir {work_dir} is outside the claim, and would be lost; make it relative"
+    # Only the last task would find that out.
+    if spec.station and not (has_claim or is_s3(spec.station.path) or spec.station.path.startswith("/")):
+        return f"station.path {spec.station.path} is in no claim; set storage.claimName, or use s3://"
+    return None

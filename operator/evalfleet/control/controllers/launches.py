@@ -1,0 +1,54 @@
+"""When a run is planned anew: at first, after an edit of its spec, and when a rerun is asked for."""
+
+from datetime import datetime
+from typing import Any
+
+from evalfleet.control.controllers import run_status
+from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun, EvalRunStatus, Launch
+from evalfleet_api.hashing import digest
+
+
+def wants_new_launch(run: EvalRun) -> bool:
+    launch = run.status.launch
+    return launch is None or launch.spec_digest != spec_digest(run) or launch.rerun != _rerun(run)
+
+
+def spec_digest(run: EvalRun) -> str:
+    # Without defaults, so that a release that adds a field does not plan every run again.
+    asked: Any = (
+        run.spec.model_dump(
+            mode="json", exclude_defaults=True, exclude={"suspend", "ttl_seconds_after_finished"}
+        )
+        if run.spec
+        else run.problem
+    )
+    return digest(asked)[:16]
+
+
+def _rerun(run: EvalRun) -> str | None:
+    """Removing the annotation, as a tool that applies from Git may, asks for nothing."""
+    asked = run.metadata.annotations.get(RERUN_ANNOTATION, "")[:256]
+    return asked or (run.status.launch.rerun if run.status.launch else None)
+
+
+def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
+    """A fresh status, in the same experiment unless the spec now names another."""
+    before = run.status.launch
+    number = before.number + 1 if before else 1
+    requested = run.spec.experiment if run.spec else before and before.requested_experiment
+    stays = before is not None and requested in (before.requested_experiment, None)
+    launch = Launch(
+        number=number,
+        plan=f"{now:%Y%m%d_%H%M%S}-{digest([run.metadata.uid, number])[:8]}",
+        spec_digest=spec_digest(run),
+        requested_experiment=requested or None,
+        rerun=_rerun(run),
+    )
+    fresh = EvalRunStatus(
+        conditions=run.status.conditions,
+        launch=launch,
+        experiment=run.status.experiment if stays else None,
+        directory=run.status.directory if stays else None,
+        start_time=now.replace(microsecond=0),
+    )
+    return run_status.waiting_for(run.model_copy(update={"status": fresh}), "Planning", None, now)

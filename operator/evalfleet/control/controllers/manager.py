@@ -1,0 +1,52 @@
+"""Both controllers on one queue. A run's passes never overlap, so they need no locks between them."""
+
+import math
+from collections.abc import Sequence
+
+from evalfleet.control.controllers.queue import Reconcile, WorkQueue
+from evalfleet.control.controllers.runs import BridgeTrouble, RunController
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.controllers.tasks import TaskController
+from evalfleet.control.resources.base import Resources, RunKey
+from evalfleet.control.runners.base import Runner
+
+_WORKERS = 8
+
+
+async def serve(
+    queue: WorkQueue,
+    resources: Resources,
+    runner: Runner,
+    site: Site,
+    *,
+    bridge_trouble: BridgeTrouble = lambda *_: None,
+    also: Sequence[Reconcile] = (),
+    count_writes_per_second: float = math.inf,
+    all_changes_are_announced: bool = False,
+) -> None:
+    """Runs until it is cancelled. `also` end each pass.
+
+    Where the runner tells the queue of every change, reading one task's progress needs no look at the others.
+    """
+    runs = RunController(resources, site, bridge_trouble, count_writes_per_second)
+    tasks = TaskController(resources, runner, max_gpus=site.policy.run_limits.max_gpus)
+    # The runs for which more than the task controller waits.
+    awaited: set[RunKey] = set()
+
+    async def reconcile(key: RunKey) -> float | None:
+        try:
+            delays = [await runs.reconcile(key)]
+        finally:
+            # Trouble with one write of the run must not leave its running tasks unattended.
+            for_tasks = await tasks.reconcile(key)
+        delays += [await step(key) for step in also]
+        awaited.discard(key)
+        if any(delay is not None for delay in delays):
+            awaited.add(key)
+        return min((delay for delay in (*delays, for_tasks) if delay is not None), default=None)
+
+    async def on_timer(key: RunKey) -> float | None:
+        delay = None if key in awaited else await tasks.read_on(key)
+        return await reconcile(key) if delay is None else delay
+
+    await queue.serve(reconcile, _WORKERS, on_timer if all_changes_are_announced else None)

@@ -1,0 +1,192 @@
+"""What a run needs next, given its tasks as they are."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from evalfleet.control.controllers import run_status
+from evalfleet.control.controllers.admission import refusal
+from evalfleet.control.controllers.launches import next_launch, wants_new_launch
+from evalfleet.control.controllers.schedule import Schedule, report_of
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.controllers.task_decisions import EXPERIMENT_IN_USE, RUN_REFUSED
+from evalfleet.control.controllers.task_maker import TaskMaker
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.reports import SummaryReport
+from evalfleet_api.storage import is_s3, joined
+from evalfleet_api.text import count
+
+# A pod on a node that has gone silent never ends, and must not hold up the next plan for ever.
+_CANCEL_PATIENCE = timedelta(minutes=2)
+
+# Gives the schedule of a launch from its Plan task. Callers may cache it: it depends on nothing else.
+ScheduleOf = Callable[[TaskMaker, EvalTask], Schedule]
+
+
+@dataclass(frozen=True)
+class RunStep:
+    status: EvalRunStatus
+    create: Sequence[EvalTask] = ()
+    delete: Sequence[EvalTask] = ()
+    recheck_seconds: float | None = None
+
+
+def decide_run(
+    run: EvalRun,
+    tasks: Sequence[EvalTask],
+    neighbours: Iterable[EvalRun],
+    site: Site,
+    now: datetime,
+    schedule_of: ScheduleOf = TaskMaker.schedule,
+) -> RunStep:
+    """`neighbours` are the runs that could be using the same storage."""
+    launch = run.status.launch
+    if launch is None or wants_new_launch(run):
+        return RunStep(next_launch(run, now))
+
+    own = [
+        task
+        for task in tasks
+        if task.metadata.controller and task.metadata.controller.uid == run.metadata.uid
+    ]
+    current = {task.metadata.name: task for task in own if task.spec.plan == launch.plan}
+    outdated = [task for task in own if task.spec.plan != launch.plan]
+    delete = [task for task in outdated if not task.metadata.deleting]
+    if run.status.finished:
+        return RunStep(run_status.settle(run, now), delete=delete)
+    unfinished = [task for task in current.values() if not (task.status.finished or task.metadata.deleting)]
+    if problem := run.problem or (run.spec and refusal(run.spec, run.metadata.name, site)):
+        return RunStep(run_status.failed(run, "InvalidInput", problem, now), delete=delete + unfinished)
+    assert run.spec is not None
+    if run.spec.suspend:
+        # The plan stays, and on resuming the missing tasks are made again from it.
+        return RunStep(run_status.suspended(run, own, now), delete=delete + unfinished)
+    # The old tasks save their last answers as they stop, and the new plan should find those.
+    if stopping := [task for task in outdated if _may_still_run(task, now)]:
+        message = f"waiting for {count(len(stopping), 'task')} of the previous plan to stop"
+        status = run_status.settle(run, now, reason="Cancelling", message=message)
+        return RunStep(status, delete=delete, recheck_seconds=10)
+
+    try:
+        step = _advance(TaskMaker(run, run.spec, launch, site), current, neighbours, now, schedule_of)
+    except InvalidInputError as error:
+        return RunStep(run_status.failed(run, "InvalidInput", str(error), now), delete=delete + unfinished)
+    return RunStep(step.status, step.create, [*delete, *step.delete])
+
+
+def _advance(
+    maker: TaskMaker,
+    tasks: Mapping[str, EvalTask],
+    neighbours: Iterable[EvalRun],
+    now: datetime,
+    schedule_of: ScheduleOf,
+) -> RunStep:
+    run = maker.run
+    if refused := next((task for task in tasks.values() if task.status.reason == RUN_REFUSED), None):
+        raise InvalidInputError(refused.status.message)
+    plan = next((task for task in tasks.values() if task.spec.is_first_plan), None)
+    if plan is None or not plan.status.finished:
+        status = run_status.waiting_for(run, "Planning", plan, now)
+        return RunStep(status, create=[] if plan else [maker.plan_task()])
+    if plan.status.phase == "Failed":
+        unfinished = [task for task in tasks.values() if not task.status.finished]
+        return RunStep(run_status.failed_by(run, plan, now), delete=unfinished)
+
+    schedule = schedule_of(maker, plan).given(tasks.values())
+    # The counts are first written together with the directory.
+    if run.status.requests is None:
+        return RunStep(_take_experiment(maker, schedule, neighbours, now))
+
+    last = tasks.get(schedule.summarize.metadata.name)
+    counts = run_status.counts(run, schedule, tasks)
+    if last is None or not last.status.finished:
+        return RunStep(run_status.working(run, schedule, tasks, now, counts), create=_ready(schedule, tasks))
+    if last.status.phase == "Failed":
+        return RunStep(run_status.failed_by(run, last, now, **counts))
+    report = report_of(last, SummaryReport)
+    return RunStep(run_status.summarized(run, schedule, tasks, report, now, counts))
+
+
+def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
+    """The tasks that do not exist, and whose inputs do."""
+
+    def ended(wanted: EvalTask) -> bool:
+        task = tasks.get(wanted.metadata.name)
+        return task is not None and task.status.finished
+
+    open_pairs = {
+        (wanted.spec.model, dataset)
+        for wanted in schedule.infer
+        if not ended(wanted)
+        for dataset in _open_datasets(wanted, tasks.get(wanted.metadata.name))
+    }
+    # A watcher that started before any inference would take the wait for GPUs for a death.
+    begun = any(
+        task.spec.stage == "Infer" and (task.status.state or task.status.finished) for task in tasks.values()
+    )
+    judge_of = {(pair.model, pair.dataset): pair.judge for pair in schedule.report.pairs if pair.judge}
+
+    def has_its_inputs(wanted: EvalTask) -> bool:
+        spec = wanted.spec
+        if spec.stage == "Plan":
+            # That of the judges, who are asked about the models' answers.
+            return open_pairs.isdisjoint(judge_of)
+        if spec.stage == "Eval" and spec.judging:
+            verdicts = ((judge_of[pair], pair[1]) for pair in spec.pairs)
+            return bool(schedule.judge_pairs) and open_pairs.isdisjoint(verdicts)
+        if spec.stage == "Eval":
+            return begun if spec.watched else open_pairs.isdisjoint(spec.pairs)
+        if spec.stage == "Summarize":
+            return all(ended(other) for other in schedule.tasks if other is not wanted)
+        return True
+
+    return [
+        wanted for wanted in schedule.tasks if wanted.metadata.name not in tasks and has_its_inputs(wanted)
+    ]
+
+
+def _open_datasets(wanted: EvalTask, task: EvalTask | None) -> set[str]:
+    """A dataset that a running task has answered in full can be graded while it does the next."""
+    states = task.status.state.datasets if task and task.status.state else []
+    answered = {state.name for state in states if state.phase == "finish" and state.done == state.total}
+    return set(wanted.spec.datasets) - answered
+
+
+def _take_experiment(
+    maker: TaskMaker, schedule: Schedule, neighbours: Iterable[EvalRun], now: datetime
+) -> EvalRunStatus:
+    """Pins the directory in the status before any task may write answers there."""
+    run, experiment = maker.run, schedule.report.experiment
+    directory = joined(maker.spec.work_dir(run.metadata.name), experiment)
+    for other in neighbours:
+        live = not (
+            other.status.finished or other.metadata.deleting or other.metadata.uid == run.metadata.uid
+        )
+        if live and other.status.directory == directory and _places_of(other) & _places_of(run):
+            message = (
+                f"run {other.metadata.name} is using {directory}; wait for it, or name another experiment"
+            )
+            return run_status.failed(run, EXPERIMENT_IN_USE, message, now)
+    counts = run_status.counts(run, schedule, {})
+    return run_status.settle(run, now, experiment=experiment, directory=directory, **counts)
+
+
+def _places_of(run: EvalRun) -> set[tuple[str, str | None]]:
+    """The object store, or the claim and the bridges, through which it reaches its directory."""
+    if run.spec is None:
+        return set()
+    storage = run.spec.storage
+    if is_s3(run.spec.work_dir(run.metadata.name)):
+        return {("s3", storage.s3.endpoint if storage and storage.s3 else None)}
+    claim = storage.claim_name if storage else None
+    return {
+        ("claim", claim) if runner.type in (None, "Kubernetes") else ("bridge", runner.bridge)
+        for runner in (run.spec.infer_runner, run.spec.eval_runner)
+    }
+
+
+def _may_still_run(task: EvalTask, now: datetime) -> bool:
+    deleted = task.metadata.deletion_timestamp
+    return not task.status.finished and (deleted is None or now - deleted < _CANCEL_PATIENCE)

@@ -1,0 +1,114 @@
+"""The run controller: carries out what `run_decisions` decides."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from evalfleet.control.controllers.pacing import Line
+from evalfleet.control.controllers.queue import all_of
+from evalfleet.control.controllers.run_decisions import RunStep, decide_run
+from evalfleet.control.controllers.run_status import only_counts_differ, settle
+from evalfleet.control.controllers.schedule import Schedule
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.controllers.task_maker import TaskMaker
+from evalfleet.control.resources.base import RefusedError, Resources, RunKey, about
+from evalfleet_api.evalrun import EvalRun
+from evalfleet_api.evaltask import EvalTask
+
+# Creating thousands in one pass would keep the first from starting until the last exists.
+_CREATIONS_PER_PASS = 64
+
+# Why a bridge, given by its namespace and name, does no work.
+BridgeTrouble = Callable[[str, str], str | None]
+
+log = logging.getLogger(__name__)
+
+
+class RunController:
+    def __init__(
+        self,
+        resources: Resources,
+        site: Site,
+        bridge_trouble: BridgeTrouble = lambda *_: None,
+        count_writes_per_second: float = math.inf,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        # Each task moves its run's counts several times, and a run is large and slow to validate.
+        self._count_writes = Line(count_writes_per_second)
+        self._clock = clock
+        self._bridge_trouble = bridge_trouble
+        self._resources = resources
+        self._site = site
+        self._schedules: dict[RunKey, tuple[str, Schedule]] = {}
+        # Why the last pass could not make a run's tasks: a quota, a webhook, an outdated CRD.
+        self._refusals: dict[RunKey, str] = {}
+        self._choosing_directory = asyncio.Lock()
+
+    async def reconcile(self, key: RunKey) -> float | None:
+        run = self._resources.run(key)
+        if run is None or run.metadata.deleting:
+            self._schedules.pop(key, None)
+            self._refusals.pop(key, None)
+            self._count_writes.leave(key)
+            return None
+        if run.status.requests is None and not run.status.finished:
+            # Two runs that want one experiment must not both see it free.
+            async with self._choosing_directory:
+                step = await self._decide(key, run)
+        else:
+            step = await self._decide(key, run)
+        if step.status.finished:
+            self._schedules.pop(key, None)
+        try:
+            await all_of(map(self._resources.delete_task, step.delete))
+            for wave in _in_waves(step.create[:_CREATIONS_PER_PASS]):
+                await all_of(map(self._resources.create_task, wave))
+        except RefusedError as error:
+            self._refusals.setdefault(key, str(error))
+            raise
+        if self._refusals.pop(key, None):
+            return 0
+        return step.recheck_seconds
+
+    async def _decide(self, key: RunKey, run: EvalRun) -> RunStep:
+        def schedule_of(maker: TaskMaker, plan: EvalTask) -> Schedule:
+            if key not in self._schedules or self._schedules[key][0] != plan.metadata.uid:
+                self._schedules[key] = (plan.metadata.uid, maker.schedule(plan))
+            return self._schedules[key][1]
+
+        tasks, neighbours = self._resources.tasks(key), self._resources.runs(key.namespace)
+        now = datetime.now(UTC)
+        step = decide_run(run, tasks, neighbours, self._site, now, schedule_of)
+        if obstacle := self._obstacle(key, step, tasks):
+            stuck = run.model_copy(update={"status": step.status})
+            step = replace(step, status=settle(stuck, now, reason=obstacle[0], message=obstacle[1]))
+        if step.status != run.status:
+            is_minor = only_counts_differ(run.status, step.status)
+            if is_minor and (wait := self._count_writes.wait(key, self._clock())):
+                return replace(step, recheck_seconds=wait)
+            self._count_writes.leave(key)
+            await self._resources.set_run_status(run, step.status)
+            if step.status.phase != run.status.phase:
+                fields = about(key) | {"phase": step.status.phase, "reason": step.status.reason}
+                log.info("%s: %s: %s", key, step.status.phase, step.status.message, extra=fields)
+        return step
+
+    def _obstacle(self, key: RunKey, step: RunStep, tasks: Sequence[EvalTask]) -> tuple[str, str] | None:
+        """What holds the run up that none of its tasks can say, as a reason and its words."""
+        if key in self._refusals and step.create:
+            return "TaskRefused", self._refusals[key]
+        if step.status.finished:
+            return None
+        bridges = {task.spec.runner.bridge for task in tasks if not task.status.finished}
+        troubles = (self._bridge_trouble(key.namespace, name) for name in sorted(filter(None, bridges)))
+        return next((("BridgeUnavailable", words) for words in troubles if words), None)
+
+
+def _in_waves(tasks: Sequence[EvalTask]) -> tuple[Sequence[EvalTask], Sequence[EvalTask]]:
+    """A bridge starts a task as soon as it exists, so those that are due a worker must exist first."""
+    workers = min(tasks[0].spec.runner.worker_pools.values()) if tasks else 0
+    return tasks[:workers], tasks[workers:]

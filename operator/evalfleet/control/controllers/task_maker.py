@@ -1,0 +1,285 @@
+"""From a run's spec and its plan's report to the tasks that it needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from evalfleet.control import names, partitioners
+from evalfleet.control.controllers.schedule import Judging, Schedule, report_of
+from evalfleet.control.controllers.site import Site
+from evalfleet_api import API_VERSION, headers
+from evalfleet_api.endpoints import OpenAI
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
+from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
+from evalfleet_api.judge_variables import for_plan
+from evalfleet_api.meta import Metadata, OwnerReference
+from evalfleet_api.models import Model
+from evalfleet_api.pods import PodSettings, layer_pods, without_env_values
+from evalfleet_api.reports import PairReport, PlanReport
+from evalfleet_api.schedulers import RunnerSettings
+from evalfleet_api.schema import MAX_DATASETS
+from evalfleet_api.stages import DEFAULT_RETRY
+from evalfleet_api.work import Shard, Stage
+
+# Times the mean of its dataset.
+_LONG_REQUEST = 10
+
+
+@dataclass(frozen=True)
+class TaskMaker:
+    """Makes the tasks of one launch. The same arguments always give the same tasks."""
+
+    run: EvalRun
+    spec: EvalRunSpec
+    launch: Launch
+    site: Site
+
+    def plan_task(self) -> EvalTask:
+        metadata = self.run.metadata
+        chosen = self.run.status.experiment or self.spec.experiment
+        return self._task(
+            "Plan",
+            runner=self._runner("Plan", asks=self.spec.models_to_ask, more=for_plan(self.spec)),
+            experiment=chosen or f"{metadata.creation_timestamp:%Y%m%d_%H%M%S}",
+            new_experiment_for=None if chosen else metadata.uid,
+            manifest=without_env_values(self.spec.dump()),
+        )
+
+    def schedule(self, plan_task: EvalTask) -> Schedule:
+        """From the Plan task that has succeeded. Raises InvalidInputError if its report is of no use."""
+        report = report_of(plan_task, PlanReport)
+        expected = [(model.name, item.name) for model in self.spec.models for item in self.spec.datasets]
+        if [(pair.model, pair.dataset) for pair in report.pairs] != expected:
+            raise InvalidInputError("the Plan task reported other models or datasets than the run has")
+        experiment, pairs = report.experiment, _by_model(report)
+        infer = self._inference(report, self.spec.models, first=0)
+        evals: list[EvalTask] = []
+        for model in self.spec.models:
+            for judging in (False, True):
+                own = [pair for pair in pairs[model.name] if (pair.judge is not None) == judging]
+                evals += self._eval_tasks(model, own, experiment, len(evals), judging=judging)
+            partitioners.require_few_enough(len(infer) + len(evals))
+        schedule = Schedule(report, infer, evals, self._task("Summarize", experiment=experiment))
+        if judged := [task for task in evals if task.spec.judging]:
+            plan = self._task("Plan", experiment=experiment, judging=True, position=1)
+            cut = partial(self._inference, models=self.spec.judges_at_work, first=len(infer), judging=True)
+            schedule = replace(schedule, judging=Judging(plan, cut))
+        if self.spec.watches and infer:
+            plain = [task for task in evals if not task.spec.judging]
+            return replace(schedule, eval=[*self._watchers(plain, experiment), *judged], in_reserve=plain)
+        return schedule
+
+    def _inference(
+        self, report: PlanReport, models: Sequence[Model], first: int, *, judging: bool = False
+    ) -> list[EvalTask]:
+        pairs, asked = _by_model(report), {model.name for model in self.spec.models_to_ask}
+        busy = [
+            model
+            for model in models
+            if model.name in asked and any(pair.pending_rows for pair in pairs[model.name])
+        ]
+        tasks: list[EvalTask] = []
+        for model in busy:
+            tasks += self._infer_tasks(
+                model, pairs[model.name], busy, report.experiment, first + len(tasks), judging=judging
+            )
+            partitioners.require_few_enough(first + len(tasks), sum(len(task.spec.shards) for task in tasks))
+        return tasks
+
+    def _watchers(self, evals: Sequence[EvalTask], experiment: str) -> list[EvalTask]:
+        """One, unless there are more pairs than a state record holds."""
+        pairs = [pair for task in evals for pair in task.spec.pairs]
+        models = list(dict.fromkeys(model for model, _ in pairs))
+        shards = [Shard(dataset=name) for name in dict.fromkeys(dataset for _, dataset in pairs)]
+        size = MAX_DATASETS // max(1, len(shards))
+        groups = [models[start : start + size] for start in range(0, len(models), size)]
+        # A worker of their own, or they would hold the one that inference needs.
+        runner = self._runner("Eval").model_copy(update={"worker_pools": {"watch": max(1, len(groups))}})
+        return [
+            self._task(
+                "Eval", runner=runner, experiment=experiment, watched=group, shards=shards, position=position
+            )
+            # Before the tasks in reserve, whose positions start at 0.
+            for position, group in enumerate(groups, -len(groups))
+        ]
+
+    def _infer_tasks(
+        self,
+        model: Model,
+        pairs: Sequence[PairReport],
+        busy: Sequence[Model],
+        experiment: str,
+        first: int,
+        *,
+        judging: bool,
+    ) -> list[EvalTask]:
+        chosen = self.spec.infer_partitioner
+        cuts = partitioners.partition(
+            chosen or partitioners.spread(self._workers_for(model, busy), pairs), pairs
+        )
+        peers = 1
+        if model.open_ai:
+            peers = min(len(cuts), self.spec.infer_runner.workers, _most_sharers(model.open_ai, pairs))
+        runner = self._runner("Infer", model, peers, asks=[model], more=model.pod)
+        asks_plain_infer = self.spec.infer is not None and self.spec.infer.task == "Infer"
+        return [
+            self._task(
+                "Infer",
+                runner=runner,
+                experiment=experiment,
+                model=model.name,
+                judging=judging,
+                shards=shards,
+                position=position,
+                gpus=model.gpus,
+                peers=peers,
+                computes=model.open_ai is None or model.open_ai.launch is not None,
+                concurrent=model.open_ai is not None and not asks_plain_infer,
+            )
+            for position, shards in enumerate(cuts, first)
+        ]
+
+    def _eval_tasks(
+        self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int, *, judging: bool
+    ) -> list[EvalTask]:
+        whole = [
+            Shard(dataset=pair.dataset) for pair in pairs if not pair.refused and self._is_to_grade(pair)
+        ]
+        cuts = partitioners.group(whole, self.spec.eval.partitioner if self.spec.eval else None)
+        runner = self._runner("Eval")
+        return [
+            self._task(
+                "Eval",
+                runner=runner,
+                experiment=experiment,
+                model=model.name,
+                judging=judging,
+                shards=shards,
+                position=position,
+            )
+            for position, shards in enumerate(cuts, first)
+        ]
+
+    def _is_to_grade(self, pair: PairReport) -> bool:
+        if self.spec.mode == "Infer":
+            return False
+        # With no answer at all, grading would only replace a result of other settings with an empty one.
+        if self.spec.mode != "All" and 0 < pair.requests == pair.pending_requests:
+            return False
+        if self.spec.mode == "Eval":
+            return True
+        # A station holds answers, not results, so a summary of what it supplied begins with grading.
+        return not pair.scored and (self.spec.mode == "All" or self.spec.reads_station)
+
+    def _workers_for(self, model: Model, busy: Sequence[Model]) -> int:
+        """How many copies of a model can run beside the others, each on hardware of its own."""
+        runner = self.spec.infer_runner
+        local = self.site.type_of(runner) == "Local"
+        if model.open_ai or (local and (not model.gpus or self.site.gpus == 0)):
+            return 1
+        limits = [runner.max_num_workers // len(busy)] if runner.max_num_workers else []
+        if model.gpus:
+            one_of_each = sum(other.gpus for other in busy)
+            sharing = (runner.local and runner.local.max_workers_per_gpu) or 1
+            here = (self.site.gpus or 0) * sharing if local else None
+            limits += [gpus // one_of_each for gpus in (runner.max_gpus, here) if gpus]
+        # With no limit stated, nothing says that a second copy would find a GPU before the first ends.
+        return max(1, min(min(limits, default=1), runner.workers))
+
+    def _runner(
+        self,
+        stage: Stage,
+        model: Model | None = None,
+        peers: int = 1,
+        *,
+        asks: Sequence[Model] = (),
+        more: PodSettings | None = None,
+    ) -> TaskRunner:
+        """The task gets the headers of the models that it `asks`, and `more` is laid over its pod."""
+        pool, own = ("infer", self.spec.infer) if stage == "Infer" else ("eval", self.spec.eval)
+        runner = self.spec.infer_runner if stage == "Infer" else self.spec.eval_runner
+        has_own_workers = (
+            own is not None and own.runner is not None and own.runner.max_num_workers is not None
+        )
+        apart = self.site.place_of(self.spec.infer_runner) != self.site.place_of(self.spec.eval_runner)
+        pools = {pool if has_own_workers or apart else "run": runner.workers}
+        if model and model.open_ai:
+            pools[f"model {model.name}"] = peers
+        kind, bridge = self.site.place_of(runner)
+        in_pod = kind == "Kubernetes"
+        storage = self.spec.storage if in_pod else None
+        timeouts = runner.model_dump(
+            include={"stall_timeout_seconds", "load_timeout_seconds"}, exclude_none=True
+        )
+        values = headers.values_of(item.open_ai for item in asks)
+        env = [{"name": name, "value": value} for name, value in headers.as_variables(values).items()]
+        return TaskRunner(
+            type=kind,
+            bridge=bridge,
+            settings=None if in_pod else RunnerSettings.only(kind, runner.of(kind)),
+            retry=DEFAULT_RETRY if runner.retry is None else runner.retry,
+            worker_pools=pools,
+            max_gpus=runner.max_gpus,
+            claim_name=storage.claim_name if storage else None,
+            cache_claim_name=storage.cache_claim_name if storage else None,
+            pod=layer_pods(runner.pod, more, PodSettings(env=env or None)) if in_pod else None,
+            header_values=values if values and not in_pod else None,
+            **timeouts,
+        )
+
+    def _task(self, stage: Stage, *, runner: TaskRunner | None = None, **fields: Any) -> EvalTask:
+        run = self.run.metadata
+        spec = EvalTaskSpec(
+            stage=stage,
+            run=run.name,
+            plan=self.launch.plan,
+            work_dir=self.spec.work_dir(run.name),
+            s3=self.spec.storage.s3 if self.spec.storage else None,
+            runner=runner or self._runner(stage),
+            **fields,
+        )
+        ranges = [[shard.dataset, shard.start, shard.end] for shard in spec.shards]
+        labels = {names.RUN_LABEL: names.label_value(run.name), names.STAGE_LABEL: stage}
+        if spec.model:
+            labels[names.MODEL_LABEL] = names.label_value(spec.model)
+        if spec.runner.bridge:
+            labels[names.BRIDGE_LABEL] = spec.runner.bridge
+        owner = OwnerReference(
+            api_version=API_VERSION,
+            kind="EvalRun",
+            name=run.name,
+            uid=run.uid,
+            controller=True,
+            block_owner_deletion=True,
+        )
+        subject = spec.model or ("judging" if spec.judging else None)
+        name = names.task_name(
+            run.name, stage, subject, [run.uid, spec.plan, stage, subject or spec.watched, ranges]
+        )
+        metadata = Metadata(
+            name=name,
+            namespace=run.namespace,
+            labels=labels,
+            owner_references=[owner],
+            finalizers=[names.FINALIZER] if spec.runner.bridge else [],
+        )
+        return EvalTask(metadata=metadata, spec=spec)
+
+
+def _by_model(report: PlanReport) -> defaultdict[str, list[PairReport]]:
+    pairs: defaultdict[str, list[PairReport]] = defaultdict(list)
+    for pair in report.pairs:
+        pairs[pair.model].append(pair)
+    return pairs
+
+
+def _most_sharers(endpoint: OpenAI, pairs: Sequence[PairReport]) -> int:
+    """Among how many tasks its limits can be divided, with room in each share for a long request."""
+    most = [endpoint.concurrency, endpoint.requests_per_minute or endpoint.concurrency]
+    if endpoint.tokens_per_minute:
+        usual = max(pair.pending_tokens // max(1, pair.pending_requests) for pair in pairs)
+        most.append(max(1, endpoint.tokens_per_minute // max(1, _LONG_REQUEST * usual)))
+    return min(most)

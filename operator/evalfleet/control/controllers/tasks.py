@@ -1,0 +1,255 @@
+"""The task controller: carries out what `task_decisions` decides, for one run's tasks at a time."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
+
+from evalfleet.control.controllers import stalls, task_decisions
+from evalfleet.control.controllers.pacing import Turns
+from evalfleet.control.controllers.queue import all_of
+from evalfleet.control.controllers.stalls import Vitals
+from evalfleet.control.controllers.task_decisions import Capacity, Wait
+from evalfleet.control.resources.base import Resources, RunKey, about, run_key_of
+from evalfleet.control.runners.base import Attempt, Ended, NotNowError, Observation, Queued, Runner, Running
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+
+_VANISHED = Ended(exit_code=None, cause="its job was deleted", disrupted=True)
+_GPUS_IN_USE = Wait("WaitingForGPU", "waiting for GPUs: the machine's are in use")
+_RECHECK_SECONDS = 10.0
+_UNREADABLE_SECONDS = 30
+# Telling thousands of tasks why they wait must not hold up those that start or end. Each write asks for
+# another pass.
+_HOLDS_PER_PASS = 32
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Followed:
+    """A running attempt. It is only in memory: after a restart, a stall is timed anew."""
+
+    next_read: float
+    vitals: Vitals | None = None
+    unreadable_since: float | None = None
+    # It lost its last turn. Turns keep their order, so behind a log that hangs it would lose every one.
+    passed_over: bool = False
+
+
+@dataclass(frozen=True)
+class _LastPass:
+    """What a run's last pass saw. Until the time given, only reads of progress become due."""
+
+    until: float
+    attempts: Mapping[str, Attempt]
+    seen: Mapping[str, Observation]
+
+
+class TaskController:
+    def __init__(
+        self,
+        resources: Resources,
+        runner: Runner,
+        clock: Callable[[], float] = time.monotonic,
+        max_gpus: int | None = None,
+    ) -> None:
+        """`max_gpus` is the administrator's cap on each run."""
+        self._max_gpus = max_gpus
+        self._resources = resources
+        self._runner = runner
+        self._clock = clock
+        self._turns = Turns(runner.pace)
+        self._followed: dict[RunKey, dict[str, _Followed]] = {}
+        self._last_passes: dict[RunKey, _LastPass] = {}
+
+    async def reconcile(self, key: RunKey) -> float | None:
+        self._last_passes.pop(key, None)
+        attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
+        seen = await self._runner.poll(attempts)
+        followed = self._follow_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
+        # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
+        out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
+        sightings = ((attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        await all_of(self._observe(*sighting) for sighting in sightings if not _runs_on(*sighting))
+        if any(isinstance(observation, Ended) for observation in seen.values()):
+            # The run controller goes first: the freed worker may be due to a task that it has yet to make.
+            return 0
+        delays = await self._start_waiting(key, looked_up={attempt.name for attempt in attempts})
+        tasks = self._open_tasks(key)
+        if any(task.status.phase == "Queued" for task in tasks):
+            delays.append(_RECHECK_SECONDS)
+        if not followed:
+            return min(delays, default=None)
+        current = {attempt.name: attempt for attempt in map(Attempt.current, tasks)}
+        last = self._last_passes[key] = _LastPass(
+            self._clock() + min(delays, default=math.inf), current, seen
+        )
+        # Last, so that no change of phase waits for progress.
+        return await self._read_progress(last, followed, self._due(followed))
+
+    async def read_on(self, key: RunKey) -> float | None:
+        """In place of a pass, if nothing has changed since the last. None if it takes a pass after all."""
+        last = self._last_passes.get(key)
+        if last is None or self._clock() >= last.until:
+            return None
+        due = self._due(self._followed[key])
+        # Time alone can end an attempt, as on a node that has gone silent.
+        seen = await self._runner.poll([last.attempts[name] for name in due if name in last.attempts])
+        if any(seen.get(name) != last.seen[name] for name in due):
+            return None
+        return await self._read_progress(last, self._followed[key], due)
+
+    def _open_tasks(self, key: RunKey) -> list[EvalTask]:
+        tasks = self._resources.tasks(key)
+        return [task for task in tasks if self._runner.takes(task) and not task.status.finished]
+
+    def _follow_only(self, key: RunKey, running: Sequence[str]) -> dict[str, _Followed]:
+        before, now = self._followed.pop(key, {}), self._clock()
+        followed = {
+            name: before.get(name) or _Followed(self._turns.take(now, first=True)) for name in running
+        }
+        if followed:
+            self._followed[key] = followed
+        return followed
+
+    async def _observe(self, attempt: Attempt, seen: Observation) -> None:
+        output = await self._runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
+        await self._record(
+            attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
+        )
+        if isinstance(seen, Ended):
+            # Its place is given to another now, so nothing of it may hold GPUs or come back.
+            await self._runner.cancel(attempt)
+
+    def _due(self, followed: Mapping[str, _Followed]) -> list[str]:
+        now = self._clock()
+        due = [name for name, item in followed.items() if item.next_read <= now]
+        return sorted(due, key=lambda name: (not followed[name].passed_over, followed[name].next_read, name))
+
+    async def _read_progress(
+        self, last: _LastPass, followed: dict[str, _Followed], due: Sequence[str]
+    ) -> float:
+        """Returns the seconds until there is more to do."""
+        now, attempts, seen = self._clock(), last.attempts, last.seen
+        allowed = self._turns.allow(now, len(due)) if due else 0
+        reading, put_off = due[:allowed], [name for name in due[allowed:] if not followed[name].passed_over]
+        # Turns come as fast as reads are allowed, so a backlog that was kept would never be worked off.
+        for names, passed_over in ((put_off, True), (reading, False)):
+            for name in names:
+                followed[name] = replace(
+                    followed[name], next_read=self._turns.take(now), passed_over=passed_over
+                )
+        await all_of(self._read(attempts[name], seen[name], followed) for name in reading if name in attempts)
+        now, next_read = self._clock(), min(item.next_read for item in followed.values())
+        return min(max(0.05, next_read - now), max(0, last.until - now))
+
+    async def _read(self, attempt: Attempt, seen: Observation, followed: dict[str, _Followed]) -> None:
+        task, now = attempt.task, self._clock()
+        output = await self._runner.read(attempt, ended=False)
+        if not output.readable:
+            since = followed[attempt.name].unreadable_since or now
+            followed[attempt.name] = replace(followed[attempt.name], unreadable_since=since)
+            if now - since >= _UNREADABLE_SECONDS and task.status.reason != "Unreadable":
+                wait = Wait("Unreadable", output.last_line or "its state cannot be read")
+                await self._record(task, task_decisions.hold(task, wait, datetime.now(UTC)))
+            return
+        vitals = stalls.examine(followed[attempt.name].vitals, output, now)
+        followed[attempt.name] = replace(followed[attempt.name], vitals=vitals, unreadable_since=None)
+        stall = stalls.diagnose(vitals, output, now, task.spec.runner)
+        if stall is None and task.status.stalled and not vitals.has_moved:
+            # It was found stalled before a restart, and nothing says otherwise.
+            return
+        if stall and stall.overdue:
+            # First, or a controller that dies in between would leave a hung job on its GPUs for ever.
+            await self._runner.cancel(attempt)
+        await self._record(task, task_decisions.observe(task, seen, output, datetime.now(UTC), stall))
+
+    async def _start_waiting(self, key: RunKey, looked_up: set[str]) -> list[float]:
+        """Starts the tasks that have room. Returns the delays after which others may have."""
+        now = datetime.now(UTC)
+        tasks = self._open_tasks(key)
+        capacity = Capacity((task for task in tasks if task.status.active), self._max_gpus)
+        waiting = sorted(self._startable(key, tasks), key=task_decisions.start_order)
+        starting: list[Attempt] = []
+        held, delays = [], []
+        for task in waiting:
+            attempt = Attempt.current(task)
+            if pause := task_decisions.backoff_left(task, now):
+                delays.append(pause)
+            elif wait := capacity.obstacle(task):
+                held.append((task, wait))
+            elif attempt.name not in looked_up:
+                # It was not looked up in this pass, and no later task may overtake it.
+                delays.append(0)
+                break
+            elif self._runner.claim_gpus(attempt):
+                capacity.take(task)
+                starting.append(attempt)
+            else:
+                capacity.no_gpus(_GPUS_IN_USE)
+                held.append((task, _GPUS_IN_USE))
+                delays.append(_RECHECK_SECONDS)
+
+        company = _company(tasks)
+        await all_of(self._start(attempt, company, delays) for attempt in starting)
+        reasons = ((task, task_decisions.hold(task, wait, now)) for task, wait in held)
+        news = list(islice((pair for pair in reasons if pair[1] is not pair[0].status), _HOLDS_PER_PASS))
+        await all_of(self._record(task, status) for task, status in news)
+        return delays
+
+    def _startable(self, key: RunKey, tasks: Sequence[EvalTask]) -> list[EvalTask]:
+        """Not the tasks of a run that is going or suspended, whose turn to be deleted has just not come."""
+        run = self._resources.run(key)
+        if (
+            run is None
+            or run.metadata.deleting
+            or run.status.launch is None
+            or (run.spec and run.spec.suspend)
+        ):
+            return []
+        plan = run.status.launch.plan
+        return [
+            task
+            for task in tasks
+            if task.status.phase == "Waiting" and not task.metadata.deleting and task.spec.plan == plan
+        ]
+
+    async def _start(self, attempt: Attempt, company: int, delays: list[float]) -> None:
+        task = attempt.task
+        try:
+            seen: Queued | Running = await self._runner.submit(attempt, company=company)
+        except PermanentError as error:
+            status = task_decisions.refuse(task, error, datetime.now(UTC))
+        except NotNowError as error:
+            status = task_decisions.hold(task, Wait("SubmitRefused", str(error)), datetime.now(UTC))
+            delays.append(_RECHECK_SECONDS)
+        else:
+            status = task_decisions.observe(task, seen, None, datetime.now(UTC))
+        await self._record(task, status)
+
+    async def _record(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        if status is task.status:
+            return
+        await self._resources.set_task_status(task, status)
+        if (status.phase, status.stalled) != (task.status.phase, task.status.stalled):
+            troubled = status.phase == "Failed" or status.reason in ("Retrying", "Stalled")
+            level = logging.INFO if troubled else logging.DEBUG
+            fields = about(run_key_of(task), task) | {"phase": status.phase, "reason": status.reason}
+            subject = f"{task.metadata.namespace}/{task.metadata.name}"
+            log.log(level, "%s: %s: %s", subject, status.phase, status.message, extra=fields)
+
+
+def _runs_on(attempt: Attempt, seen: Observation) -> bool:
+    status = attempt.task.status
+    return isinstance(seen, Running) and (status.phase, status.process) == ("Running", seen.process)
+
+
+def _company(tasks: Sequence[EvalTask]) -> int:
+    """How many inference tasks will compute at once."""
+    computing = [task for task in tasks if task.spec.computes]
+    workers = max((min(task.spec.runner.worker_pools.values()) for task in computing), default=1)
+    return max(1, min(len(computing), workers))

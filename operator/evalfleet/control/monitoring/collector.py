@@ -1,0 +1,112 @@
+"""Where the metrics meet the controllers. All of it belongs to the event loop, as the caches do."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from evalfleet.control.controllers.queue import PassResult, WorkQueue
+from evalfleet.control.monitoring import catalog, gauges, instruments, transitions
+from evalfleet.control.monitoring.catalog import Quantity, Tally
+from evalfleet.control.monitoring.counters import Ledger
+from evalfleet.control.monitoring.process import process_registry
+from evalfleet.control.resources.base import Resources, RunKey, key_of
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+
+
+class Metrics(Collector):
+    def __init__(
+        self,
+        resources: Resources,
+        queue: WorkQueue,
+        all_runs: Callable[[], Iterable[EvalRun]],
+        *,
+        component: str,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """Give the controllers `self.resources`, or their writes are not counted."""
+        self.resources: Resources = _Counted(resources, self)
+        self._all_runs = all_runs
+        self._ledger = Ledger(resources, clock)
+        self._registry, self._count_pass = process_registry(queue, component)
+        self._queued = instruments.histogram(catalog.QUEUE_SECONDS, self._registry)
+        self._writes = instruments.counter(catalog.STATUS_WRITES, self._registry)
+        instruments.start_at_zero(self._queued, catalog.QUEUE_SECONDS)
+        instruments.start_at_zero(self._writes, catalog.STATUS_WRITES)
+        self._registry.register(self)
+        queue.on_pass = self.passed
+
+    def render(self) -> bytes:
+        """In Prometheus' text format."""
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        self._ledger.meter_all()
+        # The cache may hold two runs of one name for a while, and only one of them is current.
+        keys = {key_of(run) for run in self._all_runs()}
+        runs = gauges.by_priority(run for key in keys if (run := self.resources.run(key)))
+        fleet: Counter[tuple[Quantity, str]] = Counter()
+        tallies: dict[RunKey, Tally] = {}
+        for run in runs:
+            own = gauges.gauges(run, self.resources.tasks(key_of(run)))
+            fleet.update(own)
+            if len(tallies) < gauges.MAX_RUNS:
+                tallies[key_of(run)] = {**own, **self._ledger.totals(key_of(run))}
+        whole = {**fleet, **self._ledger.fleet}
+        for quantity in catalog.OF_THE_FLEET:
+            yield instruments.family(quantity.of_the_fleet, instruments.series_of(quantity, whole))
+        for quantity in catalog.OF_A_RUN:
+            of_each = (instruments.series_of(quantity, tally, *key) for key, tally in tallies.items())
+            yield instruments.family(quantity.of_a_run, chain.from_iterable(of_each))
+        yield from gauges.details(runs[: len(tallies)], runs[len(tallies) :])
+
+    def passed(self, key: RunKey, seconds: float, result: PassResult) -> None:
+        self._count_pass(key, seconds, result)
+        # Every change asks for a pass, so the GPUs are followed, and runs forgotten, with nobody scraping.
+        self._ledger.meter(key)
+
+    def run_written(self, run: EvalRun, status: EvalRunStatus) -> None:
+        self._writes.labels("EvalRun", transitions.change(run.status, status)).inc()
+        self._ledger.add_to_fleet(transitions.of_run(run.status, status))
+
+    def task_written(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        self._writes.labels("EvalTask", transitions.change(task.status, status)).inc()
+        self._ledger.task_changed(task, status)
+        if (seconds := transitions.seconds_queued(task, status)) is not None:
+            self._queued.labels(task.spec.stage).observe(seconds)
+
+
+class _Counted:
+    """Resources that tell the metrics of each write of a status, once it has succeeded."""
+
+    def __init__(self, inner: Resources, metrics: Metrics) -> None:
+        self._inner = inner
+        self._metrics = metrics
+
+    def run(self, key: RunKey) -> EvalRun | None:
+        return self._inner.run(key)
+
+    def runs(self, namespace: str) -> Iterable[EvalRun]:
+        return self._inner.runs(namespace)
+
+    def tasks(self, key: RunKey) -> Sequence[EvalTask]:
+        return self._inner.tasks(key)
+
+    async def create_task(self, task: EvalTask) -> None:
+        await self._inner.create_task(task)
+
+    async def delete_task(self, task: EvalTask) -> None:
+        await self._inner.delete_task(task)
+
+    async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
+        await self._inner.set_run_status(run, status)
+        self._metrics.run_written(run, status)
+
+    async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        await self._inner.set_task_status(task, status)
+        self._metrics.task_written(task, status)

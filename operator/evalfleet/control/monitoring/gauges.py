@@ -1,0 +1,93 @@
+"""The gauges: what the runs and their tasks look like now."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from prometheus_client.core import Metric
+
+from evalfleet.control.monitoring import catalog, instruments
+from evalfleet.control.monitoring.catalog import Quantity
+from evalfleet_api.evalrun import EvalRun
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.gates import GATES_PASSED
+from evalfleet_api.schema import MAX_NAME_BYTES
+
+MAX_RUNS = 200
+MAX_SCORES = 2000
+
+
+def owner_of(task: EvalTask) -> str | None:
+    """By uid: the tasks of a deleted run may linger beside those of a new run of its name."""
+    owner = task.metadata.controller
+    return owner.uid if owner else None
+
+
+def gauges(run: EvalRun, tasks: Iterable[EvalTask]) -> Counter[tuple[Quantity, str]]:
+    status = run.status
+    own = [task for task in tasks if owner_of(task) == run.metadata.uid]
+    # The tasks of an earlier plan are no longer the run's work, but hold their GPUs until they stop.
+    current = [task.status for task in own if status.launch and task.spec.plan == status.launch.plan]
+    tally: Counter[tuple[Quantity, str]] = Counter((catalog.TASKS, task.phase) for task in current)
+    phase = status.phase or "Planning"
+    tally[catalog.RUNS, phase] = tally[catalog.PHASE, phase] = 1
+    tally[catalog.STALLED_TASKS, ""] = sum(task.stalled for task in current)
+    tally[catalog.GPUS, ""] = gpus_held(run, own)
+    if status.tasks and not status.finished:
+        tally[catalog.TASKS, catalog.PLANNED] = max(0, status.tasks.total - len(current))
+    if status.requests:
+        tally[catalog.SAMPLES_PLANNED, ""] = status.requests.total
+        tally[catalog.SAMPLES_DONE, ""] = status.requests.done
+        tally[catalog.SAMPLES_REUSED, ""] = status.requests.reused
+    return tally
+
+
+def gpus_held(run: EvalRun, tasks: Iterable[EvalTask]) -> int:
+    holding = (task for task in tasks if task.status.gpus and task.status.phase == "Running")
+    return sum(task.status.gpus for task in holding if owner_of(task) == run.metadata.uid)
+
+
+def by_priority(runs: Iterable[EvalRun]) -> list[EvalRun]:
+    """Live runs, oldest first so that none loses its series to a newcomer; then the others, latest first."""
+
+    def rank(run: EvalRun) -> tuple[bool, float, str]:
+        status, created = run.status, run.metadata.creation_timestamp
+        if status.finished or status.phase == "Suspended":
+            return True, -_seconds(status.completion_time or status.start_time), run.metadata.uid
+        return False, _seconds(created), run.metadata.uid
+
+    return sorted(runs, key=rank)
+
+
+def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Metric]:
+    """The series that have no zero, and so exist only once they have a value; and what the caps cost."""
+    started, ended, scores, gates = map(
+        instruments.family, (catalog.STARTED, catalog.ENDED, catalog.SCORE, catalog.GATES_PASSED)
+    )
+    for run in shown:
+        labels = (run.metadata.namespace, run.metadata.name)
+        for family, time in ((started, run.status.start_time), (ended, run.status.completion_time)):
+            if time:
+                family.add_metric(labels, time.timestamp())
+        for condition in run.status.conditions:
+            if condition.type == GATES_PASSED and condition.status != "Unknown":
+                gates.add_metric(labels, int(condition.status == "True"))
+        for subject, value in list(_scores(run).items())[: MAX_SCORES - len(scores.samples)]:
+            scores.add_metric((*labels, *subject), value)
+    yield from (started, ended, scores, gates)
+    yield instruments.family(catalog.OMITTED_RUNS, [((), len(omitted))])
+    every = sum(len(_scores(run)) for run in (*shown, *omitted))
+    yield instruments.family(catalog.OMITTED_SCORES, [((), every - len(scores.samples))])
+
+
+def _scores(run: EvalRun) -> dict[tuple[str, ...], float]:
+    """A task reported them, so neither the length of their names nor that they differ is taken on trust."""
+    return {
+        tuple(text[:MAX_NAME_BYTES] for text in (item.model, item.dataset, item.version, item.metric)): value
+        for item in run.status.scores
+        if item.subset is None and (value := item.value) is not None
+    }
+
+
+def _seconds(time: datetime | None) -> float:
+    return time.timestamp() if time else 0

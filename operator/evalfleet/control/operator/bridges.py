@@ -1,0 +1,120 @@
+"""What the operator knows of bridges: whether each is there, and when to stop waiting for one."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from evalfleet.control import names
+from evalfleet.control.cluster.api import Body
+from evalfleet.control.cluster.cache import Cache
+from evalfleet.control.cluster.leases import holder_of
+from evalfleet.control.controllers.queue import all_of
+from evalfleet.control.resources.base import RunKey, about, run_key_of
+from evalfleet.control.resources.cluster import ClusterResources
+from evalfleet.control.resources.events import TurningPoint
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.text import one_line
+
+_USUAL_LEASE_SECONDS = 40
+# A deletion waits for so many of a bridge's Lease durations; longer if it is there, and trying.
+_PATIENCE_IF_AWAY = 3
+_PATIENCE_IF_THERE = 15
+# More than two clocks ever disagree.
+_CLEARLY_OLD_SECONDS = 600
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Presence:
+    namespace: str
+    bridge: str
+    holder: str | None
+    seconds: int
+    # By this process's own clock, which need not agree with the bridge's.
+    heard_at: float
+
+
+class Bridges:
+    def __init__(
+        self,
+        resources: ClusterResources,
+        on_change: Callable[[RunKey], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.cache = Cache[Presence](self._read, lambda item: (item.namespace, item.bridge), lambda _: None)
+        self._resources = resources
+        self._on_change = on_change
+        self._clock = clock
+
+    def trouble(self, namespace: str, bridge: str) -> str | None:
+        presence = self._presence(namespace, bridge)
+        if presence is None:
+            return f"no bridge named {bridge} serves namespace {namespace}; start it, or mend runner.bridge"
+        if presence.holder is None:
+            return f"bridge {bridge} has been stopped; its jobs go on, and its tasks wait for it"
+        if self._clock() - presence.heard_at > presence.seconds:
+            return f"bridge {bridge} ({presence.holder}) no longer renews its Lease; its tasks wait for it"
+        return None
+
+    async def announce_changes(self) -> None:
+        """A Lease that lapses causes no event."""
+        before: dict[tuple[str, str], str | None] = {}
+        while True:
+            keys = [(item.namespace, item.bridge) for item in self.cache.all()]
+            now = {key: self.trouble(*key) for key in keys}
+            if changed := {key for key, _ in now.items() ^ before.items()}:
+                for task in self._resources.task_cache.all():
+                    if (task.metadata.namespace, task.spec.runner.bridge) in changed:
+                        self._on_change(run_key_of(task))
+            before = now
+            await asyncio.sleep(1)
+
+    async def let_go(self, key: RunKey) -> float | None:
+        """Lets deletions go ahead that wait for a bridge in vain."""
+        tasks = self._resources.tasks(key)
+        waits = [
+            (task, self._seconds_to_wait(task))
+            for task in tasks
+            if task.metadata.deleting and names.FINALIZER in task.metadata.finalizers
+        ]
+        await all_of(self._abandon(task) for task, seconds in waits if seconds <= 0)
+        return min((seconds for _, seconds in waits if seconds > 0), default=None)
+
+    def _seconds_to_wait(self, task: EvalTask) -> float:
+        place = (task.metadata.namespace, task.spec.runner.bridge or "")
+        is_there, presence = self.trouble(*place) is None, self._presence(*place)
+        if not (is_there or task.status.active) or task.metadata.deletion_timestamp is None:
+            return 0
+        durations = _PATIENCE_IF_THERE if is_there else _PATIENCE_IF_AWAY
+        patience = durations * (presence.seconds if presence else _USUAL_LEASE_SECONDS)
+        return patience - (datetime.now(UTC) - task.metadata.deletion_timestamp).total_seconds()
+
+    async def _abandon(self, task: EvalTask) -> None:
+        runner = task.spec.runner
+        if task.status.active:
+            job = f"{runner.type} job {task.status.process or 'of unknown id'}"
+            words = f"{job} may still run; bridge {runner.bridge} will cancel it when it can"
+            log.warning("%s: %s", run_key_of(task), words, extra=about(run_key_of(task), task))
+            await self._resources.announce(task, TurningPoint("OrphanedJob", words, is_warning=True))
+        await self._resources.release(task)
+
+    def _presence(self, namespace: str, bridge: str) -> Presence | None:
+        return next(iter(self.cache.group((namespace, bridge))), None)
+
+    def _read(self, lease: Body) -> Presence | None:
+        metadata, spec = lease["metadata"], lease.get("spec", {})
+        bridge = metadata.get("labels", {}).get(names.BRIDGE_LABEL, "")
+        if metadata["name"] != names.lease_name(bridge) or not spec.get("renewTime"):
+            return None
+        age = (datetime.now(UTC) - datetime.fromisoformat(spec["renewTime"])).total_seconds()
+        return Presence(
+            namespace=metadata["namespace"],
+            bridge=bridge,
+            holder=one_line(holder_of(lease) or "", 100) or None,
+            seconds=spec.get("leaseDurationSeconds") or _USUAL_LEASE_SECONDS,
+            heard_at=self._clock() - (age if age > _CLEARLY_OLD_SECONDS else 0),
+        )

@@ -1,0 +1,87 @@
+"""The operator's signs of life, by which a reader tells a status that stands still from a stale one.
+
+They are in each run's status, which whoever may see the run can read. A run at rest gets none, and every
+other write of a status counts as one.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import UTC, datetime
+
+from evalfleet.control.controllers.runs import BridgeTrouble
+from evalfleet.control.resources.base import StaleError, key_of
+from evalfleet.control.resources.cluster import ClusterResources
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus, Heartbeat
+
+_MOVING_SECONDS = 10
+# A run may wait in a queue for days, and shows no rate or estimate meanwhile.
+_HELD_UP_SECONDS = 60
+
+Write = Callable[[EvalRun, EvalRunStatus], Awaitable[None]]
+
+log = logging.getLogger(__name__)
+
+
+def shortest_interval(status: EvalRunStatus) -> int | None:
+    """None for a run at rest."""
+    if status.phase is None or status.finished or status.reason == "Suspended":
+        return None
+    is_moving = status.reason == status.phase or (status.tasks and status.tasks.running)
+    return _MOVING_SECONDS if is_moving else _HELD_UP_SECONDS
+
+
+def is_due(status: EvalRunStatus, now: datetime) -> bool:
+    last = status.heartbeat
+    if shortest_interval(status) is None:
+        return False
+    # Either way, since the last leader's clock may have been ahead.
+    return last is None or abs((now - last.time).total_seconds()) >= (last.interval_seconds or 0)
+
+
+class Heartbeats:
+    def __init__(
+        self,
+        resources: ClusterResources,
+        bridge_trouble: BridgeTrouble,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._resources = resources
+        self._bridge_trouble = bridge_trouble
+        self._clock = clock
+        # How many runs have each shortest interval.
+        self._runs: Counter[int | None] = Counter()
+
+    def stamp(self, run: EvalRun, status: EvalRunStatus) -> EvalRunStatus:
+        """The status as it is to be written."""
+        shortest = shortest_interval(status)
+        heartbeat = Heartbeat(
+            time=self._clock().replace(microsecond=0),
+            # At least a second for each run of its kind, so that a kind costs one write a second at most.
+            interval_seconds=shortest and max(shortest, self._runs[shortest]),
+            absent_bridges=sorted(self._absent_bridges(run)) or None,
+        )
+        return status.model_copy(update={"heartbeat": heartbeat})
+
+    async def keep(self, write: Write) -> None:
+        while True:
+            await self.write_those_due(write)
+            await asyncio.sleep(1)
+
+    async def write_those_due(self, write: Write) -> None:
+        runs = self._resources.run_cache.all()
+        self._runs = Counter(shortest_interval(run.status) for run in runs)
+        for key in [key_of(run) for run in runs if is_due(run.status, self._clock())]:
+            # A controller may have written it while the one before was written.
+            if (run := self._resources.run(key)) and is_due(run.status, self._clock()):
+                try:
+                    await write(run, run.status)
+                except (OSError, StaleError) as error:
+                    log.debug("%s: no heartbeat: %s", key, error)
+                    await asyncio.sleep(0.1)
+
+    def _absent_bridges(self, run: EvalRun) -> Iterable[str]:
+        tasks = self._resources.tasks(key_of(run))
+        used = {task.spec.runner.bridge for task in tasks if not task.status.finished}
+        return (name for name in used if name and self._bridge_trouble(run.metadata.namespace, name))

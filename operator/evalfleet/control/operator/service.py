@@ -1,0 +1,213 @@
+"""The operator: the run controller, and the task controller for the tasks that are pods.
+
+Every replica watches, so that a standby can take over at once. Only the leader decides and writes.
+"""
+
+import gc
+import logging
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from prometheus_client import generate_latest
+
+from evalfleet.control import names
+from evalfleet.control.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, Body, load_configuration
+from evalfleet.control.cluster.bodies import owner_of, read_job, read_pod, task_of
+from evalfleet.control.cluster.cache import Cache
+from evalfleet.control.cluster.mirroring import Mirror
+from evalfleet.control.cluster.parts import Part, until_one_ends
+from evalfleet.control.cluster.watching import Watched, Watches
+from evalfleet.control.controllers import manager
+from evalfleet.control.controllers.expiry import seconds_to_live
+from evalfleet.control.controllers.queue import WorkQueue
+from evalfleet.control.controllers.site import Site
+from evalfleet.control.monitoring.access import guarded
+from evalfleet.control.monitoring.collector import Metrics
+from evalfleet.control.monitoring.process import process_registry
+from evalfleet.control.monitoring.server import MetricsServer
+from evalfleet.control.operator.bridges import Bridges
+from evalfleet.control.operator.health import serve_health
+from evalfleet.control.operator.heartbeats import Heartbeats
+from evalfleet.control.operator.leadership import Leadership, Seat
+from evalfleet.control.operator.namespaces import servable, until_changed
+from evalfleet.control.operator.reviews import Reviews
+from evalfleet.control.policy import Policy
+from evalfleet.control.resources.base import RunKey, key_of, run_key_of
+from evalfleet.control.resources.cluster import ClusterResources
+from evalfleet.control.runners.kubernetes.jobs import TaskImage
+from evalfleet.control.runners.kubernetes.runner import KubernetesRunner
+from evalfleet_api.evaltask import EvalTask
+
+_OURS = ",".join(f"{name}={value}" for name, value in names.MANAGED_BY.items()) + f",{names.TASK_LABEL}"
+# Of all runs together, where only their counts have moved.
+_COUNT_WRITES_PER_SECOND = 4
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    image: TaskImage
+    policy: Policy = field(default_factory=Policy)
+    # None are all.
+    namespaces: Sequence[str] = ()
+    # With none, this must be the only operator.
+    seat: Seat | None = None
+    kubeconfig: str | None = None
+    context: str | None = None
+    health_port: int | None = None
+    metrics_listener: socket.socket | None = None
+    # With none, Kubernetes says who may read the metrics.
+    metrics_token_file: Path | None = None
+    metrics_cert_dir: Path | None = None
+    progress_reads_per_second: float = 10
+
+
+async def run_operator(options: Options) -> None:
+    """Returns on SIGTERM or SIGINT, and raises if any part of the operator dies."""
+    # Every event allocates hundreds of objects, and the collector would take a tenth of the CPU time.
+    gc.freeze()
+    gc.set_threshold(5000)
+    configuration = await load_configuration(options.kubeconfig, options.context)
+    async with Api(configuration) as api, Api(configuration) as lease_api, Api(configuration) as review_api:
+        leadership = Leadership(lease_api, options.seat) if options.seat else None
+        served = await servable(api, options.namespaces)
+        operator = _Operator(api, replace(options, namespaces=served), leadership, Reviews(review_api))
+        await until_one_ends([*operator.parts(), until_changed(api, options.namespaces, served)])
+
+
+class _Operator:
+    def __init__(self, api: Api, options: Options, leadership: Leadership | None, reviews: Reviews) -> None:
+        self._api = api
+        self._options = options
+        self._leadership = leadership
+        self._reviews = reviews
+        # Each time that it leads has its own. A standby has neither.
+        self._queue: WorkQueue | None = None
+        self._metrics: Metrics | None = None
+        self._standby_registry, _ = process_registry(WorkQueue(), "standby")
+        self._is_listed = False
+
+        self._resources = ClusterResources(api, self._changed)
+        self._resources.task_cache.on_update = self._count_for_bridges
+        self._bridges = Bridges(self._resources, self._changed)
+        self._heartbeats = Heartbeats(self._resources, self._bridges.trouble)
+        self._resources.stamp = self._heartbeats.stamp
+        self._jobs = Cache(read_job, owner_of, self._job_changed)
+        self._pods = Cache(read_pod, task_of, self._pod_changed)
+        places: Sequence[str | None] = options.namespaces or [None]
+        self._mirrors = [
+            Mirror(api, kind, cache, _OURS, place)
+            for kind, cache in ((JOBS, self._jobs), (PODS, self._pods))
+            for place in places
+        ]
+        watched = [
+            Watched(LEASES, self._bridges.cache, names.BRIDGE_LABEL),
+            Watched(TASKS, self._resources.task_cache),
+            Watched(RUNS, self._resources.run_cache),
+        ]
+        self._watches = Watches(api, watched, options.kubeconfig, options.context, options.namespaces)
+
+    def parts(self) -> list[Part]:
+        options = self._options
+        parts = [*self._watches.parts(), *(mirror.follow() for mirror in self._mirrors), self._work()]
+        if options.health_port is not None:
+            parts.append(serve_health(options.health_port, lambda: self._is_listed))
+        if options.metrics_listener is not None:
+            parts.append(self._serve_metrics(options.metrics_listener))
+        return parts
+
+    async def _serve_metrics(self, listener: socket.socket) -> None:
+        token_file, certificates = self._options.metrics_token_file, self._options.metrics_cert_dir
+        port = guarded(listener, token_file, certificates, otherwise=lambda: self._reviews)
+        log.info("%s", port.describe())
+        await MetricsServer(port, self._render, lambda: self._is_listed).serve_for_ever()
+
+    async def _work(self) -> None:
+        # With half a picture, a pass would start more tasks than the caps allow.
+        for listed in (self._watches.listed, *(mirror.listed for mirror in self._mirrors)):
+            await listed.wait()
+        self._is_listed = True
+        where = ", ".join(self._options.namespaces) or "all namespaces"
+        log.info("Watching EvalRuns in %s; tasks run %s", where, self._options.image.name)
+        if self._leadership is None:
+            await self._control()
+            return
+        try:
+            await self._leadership.serve(self._take_over)
+        finally:
+            await self._leadership.release()
+
+    async def _take_over(self) -> None:
+        # Whatever cost the last leader its Lease may have held up our watches too.
+        await self._watches.list_again()
+        await self._control()
+
+    async def _control(self) -> None:
+        options, resources = self._options, self._resources
+        runner = KubernetesRunner(
+            self._api,
+            self._jobs,
+            self._pods,
+            options.image,
+            options.progress_reads_per_second,
+            options.policy,
+        )
+        self._queue = queue = WorkQueue()
+        self._metrics = Metrics(resources, queue, resources.run_cache.all, component="operator")
+        for key in (*map(key_of, resources.run_cache.all()), *map(run_key_of, resources.task_cache.all())):
+            queue.add(key)
+        serving = manager.serve(
+            queue,
+            self._metrics.resources,
+            runner,
+            Site("Kubernetes", policy=options.policy),
+            bridge_trouble=self._bridges.trouble,
+            also=(self._bridges.let_go, self._expire),
+            count_writes_per_second=_COUNT_WRITES_PER_SECOND,
+            all_changes_are_announced=True,
+        )
+        beating = self._heartbeats.keep(self._metrics.resources.set_run_status)
+        try:
+            await until_one_ends([serving, self._bridges.announce_changes(), beating])
+        finally:
+            self._queue = self._metrics = None
+
+    async def _expire(self, key: RunKey) -> float | None:
+        run, default = self._resources.run(key), self._options.policy.run_defaults.ttl_seconds_after_finished
+        seconds = seconds_to_live(run, default, datetime.now(UTC)) if run else None
+        if run is None or seconds is None or seconds > 0:
+            return seconds
+        await self._resources.expire(run)
+        return None
+
+    def _render(self) -> bytes:
+        """A standby names no run, or a sum over replicas would count each twice."""
+        return self._metrics.render() if self._metrics else generate_latest(self._standby_registry)
+
+    def _changed(self, key: RunKey) -> None:
+        if self._queue is not None:
+            self._queue.add(key)
+
+    def _job_changed(self, job: Body) -> None:
+        # A Job's own conditions follow its pod's end, when nobody waits for them any more.
+        if (task := self._resources.task_cache.by_uid(owner_of(job))) and not task.status.finished:
+            self._changed(run_key_of(task))
+
+    def _pod_changed(self, pod: Body) -> None:
+        job, metadata = self._jobs.by_uid(owner_of(pod)), pod["metadata"]
+        if job and self._resources.task_cache.by_uid(owner_of(job)):
+            self._job_changed(job)
+            return
+        # It has lost its Job or its task, and its successor waits for it to stop.
+        for run in self._resources.runs(metadata["namespace"]):
+            if names.label_value(run.metadata.name) == metadata["labels"][names.RUN_LABEL]:
+                self._changed(key_of(run))
+
+    def _count_for_bridges(self, before: EvalTask, after: EvalTask) -> None:
+        # So that one scrape has every run's series, wherever its tasks are.
+        if self._metrics and after.spec.runner.bridge and after.status != before.status:
+            self._metrics.task_written(before, after.status)

@@ -1,0 +1,147 @@
+"""EvalRuns and EvalTasks, kept in Kubernetes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from evalfleet.control import names
+from evalfleet.control.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Body, Kind
+from evalfleet.control.cluster.bodies import read_run, read_task
+from evalfleet.control.cluster.cache import Cache
+from evalfleet.control.resources.base import RefusedError, RunKey, StaleError, key_of, run_key_of
+from evalfleet.control.resources.events import TurningPoint, turning_points
+from evalfleet_api import API_VERSION
+from evalfleet_api.evalrun import EvalRun, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
+from evalfleet_api.hashing import digest
+from evalfleet_api.text import one_line
+
+_LONGEST_SUBJECT = 240
+_LONGEST_EVENT = 1000
+
+
+class ClusterResources:
+    def __init__(self, api: Api, on_change: Callable[[RunKey], None]) -> None:
+        self._api = api
+        # Gives what is written in place of a run's status.
+        self.stamp: Callable[[EvalRun, EvalRunStatus], EvalRunStatus] = lambda _, status: status
+        self.run_cache = Cache[EvalRun](
+            self._read_run, key_of, lambda run: on_change(key_of(run)), _only_heartbeats_differ
+        )
+        self.task_cache = Cache[EvalTask](read_task, run_key_of, lambda task: on_change(run_key_of(task)))
+
+    def run(self, key: RunKey) -> EvalRun | None:
+        # Two of one name: the older was deleted while the watch was down.
+        return max(
+            self.run_cache.group(key), key=lambda run: int(run.metadata.resource_version or 0), default=None
+        )
+
+    def runs(self, namespace: str) -> Iterator[EvalRun]:
+        yield from (run for run in self.run_cache.all() if run.metadata.namespace == namespace)
+
+    def tasks(self, key: RunKey) -> list[EvalTask]:
+        return self.task_cache.group(key)
+
+    async def create_task(self, task: EvalTask) -> None:
+        metadata = task.metadata.model_dump(include={"name", "labels", "owner_references", "finalizers"})
+        body = {"apiVersion": API_VERSION, "kind": task.kind, "metadata": metadata, "spec": task.spec.dump()}
+        try:
+            self.task_cache.put(await self._api.create(TASKS, task.metadata.namespace, body))
+        except ApiError as error:
+            if error.status in (400, 403, 404, 413, 422):
+                raise RefusedError(f"Kubernetes refused an EvalTask: {error}") from error
+            if error.status != 409:
+                raise
+            if existing := await self._api.get(TASKS, task.metadata.namespace, task.metadata.name):
+                self.task_cache.put(existing)
+            raise StaleError(str(error)) from error
+
+    async def delete_task(self, task: EvalTask) -> None:
+        body = await self._api.delete(TASKS, task.metadata.dump())
+        if body is None:
+            self.task_cache.remove(task.metadata.uid)
+        else:
+            self.task_cache.put(body)
+
+    async def release(self, task: EvalTask) -> None:
+        """Takes our finalizer off."""
+        metadata = task.metadata
+        kept = [name for name in metadata.finalizers if name != names.FINALIZER]
+        change = {"finalizers": kept, "resourceVersion": metadata.resource_version}
+        try:
+            self.task_cache.put(
+                await self._api.patch_metadata(TASKS, metadata.namespace, metadata.name, change)
+            )
+        except ApiError as error:
+            if error.status == 409:
+                raise StaleError(str(error)) from error
+            if error.status != 404:
+                raise
+            kept = []
+        if metadata.deleting and not kept:
+            self.task_cache.remove(metadata.uid)
+
+    async def expire(self, run: EvalRun) -> None:
+        """Deletes the run, unless it has been edited meanwhile. Either way the watch will tell."""
+        if await self._api.delete(RUNS, run.metadata.dump(), if_unchanged=True):
+            await self.announce(run, TurningPoint("Expired", "it is deleted, and its files are kept"))
+
+    async def announce(
+        self, resource: EvalRun | EvalTask, point: TurningPoint, occasion: object = None
+    ) -> None:
+        """An Event, once for each reason and occasion. One that cannot be made stops nothing."""
+        metadata, now = resource.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        subject = metadata.model_dump(include={"name", "namespace", "uid"})
+        head = metadata.name[:_LONGEST_SUBJECT].rstrip("-.")
+        event = {
+            "metadata": {"name": f"{head}.{digest([metadata.uid, point.reason, occasion])[:12]}"},
+            "involvedObject": subject | {"apiVersion": API_VERSION, "kind": resource.kind},
+            "source": {"component": "evalfleet"},
+            "type": "Warning" if point.is_warning else "Normal",
+            "reason": point.reason,
+            "message": one_line(point.message, _LONGEST_EVENT),
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        with suppress(OSError):
+            await self._api.create(EVENTS, metadata.namespace, event)
+
+    async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
+        await self._set_status(RUNS, self.run_cache, run, self.stamp(run, status).dump())
+        # A trouble that comes and goes is told once, until the run is edited or planned again.
+        occasion = [run.metadata.generation, status.launch and status.launch.number]
+        for point in turning_points(run.status, status):
+            await self.announce(run, point, occasion)
+
+    async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
+        await self._set_status(TASKS, self.task_cache, task, status.dump())
+
+    def _read_run(self, body: Body) -> EvalRun:
+        return read_run(body, self.run_cache.by_uid(body["metadata"]["uid"]))
+
+    async def _set_status(
+        self, kind: Kind, cache: Cache[Any], resource: EvalRun | EvalTask, status: Body
+    ) -> None:
+        metadata = resource.metadata
+        identity = metadata.model_dump(include={"name", "namespace", "resource_version"})
+        body = {"apiVersion": API_VERSION, "kind": resource.kind, "metadata": identity, "status": status}
+        try:
+            cache.put(await self._api.replace_status(kind, body))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            current = await self._api.get(kind, metadata.namespace, metadata.name)
+            if current is None or current["metadata"]["uid"] != metadata.uid:
+                cache.remove(metadata.uid)
+            if current is not None:
+                cache.put(current)
+            raise StaleError(str(error)) from error
+
+
+def _only_heartbeats_differ(before: EvalRun, after: EvalRun) -> bool:
+    """No controller decides by a heartbeat, and a pass would look at every task of the run."""
+    metadata = before.metadata.model_copy(update={"resource_version": after.metadata.resource_version})
+    status = before.status.model_copy(update={"heartbeat": after.status.heartbeat})
+    return before.model_copy(update={"metadata": metadata, "status": status}) == after

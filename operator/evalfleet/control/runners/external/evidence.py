@@ -1,0 +1,87 @@
+"""What has become of a job, from two witnesses that may each lag or fail: its scheduler and its folder."""
+
+from dataclasses import dataclass
+
+from evalfleet.control.runners.base import KILLED, Ended, Queued, Running
+from evalfleet.control.schedulers.base import Sighting
+from evalfleet_api.errors import TaskExit
+
+OVER = ("succeeded", "failed", "stopped", "preempted", "timeout", "absent")
+_KILLED_CODE = 128 + 9
+# With these the task has spoken for itself, whatever became of its job afterwards.
+_OWN_ENDINGS = (TaskExit.OK, TaskExit.INVALID, TaskExit.PERMANENT, TaskExit.IN_USE)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    id: str | None = None
+    # We asked for it to stop.
+    cancelled: bool = False
+    # The scheduler's last readable word, and since when that has been an ending.
+    sighting: Sighting | None = None
+    over_since: float | None = None
+    # Why the scheduler could not be read, or refused the job, when it was last asked.
+    doubt: str | None = None
+    started: bool = False
+    # When the task was last seen to have written a state record.
+    wrote_at: float = 0
+    exit_code: int | None = None
+    exited_at: float = 0
+
+
+def is_over(seen: Evidence, now: float, grace: float) -> bool:
+    """Whether to settle its ending now."""
+    if seen.exit_code is not None:
+        # The scheduler knows why a task was stopped, and until it agrees the job counts against its limits.
+        return seen.over_since is not None or now - seen.exited_at >= 2 * grace
+    if seen.over_since is None or seen.sighting is None:
+        return False
+    if seen.cancelled and not seen.started and seen.id:
+        return True
+    # A receipt may be slow to show, a new job slow to be listed, and a listing wrong.
+    patient = seen.sighting.state in ("succeeded", "absent")
+    return now - max(seen.over_since, seen.wrote_at) >= (grace if patient else grace / 10)
+
+
+def ending_of(seen: Evidence, *, answered_some: bool) -> Ended:
+    code, job = seen.exit_code, seen.id
+    state, words = (seen.sighting.state, seen.sighting.words) if seen.sighting else (None, None)
+    if code in _OWN_ENDINGS:
+        return Ended(code, process=job)
+    if seen.cancelled:
+        return Ended(code, "its job was cancelled", disrupted=True, process=job)
+    if state == "stopped":
+        # Whoever did it would not want it back.
+        words = f"somebody cancelled job {job}, so it is not submitted again until the run is continued"
+        return Ended(TaskExit.PERMANENT, words, process=job)
+    if state == "preempted":
+        return Ended(code, words or "its job was preempted", disrupted=True, process=job)
+    if state == "timeout":
+        # With a limit too short to answer anything, more jobs would only burn GPUs.
+        return Ended(None, words or "its job reached its time limit", disrupted=answered_some, process=job)
+    if code == _KILLED_CODE and "memory" not in (words or ""):
+        return Ended(code, f"{KILLED} ({words})" if words else KILLED, process=job)
+    if code is not None:
+        return Ended(code, words, process=job)
+    if seen.started:
+        return Ended(
+            None, words or "its job ended with no receipt: it was killed, or lost its node", process=job
+        )
+    if job is None:
+        cause = f"its submission was lost{f' ({seen.doubt})' if seen.doubt else ''}"
+        return Ended(None, cause, lost=True)
+    cause = "its job ended without running the task; does it see this machine's files under the same paths?"
+    return Ended(None, f"{cause} ({words})" if words else cause, process=job)
+
+
+def standing_of(seen: Evidence, gpus: int) -> Queued | Running:
+    """Of a job that is not over."""
+    if seen.sighting and seen.sighting.paused:
+        return Queued("Pending", seen.sighting.words or "paused by the scheduler", seen.id)
+    if seen.started or (seen.sighting and seen.sighting.state == "running"):
+        return Running(seen.id or "unconfirmed", gpus)
+    if seen.doubt:
+        return Queued("SchedulerTrouble", seen.doubt, seen.id)
+    if seen.sighting and seen.sighting.blocked:
+        return Queued("Pending", seen.sighting.words or "waiting in the scheduler's queue", seen.id)
+    return Queued(process=seen.id)

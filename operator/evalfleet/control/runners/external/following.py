@@ -1,0 +1,239 @@
+"""Seeing one scheduler's jobs through: submitting, finding, watching and cancelling, all in the background.
+
+So a command that hangs holds up no controller.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from evalfleet.control.runners.base import Ended
+from evalfleet.control.runners.external.evidence import ending_of, is_over
+from evalfleet.control.runners.external.job import Files, OutsideJob
+from evalfleet.control.schedulers.base import Job, Sighting, SubmitError, UnknownError
+from evalfleet.control.schedulers.site import Connection
+from evalfleet_api.errors import PermanentError, TaskExit
+
+_UNEXPLAINED_REFUSALS = 5
+_LONGEST_LOOK_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, connection: Connection, family: str, on_change: Callable[[OutsideJob], None]) -> None:
+        self._scheduler = connection.scheduler
+        self._poll = connection.poll_seconds
+        self._grace = connection.grace_seconds
+        self._look_seconds = min(_LONGEST_LOOK_SECONDS, self._poll / 5)
+        self._family = family
+        self._on_change = on_change
+        # The jobs that are not closed, each with what was last told of it.
+        self._open: dict[OutsideJob, object] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._asked_at = 0.0
+        self._trouble: str | None = None
+        self._busy = asyncio.Event()
+        self._spawn(self._repeat(self._look_at_files))
+        self._spawn(self._repeat(self._ask_when_due))
+
+    def follow(self, job: OutsideJob) -> None:
+        job.stirred_at = time.monotonic()
+        self._open[job] = None
+        self._busy.set()
+
+    def submit(self, job: OutsideJob) -> None:
+        job.in_hand = True
+        self.follow(job)
+        self._spawn(self._submit(job))
+
+    def cancel(self, job: OutsideJob) -> None:
+        if not (job.record.closed or job.record.cancelled):
+            job.stirred_at, self._asked_at = time.monotonic(), 0
+            self._save(job, cancelled=True)
+            job.stop_script()
+
+    async def close(self) -> None:
+        """The jobs go on."""
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await self._busy.wait()
+            try:
+                await step()
+            except Exception:
+                # Nobody else would ever look at these jobs again.
+                log.exception("Following jobs failed, and is tried again")
+                await asyncio.sleep(self._poll)
+            if not self._open:
+                self._busy.clear()
+            await asyncio.sleep(self._look_seconds)
+
+    async def _submit(self, job: OutsideJob) -> None:
+        try:
+            await self._submit_until_taken(job)
+        except UnknownError as error:
+            job.note(doubt=f"its submission is unconfirmed: {error}")
+        except (PermanentError, OSError) as error:
+            job.stop_script()
+            self._save(job, ending=Ended(TaskExit.PERMANENT, str(error)), closed=True)
+        finally:
+            job.in_hand, job.stirred_at = False, time.monotonic()
+            self._tell(job)
+
+    async def _submit_until_taken(self, job: OutsideJob) -> None:
+        refusal: SubmitError | None = None
+        for tries in count(1):
+            if job.record.cancelled:
+                return
+            try:
+                # A refusal may have come after the job was made, as when the server's reply timed out.
+                found = await self._scheduler.find(self._view(job)) if refusal else None
+            except UnknownError:
+                pass
+            else:
+                try:
+                    self._save(job, id=found or await self._scheduler.submit(self._view(job)))
+                    job.note(doubt=None)
+                    return
+                except SubmitError as error:
+                    refusal = error
+            assert refusal is not None
+            if refusal.lasting or (refusal.lasting is None and tries >= _UNEXPLAINED_REFUSALS):
+                raise PermanentError(f"its job was refused: {refusal}")
+            job.note(doubt=f"its job was refused, and is offered again: {refusal}")
+            self._tell(job)
+            pause = time.monotonic() + self._poll * min(tries, 12) / 2
+            while time.monotonic() < pause and not job.record.cancelled:
+                await asyncio.sleep(self._look_seconds)
+
+    async def _look_at_files(self) -> None:
+        jobs = [job for job in self._open if job.record.ending is None]
+        for job, files in await asyncio.to_thread(_read_files, jobs):
+            now = time.monotonic()
+            job.found(files, now)
+            over = not job.in_hand and is_over(job.evidence, now, self._grace)
+            if job.echo:
+                job.echo.catch_up(ended=over)
+            if over:
+                job.in_hand = True
+                self._spawn(self._conclude(job))
+            self._tell(job)
+
+    async def _conclude(self, job: OutsideJob) -> None:
+        # Should the scheduler be wrong, the job must not go on beside the next attempt.
+        job.stop_script()
+        if job.record.id and not (job.evidence.started or job.record.cancelled):
+            with suppress(UnknownError, OSError):
+                text = await self._scheduler.log(self._view(job))
+                with job.folder.console.open("a", encoding="utf-8", errors="replace") as console:
+                    console.write(text)
+        state = job.folder.read(ended=True).state
+        ending = ending_of(job.evidence, answered_some=bool(state and state.usage and state.usage.answered))
+        self._save(job, ending=ending, closed=job.evidence.over_since is not None)
+        job.in_hand = False
+        self._tell(job)
+
+    async def _ask_when_due(self) -> None:
+        now = time.monotonic()
+        jobs = [job for job in self._open if not job.in_hand]
+        # Sooner while a job has just come, ended or been cancelled.
+        calm = min((now - job.stirred_at for job in jobs), default=0)
+        if not jobs or now - self._asked_at < min(self._poll, max(self._poll / 5, calm / 2)):
+            return
+        self._asked_at = now
+        await asyncio.gather(*(self._find(job) for job in jobs if job.record.id is None))
+        known = [job for job in jobs if job.record.id]
+        await self._cancel([job for job in known if job.record.cancelled and job.evidence.over_since is None])
+        await self._look(known)
+        for job in jobs:
+            if job.record.ending and job.evidence.over_since is not None:
+                self._save(job, closed=True)
+            self._tell(job)
+
+    async def _find(self, job: OutsideJob) -> None:
+        try:
+            found = await self._scheduler.find(self._view(job))
+        except UnknownError as error:
+            job.note(doubt=job.evidence.doubt or f"its submission is unconfirmed: {error}")
+            return
+        if found:
+            self._save(job, id=found)
+            job.note(sighting=None, over_since=None, doubt=None)
+        else:
+            job.sighted(Sighting("absent"), time.monotonic())
+
+    async def _cancel(self, jobs: Sequence[OutsideJob]) -> None:
+        """Again and again, until the scheduler says that the job is over."""
+        now = time.monotonic()
+        due = [job for job in jobs if job.cancel_sent_at is None or now - job.cancel_sent_at >= self._poll]
+        for job in due:
+            job.cancel_sent_at = now
+        try:
+            if due:
+                await self._scheduler.cancel([self._view(job) for job in due])
+        except UnknownError as error:
+            self._complain(f"Cancelling failed, and is tried again: {error}")
+        for job in due:
+            job.cancel_delivered = True
+
+    async def _look(self, jobs: Sequence[OutsideJob]) -> None:
+        views = [self._view(job) for job in jobs]
+        try:
+            seen = await self._scheduler.look(views) if views else {}
+        except UnknownError as error:
+            seen = {view.name: error for view in views}
+        for job, view in zip(jobs, views, strict=True):
+            if isinstance(news := seen[view.name], Sighting):
+                job.sighted(news, time.monotonic())
+                continue
+            self._complain(f"The scheduler cannot be read, and is asked again: {news}")
+            job.note(doubt=f"its state is unknown: {news}")
+
+    def _view(self, job: OutsideJob) -> Job[Any]:
+        return job.for_scheduler(self._family)
+
+    def _save(self, job: OutsideJob, **changes: Any) -> None:
+        try:
+            job.save(**changes)
+        except OSError as error:
+            # A restart would work it out again, by the job's name and its receipt.
+            self._complain(f"The record of job {job.record.name} was not saved: {error}")
+
+    def _tell(self, job: OutsideJob) -> None:
+        news = (job.observation(), job.record.closed)
+        if job in self._open and self._open[job] != news:
+            self._open[job] = news
+            if job.record.closed:
+                del self._open[job]
+            self._on_change(job)
+
+    def _complain(self, words: str) -> None:
+        if words != self._trouble:
+            self._trouble = words
+            log.warning("%s", words)
+
+
+def _read_files(jobs: Sequence[OutsideJob]) -> list[tuple[OutsideJob, Files]]:
+    found = []
+    for job in jobs:
+        try:
+            found.append((job, job.read_files()))
+        except FileNotFoundError:
+            # Somebody removed the folder. The scheduler's word will have to do.
+            found.append((job, Files(job.evidence.started, 0, None)))
+        except OSError as error:
+            log.debug("%s: %s", job.folder.path, error)
+    return found

@@ -1,0 +1,190 @@
+"""The runner of outside jobs. It answers from memory, which its followers keep current."""
+
+import asyncio
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from evalfleet.control.resources.base import RunKey, run_key_of
+from evalfleet.control.runners.base import Attempt, NotNowError, Observation, Output, Pace, Queued
+from evalfleet.control.runners.external.following import Follower
+from evalfleet.control.runners.external.job import RECORD, JobRecord, OutsideJob
+from evalfleet.control.runners.external.script import HEADERS_FILE, exports, job_script, variables_of
+from evalfleet.control.runners.folders import AttemptFolder, Echo
+from evalfleet.control.runners.pool import GpuPool, share_of_machine, sharing_of
+from evalfleet.control.schedulers.site import Schedulers
+from evalfleet_api import headers
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.hashing import digest
+from evalfleet_api.stages import RunnerType
+from evalfleet_api.work import Confinement
+
+
+@dataclass(frozen=True)
+class Place:
+    # Where relative paths start.
+    root: Path
+    # The jobs' folders go here. One runner owns it.
+    scratch: Path
+    confinement: Confinement | None = None
+    gpus: Sequence[str] = ()
+
+
+class OutsideRunner:
+    def __init__(
+        self,
+        place: Place,
+        schedulers: Schedulers,
+        *,
+        takes: Callable[[EvalTask], bool],
+        on_change: Callable[[RunKey], None],
+        pace: Pace,
+        admit: Callable[[EvalTask], None] = lambda _: None,
+        echo: Callable[[str], None] | None = None,
+    ) -> None:
+        """`admit` raises PermanentError for a task that must not run. `echo` gets what attempts print."""
+        self.pace = pace
+        self._place = place
+        self._schedulers = schedulers
+        self._takes = takes
+        self._on_change = on_change
+        self._admit = admit
+        self._echo = echo
+        # Derived from the folder, so that the next runner there finds its jobs by the same names.
+        self._family = f"ef-{digest(str(place.scratch.resolve()))[:5]}"
+        self._pool = GpuPool(place.gpus)
+        self._jobs: dict[tuple[str, str], OutsideJob] = {}
+        self._followers: dict[RunnerType, Follower] = {}
+
+    async def __aenter__(self) -> Self:
+        """Takes up the jobs that were submitted from here before."""
+        # A bridge has a folder for each namespace, and a local run has no namespace.
+        paths = (*self._place.scratch.glob(f"*/{RECORD}"), *self._place.scratch.glob(f"*/*/{RECORD}"))
+        # All are read before any is followed, so that a folder that is refused is left as it was.
+        for job in [OutsideJob.load(path) for path in paths]:
+            self._jobs[job.record.namespace, job.record.name] = job
+            if not job.record.closed:
+                job.found(job.read_files(), time.monotonic())
+                self._pool.hold(str(job.folder.path), job.record.devices, sharing_of(job.record.settings))
+                self._follower(job.record.type).follow(job)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """The jobs go on."""
+        await asyncio.gather(*(follower.close() for follower in self._followers.values()))
+
+    @property
+    def jobs(self) -> list[OutsideJob]:
+        return list(self._jobs.values())
+
+    @property
+    def open_jobs(self) -> list[OutsideJob]:
+        """Those that their scheduler has not let go of."""
+        return [job for job in self._jobs.values() if not job.record.closed]
+
+    def takes(self, task: EvalTask) -> bool:
+        return self._takes(task)
+
+    def claim_gpus(self, attempt: Attempt) -> bool:
+        spec = attempt.task.spec
+        if spec.runner.type != "Local":
+            return True
+        sharing = sharing_of(self._schedulers.layered("Local", spec.runner.settings))
+        return self._pool.claim(str(self._folder(attempt).path), spec.gpus, sharing, run_key_of(attempt.task))
+
+    async def submit(self, attempt: Attempt, *, company: int) -> Queued:
+        folder = self._folder(attempt)
+        try:
+            job = self._prepare(attempt, folder, company)
+        except BaseException as error:
+            self._pool.release(str(folder.path))
+            if isinstance(error, OSError):
+                raise NotNowError(f"the job's folder cannot be written: {error}") from error
+            raise
+        self._jobs[job.record.namespace, job.record.name] = job
+        self._follower(job.record.type).submit(job)
+        return Queued()
+
+    async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
+        return {attempt.name: job.observation() for attempt in attempts if (job := self._job(attempt))}
+
+    async def read(self, attempt: Attempt, *, ended: bool) -> Output:
+        return await asyncio.to_thread(self._folder(attempt).read, ended=ended)
+
+    async def cancel(self, attempt: Attempt) -> None:
+        self.cancel_jobs(filter(None, [self._job(attempt)]))
+
+    def cancel_jobs(self, jobs: Iterable[OutsideJob]) -> None:
+        for job in jobs:
+            if not job.record.closed:
+                self._follower(job.record.type).cancel(job)
+
+    def forget(self, job: OutsideJob) -> None:
+        """Removes a closed job's folder."""
+        del self._jobs[job.record.namespace, job.record.name]
+        shutil.rmtree(job.folder.path, ignore_errors=True)
+
+    def _prepare(self, attempt: Attempt, folder: AttemptFolder, company: int) -> OutsideJob:
+        task, place = attempt.task, self._place
+        kind, gpus = task.spec.runner.type, task.spec.gpus
+        self._admit(task)
+        settings = self._schedulers.resolve(kind, task.spec.runner.settings, gpus, place.root)
+        devices = self._pool.devices_of(str(folder.path))
+        variables = {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
+        if kind == "Local":
+            # Whoever sent it here is far away, and would not see that it crawls.
+            self._pool.check(task.spec.model, gpus, cpu_stands_in=False)
+            key = run_key_of(task)
+            guests = (job.record for job in self.open_jobs if job.key != key)
+            company += sum(record.computes and record.type == "Local" for record in guests)
+            variables = share_of_machine(devices, company)
+
+        file = attempt.file(str(place.root)).model_copy(update={"confinement": place.confinement})
+        script = job_script(folder.path, place.root, folder.prepare(file), settings.of(kind), variables)
+        # People do put tokens in variables.
+        mode = 0o600 if variables_of(settings.of(kind)) else 0o644
+        (folder.path / "job.sh").touch(mode)
+        (folder.path / "job.sh").write_bytes(os.fsencode(script))
+        if values := headers.as_variables(task.spec.runner.header_values):
+            (folder.path / HEADERS_FILE).touch(0o600)
+            (folder.path / HEADERS_FILE).write_text("\n".join(exports(values)), encoding="utf-8")
+        record = JobRecord(
+            name=attempt.name,
+            namespace=task.metadata.namespace,
+            run=run_key_of(task).name,
+            task_uid=task.metadata.uid,
+            type=kind,
+            settings=settings,
+            gpus=gpus,
+            devices=devices,
+            computes=task.spec.computes,
+        )
+        job = OutsideJob(folder, record, Echo(folder, self._echo) if self._echo else None)
+        # Before the submission: whoever finds this record looks for the job, and does not submit another.
+        job.save()
+        return job
+
+    def _job(self, attempt: Attempt) -> OutsideJob | None:
+        return self._jobs.get((attempt.task.metadata.namespace, attempt.name))
+
+    def _folder(self, attempt: Attempt) -> AttemptFolder:
+        return AttemptFolder(self._place.scratch / attempt.task.metadata.namespace / attempt.name)
+
+    def _follower(self, kind: RunnerType) -> Follower:
+        if kind not in self._followers:
+            self._followers[kind] = Follower(self._schedulers.connection(kind), self._family, self._changed)
+        return self._followers[kind]
+
+    def _changed(self, job: OutsideJob) -> None:
+        if job.record.closed:
+            # A job that never started has not removed it.
+            with suppress(OSError):
+                (job.folder.path / HEADERS_FILE).unlink()
+        waiting = self._pool.release(str(job.folder.path)) if job.record.closed else []
+        for key in (*waiting, job.key):
+            self._on_change(key)

@@ -1,0 +1,169 @@
+"""The Local runner without a bridge: each attempt is a process that ends with `evalfleet run`."""
+
+import asyncio
+import os
+import shutil
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from evalfleet.control.resources.base import run_key_of
+from evalfleet.control.runners.base import KILLED, Attempt, Ended, Observation, Output, Pace, Running
+from evalfleet.control.runners.folders import AttemptFolder, Echo
+from evalfleet.control.runners.local.warm_workers import WarmWorkers, start_process
+from evalfleet.control.runners.pool import GpuPool, share_of_machine, sharing_of
+from evalfleet_api import headers
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.evaltask import EvalTask
+from evalfleet_api.work import Handover
+
+_GRACE_SECONDS = 15
+
+
+@dataclass
+class _Child:
+    process: asyncio.subprocess.Process
+    gpus: list[str]
+    watcher: asyncio.Task[None] = field(init=False)
+    stopper: asyncio.Task[None] | None = None
+
+
+class LocalRunner:
+    pace = Pace(interval_seconds=0.5, reads_per_second=200)
+
+    def __init__(
+        self,
+        *,
+        root: Path,
+        scratch: Path,
+        gpus: Sequence[str],
+        on_exit: Callable[[EvalTask], None],
+        dry_run: bool = False,
+        echo: Callable[[str], None] | None = None,
+        warm_workers: WarmWorkers | None = None,
+    ) -> None:
+        """Relative paths start at `root`. Each attempt gets a folder in `scratch`, for its own files.
+
+        `echo` gets each line that an attempt prints.
+        """
+        self._root = root
+        self._scratch = scratch
+        self._pool = GpuPool(gpus)
+        self._on_exit = on_exit
+        self._dry_run = dry_run
+        self._echo = echo
+        self._warm_workers = warm_workers
+        self._children: dict[str, _Child] = {}
+
+    def takes(self, task: EvalTask) -> bool:
+        return task.spec.runner.type == "Local"
+
+    def claim_gpus(self, attempt: Attempt) -> bool:
+        spec = attempt.task.spec
+        return self._pool.claim(
+            attempt.name, spec.gpus, sharing_of(spec.runner.settings), run_key_of(attempt.task)
+        )
+
+    async def submit(self, attempt: Attempt, *, company: int) -> Running:
+        self._pool.check(attempt.task.spec.model, attempt.task.spec.gpus)
+        gpus = self._pool.devices_of(attempt.name)
+        try:
+            child = _Child(await self._spawn(attempt, share_of_machine(gpus, company)), gpus)
+        except OSError as error:
+            self._pool.release(attempt.name)
+            raise PermanentError(f"the task could not be started: {error}") from error
+        child.watcher = asyncio.create_task(self._watch(attempt, child))
+        self._children[attempt.name] = child
+        if self._warm_workers:
+            await self._warm_workers.prepare_for_next(attempt.task.spec)
+        return Running(str(child.process.pid), len(gpus))
+
+    async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
+        children = ((attempt.name, self._children.get(attempt.name)) for attempt in attempts)
+        return {name: self._blame_the_disk(_observe(child)) for name, child in children if child}
+
+    async def read(self, attempt: Attempt, *, ended: bool) -> Output:
+        return self._folder(attempt).read(ended=ended)
+
+    async def cancel(self, attempt: Attempt) -> None:
+        if child := self._children.get(attempt.name):
+            # One that hangs takes its whole grace period, which the other tasks must not wait for.
+            child.stopper = child.stopper or asyncio.create_task(_stop(child))
+
+    async def close(self) -> None:
+        """Stops every attempt, and returns when none is left."""
+        await asyncio.gather(*map(_stop, self._children.values()))
+        if self._warm_workers:
+            await self._warm_workers.close()
+
+    def _folder(self, attempt: Attempt) -> AttemptFolder:
+        return AttemptFolder(self._scratch / attempt.name)
+
+    def _blame_the_disk(self, seen: Observation) -> Observation:
+        """On a full disk, a task cannot even write why it failed."""
+        with suppress(OSError):
+            if isinstance(seen, Ended) and not seen.cause and shutil.disk_usage(self._scratch).free < 2**16:
+                return replace(seen, cause="the disk is full; free some space, then continue the experiment")
+        return seen
+
+    async def _spawn(self, attempt: Attempt, variables: dict[str, str]) -> asyncio.subprocess.Process:
+        folder = self._folder(attempt)
+        variables = variables | headers.as_variables(attempt.task.spec.runner.header_values)
+        command = folder.prepare(attempt.file(str(self._root), dry_run=self._dry_run))
+        handover = Handover([*command, "--stop-with-stdin"], str(folder.console))
+        with folder.console.open("ab") as console:
+            ready = (
+                self._warm_workers.take(attempt.task.spec, variables, handover)
+                if self._warm_workers
+                else None
+            )
+            return ready or await start_process(handover.command, console, variables)
+
+    async def _watch(self, attempt: Attempt, child: _Child) -> None:
+        if self._echo:
+            await _echo_to_the_end(child, Echo(self._folder(attempt), self._echo))
+        await child.process.wait()
+        # Whatever the task started goes with it, before its GPUs are given to another.
+        _signal(child, signal.SIGKILL)
+        if child.process.stdin:
+            child.process.stdin.close()
+        self._pool.release(attempt.name)
+        self._on_exit(attempt.task)
+
+
+async def _echo_to_the_end(child: _Child, echo: Echo) -> None:
+    ended = False
+    while not ended:
+        await asyncio.sleep(0.05)
+        ended = child.process.returncode is not None
+        echo.catch_up(ended=ended)
+
+
+def _observe(child: _Child) -> Observation:
+    pid, code = str(child.process.pid), child.process.returncode
+    if code is None or not child.watcher.done():
+        return Running(pid, len(child.gpus))
+    if code >= 0:
+        return Ended(code, process=pid)
+    if -code in (signal.SIGTERM, signal.SIGINT):
+        return Ended(None, "it was asked to stop", disrupted=True, process=pid)
+    cause = KILLED if -code == signal.SIGKILL else f"it died of a signal ({signal.strsignal(-code)})"
+    return Ended(128 - code, cause, process=pid)
+
+
+async def _stop(child: _Child) -> None:
+    if child.watcher.done():
+        return
+    _signal(child, signal.SIGTERM)
+    # A process that is stopped would never see it.
+    _signal(child, signal.SIGCONT)
+    if not (await asyncio.wait([child.watcher], timeout=_GRACE_SECONDS))[0]:
+        _signal(child, signal.SIGKILL)
+        await child.watcher
+
+
+def _signal(child: _Child, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.process.pid, number)

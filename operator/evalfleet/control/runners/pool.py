@@ -1,0 +1,82 @@
+"""Sharing out one machine's GPUs and cores."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from evalfleet.control.resources.base import RunKey
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.schedulers import RunnerSettings
+
+# A run that has not asked again for this long no longer waits.
+_PLACE_KEPT_SECONDS = 30
+
+
+class _Claim(NamedTuple):
+    devices: list[str]
+    # The most tasks that its owner would share one of them with, itself included.
+    sharing: int
+
+
+class GpuPool:
+    def __init__(self, devices: Sequence[str], clock: Callable[[], float] = time.monotonic) -> None:
+        self._devices = list(devices)
+        self._clock = clock
+        self._claims: dict[str, _Claim] = {}
+        # The runs that wait, in the order in which they came, with when each last asked.
+        self._line: dict[RunKey, float] = {}
+
+    def check(self, model: str | None, gpus: int, *, cpu_stands_in: bool = True) -> None:
+        """With `cpu_stands_in`, a task that asks for one GPU starts on a machine that has none.
+
+        Its model may have `device: CPU`, or nothing left to answer. Otherwise the task says what is missing.
+        """
+        if gpus > max(int(cpu_stands_in), len(self._devices)):
+            raise InvalidInputError(
+                f"model {model} has gpus: {gpus}, but this machine offers {len(self._devices)}; "
+                "lower gpus, or list more devices in CUDA_VISIBLE_DEVICES"
+            )
+
+    def claim(self, name: str, gpus: int, sharing: int, run: RunKey) -> bool:
+        """False if it must wait. Runs take turns, or small tasks would take every GPU that comes free."""
+        if name in self._claims or not 0 < gpus <= len(self._devices):
+            return True
+        now = self._clock()
+        self._line = {key: at for key, at in self._line.items() if now - at < _PLACE_KEPT_SECONDS}
+        self._line[run] = now
+        users = {
+            device: [claim.sharing for claim in self._claims.values() if device in claim.devices]
+            for device in self._devices
+        }
+        free = [device for device, limits in users.items() if len(limits) < min([sharing, *limits])]
+        if next(iter(self._line)) != run or len(free) < gpus:
+            return False
+        del self._line[run]
+        self.hold(name, sorted(free, key=lambda device: len(users[device]))[:gpus], sharing)
+        return True
+
+    def hold(self, name: str, devices: Sequence[str], sharing: int) -> None:
+        self._claims[name] = _Claim(list(devices), sharing)
+
+    def devices_of(self, name: str) -> list[str]:
+        return self._claims[name].devices if name in self._claims else []
+
+    def release(self, name: str) -> list[RunKey]:
+        """Gives the runs that wait."""
+        self._claims.pop(name, None)
+        return list(self._line)
+
+
+def share_of_machine(devices: Sequence[str], company: int) -> dict[str, str]:
+    """The variables of a task that computes beside others, `company` in all."""
+    variables = {"CUDA_VISIBLE_DEVICES": ",".join(devices)}
+    # Threads that outnumber the cores spin on each other, and slow every worker several times over.
+    if company > 1 and "OMP_NUM_THREADS" not in os.environ:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        variables["OMP_NUM_THREADS"] = str(max(1, cores // company))
+    return variables
+
+
+def sharing_of(settings: RunnerSettings | None) -> int:
+    return (settings.local.max_workers_per_gpu if settings and settings.local else None) or 1

@@ -1,0 +1,195 @@
+"""What DLC, VOLC and RJOB share: a listing that may leave jobs out, and commands for one job at a time.
+
+Each has the commands submit, find, list, status, cancel and log. No vendor documents its listing, so a
+poll gets by without it. Nor how it words an unknown job, so `absent` takes two commands that agree.
+"""
+
+import asyncio
+import re
+import shlex
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar, Generic, NamedTuple
+
+from evalfleet.control.schedulers import replies
+from evalfleet.control.schedulers.base import Chosen, Job, JobState, Sighting, UnknownError
+from evalfleet.control.schedulers.tools import CommandLine, Reply
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.text import one_line
+
+PAGE_SIZE = 100
+# A family's listing holds its past too. Beyond these pages, asking for each job is the shorter way.
+_MAX_PAGES = 10
+_ASKED_TOGETHER = 4
+_MAX_LOG_LENGTH = 16_000
+
+
+class Entry(NamedTuple):
+    id: str
+    name: str
+    state: str
+    reason: str = ""
+
+
+class Vendor(ABC, Generic[Chosen]):
+    # As in a manifest.
+    block: ClassVar[str]
+    states: ClassVar[Mapping[str, JobState]]
+    # The states in which a job waits for resources or for a person, in lower case.
+    blocked: ClassVar[Collection[str]]
+    paged: ClassVar[bool] = True
+
+    def __init__(self, commands: CommandLine) -> None:
+        self._commands = commands
+
+    @abstractmethod
+    def _read_listing(self, reply: Reply) -> list[Entry]: ...
+
+    @abstractmethod
+    def _read_status(self, reply: Reply, job_id: str) -> Entry | None:
+        """None if the reply suggests that there is no such job."""
+
+    def _name(self, job: Job[Chosen]) -> str:
+        return job.name
+
+    def _values(self, settings: Chosen) -> dict[str, str]:
+        """More placeholders. Jobs share a listing where these and the options are the same."""
+        return {}
+
+    def _options(self, settings: Chosen) -> list[str]:
+        """For every command."""
+        return []
+
+    def _preemptible(self, settings: Chosen) -> bool:
+        return False
+
+    def _took_cancel(self, reply: Reply) -> bool:
+        return not replies.failed(reply)
+
+    async def find(self, job: Job[Chosen]) -> str | None:
+        entries = self._read_listing(await self._call("find", job))
+        # The services match any part of a name.
+        found = next((entry.id for entry in entries if self._name(job) in (entry.name, entry.id)), None)
+        if found is None and self.paged and len(entries) >= PAGE_SIZE:
+            raise UnknownError(f"{self.block} lists too many jobs with names like {self._name(job)}")
+        if found is not None and not re.fullmatch(replies.ID, found):
+            raise UnknownError(f"{self.block} gives the job an unreadable id: {one_line(found, 80)}")
+        return found
+
+    async def look(self, jobs: Sequence[Job[Chosen]]) -> dict[str, Sighting | UnknownError]:
+        groups: dict[tuple[str, ...], list[Job[Chosen]]] = defaultdict(list)
+        for job in jobs:
+            groups[job.family, *self._values(job.settings).values(), *self._options(job.settings)].append(job)
+        seen = await asyncio.gather(*map(self._look_together, groups.values()))
+        return {name: sighting for group in seen for name, sighting in group.items()}
+
+    async def cancel(self, jobs: Sequence[Job[Chosen]]) -> None:
+        jobs = [job for job in jobs if job.id]
+        errors = await asyncio.gather(*map(self._cancel, jobs))
+        refused = [(job, error) for job, error in zip(jobs, errors, strict=True) if error]
+        # A job that is over is refused too, in words that differ from one release to the next.
+        seen = await self.look([job for job, _ in refused])
+        for job, error in refused:
+            sighting = seen[job.name]
+            if isinstance(sighting, UnknownError) or sighting.state in ("queued", "running"):
+                raise error
+
+    async def log(self, job: Job[Chosen]) -> str:
+        reply = await self._call("log", job)
+        if reply.code:
+            raise UnknownError(reply.words)
+        return reply.out[-_MAX_LOG_LENGTH:]
+
+    def _require(self, **settings: object) -> None:
+        for name, value in settings.items():
+            if value is None:
+                raise InvalidInputError(f"{self.block}.{name}: required by this runner")
+        self._commands.require("submit", "find", "status", "cancel")
+
+    async def _call(self, command: str, job: Job[Chosen], *more: str, **values: str) -> Reply:
+        values |= {"id": job.id or "", "name": self._name(job), "family": job.family}
+        values |= self._values(job.settings)
+        return await self._commands.call(command, *self._options(job.settings), *more, env=None, **values)
+
+    async def _cancel(self, job: Job[Chosen]) -> UnknownError | None:
+        try:
+            reply = await self._call("cancel", job)
+        except UnknownError as error:
+            return error
+        return None if self._took_cancel(reply) else replies.unreadable(reply)
+
+    async def _look_together(self, jobs: list[Job[Chosen]]) -> dict[str, Sighting | UnknownError]:
+        try:
+            listed, ailing = await self._list(jobs), False
+        except UnknownError:
+            listed, ailing = {}, True
+        found: dict[str, Entry | UnknownError | None] = {job.name: listed.get(job.id or "") for job in jobs}
+        rest = [job for job in jobs if found[job.name] is None]
+        while rest:
+            some, rest = rest[:_ASKED_TOGETHER], rest[_ASKED_TOGETHER:]
+            answers = await asyncio.gather(*map(self._ask, some))
+            found.update(zip((job.name for job in some), answers, strict=True))
+            if ailing and all(isinstance(answer, UnknownError) for answer in answers):
+                # The service is down, or limits its rate: a time-out for every job would tell no more.
+                found.update(dict.fromkeys((job.name for job in rest), answers[0]))
+                break
+        return {job.name: self._sighting(job, found[job.name]) for job in jobs}
+
+    async def _list(self, jobs: list[Job[Chosen]]) -> dict[str, Entry]:
+        listed: dict[str, Entry] = {}
+        for page in range(_MAX_PAGES if self.paged else 1):
+            if sum(job.id not in listed for job in jobs) <= 1:
+                break
+            reply = await self._call("list", jobs[0], page=str(page + 1), offset=str(page * PAGE_SIZE))
+            entries = self._read_listing(reply)
+            known = len(listed)
+            listed.update((entry.id, entry) for entry in entries)
+            # A site's own command may have no pages, and give the same again.
+            if len(entries) < PAGE_SIZE or len(listed) == known:
+                break
+        return listed
+
+    async def _ask(self, job: Job[Chosen]) -> Entry | UnknownError | None:
+        try:
+            reply = await self._call("status", job)
+            entry = self._read_status(reply, job.id or "")
+            if entry is None and await self.find(job) == job.id:
+                return replies.unreadable(reply)
+        except UnknownError as error:
+            return error
+        return entry
+
+    def _sighting(self, job: Job[Chosen], entry: Entry | UnknownError | None) -> Sighting | UnknownError:
+        if not isinstance(entry, Entry):
+            return entry or Sighting("absent")
+        state, word = self._commands.meaning(entry.state, self.states), one_line(entry.state, 80)
+        if state is None:
+            return UnknownError(f"{self.block} gives the job a state that is not known: {word}")
+        reason = f" ({one_line(entry.reason, 200)})" if entry.reason else ""
+        if state == "queued":
+            words = f"{word} in {self.block.upper()}{reason}"
+            known = word.casefold()
+            return Sighting(state, words, blocked=known in self.blocked, paused=known == "suspended")
+        # The state does not tell who stopped it.
+        if state == "preempted" or (state == "stopped" and self._preemptible(job.settings)):
+            return Sighting("preempted", f"its job was preempted{reason}")
+        if state == "timeout":
+            return Sighting(state, f"its job reached its time limit{reason}")
+        if state == "failed" and reason:
+            return Sighting(state, f"its job failed{reason}")
+        return Sighting(state)
+
+
+def entry_command(job: Job[Chosen]) -> str:
+    """For a service that hands it to a shell."""
+    return shlex.join(["bash", str(job.script)])
+
+
+def as_options(chosen: Mapping[str, str | int | None]) -> list[str]:
+    """With an equals sign, so that a value with a leading dash stays a value."""
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in chosen.items()
+        if value is not None
+    ]

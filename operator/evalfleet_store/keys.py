@@ -1,0 +1,117 @@
+"""An answer's key: a hash of everything that decides the answer, and of nothing else."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from pydantic import Field, JsonValue
+
+from evalfleet_api.hashing import digest, digests_after
+from evalfleet_api.headers import concealed
+from evalfleet_api.models import Model
+from evalfleet_api.schema import Record
+from evalfleet_store.requests import GenerationRequest, LikelihoodRequest, Prompt
+
+KEY_VERSION = 1
+_KEY_LENGTH = 32
+
+
+class Pin(Record):
+    """A model as it was when the run was planned. Inference loads exactly this."""
+
+    identity: dict[str, JsonValue] = Field(
+        description="All that decides an answer, and nothing else: it is hashed into every key."
+    )
+    source: dict[str, JsonValue] = Field({}, description="Where the model is, and how it is reached.")
+    shareable: bool = Field(True, description="Whether answers may be reused outside their experiment.")
+
+
+def route_of(model: Model) -> dict[str, JsonValue]:
+    """An endpoint's source. Each part of it can choose among the models behind a gateway or a command."""
+    settings = model.open_ai
+    assert settings is not None
+    address = settings.moved_from or settings.base_url
+    headers = {name: concealed(value) for name, value in (settings.headers or {}).items()}
+    return {
+        "baseURL": address and address.rstrip("/"),
+        "headers": {**headers},
+        "apiKeyEnv": settings.api_key_env,
+        "headersFromEnv": {**(settings.headers_from_env or {})},
+        "pod": pod_contents(model) if settings.launch else {},
+    }
+
+
+def pod_contents(model: Model) -> dict[str, JsonValue]:
+    """What can give one command other weights, or one variable's name another key."""
+    fields = {"image", "env", "env_from", "volumes", "volume_mounts"}
+    return model.pod.model_dump(mode="json", include=fields, exclude_none=True) if model.pod else {}
+
+
+def model_identity(pin: Pin, experiment_id: str) -> str:
+    """Weights that nothing vouches for may differ at another address, or by the next experiment."""
+    return digest(pin.identity if pin.shareable else [pin.identity, experiment_id, pin.source])[:_KEY_LENGTH]
+
+
+class RequestMaker:
+    """Makes the keyed requests of one model on one dataset, in row order."""
+
+    def __init__(self, identity: str, seed: int) -> None:
+        self._head = (KEY_VERSION, identity)
+        self._seed = seed
+        self._draws: Counter[str] = Counter()
+        # The last context, which a row's choices share, and the keys that follow from it.
+        self._last: tuple[str, Callable[[object], str]] | None = None
+
+    def likelihood(self, context: str, continuation: str) -> LikelihoodRequest:
+        """Its key is `_key("likelihood", context, continuation)`, with a long context hashed only once."""
+        if self._last is None or self._last[0] != context:
+            self._last = context, digests_after([*self._head, "likelihood", context])
+        return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
+
+    def generation(self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0) -> GenerationRequest:
+        """The request for a prompt, with the generation settings of `settings`."""
+        stop, optional = sorted(set(settings.stop)), optional_settings(settings)
+        key = self._key(
+            "generation", prompt, settings.max_tokens, stop, settings.reasoning, *sorted(optional.items())
+        )
+        if settings.temperature == 0:
+            return replace(settings, key=key, prompt=prompt, top_p=None, top_k=None, min_p=None)
+        draw = self._key(key, settings.temperature, settings.top_p, settings.top_k, self._seed, repeat)
+        # Rows with the same prompt are separate draws, or their errors would be counted as independent.
+        key = self._key(draw, self._draws[draw])
+        self._draws[draw] += 1
+        return replace(settings, key=key, prompt=prompt, seed=_seed_of(key))
+
+    def _key(self, *parts: object) -> str:
+        return digest([*self._head, *parts])[:_KEY_LENGTH]
+
+
+def optional_settings(settings: GenerationRequest) -> dict[str, JsonValue]:
+    """Those that are part of a key only where they are set, so that keys without them stay.
+
+    A neutral value counts too: it overrides the default of a server that is not recognised.
+    """
+    given: dict[str, JsonValue] = {
+        "minP": settings.min_p if settings.temperature else None,
+        "repetitionPenalty": settings.repetition_penalty,
+        "reasoningEffort": settings.reasoning_effort,
+        "chatTemplateKwargs": dict(settings.chat_template_kwargs or {}) or None,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def settings_in_key(settings: GenerationRequest) -> list[object]:
+    """All that decides an answer besides the model, the prompt and the seed."""
+    fixed = [settings.max_tokens, settings.temperature, settings.top_p, settings.top_k, settings.stop]
+    # The blanks are a request's key, prompt and seed. Stored versions of judged datasets hold this shape.
+    return ["", "", *fixed, None, settings.reasoning, *sorted(optional_settings(settings).items())]
+
+
+def asked_again(request: GenerationRequest) -> GenerationRequest:
+    """The same request, for an answer other than the stored one."""
+    key = digest([KEY_VERSION, request.key, "again"])[:_KEY_LENGTH]
+    return replace(request, key=key, seed=None if request.seed is None else _seed_of(key))
+
+
+def _seed_of(key: str) -> int:
+    return int(key[:8], 16) >> 1

@@ -1,0 +1,180 @@
+"""A plan as it is stored: the pinned models, every row with its keys, and the rows left to ask.
+
+A plan never changes once `plan.json` exists, so a range in one of its lists means the same for ever.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.reports import PairReport, PlanReport
+from evalfleet_api.schema import Record
+from evalfleet_api.work import Shard
+from evalfleet_store import jsonl
+from evalfleet_store.experiment import Experiment, Pair, encode_document, plan_file, read_record
+from evalfleet_store.formats import DamagedError
+from evalfleet_store.keys import Pin, route_of
+from evalfleet_store.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
+from evalfleet_store.storage import Storage
+
+# Why a row cannot be asked: its outcome, and words.
+Refusal = tuple[Literal["error", "rejected"], str]
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedRow:
+    """What grading needs of a row. Each repeat of it is another."""
+
+    index: int
+    id: str
+    prompt: Prompt
+    choices: list[str]
+    gold: str
+    # One for each choice when ranking, else one for the generation. None if the row cannot be asked.
+    keys: list[str]
+    refusal: Refusal | None = None
+    repeat: int = 0
+    subset: str | None = None
+    also_right: Sequence[str] = ()
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    dropped_shots: int = 0
+    question: str = ""
+
+
+class PlannedModel(Record):
+    pin: Pin
+    identity: str
+    # False for a model whose identity does not tell it from every other.
+    uses_station: bool = True
+    chat_template: bool | None = None
+
+
+class PlannedPair(Record):
+    model: str
+    dataset: str
+    rows: int
+    # Those of the whole benchmark or file, if `rows` are only a part.
+    whole_rows: int | None = None
+    repeats: int = 1
+    # Of the rows and settings. A score's version also covers the code that grades it.
+    version: str
+    # Those that are reported, with the primary one first.
+    metrics: list[str] = Field([])
+    # Whether a row ends as `scored`, and not as `correct` or `wrong`.
+    is_graded: bool = False
+    subsets: list[str] = Field([])
+    # A hash of all that the result depends on. A result with another is stale.
+    fingerprint: str
+    # The settings that are part of every key, kept so that a later plan can say which of them changed.
+    settings: dict[str, JsonValue] = Field({})
+    rows_file: str
+    pending_file: str
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.model, self.dataset)
+
+
+class Plan(Record):
+    format_version: Literal[1] = 1
+    created: datetime
+    # A hash of the spec as it was given. `spec` has what benchmarks and columns added to it.
+    asked: str
+    spec: EvalRunSpec
+    # With the judges, and without the models that could not be pinned.
+    models: dict[str, PlannedModel]
+    pairs: list[PlannedPair]
+    report: PlanReport
+
+    def pair(self, model: str, dataset: str) -> PlannedPair:
+        for pair in self.pairs:
+            if (pair.model, pair.dataset) == (model, dataset):
+                return pair
+        raise InvalidInputError(f"the plan has no model {model} on a dataset {dataset}")
+
+    def report_of(self, pair: PlannedPair) -> PairReport:
+        return next(
+            item for item in self.report.pairs if (item.model, item.dataset) == (pair.model, pair.dataset)
+        )
+
+
+def read_plan(experiment: Experiment, plan: str) -> Plan | None:
+    stored = read_record(experiment.storage, plan_file(plan), Plan)
+    return stored and _with_routes(stored)
+
+
+def _with_routes(plan: Plan) -> Plan:
+    """Release 0.1.0 pinned only an endpoint's address and headers. The spec has the rest."""
+    models = dict(plan.models)
+    for name, model in plan.models.items():
+        if (given := plan.spec.model(name)).open_ai and "apiKeyEnv" not in model.pin.source:
+            pin = model.pin.model_copy(update={"source": route_of(given)})
+            models[name] = model.model_copy(update={"pin": pin, "uses_station": pin.shareable})
+    return plan.model_copy(update={"models": models})
+
+
+def stored_plans(experiment: Experiment) -> dict[str, Plan]:
+    """By id, the newest first. No answer is lost with a damaged one, so it stops nothing."""
+    plans = {}
+    for name in experiment.plans():
+        with suppress(DamagedError):
+            if plan := read_plan(experiment, name):
+                plans[name] = plan
+    return dict(sorted(plans.items(), key=lambda item: item[1].created, reverse=True))
+
+
+def write_plan(experiment: Experiment, name: str, plan: Plan) -> None:
+    experiment.storage.create(plan_file(name), encode_document(plan.model_dump(mode="json")))
+
+
+def judging_plan(plan: str) -> str:
+    """The second round's plan, whose models are the judges, lies inside the first's."""
+    return f"{plan}/judging"
+
+
+def encode_row(row: PlannedRow) -> bytes:
+    return jsonl.encode(_fields(row))
+
+
+def read_rows(storage: Storage, pair: PlannedPair) -> Iterator[PlannedRow]:
+    return (PlannedRow(**fields) for fields in jsonl.read_compressed(storage, pair.rows_file))
+
+
+def read_keys(storage: Storage, pair: PlannedPair) -> set[str]:
+    return {key for row in jsonl.read_compressed(storage, pair.rows_file) for key in row["keys"]}
+
+
+def encode_pending(requests: list[Request]) -> bytes:
+    """One line for a row, so that its choices stay in one task and share their question."""
+    return jsonl.encode({"requests": [_fields(request) for request in requests]})
+
+
+def read_pending_rows(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[Request]]:
+    return (list(map(_request, records)) for records in _pending_records(storage, pair, shard))
+
+
+def read_pending_keys(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[str]:
+    return (record["key"] for records in _pending_records(storage, pair, shard) for record in records)
+
+
+def _pending_records(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[dict[str, Any]]]:
+    for line in jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end):
+        yield line["requests"]
+
+
+def _fields(item: PlannedRow | Request) -> dict[str, Any]:
+    # dataclasses.asdict would copy every value, and take most of planning's time.
+    return {name: getattr(item, name) for name in item.__slots__}
+
+
+def _request(fields: dict[str, Any]) -> Request:
+    if "continuation" in fields:
+        return LikelihoodRequest(**fields)
+    stop, written = tuple(fields.pop("stop")), tuple(fields.pop("written", ()))
+    return GenerationRequest(stop=stop, written=written, **fields)

@@ -1,0 +1,113 @@
+"""The stored results of one model on one dataset."""
+
+import hashlib
+import json
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import Any, Literal
+
+from evalfleet_api import __version__
+from evalfleet_api.schema import Record
+from evalfleet_api.summary import Score
+from evalfleet_store import jsonl
+from evalfleet_store.experiment import Pair, encode_document, read_record
+from evalfleet_store.formats import CHECKSUM, DamagedError, is_intact, with_checksum
+from evalfleet_store.plans import PlannedRow, Refusal
+from evalfleet_store.requests import Failure
+from evalfleet_store.storage import Storage, read_bytes, write_bytes
+
+NOT_ANSWERED = "no answer is stored for this prompt and these settings"
+
+
+class Result(Record):
+    """`results/<model>/<dataset>.json`, with each metric of the whole dataset as a top-level number."""
+
+    format_version: Literal[1] = 1
+    fingerprint: str
+    scored_by: str = __version__
+    # A hash of the code that graded it. Release 0.1.0 recorded none.
+    grader: str | None = None
+    rows_checksum: str | None = None
+    scores: list[Score]
+    # Why the scores are withheld.
+    problem: str | None = None
+    warnings: list[str]
+
+    def document(self) -> dict[str, Any]:
+        metrics = {score.metric: score.value for score in self.scores if score.subset is None}
+        return metrics | self.dump() | {"scores": [score.document() for score in self.scores]}
+
+
+def result_file(pair: Pair) -> str:
+    return f"results/{pair}.json"
+
+
+def result_rows_file(pair: Pair) -> str:
+    return f"results/{pair}.jsonl"
+
+
+def discard_result(storage: Storage, pair: Pair) -> None:
+    """Before a pair gains answers: its result will not be theirs, and must not pass for it after a kill."""
+    _discard_totals(storage, pair)
+    storage.delete(result_rows_file(pair))
+
+
+def _discard_totals(storage: Storage, pair: Pair) -> None:
+    # Read first, so that one of a newer format is refused.
+    _stored_result(storage, pair)
+    storage.delete(result_file(pair))
+
+
+def write_result(
+    storage: Storage, pair: Pair, lines: Iterable[Mapping[str, Any]], totals: Callable[[], Result]
+) -> Result:
+    """`totals` is called after the last line. Until then, the earlier result stays."""
+    rows = hashlib.sha256()
+    with storage.writer(result_rows_file(pair)) as file:
+        for data in map(jsonl.encode, lines):
+            rows.update(data)
+            file.write(data)
+        result = totals().model_copy(update={"rows_checksum": rows.hexdigest()})
+        # The totals vouch for the rows, so the old ones go before the new rows appear.
+        _discard_totals(storage, pair)
+    write_bytes(storage, result_file(pair), encode_document(with_checksum(result.document())))
+    return result
+
+
+def current_result(storage: Storage, pair: Pair, fingerprint: str) -> Result | None:
+    """The stored result, unless it is unreadable or belongs to other rows, weights or settings."""
+    result = _stored_result(storage, pair)
+    return result if result and result.fingerprint == fingerprint else None
+
+
+def was_altered(storage: Storage, stem: str, result: Result) -> bool:
+    """Whether `<stem>.json` or its rows fail their checksums. A result of release 0.1.0 has none to fail."""
+    document = json.loads(read_bytes(storage, f"{stem}.json") or "{}")
+    if result.grader is None and CHECKSUM not in document:
+        return False
+    try:
+        with storage.reader(f"{stem}.jsonl") as file:
+            rows = hashlib.sha256()
+            for line in file:
+                rows.update(line)
+        return not is_intact(document) or rows.hexdigest() != result.rows_checksum
+    except (FileNotFoundError, ValueError):
+        return True
+
+
+def _stored_result(storage: Storage, pair: Pair) -> Result | None:
+    try:
+        return read_record(storage, result_file(pair), Result)
+    except DamagedError:
+        return None
+
+
+def why_unanswered(
+    row: PlannedRow, answers: Container[str], failures: Mapping[str, Failure]
+) -> Refusal | None:
+    if row.refusal:
+        return row.refusal
+    missing = [
+        failures.get(key) or Failure(key, "error", NOT_ANSWERED) for key in row.keys if key not in answers
+    ]
+    worst = min(missing, key=lambda failure: failure.kind != "error", default=None)
+    return None if worst is None else (worst.kind, worst.message)

@@ -1,0 +1,54 @@
+"""Templates that ask every row the same, and so cannot be what was meant."""
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.text import listing, quote
+from evalfleet_task.datasets.examples.rendering import Filled, Filler
+from evalfleet_task.templating.rows import Row, fold, refusal
+
+# These helpers say nothing of one row.
+_SHARED = frozenset({"letters", "range", "subset"})
+
+
+class Sameness:
+    """Is shown each row that is asked."""
+
+    def __init__(self, dataset: Dataset, filler: Filler) -> None:
+        self._dataset = dataset
+        self._filler = filler
+        self._used = {"id", *map(fold, filler.used_names)}
+        self._first: tuple[Row, Filled] | None = None
+        self._questions_differ = self._answers_differ = False
+        # A column of text that no template uses, and in which the rows differ.
+        self._left_out: str | None = None
+
+    def see(self, row: Row, filled: Filled) -> None:
+        if self._questions_differ:
+            return
+        first_row, first = self._first = self._first or (row, filled)
+        self._questions_differ = self._asked(filled) != self._asked(first)
+        self._answers_differ |= filled.answers != first.answers
+        if self._left_out is None:
+            varying = (name for name in self._unused(row) if row[name] != first_row.get(name))
+            self._left_out = next((name for name in varying if isinstance(row[name], str)), None)
+
+    def require_different_questions(self) -> None:
+        if self._first is None:
+            return
+        row, field = self._first[0], self._filler.prompt_field
+        shown = self._filler.shown_names - (_SHARED - set(map(fold, row)))
+        if not shown and (self._unused(row) or self._answers_differ):
+            problem = "it shows no column, so every row would get the same text"
+            remedy = f"write {{{{ name }}}} with one of {listing(row)}"
+            raise refusal(row.origin, field, f"{problem}; {remedy}")
+        if not self._questions_differ and self._answers_differ and self._left_out:
+            problem = "every row gets the same text, though their answers differ"
+            remedy = f"show the column that tells them apart, such as {quote(self._left_out)}"
+            raise refusal(row.origin, field, f"{problem}; {remedy}")
+
+    def _unused(self, row: Row) -> list[str]:
+        return [name for name in row if fold(name) not in self._used]
+
+    def _asked(self, filled: Filled) -> object:
+        # A log-likelihood is asked of the choices, or where there are none of the answer.
+        scored = (filled.choices or filled.answers) if self._dataset.ranks_choices else ()
+        return filled.system, filled.history, filled.prompt, scored

@@ -1,0 +1,325 @@
+"""A dataset's templates, applied to one row."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalfleet_api.datasets import MAX_CHOICES, Dataset
+from evalfleet_api.hashing import digest
+from evalfleet_api.text import listing, quote
+from evalfleet_task.datasets.examples.answer_lists import answers_in, listed_answers
+from evalfleet_task.datasets.examples.columns import (
+    LETTER_COLUMNS,
+    USUAL_NAMES,
+    is_blank,
+    letter_columns,
+    up_to_the_last_filled,
+)
+from evalfleet_task.datasets.examples.conversations import Conversations
+from evalfleet_task.datasets.examples.example import Turn
+from evalfleet_task.datasets.examples.labels import Label
+from evalfleet_task.datasets.examples.shots import question_key
+from evalfleet_task.scorers.base import BaseScorer
+from evalfleet_task.scorers.letters import LETTERS
+from evalfleet_task.templating.rows import (
+    CellError,
+    Row,
+    TypedList,
+    as_text,
+    fold,
+    is_unicode,
+    parse_json,
+    refusal,
+    to_json,
+)
+from evalfleet_task.templating.templates import Template
+
+_CHOICE_HELPERS = frozenset({"choices", "letters", "lettered"})
+
+
+@dataclass(frozen=True, slots=True)
+class Filled:
+    origin: str
+    id: str | None
+    subset: str | None
+    system: str | None
+    history: tuple[Turn, ...]
+    prompt: str
+    # As the model gets them.
+    choices: tuple[str, ...]
+    # For each of those, its place in the row.
+    order: Sequence[int]
+    # Empty if the scorer needs none.
+    answers: tuple[str, ...]
+    # How `answer` names one of the choices in the row's order, where the dataset is graded by choice.
+    label: Label | None
+    inputs: Mapping[str, Any]
+    may_group_by_dots: bool
+
+
+class Filler:
+    """Fills in rows as questions, or as the solved examples that go before them."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        scorer: BaseScorer,
+        file: str,
+        seed: int,
+        *,
+        as_shots: bool = False,
+        has_lists: bool = False,
+    ) -> None:
+        """`has_lists` says that the answer's cells list several right answers, whatever their name."""
+        shot_answer = dataset.few_shot.answer if as_shots and dataset.few_shot else None
+        self._dataset = dataset
+        self._scorer = scorer
+        self._seed = seed
+        self._as_shots = as_shots
+        self._has_lists = has_lists
+        names_a_choice = dataset.effective_scorer.type in ("Option", "Judge") or dataset.answer_is is not None
+        self._is_graded_by_choice = (
+            names_a_choice and dataset.has_choices and bool(dataset.answer) and shot_answer is None
+        )
+        self._answer = None if dataset.answer is None else Template(dataset.answer, "answer", file)
+        withheld = {"answer", fold((self._answer and self._answer.column) or "answer")}
+        self._prompt = Conversations(dataset, file, withheld)
+        self.prompt_field = self._prompt.field
+        self._system = None
+        if dataset.system and not as_shots:
+            self._system = Template(dataset.system, "system", file, withheld=withheld)
+        if shot_answer is not None:
+            self._answer = Template(shot_answer, "fewShot.answer", file)
+        self._subset = _expression(dataset.subset_from, "subsetFrom", file)
+        self._inputs = {} if as_shots else _input_templates(scorer, file)
+        self._each_choice = [
+            Template(text, f"choices[{n}]", file) for n, text in enumerate(dataset.choices or ())
+        ]
+        self._choice_list = _expression(dataset.choices_from, "choicesFrom", file)
+        shown = {name for template in self._prompt.templates for name in template.names}
+        # The options' texts then stand in the prompt, and the helpers would print A. A in their place.
+        self._has_only_letters = dataset.choices == list(LETTERS[: len(self._each_choice)])
+        self._require_choices_shown(shown, file, has_own_answer=shot_answer is not None)
+        used = shown | (self._answer.names if self._answer else set())
+        if shot_answer is not None and _CHOICE_HELPERS.isdisjoint(used):
+            # So a file of examples needs no more than questions and answers.
+            self._each_choice, self._choice_list = [], None
+
+    @property
+    def names(self) -> set[str]:
+        """Those that tell a header from a title."""
+        return self.used_names | (USUAL_NAMES if LETTER_COLUMNS in self.used_names else set())
+
+    @property
+    def used_names(self) -> set[str]:
+        templates = (
+            *self._prompt.templates,
+            self._system,
+            self._answer,
+            self._subset,
+            self._choice_list,
+            *self._each_choice,
+            *self._inputs.values(),
+        )
+        return {name for template in templates if template for name in template.names}
+
+    @property
+    def shown_names(self) -> set[str]:
+        """Those that make what a model is asked."""
+        templates = [*self._prompt.templates, self._system]
+        if self._dataset.ranks_choices:
+            templates += (
+                [self._choice_list, *self._each_choice] if self._dataset.has_choices else [self._answer]
+            )
+        return {name for template in templates if template for name in template.names}
+
+    def subset_of(self, row: Row) -> str | None:
+        if self._subset is None:
+            return None
+        name = self._subset.render(row, {}).strip()
+        if not 0 < len(name) <= 200 or not name.isprintable():
+            raise self._subset.refusal(
+                row, f"{quote(name)} cannot name a subset; give 1 to 200 plain characters"
+            )
+        return name
+
+    def fill(self, row: Row, subset: str | None) -> Filled:
+        helpers: dict[str, Any] = {"letters": LETTERS} | ({} if subset is None else {"subset": subset})
+        values = self._choice_values(row, helpers)
+        in_row = self._choice_texts(values, row)
+        order: Sequence[int] = range(len(in_row))
+        if self._dataset.shuffle_choices:
+            unshuffled = self._prompt.fill(self._showing(row, in_row), helpers | _choice_helpers(in_row))
+            order = _shuffled(len(in_row), unshuffled.prompt, self._seed)
+        choices = tuple(in_row[index] for index in order)
+
+        asked, shown = self._showing(row, choices), helpers | _choice_helpers(choices)
+        if self._has_only_letters:
+            shown.pop("choices", None)
+        own_system, history, prompt = self._prompt.fill(asked, shown)
+        if history and self._as_shots:
+            problem = "a conversation of several turns cannot be an example; write the examples into messages"
+            raise refusal(row.origin, "fewShot", problem)
+        self._require_one_blank(prompt, row)
+        shared = self._system.render(asked, shown) if self._system else None
+
+        helpers |= _choice_helpers(in_row)
+        value = self._answer.evaluate(row, helpers) if self._answer else None
+        answers = self._answers_in(value, row)
+        label = None
+        if self._is_graded_by_choice:
+            is_typed_index = type(value) is int and all(isinstance(choice, str) for choice in values)
+            is_computed = self._answer is not None and not self._answer.passes_a_cell_on
+            label = Label(row.origin, answers[0].strip(), in_row, is_typed_index, is_computed)
+        return Filled(
+            origin=row.origin,
+            id=None if self._as_shots else _id_of(row),
+            subset=subset,
+            system="\n\n".join(filter(None, [shared, own_system])) or None,
+            history=history,
+            prompt=prompt,
+            choices=choices,
+            order=order,
+            answers=answers,
+            label=label,
+            inputs=self._inputs_of(row, helpers),
+            may_group_by_dots=row.may_group_by_dots,
+        )
+
+    def _require_choices_shown(self, shown: set[str], file: str, *, has_own_answer: bool) -> None:
+        """The model must see the choices under the letters that they are graded by."""
+        if self._has_only_letters and "lettered" in shown:
+            problem = "the choices are bare letters, so lettered has no texts to show"
+            remedy = "write the row's options out, from their columns"
+            raise refusal(file, self._prompt.field, f"{problem}; {remedy}")
+        if self._dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
+            problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
+            raise refusal(file, "shuffleChoices", problem)
+        if self._dataset.shuffle_choices and has_own_answer:
+            problem = "it cannot know where shuffleChoices has put the right choice; remove one of the two"
+            raise refusal(file, "fewShot.answer", problem)
+
+    def _showing(self, row: Row, choices: Sequence[str]) -> Row:
+        if not self._dataset.shuffle_choices:
+            return row
+        # A column named choices would show the row's own order.
+        return Row((row | _choice_helpers(choices)).items(), row.origin)
+
+    def _answers_in(self, value: object, row: Row) -> tuple[str, ...]:
+        if self._answer is None:
+            return ()
+        if self._scorer.takes_several_answers and self._answer.column and not self._is_graded_by_choice:
+            try:
+                value = listed_answers(value) if self._has_lists else answers_in(value, self._answer.column)
+            except CellError as error:
+                raise self._answer.refusal(row, error) from None
+        items = value if self._scorer.takes_several_answers and isinstance(value, list | tuple) else [value]
+        answers = tuple(self._answer.text_of(item, row) for item in items)
+        if not answers or not all(map(str.strip, answers)):
+            raise self._answer.refusal(row, "the right answer is empty; fill it in, or remove the row")
+        return answers
+
+    def _inputs_of(self, row: Row, helpers: Mapping[str, Any]) -> dict[str, Any]:
+        if self._scorer.settings.type == "Judge":
+            return {"row": row}  # Only the judge's own template can tell which cells it needs.
+        return {name: _as_json(template, row, helpers) for name, template in self._inputs.items()}
+
+    def _require_one_blank(self, prompt: str, row: Row) -> None:
+        blank = self._dataset.blank
+        if blank is not None and (prompt.count(blank) != 1 or prompt.strip() == blank):
+            problem = f"the prompt must hold {quote(blank)} once, and some text; correct the row"
+            raise refusal(row.origin, "blank", problem)
+
+    def _choice_values(self, row: Row, helpers: Mapping[str, Any]) -> list[Any]:
+        template = self._choice_list
+        if template is None:
+            return up_to_the_last_filled([each.evaluate(row, helpers) for each in self._each_choice])
+        if LETTER_COLUMNS in template.names:
+            helpers = {**helpers, LETTER_COLUMNS: letter_columns(row)}
+        value = template.evaluate(row, helpers)
+        if isinstance(value, str):
+            value = _list_in(value, template, row)
+            # The other templates must see the list too, or options[0] would be a bracket.
+            if template.column and (column := row.column(template.column)):
+                row[column] = value
+        if isinstance(value, dict) and tuple(value) == LETTERS[: len(value)]:
+            value = list(value.values())
+        if not isinstance(value, list | tuple):
+            hint = (
+                f", such as one of its keys ({listing(map(str, value))})" if isinstance(value, dict) else ""
+            )
+            raise template.refusal(row, f"the value is not a list; name a list of choices{hint}")
+        return list(value)
+
+    def _choice_texts(self, values: list[Any], row: Row) -> tuple[str, ...]:
+        if not self._choice_list and not self._each_choice:
+            return ()
+        if not 2 <= len(values) <= MAX_CHOICES:
+            field = "choicesFrom" if self._choice_list else "choices"
+            raise refusal(
+                row.origin, field, f"the row has {len(values)} choice(s); give it from 2 to {MAX_CHOICES}"
+            )
+        texts = []
+        for index, value in enumerate(values):
+            template = self._choice_list or self._each_choice[index]
+            if is_blank(value) and not self._dataset.keep_empty_choices:
+                raise template.refusal(row, f"choice {LETTERS[index]} is empty; fill it in, or remove it")
+            texts.append("" if value is None else template.text_of(value, row))
+        return tuple(texts)
+
+
+def _expression(source: str | None, field: str, file: str) -> Template | None:
+    return None if source is None else Template.of_expression(source, field, file)
+
+
+def _input_templates(scorer: BaseScorer, file: str) -> dict[str, Template]:
+    given = scorer.settings.inputs or {}
+    if scorer.inputs is not None and (unknown := sorted(given.keys() - scorer.inputs.keys())):
+        raise refusal(file, "scorer.inputs", f"{quote(unknown[0])} is unknown; use {listing(scorer.inputs)}")
+    sources = {**(scorer.inputs or {}), **given}
+    return {name: Template(source, f"scorer.inputs.{name}", file) for name, source in sources.items()}
+
+
+def _as_json(template: Template, row: Row, helpers: Mapping[str, Any]) -> Any:
+    try:
+        text = to_json(template.evaluate(row, helpers))
+        return json.loads(template.text_of(text, row))
+    except (CellError, ValueError) as error:
+        raise template.refusal(row, error) from None
+
+
+def _choice_helpers(choices: Sequence[str]) -> dict[str, Any]:
+    if not choices:
+        return {}
+    lettered = "\n".join(f"{letter}. {choice}" for letter, choice in zip(LETTERS, choices, strict=False))
+    return {"choices": choices, "letters": LETTERS[: len(choices)], "lettered": lettered}
+
+
+def _shuffled(count: int, prompt: str, seed: int) -> list[int]:
+    """It follows from the question alone, so no limit, file format or unused column can change it."""
+    key = digest([seed, question_key(prompt).hex()])
+    return sorted(range(count), key=lambda index: hashlib.sha256(f"{key}:{index}".encode()).digest())
+
+
+def _list_in(text: str, template: Template, row: Row) -> TypedList:
+    try:
+        items = parse_json(text)
+    except CellError:
+        items = None
+    if not isinstance(items, list):
+        remedy = 'write the cell as a JSON list, such as ["yes", "no"], or cut it, as in options.split("|")'
+        raise template.refusal(row, f"{quote(text)} is text, not a list; {remedy}")
+    return TypedList(items, text)
+
+
+def _id_of(row: Row) -> str | None:
+    try:
+        column = row.column("id")
+        text = "" if column is None else as_text(row[column])
+    except CellError:
+        return None  # An id only labels a line of the results, so the row's number will do.
+    if not is_unicode(text):
+        raise refusal(row.origin, "path", r"the id is not valid Unicode; remove the lone surrogate")
+    return text.strip() or None

@@ -1,0 +1,72 @@
+"""Files of rows in an object store, which are read from copies on the task's own disk."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evalfleet_api.hashing import digest
+from evalfleet_api.storage import S3_SCHEME, joined, split_s3
+from evalfleet_store.storage import Storage
+from evalfleet_task.datasets.files.folders import MAX_FILES
+from evalfleet_task.datasets.formats.sources import Source
+
+_copy_of: Callable[[str], "Copy"] | None = None
+
+
+class Copy:
+    """Of one s3:// address. A file is downloaded when it is first asked for."""
+
+    def __init__(self, storage: Storage, folder: Path) -> None:
+        self._storage = storage
+        self._folder = folder
+        # With no names, the address is a file's. A bucket's names can be anything, unlike a folder's.
+        self.names = [
+            name
+            for name in storage.files("")
+            if all(part and not part.startswith(".") for part in name.split("/"))
+        ]
+
+    def fetch(self, names: Sequence[str]) -> Path:
+        """The folder that holds these files."""
+        for name in names:
+            self._download(name, self._folder / name)
+        return self._folder
+
+    def file(self, source: Source) -> Path:
+        try:
+            if split_s3(source.name)[1]:
+                return self._download("", self._folder)
+        except FileNotFoundError:
+            pass
+        raise source.refusal("there is no such object, and none beneath it; correct the path")
+
+    def _download(self, name: str, target: Path) -> Path:
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with self._storage.reader(name) as stored, target.open("xb") as file:
+                shutil.copyfileobj(stored, file)
+        return target
+
+
+@contextmanager
+def reading(open_location: Callable[[str], Storage]) -> Iterator[None]:
+    """Within this, a dataset's paths may be s3:// addresses."""
+    global _copy_of
+    with TemporaryDirectory(prefix="evalfleet-rows-") as folder:
+        _copy_of = cache(lambda location: Copy(open_location(location), Path(folder, digest(location))))
+        try:
+            yield
+        finally:
+            _copy_of = None
+
+
+def copy_of(source: Source) -> Copy:
+    if _copy_of is None:
+        raise source.refusal(f"only a Plan task reads {S3_SCHEME} addresses; name a local copy")
+    copy = _copy_of(joined(source.name, ""))
+    if len(copy.names) > MAX_FILES:
+        raise source.refusal(f"it holds more than {MAX_FILES:,} files; name the dataset's own")
+    return copy

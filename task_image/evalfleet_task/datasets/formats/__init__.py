@@ -1,0 +1,1 @@
+"""Reading rows from a file: JSON, CSV, Excel or Parquet."""

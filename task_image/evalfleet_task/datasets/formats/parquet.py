@@ -1,0 +1,106 @@
+"""Parquet, with each cell as the JSON value that stands for it."""
+
+import datetime
+import math
+import struct
+from collections.abc import Iterator, Set
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalfleet_api.text import one_line, quote
+from evalfleet_task.datasets.formats.parquet_sizes import unpacks_to_over
+from evalfleet_task.datasets.formats.sources import MAX_UNPACKED_BYTES, Source
+from evalfleet_task.templating.rows import Row, Rows, TypedFloat, Unreadable, first_repeated
+
+_BATCH_ROWS = 256
+# Real text packs about fivefold, so a large file that is honest about its size is read.
+_MAX_PACKING = 100
+# Without a buffer, a column's whole chunk is read for its first row.
+_BUFFER_BYTES = 2**20
+# By a float's width in bits, how `struct` packs it.
+_NARROW_FLOATS = {16: "e", 32: "f"}
+
+
+def read_parquet(source: Source, _wanted: Set[str]) -> Rows:
+    source, number = replace(source, unit="row"), 0
+    with _opened(source) as (binary, file):
+        limit = max(MAX_UNPACKED_BYTES, _MAX_PACKING * binary.seek(0, 2))
+        if unpacks_to_over(limit, binary, file.metadata):
+            problem = f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes, and {_MAX_PACKING} times its size"
+            raise source.refusal(f"{problem}; cut it into shards, or save it as JSON Lines")
+        kinds = {field.name: field.type for field in file.schema_arrow}
+        if repeated := first_repeated(file.schema_arrow.names):
+            raise source.refusal(f"two columns are named {quote(repeated)}; rename one")
+        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+            for cells in batch.to_pylist():
+                number += 1
+                plain = ((name, _plain(cell, kinds[name])) for name, cell in cells.items())
+                yield Row(plain, source.origin(number))
+
+
+def count_parquet(source: Source) -> int:
+    with _opened(source) as (_, file):
+        return int(file.metadata.num_rows)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[tuple[BinaryIO, Any]]:
+    with source.open() as binary:
+        try:
+            yield binary, pq.ParquetFile(binary, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        except MemoryError:
+            problem = "its rows unpack to more than this task's memory"
+            raise source.refusal(
+                f"{problem}; remove the columns that are not used, or give Plan more"
+            ) from None
+        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+            # pyarrow reports damaged data as an OSError too, but only a failing disk gives a number.
+            if getattr(error, "errno", None):
+                raise
+            problem = f"it cannot be read as Parquet ({one_line(str(error), 200)})"
+            raise source.refusal(f"{problem}; copy it again, in a git clone with `git lfs pull`") from None
+
+
+def _plain(value: Any, kind: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if pa.types.is_dictionary(kind):
+        return _plain(value, kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType) and isinstance(value, list | dict):
+        return _plain(value, kind.storage_type)
+    match value:
+        case list() if pa.types.is_map(kind):
+            return {str(key): _plain(item, kind.item_type) for key, item in value}
+        case list():
+            return [_plain(item, kind.value_type) for item in value]
+        case dict():
+            return {field.name: _plain(value[field.name], field.type) for field in kind}
+        case Decimal():
+            return TypedFloat(f"{value:f}") if kind.scale > 0 else int(value)
+        case bytes():
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                return Unreadable("a cell holds bytes that are not UTF-8 text; name another column")
+        case datetime.date() | datetime.time() | datetime.timedelta():
+            return str(value)
+    return _number(float(value), kind.bit_width) if pa.types.is_floating(kind) else str(value)
+
+
+def _number(value: float, bits: int) -> float | None:
+    if math.isnan(value):
+        return None  # As data frames write a missing cell.
+    if math.isinf(value):
+        return TypedFloat("Infinity" if value > 0 else "-Infinity")
+    if code := _NARROW_FLOATS.get(bits):
+        # Widened, 0.1 has become 0.10000000149011612. The shortest number with the same bits was meant.
+        for digits in range(1, 10):
+            with suppress(OverflowError):
+                if struct.pack(code, short := float(f"{value:.{digits}g}")) == struct.pack(code, value):
+                    return short
+    return value

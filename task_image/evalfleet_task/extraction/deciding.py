@@ -1,0 +1,120 @@
+"""A reply's answer, from its statements and from the prose around them."""
+
+from dataclasses import replace
+
+from evalfleet_task.extraction import finding, prose
+from evalfleet_task.extraction.doubts import change_of_mind
+from evalfleet_task.extraction.kinds import T, Topic
+from evalfleet_task.extraction.picking import Picker
+from evalfleet_task.extraction.rewriting import Span
+from evalfleet_task.extraction.rivals import last_word
+from evalfleet_task.extraction.statements import Statement, Weight
+
+
+def decide(picker: Picker[T], *, cut_off: bool) -> Statement[T] | None:
+    """In a reply that was cut off, the last value is just where it stopped."""
+    found = finding.statements(picker)
+    if found and _opens_working(picker, found[0]):
+        del found[0]
+    is_unmarked = all(statement.weight is Weight.SIDE for statement in found)
+    if is_unmarked and (first := prose.opening(picker) or (None if cut_off else prose.singled_out(picker))):
+        found.insert(0, first)
+    standing = last_word(picker, found)
+    if cut_off:
+        return standing
+    if standing is None:
+        last = prose.conclusion(picker)
+        is_denied = last and any(other.denies and picker.agree(other.value, last.value) for other in found)
+        return None if is_denied else last
+    if standing.weight is Weight.SIDE and picker.reply.is_marked(standing.value.span, "box"):
+        standing = replace(standing, weight=Weight.STATED)
+    elif standing.weight is Weight.SIDE:
+        standing = _with_what_precedes(picker, standing)
+    return _with_what_follows(picker, standing)
+
+
+def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
+    """A condition may be the last step of the working, or a remark on an answer that was not marked."""
+    sentence = picker.reply.sentence_at(aside.span.start)
+    is_condition = sentence.role == "own" and picker.reply.has("<if>", *sentence.span)
+    # Only what stands near it casts doubt on it, which is too little to prefer a value that is not marked.
+    if picker.reply.opens_sentence(aside.span.start) and not is_condition and aside.value.is_plain:
+        return replace(aside, weight=Weight.STATED)
+    before = prose.conclusion(picker, Span(0, sentence.span.start))
+    if before is None or picker.agree(before.value, aside.value):
+        return aside
+    if before.weight is Weight.WEAK or not is_condition:
+        return replace(before, weight=Weight.STATED)
+    is_step = picker.is_result(aside.value) or picker.question.asks("<if>") or not sentence.opens_paragraph
+    return aside if is_step else aside.unclear()
+
+
+def _with_what_follows(picker: Picker[T], standing: Statement[T]) -> Statement[T]:
+    """Prose after a statement can take it back, and can outweigh a weak one."""
+    reply = picker.reply
+    change = change_of_mind(picker, standing.value, len(reply.text))
+    if change is None and standing.weight > Weight.WEAK:
+        return standing.unclear() if _is_contradicted(picker, standing) else standing
+    last = prose.conclusion(picker, Span(change.start if change else standing.span.end, len(reply.text)))
+    if last is None:
+        is_withdrawn = change.is_retraction if change else _was_on_the_way(picker, standing)
+        return standing.unclear() if is_withdrawn else standing
+    if picker.agree(last.value, standing.value):
+        return standing
+    is_presented = last.weight is Weight.WEAK
+    if change:
+        # A sum with no result, after only a pause, is no other answer.
+        if not change.is_retraction and last.value.parsed is None and reply.has("[+×*]", *last.value.span):
+            return standing
+        is_given = reply.follows(r"(?:<is gives>|[=:])\W*(?:<about> )?", last.value.span.start)
+        return last if change.is_retraction or is_presented or is_given else last.unclear()
+    if standing.form != "prose":
+        is_result = last.concludes or picker.is_result(last.value)
+        outweighs = is_result or standing.weight is Weight.SIDE or standing.value.parsed is None
+        return last if is_presented and outweighs else standing
+    # The reply opened with one value, and ends on another.
+    is_worked_out = is_presented or reply.has("=", standing.span.end, len(reply.text))
+    is_rival = is_worked_out and not picker.question.gives(last.value.parsed)
+    return last.unclear() if is_rival and (last.concludes or not _recurs(picker, standing)) else standing
+
+
+def _was_on_the_way(picker: Picker[T], standing: Statement[T]) -> bool:
+    """Asked which is false, a reply calls some choices correct and then concludes with another."""
+    last = picker.reply.sentences[-1].span
+    named = picker.found(last) if standing.form == "implied" and picker.reply.starts("<so>", *last) else []
+    return bool(named) and not any(picker.agree(standing.value, value) for value in named)
+
+
+def _is_contradicted(picker: Picker[T], standing: Statement[T]) -> bool:
+    """The reply goes on with a "but", and ends by holding out another value as its conclusion."""
+    reply = picker.reply
+    turn = reply.has(r"(?:^|[.,;] )<but>", standing.value.span.end, len(reply.text))
+    last = turn and prose.conclusion(picker, Span(turn.end(), len(reply.text)))
+    if not last or not last.concludes or picker.agree(last.value, standing.value):
+        return False
+    is_final = last.span.end >= reply.sentences[-1].span.start and picker.is_closed(last.value)
+    return is_final and not picker.question.gives(last.value.parsed) and not _recurs(picker, standing)
+
+
+def _opens_working(picker: Picker[T], first: Statement[T]) -> bool:
+    """The prompt's own "Answer:" is often repeated before the working."""
+    reply, value = picker.reply, first.value
+    if first.form != "label" or first.weight is Weight.FINAL or picker.kind.topic is not Topic.ANSWER:
+        return False
+    if reply.is_marked(value.span, "bold", "box") or reply.starts(r"\W*<explanation>", first.span.end):
+        return False
+    if not picker.kind.ends_working:
+        is_last = first.span.end == reply.sentences[-1].span.end and reply.follows("[.。]", first.span.end)
+        return not (is_last or picker.is_closed(value))
+    has_words = reply.has(r"[:\n].*[^\W\d_]{3}", first.span.start, value.span.start)
+    is_sentence = has_words or value.equation is not None
+    before = reply.sentences[: reply.index_at(first.span.start)][-3:]
+    if (picker.is_closed(value) and not is_sentence) or any(picker.found(part.span) for part in before):
+        return False
+    last = prose.conclusion(picker, Span(first.span.end, len(reply.text)))
+    return last is not None and not picker.question.gives(last.value.parsed)
+
+
+def _recurs(picker: Picker[T], statement: Statement[T]) -> bool:
+    later = picker.reply.sentences[picker.reply.index_at(statement.span.end) + 1 :][-3:]
+    return any(picker.agree(statement.value, value) for part in later for value in picker.values(part.span))

@@ -1,0 +1,102 @@
+"""Finds the answer among the fields of a JSON object in a reply."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from evalfleet_task.extraction.rewriting import Edit
+
+# Of objects in a reply, and of the fields in one. A reply that is stuck in a loop has thousands.
+_MOST = 50
+_LONGEST_VALUE = 4000
+TAG = "json-field"
+_OPENING = re.compile(r"""\{\s{0,99}+["'][^"'\n]{1,40}+["'] ?:""")
+_KEY = re.compile(r"""(?P<quote>["'])(?<!\\["'])(?P<key>[^\W\d][\w -]{0,29}+)(?P=quote) ?:\s{0,99}+""")
+_STRING = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""", re.DOTALL)
+_BARE = re.compile(r"[^\n}]*?(?=,\s*[\"']|\s*[\n}]|\Z)")
+# Models write LaTeX into JSON without doubling its backslashes, and \f or \t is then no control character.
+_ESCAPE = re.compile(r"""(\\(?:[\\"/]|u[0-9a-fA-F]{4}|[bfrt](?![a-z])|n(?!eq?\b|u\b|ot\b|abla)))|\\""")
+_FENCE_BEFORE = re.compile(r"```\w*\s*\[?\s*\Z")
+_FENCE_AFTER = re.compile(r"\s*\]?\s*```")
+_DECODER = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
+
+
+class _Field(NamedTuple):
+    key: str
+    start: int
+    end: int
+    value: Any
+
+
+def as_tags(reply: str, weight: Callable[[str], int]) -> Iterator[Edit]:
+    """Puts a tag with its answer in place of each object that has one. `weight` is 0 for other keys."""
+    done = 0
+    for _ in range(_MOST):
+        if not (opening := _OPENING.search(reply, done)):
+            return
+        start = opening.start()
+        whole, end = _object(reply, start)
+        keys = [key for key in _KEY.finditer(reply, start, end) if weight(key["key"])]
+        fields = [_field(reply, key, end) for key in keys[:_MOST]]
+        # The object's own, and not those of a step or of an alternative.
+        own = [field for field in fields if field.key in whole]
+        own = [field for field in own if _decoded(reply, field.start) == whole[field.key]] or own
+        fields = own or fields[: len(fields) == 1 or (not whole and len(fields))]
+        if best := max(reversed(fields), key=lambda field: weight(field.key), default=None):
+            fence = _FENCE_BEFORE.search(reply, max(start - 30, done), start)
+            after = fence and _FENCE_AFTER.match(reply, end)
+            end = after.end() if after else end
+            yield Edit(fence.start() if fence else start, best.start, f"<{TAG}>")
+            yield Edit(best.start, best.end, _as_text(best.value, weight))
+            yield Edit(best.end, end, f"</{TAG}>")
+        done = end
+
+
+def _object(reply: str, start: int) -> tuple[dict[str, Any], int]:
+    """Many are not valid, for an escape or a comma. Such a one is taken to reach to the last brace."""
+    try:
+        whole, end = _DECODER.raw_decode(reply, start)
+    except (ValueError, RecursionError):
+        closing = reply.rfind("}", start)
+        is_closed = closing > start and not _KEY.search(reply, closing)
+        return {}, closing + 1 if is_closed else len(reply)
+    return whole, end
+
+
+def _decoded(reply: str, start: int) -> Any:
+    try:
+        return _DECODER.raw_decode(reply, start)[0]
+    except (ValueError, RecursionError):
+        return None
+
+
+def _field(reply: str, key: re.Match[str], limit: int) -> _Field:
+    start = key.end()
+    text = reply[start : min(start + _LONGEST_VALUE, limit)]
+    if string := _STRING.match(text):
+        body = string[0][1:-1] if text[0] == '"' else string[0][1:-1].replace("\\'", "'").replace('"', '\\"')
+        value = _decoded('"' + _ESCAPE.sub(lambda escape: escape[1] or r"\\", body) + '"', 0)
+        return _Field(key["key"], start, start + string.end(), value)
+    if text.startswith(("[", "{")):
+        try:
+            value, length = _DECODER.raw_decode(text)
+            return _Field(key["key"], start, start + length, value)
+        except (ValueError, RecursionError):
+            pass
+    # A string that was cut off holds no answer.
+    bare = None if text.startswith(("'", '"')) else _BARE.match(text)
+    return _Field(
+        key["key"], start, start + (bare.end() if bare else 0), bare[0].rstrip(", ") if bare else None
+    )
+
+
+def _as_text(value: Any, weight: Callable[[str], int], depth: int = 0) -> str:
+    if value in (None, "null", "None", "", [], {}) or depth > 3:
+        return "N/A"
+    if isinstance(value, list):
+        return ", ".join(_as_text(item, weight, depth + 1) for item in value)
+    if isinstance(value, dict):
+        key = max(value, key=lambda name: weight(name) or name == "value")
+        return _as_text(value[key] if weight(key) or key == "value" else [*value.values()], weight, depth + 1)
+    return str(value)

@@ -1,8 +1,0 @@
-"""Finds the answer in a reply, by rules that every scorer shares. It never sees the right answer."""
-
-from evalfleet_task.reading.kinds import Kind, Topic, Value
-from evalfleet_task.reading.reader import Reading, read
-from evalfleet_task.reading.reply import Reply
-from evalfleet_task.reading.rewriting import Span
-
-__all__ = ["Kind", "Reading", "Reply", "Span", "Topic", "Value", "read"]

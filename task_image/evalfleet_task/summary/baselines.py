@@ -1,0 +1,172 @@
+"""Finding the earlier score that a gate's maxDrop is measured from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import LATEST
+from evalfleet_api.gates import LAST_PASSED
+from evalfleet_api.summary import Summary
+from evalfleet_api.text import listing
+from evalfleet_store.experiment import Experiment, find_experiment, read_record, summary_files
+from evalfleet_store.storage import Storage
+from evalfleet_task.summary.earlier_scores import Ending
+from evalfleet_task.summary.targets import Subject
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A score as this launch has it."""
+
+    model: str
+    subject: Subject
+    version: str
+    # Of each dataset that it is made of.
+    graders: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """That score in another launch, which has a value for it."""
+
+    wanted: Wanted
+    ending: Ending
+
+    @property
+    def experiment(self) -> str:
+        return self.ending.experiment.name
+
+    @cached_property
+    def version(self) -> str:
+        key = self.wanted.model, self.wanted.subject
+        return self.ending.version_here(*key) if self.has_other_grader else self.ending.scores[key].version
+
+    @property
+    def is_comparable(self) -> bool:
+        return self.version == self.wanted.version
+
+    @property
+    def has_other_grader(self) -> bool:
+        return not self.ending.is_graded_by(self.wanted.graders)
+
+    def require_value(self) -> None:
+        """Raises InvalidInputError where `value` would, without grading anything."""
+        if self.has_other_grader:
+            self.ending.require_gradable(self.wanted.model, self.wanted.subject)
+
+    def value(self, on_line: Callable[[], object]) -> float:
+        key = self.wanted.model, self.wanted.subject
+        value = (
+            self.ending.grade_again(*key, on_line) if self.has_other_grader else self.ending.scores[key].value
+        )
+        assert value is not None
+        return value
+
+
+class Baselines:
+    """Each launch leaves a summary, of its own models. A damaged one raises PermanentError."""
+
+    def __init__(self, work_dir: Storage, own: Experiment) -> None:
+        self._work_dir = work_dir
+        self._own = own
+        self._endings: dict[tuple[str, str], Ending] = {}
+
+    def named(self, name: str, wanted: Wanted) -> Earlier:
+        """Raises InvalidInputError unless it has this very score."""
+        if name == self._own.name:
+            raise InvalidInputError(f"{name} is the run's own experiment; name another, or {LAST_PASSED}")
+        experiment = find_experiment(self._work_dir, name)
+        if experiment is None:
+            names = [LAST_PASSED, *(other.name for other in self._others)]
+            raise InvalidInputError(
+                f"{self._work_dir.location} has no experiment {name}; use {listing(names)}"
+            )
+        if next(self._endings_of(experiment), None) is None:
+            raise InvalidInputError(f"experiment {name} has no summary; finish it, or name another")
+        key = wanted.model, wanted.subject
+        ending = next((ending for ending in self._endings_of(experiment) if key in ending.scores), None)
+        if ending is None:
+            models = _models_with(wanted.subject, self._endings_of(experiment))
+            remedy = f"set baseline.model to one of {listing(models)}" if models else "name another"
+            raise InvalidInputError(f"experiment {name} has no such score of model {wanted.model}; {remedy}")
+        if ending.scores[key].value is None:
+            raise InvalidInputError(f"experiment {name} withholds this score; complete it, or name another")
+        earlier = Earlier(wanted, ending)
+        if not earlier.is_comparable:
+            raise InvalidInputError(
+                f"{wanted.subject.dataset} is version {wanted.version} here and {earlier.version} in "
+                f"experiment {name}, so the scores cannot be compared; undo the change, or name an "
+                "experiment of this version"
+            )
+        return earlier
+
+    def last_passed(self, wanted: Wanted) -> Earlier | None:
+        """The newest of this version, or failing that the newest of another.
+
+        So a trial of other models or of a few rows, in the same work directory, does not unhinge a gate.
+        Where no launch has passed yet, the first run stands in.
+        """
+        endings: Iterator[Ending] = (ending for ending in self._all_endings() if ending.passed)
+        if not any(ending.passed for ending in self._all_endings()):
+            endings = iter(self._first_run)
+        other = None
+        for ending in endings:
+            score = ending.scores.get((wanted.model, wanted.subject))
+            if score is not None and score.value is not None:
+                if (earlier := Earlier(wanted, ending)).is_comparable:
+                    return earlier
+                other = other or earlier
+        return other
+
+    def is_first_run(self) -> bool:
+        return not self._first_run
+
+    @cached_property
+    def _first_run(self) -> list[Ending]:
+        """The launches of the oldest experiment that has a score, with that launch's models and datasets."""
+        scored = (one for one in self._all_endings() if any(s.value is not None for s in one.scores.values()))
+        oldest = sorted(scored, key=lambda ending: (ending.experiment.created, ending.file))
+        return [
+            ending
+            for ending in oldest
+            if ending.experiment.name == oldest[0].experiment.name
+            and ending.scores.keys() == oldest[0].scores.keys()
+        ]
+
+    def models_with(self, subject: Subject) -> list[str]:
+        return _models_with(
+            subject, chain((one for one in self._all_endings() if one.passed), self._first_run)
+        )
+
+    @cached_property
+    def _others(self) -> list[Experiment]:
+        """The newest first."""
+        # A volume's root has a lost+found that nobody may read.
+        names = (
+            name for name in self._work_dir.folders() if name not in (self._own.name, LATEST, "lost+found")
+        )
+        found = filter(None, (find_experiment(self._work_dir, name) for name in names))
+        return sorted(found, key=lambda item: (item.created, item.name), reverse=True)
+
+    def _all_endings(self) -> Iterator[Ending]:
+        """The run's own earlier launches come last: they matter where one experiment is always continued."""
+        return (
+            ending for experiment in (*self._others, self._own) for ending in self._endings_of(experiment)
+        )
+
+    def _endings_of(self, experiment: Experiment) -> Iterator[Ending]:
+        """The newest first."""
+        for file in summary_files(experiment.storage):
+            key = experiment.name, file
+            if key not in self._endings and (summary := read_record(experiment.storage, file, Summary)):
+                self._endings[key] = Ending(experiment, file, summary)
+            if key in self._endings:
+                yield self._endings[key]
+
+
+def _models_with(subject: Subject, endings: Iterator[Ending]) -> list[str]:
+    return list(
+        dict.fromkeys(model for ending in endings for model, scored in ending.scores if scored == subject)
+    )
