@@ -1,0 +1,110 @@
+"""The result row: a line of `results/<model>/<dataset>.jsonl`. Eval writes it, and all else reads it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any, ClassVar, Literal
+
+from pydantic import ConfigDict, TypeAdapter
+from pydantic.alias_generators import to_camel
+
+from evalfleet_api.summary import Outcome
+
+# Written even where they are null, so that every line of a file has the same columns.
+_ALWAYS = ("subset", "output", "finish_reason", "usage", "extracted")
+
+
+@dataclass(slots=True, kw_only=True)
+class Exchange:
+    """One ask and its answer. The answer's fields are empty where none came."""
+
+    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(alias_generator=to_camel)
+
+    # Who was asked. A result row leaves it out, since its file names the model.
+    model: str | None = None
+    prompt: str | None = None
+    messages: Sequence[Mapping[str, Any]] | None = None
+    # The place in the transcript of the exchange whose messages and reply come before `messages`.
+    continues: int | None = None
+    choices: Sequence[str] | None = None
+    output: str | None = None
+    reasoning: str | None = None
+    tool_calls: Sequence[Mapping[str, Any]] | None = None
+    log_likelihoods: Sequence[float] | None = None
+    greedy: Sequence[bool] | None = None
+    finish_reason: Literal["stop", "length"] | None = None
+    usage: Mapping[str, int | None] | None = None
+    served_as: Sequence[str] | None = None
+    dropped_settings: Sequence[str] | None = None
+    # A chat reply that was cut off and shows no tag, and so may be all thinking.
+    unmarked: bool | None = None
+    # Where in the output the answer was read: from one character up to another.
+    span: Sequence[int] | None = None
+
+    def document(self) -> dict[str, Any]:
+        found = {}
+        for name, key, always in _layout(type(self)):
+            if (value := getattr(self, name)) is not None or always:
+                found[key] = value
+        return found
+
+
+@dataclass(slots=True, kw_only=True)
+class ResultRow(Exchange):
+    """One repeat of one row. Its own exchange is the evaluated model's last."""
+
+    # The position among the dataset's rows, from 0.
+    index: int
+    id: str
+    subset: str | None = None
+    repeat: int = 0
+    # The row's cells in its file.
+    columns: Mapping[str, Any] | None = None
+    dropped_shots: int | None = None
+    gold: str
+    also_right: Sequence[str] | None = None
+    # The answer that was graded, and by metric those that differ from it.
+    extracted: str | None = None
+    extracted_by: Mapping[str, str] | None = None
+    outcome: Outcome
+    # By metric. Null in a row that has an error.
+    scores: Mapping[str, int | float | None]
+    weights: Mapping[str, int | float] | None = None
+    details: Mapping[str, Any] | None = None
+    # Why the row was not graded.
+    error: str | None = None
+    # The Judge scorer's question and the verdict.
+    judge: Exchange | None = None
+    # Every exchange of a program of one's own, in order.
+    transcript: Sequence[Exchange] | None = None
+
+    @property
+    def exchanges(self) -> Sequence[Exchange]:
+        return self.transcript or ([self, self.judge] if self.judge else [self])
+
+    def document(self) -> dict[str, Any]:
+        found = Exchange.document(self)
+        if self.judge:
+            found["judge"] = self.judge.document()
+        if self.transcript:
+            found["transcript"] = [exchange.document() for exchange in self.transcript]
+        if self.choices and self.output is None:
+            found.setdefault("logLikelihoods", None)
+        return found
+
+
+def parse_row(line: str | bytes) -> ResultRow:
+    """Raises ValueError."""
+    return _adapter().validate_json(line)
+
+
+@cache
+def _adapter() -> TypeAdapter[ResultRow]:
+    return TypeAdapter(ResultRow)
+
+
+@cache
+def _layout(kind: type[Exchange]) -> list[tuple[str, str, bool]]:
+    """Each field, its name in the file, and whether it is written when null. A row's identity comes first."""
+    ordered = sorted(fields(kind), key=lambda item: item.name not in ("index", "id", "subset", "repeat"))
+    return [(item.name, to_camel(item.name), item.name in _ALWAYS) for item in ordered]
