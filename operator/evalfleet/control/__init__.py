@@ -1,1 +1,1 @@
-"""What reconciles: the operator, the bridge, and the controllers and runners that both are made of."""
+"""The control plane: the operator, the bridge, and the controllers and runners that they share."""

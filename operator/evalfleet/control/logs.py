@@ -1,4 +1,4 @@
-"""The log of the commands that serve: the operator and the bridge."""
+"""Logging for the operator and the bridge."""
 
 import json
 import logging
@@ -6,13 +6,11 @@ from datetime import UTC, datetime
 
 LOG_LEVELS = ("debug", "info", "warning", "error")
 LOG_FORMATS = ("text", "json")
-# What a record may carry in `extra`.
+# The fields that a log record may carry in `extra`.
 _FIELDS = ("namespace", "run", "task", "phase", "reason")
 
 
 class JsonFormatter(logging.Formatter):
-    """One line for each record, whatever its message holds."""
-
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

@@ -1,4 +1,4 @@
-"""Names of child resources. They are derived, so that making one twice fails instead of doubling it."""
+"""Names and labels of child resources. Names are deterministic, so creating one twice fails."""
 
 import re
 
@@ -11,7 +11,7 @@ MODEL_LABEL = f"{GROUP}/model"
 TASK_LABEL = f"{GROUP}/task"
 BRIDGE_LABEL = f"{GROUP}/bridge"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-# On a bridge's tasks. Kubernetes knows nothing of their jobs, and would leave them running.
+# Set on a bridge's tasks. Kubernetes does not know their jobs, and would leave them running.
 FINALIZER = f"{GROUP}/outside-jobs"
 CONTAINER = "task"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "evalfleet"}
@@ -23,7 +23,7 @@ _HASH_LENGTH = 8
 
 
 def task_name(run: str, stage: str, model: str | None, identity: object) -> str:
-    """`identity` is whatever tells the task from all others, in any run of any name."""
+    """`identity` must distinguish the task from all others, including those of other runs."""
     room = _MAX_TASK_NAME - _HASH_LENGTH - 1
     tail = _slug(f"{stage}-{model or ''}")[:24]
     head = _slug(run)[: room - len(tail) - 1].rstrip("-") or "run"
@@ -31,17 +31,17 @@ def task_name(run: str, stage: str, model: str | None, identity: object) -> str:
 
 
 def attempt_name(task: str, task_uid: str, number: int) -> str:
-    """A task that is deleted and made again starts at 1, and must not meet its forerunner's attempts."""
+    """Includes the uid, since a recreated task counts from 1 again and must not adopt the old attempts."""
     return f"{_slug(task)[:_MAX_TASK_NAME]}-{digest(task_uid)[:4]}-{number}"
 
 
 def claim_label(claim: str) -> str:
-    """On the pods that mount a claim which only one node can."""
+    """The label of the pods that mount a claim which only one node can mount."""
     return f"claim.{GROUP}/{label_value(claim)}"
 
 
 def are_attempts_at_one_task(one: str, other: str) -> bool:
-    """Also if it was deleted and made again in between."""
+    """Also true if the task was deleted and recreated between the two attempts."""
     return one.rsplit("-", 2)[0] == other.rsplit("-", 2)[0]
 
 
@@ -50,7 +50,7 @@ def lease_name(bridge: str) -> str:
 
 
 def label_value(text: str) -> str:
-    """The text itself where a label can hold it."""
+    """The text itself if it is a valid label value, and otherwise a slug with a hash."""
     if len(text) <= _MAX_LABEL and re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
         return text
     return f"{_slug(text)[: _MAX_LABEL - _HASH_LENGTH - 1]}-{digest(text)[:_HASH_LENGTH]}".lstrip("-")

@@ -1,4 +1,4 @@
-"""Cutting one model's unanswered rows into tasks."""
+"""Partitioners, which cut one model's unanswered rows into tasks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -75,11 +75,11 @@ def _size(settings: Partitioner, pairs: Sequence[PairReport]) -> Tasks:
         return max(1, pair.pending_requests) * (1 if pair.ranks_choices else settings.gen_task_coef or 20)
 
     def step(pair: PairReport) -> int:
-        # A row that is dearer than the limit is still a task.
+        # A row that costs more than the limit still gets a task.
         most = max(1, limit * pair.pending_rows // cost(pair))
         return ceil(pair.pending_rows / ceil(pair.pending_rows / most))
 
-    # Each shard of a large dataset is charged in full, so nothing joins it.
+    # Each shard of a large dataset is charged the whole limit, so it gets a task to itself.
     charges = {pair.dataset: min(cost(pair), limit) for pair in pairs}
     tasks: Tasks = []
     room = 0

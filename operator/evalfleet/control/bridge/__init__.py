@@ -1,1 +1,1 @@
-"""A bridge: it runs a cluster's EvalTasks on its own machine, or through that machine's scheduler."""
+"""The bridge, which runs a cluster's EvalTasks on its own machine or through that machine's scheduler."""

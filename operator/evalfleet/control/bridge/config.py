@@ -1,4 +1,4 @@
-"""A bridge's file."""
+"""The schema of a bridge's configuration file."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ Namespace = Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a
 
 
 class BridgeConfig(Settings):
-    """Relative paths start at `root`, and `root` at the file."""
+    """Relative paths start at `root`. A relative `root` starts at the configuration file's folder."""
 
     name: BridgeName
     root: Line
@@ -47,7 +47,7 @@ class BridgeConfig(Settings):
         return absolute(self.root_path, path)
 
     def confinement(self) -> Confinement:
-        """The bridge's own files are hidden, wherever they are."""
+        """The limits on tasks. The bridge's own files are hidden from them, even inside an allowed folder."""
         own = [self._file, self.path(self.kubeconfig), self.path(self.state_dir)]
         for offer in self.runners.by_block().values():
             defaults = offer.default_fields()

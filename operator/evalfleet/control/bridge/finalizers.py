@@ -1,4 +1,4 @@
-"""No job outlives its task: a task that is going keeps its finalizer until its jobs have ended."""
+"""Finalizers: a task that is being deleted stays until its external jobs have ended."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from evalfleet_api.evaltask import EvalTask
 
 
 async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) -> None:
-    """It also cancels the jobs whose tasks went while the bridge was away."""
+    """Cancels the jobs of finished, deleted or missing tasks, and removes finalizers once no job is open."""
     tasks = {task.metadata.uid: task for task in resources.tasks(key) if runner.takes(task)}
     open_jobs: defaultdict[str, list[OutsideJob]] = defaultdict(list)
     for job in runner.jobs:
@@ -36,7 +36,7 @@ async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) 
 
 
 def require_no_forerunner(task: EvalTask, jobs: Iterable[JobRecord]) -> None:
-    """A task that was deleted while the bridge was away is made again before its job is cancelled."""
+    """If a task was recreated while the bridge was down, its old job may not have been cancelled yet."""
     name = Attempt.current(task).name
     for job in jobs:
         is_other = job.namespace == task.metadata.namespace and job.task_uid != task.metadata.uid

@@ -1,4 +1,4 @@
-"""A bridge's Lease in each of its namespaces: it says that the bridge is there, and keeps out a second."""
+"""A bridge's Lease in each namespace, which shows that it is alive and locks out a second instance."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 class Leases:
     def __init__(self, api: Api, bridge: str, namespaces: Sequence[str], holder: str, seconds: int) -> None:
-        """The same `holder` takes its own Lease back at once, as after a crash."""
+        """A bridge that restarts with the same `holder` takes its Leases back without waiting."""
         self._api = api
         self._bridge = bridge
         self._namespaces = namespaces
@@ -28,7 +28,7 @@ class Leases:
             await asyncio.sleep(min(5, self._seconds / 4))
 
     async def keep(self) -> None:
-        """Raises PermanentError if another bridge has taken over. An outage is waited out."""
+        """Renews for ever, through outages too. Raises PermanentError if another bridge has taken over."""
         while True:
             await asyncio.sleep(self._seconds / 4)
             await self._renew_all(first=False)

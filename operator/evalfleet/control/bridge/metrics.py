@@ -1,4 +1,4 @@
-"""What only a bridge knows. Its runs' series come from the operator, with all the others."""
+"""The bridge's own Prometheus metrics. The operator exports the metrics of the bridge's runs."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

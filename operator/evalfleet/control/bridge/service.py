@@ -1,4 +1,4 @@
-"""The bridge's process: the task controller, over the runners that its file offers."""
+"""The bridge process: the task controller, with the runners that its configuration offers."""
 
 import asyncio
 import logging
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 async def run_bridge(config: BridgeConfig, metrics_port: Port | None) -> None:
-    """Returns on SIGTERM or SIGINT. Its jobs go on, and the next bridge with its state takes them up."""
+    """Returns on SIGTERM or SIGINT. Jobs keep running, and the next bridge on this stateDir adopts them."""
     state, kubeconfig = config.path(config.state_dir), str(config.path(config.kubeconfig))
     state.mkdir(parents=True, exist_ok=True)
     with own(state):
@@ -87,7 +87,7 @@ class _Bridge:
         )
 
     async def control(self, listed: asyncio.Event) -> None:
-        # With half a picture, every job whose task was not listed yet would be cancelled.
+        # Before the caches are synced, every job whose task is not listed yet would be cancelled.
         await listed.wait()
         log.info(
             "Bridge %s serves %s, from %s",

@@ -1,7 +1,7 @@
-"""A bridge's `stateDir`, by which the next bridge takes up its jobs.
+"""A bridge's `stateDir`, from which a restarted bridge adopts its jobs.
 
-`state.json` has the version of the whole folder's layout. A bridge that looked for jobs in the wrong place
-would find none, and submit each again.
+`state.json` versions the layout of the whole folder. A bridge that looked for jobs in the wrong place would
+find none, and submit each again.
 """
 
 import socket
@@ -22,9 +22,9 @@ class _State(Record):
 
 
 def identity(state_dir: Path) -> str:
-    """Who holds the Leases. It belongs to the folder, since only a bridge with this one knows the jobs.
+    """The Lease holder's identity. It is tied to the folder, because only the folder records the jobs.
 
-    The caller holds the folder's lock. Raises PermanentError for the folder of a newer release.
+    The caller must hold the folder's lock. Raises PermanentError if a newer release wrote the folder.
     """
     storage = FileStorage(state_dir)
     state = read_record(storage, _FILE, _State)

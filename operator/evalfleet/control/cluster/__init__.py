@@ -1,1 +1,1 @@
-"""Talking to Kubernetes: the API server's calls, watches and caches, and kubectl."""
+"""Access to Kubernetes: API calls, watches, caches and kubectl."""

@@ -1,7 +1,7 @@
-"""The few calls that evalfleet makes to the API server, with plain JSON for bodies.
+"""A thin client for the API server, with plain JSON bodies.
 
-The official client supplies credentials and connections. Its typed classes are passed by: they take
-seconds to import, and several times the CPU for each call.
+The official client supplies credentials and connections. Its typed classes are not used, because they take
+seconds to import and several times the CPU for each call.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ Body = Mapping[str, Any]
 
 _TIMEOUT_SECONDS = 30
 _LOG_TIMEOUT_SECONDS = 10
-# The server ends a watch after this, so one whose connection has silently died is soon noticed.
+# The server ends a watch after this long, so a connection that died silently is soon noticed.
 _WATCH_SECONDS = 45
 _IN_FLIGHT = 16
 _PAGE_SIZE = 250
@@ -64,7 +64,7 @@ class Page:
 
 
 async def load_configuration(kubeconfig: str | None = None, context: str | None = None) -> Configuration:
-    """From the named file, else KUBECONFIG, else the pod's service account, else ~/.kube/config."""
+    """Uses the named file, else KUBECONFIG, else the pod's service account, else ~/.kube/config."""
     configuration = Configuration()
     kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
     try:
@@ -114,7 +114,7 @@ class Api:
     async def watch(
         self, kind: Kind, namespace: str | None, since: str, **selectors: str
     ) -> AsyncIterator[tuple[str, Body]]:
-        """The changes after a version, until the server ends the watch."""
+        """Yields the changes after resource version `since`, until the server ends the watch."""
         path, query = kind.path(namespace), {"watch": "true", "allowWatchBookmarks": "true", **selectors}
         query |= {"resourceVersion": since, "timeoutSeconds": str(_WATCH_SECONDS)}
         with _as_connection_error("GET", path):
@@ -131,7 +131,7 @@ class Api:
                         yield event["type"], body
 
     async def create(self, kind: Kind, namespace: str, body: Body) -> Body:
-        # Strict, or a misspelt pod setting and a field that an outdated CRD lacks would be dropped unsaid.
+        # Without Strict, a misspelt pod setting or a field that an outdated CRD lacks is dropped silently.
         return await self._json("POST", kind.path(namespace), {"fieldValidation": "Strict"}, body)
 
     async def replace(self, kind: Kind, body: Body) -> Body:
@@ -149,7 +149,7 @@ class Api:
         return await self._json("PUT", path, {"fieldValidation": "Strict"}, body)
 
     async def delete(self, kind: Kind, metadata: Body, *, if_unchanged: bool = False) -> Body | None:
-        """The object stays until its dependents are gone. Returns it as it then is, if it is there."""
+        """Deletes in the foreground. Returns the object if it still exists, waiting for its dependents."""
         preconditions = {"uid": metadata["uid"]}
         if if_unchanged:
             preconditions["resourceVersion"] = metadata["resourceVersion"]
@@ -186,7 +186,7 @@ class Api:
         self, method: str, path: str, query: Body | None, body: Body | None, timeout: float
     ) -> aiohttp.ClientResponse:
         url = f"{self._configuration.host}{path}" + (f"?{urlencode(query)}" if query else "")
-        # Asked for on every call, because a service account's token is replaced every hour.
+        # The token is fetched for every call, because a service account's token rotates every hour.
         token = await self._configuration.get_api_key_with_prefix("BearerToken")
         headers = {"User-Agent": "evalfleet"} | ({"Authorization": token} if token else {})
         if method == "PATCH":

@@ -1,4 +1,4 @@
-"""From the API server's JSON to what is kept of it. It imports no client, so the plugin can use it."""
+"""Parses the API server's JSON into what the caches keep. It imports no client, so the plugin can use it."""
 
 import logging
 from collections.abc import Mapping
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 
 def read_run(body: Mapping[str, Any], earlier: EvalRun | None = None) -> EvalRun:
-    """Any stored run can be read: one whose spec is invalid carries the problem instead.
+    """Never fails: a run whose spec is invalid gets `problem` in place of `spec`.
 
-    A spec is slow to validate, so that of an `earlier` version of the run serves until it is edited.
+    Validation is slow, so the spec of the `earlier` version is reused while the generation is the same.
     """
     metadata = _read_metadata(body)
     try:
@@ -70,12 +70,12 @@ def read_pod(pod: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def task_of(pod: Mapping[str, Any]) -> tuple[str, str]:
-    """Its namespace and its task's label, which outlast a Job or an EvalTask that was deleted."""
+    """The pod's namespace and task label, which remain after its Job or EvalTask is deleted."""
     return pod["metadata"]["namespace"], pod["metadata"]["labels"][names.TASK_LABEL]
 
 
 def owner_of(body: Mapping[str, Any]) -> str:
-    """By uid, since anyone can copy a label or a name."""
+    """The uid of the controlling owner. Labels and names are not trusted, since anyone can copy them."""
     owners = body["metadata"].get("ownerReferences") or []
     return next((owner["uid"] for owner in owners if owner.get("controller")), "")
 
@@ -86,7 +86,7 @@ def _slim_metadata(body: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _require_shallow(spec: Any, more: int = 0) -> None:
-    """The CRD cannot bound the fields that are in Kubernetes' own shapes."""
+    """Limits nesting, which the CRD cannot do for the fields that hold arbitrary Kubernetes objects."""
     level = [spec]
     for _ in range(MAX_DEPTH + more):
         inner = (item.values() if isinstance(item, dict) else item for item in level)

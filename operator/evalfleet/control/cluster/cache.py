@@ -1,4 +1,4 @@
-"""The objects of one kind, as the watch, the periodic listing and our own writes last showed them."""
+"""A cache of the objects of one kind, filled by the watch, the periodic listing and our own writes."""
 
 import operator
 from collections import OrderedDict, defaultdict
@@ -22,7 +22,7 @@ class _Entry(Generic[Item]):
 
 
 class Cache(Generic[Item]):
-    """Three sources race to fill it, so an older version never replaces a newer, or undoes a deletion."""
+    """The three sources race, so an older version never replaces a newer one or undoes a deletion."""
 
     def __init__(
         self,
@@ -31,11 +31,11 @@ class Cache(Generic[Item]):
         on_change: Callable[[Item], None],
         are_alike: Callable[[Item, Item], bool] = operator.eq,
     ) -> None:
-        """`read` gives what is kept of an object, or None for one that is of no use.
+        """`read` turns a body into the item to cache, or None to ignore the object.
 
-        Where two versions `are_alike`, and so of one group, the newer is kept and nobody is told.
+        An update for which `are_alike` holds must keep its group. It is stored without calling any callback.
         """
-        # Gets an object as it was and as it is, whenever it has changed.
+        # Called with the old and the new item after each change.
         self.on_update: Callable[[Item, Item], None] = lambda *_: None
         self._read = read
         self._group_of = group_of
@@ -62,7 +62,7 @@ class Cache(Generic[Item]):
             return
         item = self._read(body)
         if known and item is not None and self._are_alike(known.item, item):
-            # A run's heartbeat calls for no pass, nor do most changes of a Job or a pod.
+            # A run's heartbeat needs no reconciliation, nor do most changes of a Job or a pod.
             self._entries[uid] = _Entry(item, known.group, known.namespace, version)
             self._groups[known.group][uid] = item
             return
@@ -82,7 +82,7 @@ class Cache(Generic[Item]):
         self._drop(uid)
 
     def keep_only(self, listed: Container[str], as_of: str, namespace: str | None = None) -> None:
-        """Drops what was deleted while the watch was down, for which no event ever comes."""
+        """Removes the objects that were deleted while the watch was down, for which no event comes."""
         for uid, entry in list(self._entries.items()):
             if uid not in listed and entry.version <= int(as_of) and namespace in (None, entry.namespace):
                 self.remove(uid)

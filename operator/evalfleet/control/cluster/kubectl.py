@@ -1,4 +1,4 @@
-"""Calling kubectl, and putting its complaints in plain words."""
+"""Runs kubectl, and turns its errors into messages that give a remedy."""
 
 import json
 import re
@@ -23,14 +23,14 @@ class KubectlError(PermanentError):
 
 
 class Call:
-    """A kubectl that is already under way."""
+    """A running kubectl process."""
 
     def __init__(self, command: Sequence[str], given: bytes = b"", needs: str | None = None) -> None:
         self._needs = needs
-        # A file, since a full pipe would stop kubectl while its output is awaited.
+        # Stderr goes to a file, since a full pipe would block kubectl while we wait for stdout.
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
         try:
-            # With nothing to give, the terminal stays kubectl's, for a login's prompt.
+            # When there is no input, kubectl keeps the terminal, so that it can prompt for a login.
             with tempfile.TemporaryFile() if given else nullcontext() as stdin:
                 if stdin:
                     stdin.write(given)
@@ -62,7 +62,7 @@ class Call:
         self.finish()
 
     def finish(self) -> None:
-        """For when its output has ended."""
+        """Call this after the output has ended. Raises KubectlError if kubectl failed."""
         if self._process.wait():
             self._errors.seek(0)
             raise KubectlError(
@@ -82,7 +82,7 @@ class Call:
 
 class Kubectl:
     def __init__(self, flags: Sequence[str], needs: str | None = None) -> None:
-        """`needs` are the rights to ask for, where they are not the board's."""
+        """`needs` names the permissions that a Forbidden error suggests. The default is the board's."""
         self._needs = needs
         self._flags = list(flags)
 
@@ -90,11 +90,11 @@ class Kubectl:
         return Call(["kubectl", command, *self._flags, *arguments], given, self._needs)
 
     def start_raw(self, path: str, **query: str) -> Call:
-        """kubectl passes this answer on unread, which for thousands of tasks is several times as fast."""
+        """With --raw, kubectl does not parse the response, which is several times faster for large lists."""
         return self.start("get", f"--raw={path}?{urlencode(query)}")
 
     def namespace(self) -> str:
-        """The context's."""
+        """The namespace of the current context."""
         with self.start("config", "view", "--minify", "--output=jsonpath={..namespace}") as call:
             try:
                 return call.text() or "default"
@@ -118,7 +118,7 @@ def in_plain_words(complaint: str, needs: str | None = None) -> str:
             else "get, list and watch on evalruns and evaltasks"
         )
         return f"{user} may not {verb} {resource} {where}; ask the cluster's administrator for {needs}"
-    # After `exec`, the command's own last words come before kubectl's.
+    # After `exec`, the remote command's own error is on the line before kubectl's.
     lines = [line for line in complaint.splitlines() if line.strip()]
     if len(lines) > 1 and lines[-1].startswith("command terminated"):
         lines.pop()

@@ -1,4 +1,4 @@
-"""The body of a Lease, for the operator's and for a bridge's."""
+"""Reads and builds Lease objects, for leader election and for bridges."""
 
 from datetime import UTC, datetime
 
@@ -10,7 +10,7 @@ def holder_of(lease: Body) -> str | None:
 
 
 def held(metadata: Body, holder: str | None, seconds: int) -> Body:
-    """From now. With no holder it is free."""
+    """A Lease that was renewed just now. With no holder, the Lease is free."""
     renewed = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
     return {
         "apiVersion": "coordination.k8s.io/v1",

@@ -1,7 +1,7 @@
-"""A list and then a watch, which keep a cache current without kopf.
+"""Keeps a cache current by list and watch, like client-go's reflector.
 
-It is for Jobs and pods. They are large and change a dozen times for each task, and for every event kopf
-holds the whole body in a worker of its own and builds the context of handlers that we do not have.
+Jobs and pods use this instead of kopf. They are large and change a dozen times for each task, and for every
+event kopf holds the whole body in a worker and builds a context for handlers that we do not have.
 """
 
 import asyncio
@@ -12,18 +12,18 @@ from evalfleet.control.cluster.api import Api, ApiError, Kind
 from evalfleet.control.cluster.cache import Cache
 
 _RETRY_SECONDS = 2
-# These say nothing against our version, and a listing would only add to a busy server's work.
+# After these errors our resource version is still valid, and a relist would only load a busy server.
 _RESUMABLE = (None, 401, 429, 500, 502, 503)
-# A server that ends every watch at once is not asked in a busy loop.
+# Prevents a busy loop against a server that ends every watch at once.
 _RECONNECT_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
 
 async def fill(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None) -> str:
-    """Lists the namespace, or else all, into the cache. Returns the version that it then has at least.
+    """Lists one namespace, or all, into the cache. Returns the resource version to watch from.
 
-    A page is let go before the next comes: whole, thousands of Jobs would double the process's size.
+    Only one page is held at a time, since thousands of whole Jobs would double the process's memory.
     """
     uids, versions = set(), []
     async for page in api.pages(kind, namespace, labelSelector=selector):
@@ -39,7 +39,7 @@ class Mirror:
     def __init__(
         self, api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None = None
     ) -> None:
-        # Set once the cache is whole.
+        # Set once the cache is synced.
         self.listed = asyncio.Event()
         self._api = api
         self._kind = kind
@@ -49,7 +49,6 @@ class Mirror:
         self._version: str | None = None
 
     async def follow(self) -> None:
-        """Runs until it is cancelled."""
         while True:
             try:
                 await self._follow_once()
@@ -57,7 +56,7 @@ class Mirror:
                 status = error.status if isinstance(error, ApiError) else None
                 if status not in _RESUMABLE:
                     self._version = None
-                # 410 is routine: the server has forgotten what happened since our version.
+                # 410 Gone is routine: our resource version has expired.
                 level = logging.DEBUG if status == 410 else logging.WARNING
                 log.log(level, "Watching %s failed, and is tried again: %s", self._kind.plural, error)
                 await asyncio.sleep(_RETRY_SECONDS)

@@ -1,20 +1,20 @@
-"""The API server stores JSON that is nested 10,000 deep. One such run must not fail every listing."""
+"""Deeply nested JSON. The API server stores 10,000 levels, and one such run must not break every listing."""
 
 import json
 import re
 import sys
 from typing import Any
 
-# Deeper than any spec that is accepted, so what is cut belongs to a run that is refused anyway.
+# No valid spec is this deep, so pruning only affects runs that are refused anyway.
 _KEPT_DEPTH = 200
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 
 
 def allow_deep_bodies() -> None:
-    """For the rest of this process: kopf calls json.loads itself, and copies bodies by recursion."""
+    """Affects the whole process, because kopf calls json.loads itself and copies bodies recursively."""
     sys.setrecursionlimit(25_000)
-    # From Python 3.12 on, the parser has a limit of its own that cannot be raised. kopf takes no decoder, so
-    # this replaces the one behind json.loads. It reads all that the usual one can in just the same way.
+    # Since Python 3.12, the parser has its own fixed limit. kopf accepts no decoder, so this replaces the one
+    # behind json.loads. It gives the same result for everything that the default decoder can read.
     json._default_decoder = PruningDecoder()  # type: ignore[attr-defined]
 
 
@@ -27,7 +27,7 @@ class PruningDecoder(json.JSONDecoder):
 
 
 def _pruned(text: str) -> str:
-    """With null for whatever lies deeper."""
+    """Replaces whatever is nested deeper than _KEPT_DEPTH with null."""
     kept, depth, start = [], 0, 0
     for token in _TOKEN.finditer(text):
         if token[0] in ("[", "{"):

@@ -1,4 +1,4 @@
-"""The parts of a serving process, none of which may die unnoticed."""
+"""Runs a service's coroutines together. When one ends, the rest are cancelled and its error is raised."""
 
 import asyncio
 from collections.abc import Collection, Coroutine, Sequence

@@ -1,7 +1,7 @@
-"""kopf's watches, which feed the caches that the controllers work from.
+"""kopf's watches, which fill the caches that the controllers read.
 
-The handlers only record what they see. kopf's own handlers would store a copy of every spec, add
-finalizers, and write several times for each change.
+Only event handlers are used. kopf's change handlers would store a copy of every spec, add finalizers, and
+write several times for each change.
 """
 
 import asyncio
@@ -44,8 +44,8 @@ class Watches:
         context: str | None,
         namespaces: Sequence[str] = (),
     ) -> None:
-        """No namespaces are all."""
-        # Set once the caches are whole.
+        """Empty `namespaces` means all namespaces."""
+        # Set once the caches are synced.
         self.listed = asyncio.Event()
         self._has_gap = asyncio.Event()
         self._listed_at = 0.0
@@ -56,12 +56,11 @@ class Watches:
         self._namespaces = namespaces
 
     def parts(self) -> list[Part]:
-        """One of them returns on SIGTERM or SIGINT."""
+        """The coroutines to run. The first returns on SIGTERM or SIGINT."""
         allow_deep_bodies()
         return [self._watch(), self._keep_listing()]
 
     async def list_again(self) -> None:
-        """Unless that has just been done."""
         if time.monotonic() - self._listed_at > _RETRY_SECONDS:
             await self._list()
 
@@ -71,12 +70,12 @@ class Watches:
         settings.scanning.disabled = True
         settings.persistence.diffbase_storage = _NoDiffs()
         settings.persistence.progress_storage = kopf.MultiProgressStorage([])
-        # An object's worker holds its last body for as long as it waits for another.
+        # kopf's worker for an object keeps the last body in memory until this timeout.
         settings.queueing.idle_timeout = 0.1
-        # After a failure, some of its tasks may not end, and would keep the process for ten minutes.
+        # After a failure, some of kopf's tasks may hang, and by default keep the process for ten minutes.
         settings.process.ultimate_exiting_timeout = 20
         settings.watching.chunk_size = 250
-        # Without these, a connection that has silently died is waited on for ever.
+        # Without these timeouts, kopf waits for ever on a connection that died silently.
         settings.watching.server_timeout = 600
         settings.watching.client_timeout = 660
         settings.watching.connect_timeout = 30
@@ -106,7 +105,7 @@ class Watches:
 
         # Without an identity, kopf looks up the user's name, which an arbitrary UID lacks.
         identity: Any = "evalfleet"
-        # Not kopf.operator, which at its end cancels every younger task in the loop, and raises their errors.
+        # kopf.operator is avoided: on exit it cancels all younger tasks in the loop and raises their errors.
         tasks = await kopf.spawn_tasks(
             registry=registry,
             settings=settings,
@@ -115,7 +114,7 @@ class Watches:
             standalone=True,
             identity=identity,
         )
-        # kopf handles SIGTERM and SIGINT itself, and one of these then returns.
+        # kopf handles SIGTERM and SIGINT itself, by ending one of these tasks.
         await until_one_task_ends(tasks)
 
     def _recorder(self, cache: Cache[Any]) -> Callable[..., Any]:
@@ -128,7 +127,7 @@ class Watches:
                 cache.remove(uid)
                 return
             if event["type"] is None and uid in seen:
-                # kopf is listing again, so it has missed events, and will not say what was deleted.
+                # kopf is relisting, so it has missed events, and it will not report the deletions.
                 self._has_gap.set()
             seen.add(uid)
             cache.put(event["object"])
@@ -136,7 +135,7 @@ class Watches:
         return record
 
     async def _keep_listing(self) -> None:
-        """kopf says neither when its first listing is complete, nor what was deleted while it was away."""
+        """kopf reports neither the end of its first listing nor deletions that happened while it was down."""
         while True:
             self._has_gap.clear()
             await self._list()
@@ -164,7 +163,7 @@ class Watches:
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
-    """kopf's own makes deep copies of every event's body, for the handlers of changes that we do not have."""
+    """Replaces kopf's default storage, which deep-copies every body for change handlers that we lack."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}

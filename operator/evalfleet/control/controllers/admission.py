@@ -1,4 +1,4 @@
-"""What the operator refuses of a valid spec, before it makes any task."""
+"""Admission checks: why the operator refuses a valid spec before it creates any task."""
 
 import posixpath
 
@@ -8,7 +8,6 @@ from evalfleet_api.storage import is_s3
 
 
 def refusal(spec: EvalRunSpec, name: str, site: Site) -> str | None:
-    """Why a valid spec cannot run on a cluster."""
     if site.runner != "Kubernetes":
         return None
     runners = (spec.infer_runner, spec.eval_runner)
@@ -31,7 +30,7 @@ def _storage_refusal(spec: EvalRunSpec, name: str) -> str | None:
             return NEEDS_STORAGE
         if work_dir.startswith("/") or work_dir.split("/")[0] == "..":
             return f"storage.workDir {work_dir} is outside the claim, and would be lost; make it relative"
-    # Only the last task would find that out.
+    # Without this check, only the run's last task would notice the problem.
     if spec.station and not (has_claim or is_s3(spec.station.path) or spec.station.path.startswith("/")):
         return f"station.path {spec.station.path} is in no claim; set storage.claimName, or use s3://"
     return None

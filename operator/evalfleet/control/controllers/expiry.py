@@ -1,4 +1,4 @@
-"""When a finished run is deleted."""
+"""ttlSecondsAfterFinished: when a finished run is deleted."""
 
 from datetime import datetime
 
@@ -7,9 +7,9 @@ from evalfleet_api.evalrun import EvalRun
 
 
 def seconds_to_live(run: EvalRun, default: int | None, now: datetime) -> float | None:
-    """None for a run that stays. The cluster's `default` holds where the run says nothing."""
+    """None if the run is not to be deleted. The cluster's `default` applies if the run sets no TTL."""
     if run.spec is None:
-        # What it says is not known, and a slip in an edit must not cost it its place in its experiment.
+        # An invalid spec has no known TTL, and a mistaken edit must not get the run deleted.
         return None
     own = run.spec.ttl_seconds_after_finished
     seconds, ended = default if own is None else own, run.status.completion_time

@@ -1,4 +1,4 @@
-"""The condition GatesPassed."""
+"""The run's GatesPassed condition."""
 
 from datetime import datetime
 
@@ -8,7 +8,6 @@ from evalfleet_api.meta import Condition, Truth, condition
 
 
 def gate_conditions(run: EvalRun, status: EvalRunStatus, now: datetime) -> list[Condition]:
-    """None for a run without gates."""
     if run.spec is None or not run.spec.gates:
         return []
     truth, reason, message = _verdict(status, gives_scores=run.spec.mode != "Infer")

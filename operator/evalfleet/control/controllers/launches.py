@@ -1,4 +1,4 @@
-"""When a run is planned anew: at first, after an edit of its spec, and when a rerun is asked for."""
+"""Launches. A run is planned when it is created, when its spec is edited, and when a rerun is requested."""
 
 from datetime import datetime
 from typing import Any
@@ -14,7 +14,7 @@ def wants_new_launch(run: EvalRun) -> bool:
 
 
 def spec_digest(run: EvalRun) -> str:
-    # Without defaults, so that a release that adds a field does not plan every run again.
+    # Defaults are left out, so that a release that adds a field does not replan every run.
     asked: Any = (
         run.spec.model_dump(
             mode="json", exclude_defaults=True, exclude={"suspend", "ttl_seconds_after_finished"}
@@ -26,13 +26,13 @@ def spec_digest(run: EvalRun) -> str:
 
 
 def _rerun(run: EvalRun) -> str | None:
-    """Removing the annotation, as a tool that applies from Git may, asks for nothing."""
+    """Removing the annotation, as a GitOps tool may, does not request a rerun."""
     asked = run.metadata.annotations.get(RERUN_ANNOTATION, "")[:256]
     return asked or (run.status.launch.rerun if run.status.launch else None)
 
 
 def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
-    """A fresh status, in the same experiment unless the spec now names another."""
+    """The status of a new launch. The experiment stays the same unless the spec now names another."""
     before = run.status.launch
     number = before.number + 1 if before else 1
     requested = run.spec.experiment if run.spec else before and before.requested_experiment

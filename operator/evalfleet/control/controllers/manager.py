@@ -1,4 +1,4 @@
-"""Both controllers on one queue. A run's passes never overlap, so they need no locks between them."""
+"""Runs both controllers on one queue. Passes over one run never overlap, so no locks are needed."""
 
 import math
 from collections.abc import Sequence
@@ -24,20 +24,20 @@ async def serve(
     count_writes_per_second: float = math.inf,
     all_changes_are_announced: bool = False,
 ) -> None:
-    """Runs until it is cancelled. `also` end each pass.
+    """Runs until cancelled. The steps in `also` run at the end of each pass.
 
-    Where the runner tells the queue of every change, reading one task's progress needs no look at the others.
+    With `all_changes_are_announced`, a timer may read one task's progress without polling the other tasks.
     """
     runs = RunController(resources, site, bridge_trouble, count_writes_per_second)
     tasks = TaskController(resources, runner, max_gpus=site.policy.run_limits.max_gpus)
-    # The runs for which more than the task controller waits.
+    # The runs whose timer was set by more than the task controller, and so needs a full pass.
     awaited: set[RunKey] = set()
 
     async def reconcile(key: RunKey) -> float | None:
         try:
             delays = [await runs.reconcile(key)]
         finally:
-            # Trouble with one write of the run must not leave its running tasks unattended.
+            # A failed write of the run's status must not leave its running tasks unattended.
             for_tasks = await tasks.reconcile(key)
         delays += [await step(key) for step in also]
         awaited.discard(key)

@@ -9,9 +9,9 @@ from typing import Literal
 
 from evalfleet.control.resources.base import RunKey, StaleError, about
 
-# Returns the seconds after which it wants another pass, if no event asks for one sooner.
+# Returns the seconds until the next pass, unless an event triggers one sooner.
 Reconcile = Callable[[RunKey], Awaitable[float | None]]
-# A conflict is a write that was decided on a stale resource, which is no fault.
+# A conflict is a write based on a stale resource. It does not count as an error.
 PassResult = Literal["ok", "conflict", "error"]
 
 _LONGEST_BACKOFF_SECONDS = 30
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 class WorkQueue:
     def __init__(self, retried: type[Exception] = Exception) -> None:
-        """A pass that raises anything but `retried` ends `serve`."""
+        """A pass that raises `retried` is retried with back-off. Any other exception ends `serve`."""
         self._retried = retried
         self._ready: asyncio.Queue[RunKey] = asyncio.Queue()
         self._wanted: set[RunKey] = set()
@@ -29,12 +29,11 @@ class WorkQueue:
         self._changed: set[RunKey] = set()
         self._timers: dict[RunKey, asyncio.TimerHandle] = {}
         self._failures: Counter[RunKey] = Counter()
-        # Told of each pass: the run, the seconds that it took, and how it ended.
+        # Called after each pass with the run, the duration in seconds, and the result.
         self.on_pass: Callable[[RunKey, float, PassResult], None] = lambda *_: None
 
     @property
     def depth(self) -> int:
-        """The runs that wait for a pass."""
         return len(self._wanted)
 
     def add(self, key: RunKey) -> None:
@@ -48,7 +47,7 @@ class WorkQueue:
                 self._ready.put_nowait(key)
 
     async def serve(self, reconcile: Reconcile, workers: int, on_timer: Reconcile | None = None) -> None:
-        """Runs until it is cancelled. `on_timer` makes the passes that no event and no failure asked for."""
+        """Runs until cancelled. `on_timer` handles the passes that no event or failure triggered."""
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(workers):
@@ -69,7 +68,7 @@ class WorkQueue:
                 timer.cancel()
             if delay is not None:
                 self._timers[key] = asyncio.get_running_loop().call_later(delay, self._want, key)
-            # A pass that never waits for I/O would otherwise keep the event loop to itself.
+            # A pass that never waits for I/O would otherwise starve the event loop.
             await asyncio.sleep(0)
             self._busy.discard(key)
             if key in self._wanted:
@@ -94,7 +93,7 @@ class WorkQueue:
 
 
 async def all_of(steps: Iterable[Awaitable[object]]) -> None:
-    """Lets every step end before one's error is raised, so that none runs on into the next pass."""
+    """Waits for every step before raising an error, so that no step runs on into the next pass."""
     for outcome in await asyncio.gather(*steps, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome

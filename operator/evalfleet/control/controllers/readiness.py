@@ -8,13 +8,13 @@ from evalfleet_api.meta import Condition, Truth, condition
 
 
 def readiness_conditions(run: EvalRun, status: EvalRunStatus, now: datetime) -> list[Condition]:
-    """A suspended run has none: it is as it was asked to be, and a release must not wait for it."""
+    """A suspended run has none of the three, so that a release does not wait for it."""
     reason, message = status.reason or "Planning", status.message or ""
     truths: dict[str, Truth]
     if status.phase == "Suspended":
         truths = {"Reconciling": "True"} if reason == "Suspending" else {}
     elif not status.finished:
-        # Not the message, whose counts would be written a third and a fourth time.
+        # The run's message is not used, since its changing counts would be written twice more.
         truths, message = {"Ready": "False", "Reconciling": "True"}, "the run has not ended"
     elif status.phase == "Failed":
         truths = {"Ready": "False", "Stalled": "True"}

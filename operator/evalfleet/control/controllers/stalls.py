@@ -1,7 +1,7 @@
-"""Telling a task that is stuck from one that is slow.
+"""Stall detection: telling a stuck task from a slow one.
 
-Only reads count: a task is stalled when two of them, far enough apart, show the same steps. So neither
-a clock on another machine nor a controller that was away can make a healthy task look stalled.
+A task is stalled only when two reads, far enough apart, show the same steps. So neither another machine's
+clock nor a controller outage can make a healthy task look stalled.
 """
 
 from dataclasses import dataclass
@@ -19,28 +19,27 @@ _MISSED_RECORDS = 3
 
 @dataclass(frozen=True)
 class Vitals:
-    # What changes whenever the work moves, and since when it has been the same.
+    # A value that changes whenever the work moves, and when it last changed.
     pulse: object
     pulse_since: float
-    # The phase and the count, and since when the task has been at them.
+    # The task's phase and count, and when they last changed.
     position: tuple[str, int] | None
     position_since: float
-    # Since when the task has had trouble, and answered nothing.
+    # Since when the task has reported trouble without answering anything.
     trouble_since: float
-    # Whether it has been seen to get anywhere.
     has_moved: bool = False
 
 
 @dataclass(frozen=True)
 class Stall:
     message: str
-    # It has lasted long enough for the attempt to be given up.
+    # The stall has lasted long enough to give up the attempt.
     overdue: bool = False
 
 
 def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
     state = output.state
-    # Lines that push the records out of a log's tail are a sign of life too, and say nothing more.
+    # Log lines that push the state records out of the tail count as activity too.
     pulse = state.steps if state else output.last_line
     position = (state.phase, state.done) if state else before.position if before else None
     if before is None:
@@ -58,7 +57,7 @@ def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
 
 
 def diagnose(vitals: Vitals, output: Output, now: float, runner: TaskRunner) -> Stall | None:
-    """A time-out of 0 never gives up."""
+    """A timeout of 0 never gives up the attempt."""
     state, timeout = output.state, runner.stall_timeout_seconds
     least = _MISSED_RECORDS * record_interval(state.elapsed_seconds) if state else _START_SECONDS
     shown_after = max(least, min(_SHOWN_AFTER_SECONDS, timeout / 3) if timeout else _SHOWN_AFTER_SECONDS)
@@ -69,12 +68,12 @@ def diagnose(vitals: Vitals, output: Output, now: float, runner: TaskRunner) -> 
         words = f"it was still {state.phase} after {duration(stayed)}, which loadTimeoutSeconds limits"
         return Stall(words, overdue=True)
     if silent >= shown_after:
-        # The words stay the same while it lasts, so that a stall costs one write.
+        # The message does not change during the stall, so that a stall costs one write.
         then = (
             f"it is stopped after {duration(max(least, timeout))}" if timeout else "stallTimeoutSeconds is 0"
         )
         return Stall(f"no progress for over {duration(shown_after)}; {then}")
     if state and state.trouble and now - vitals.trouble_since >= shown_after:
-        # The task has time-outs and retries of its own for this, and a new process would not help.
+        # The task has its own timeouts and retries for this, and a restart would not help.
         return Stall(f"no answer for over {duration(shown_after)}: {state.trouble}")
     return None

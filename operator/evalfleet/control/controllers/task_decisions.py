@@ -1,6 +1,6 @@
-"""What becomes of a task when its attempt is seen, and which waiting tasks may start.
+"""Pure decisions about tasks: the next status after an observation, and which waiting tasks may start.
 
-Retries, back-off and the caps on workers and GPUs are decided here, once for every runner.
+Retries, back-off and the caps on workers and GPUs are decided here, for all runners.
 """
 
 from collections import Counter
@@ -17,7 +17,7 @@ from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
 from evalfleet_api.states import TaskState, within_share
 from evalfleet_api.text import count, printable
 
-# Far more than a week on spot nodes brings, and still an end to a task that is stopped at every start.
+# Far more than a week on spot nodes causes, yet it ends a task that is interrupted at every start.
 MAX_INTERRUPTIONS = 200
 RUN_REFUSED = "RunRefused"
 EXPERIMENT_IN_USE = "ExperimentInUse"
@@ -40,7 +40,7 @@ class Wait:
 def observe(
     task: EvalTask, seen: Observation, output: Output | None, now: datetime, stall: Stall | None = None
 ) -> EvalTaskStatus:
-    """`output` is what the attempt has written, if it was read in this pass."""
+    """The task's next status. `output` is what the attempt has written, if it was read in this pass."""
     status = task.status
     if output and output.state:
         output = replace(output, state=within_share(output.state, task.spec))
@@ -70,7 +70,7 @@ def observe(
 
 
 def refuse(task: EvalTask, error: PermanentError, now: datetime) -> EvalTaskStatus:
-    """The runner will never take this task."""
+    """The status of a task that the runner will never accept."""
     if isinstance(error, RunRefusedError):
         reason = RUN_REFUSED
     else:
@@ -93,7 +93,7 @@ def start_order(task: EvalTask) -> tuple[bool, int, str]:
 
 
 class Capacity:
-    """The workers and GPUs that one run's tasks hold. Ask about tasks in their start order."""
+    """The workers and GPUs that one run's tasks hold. Callers must ask about tasks in start order."""
 
     def __init__(self, active: Iterable[EvalTask], max_gpus: int | None = None) -> None:
         self._max_gpus = max_gpus
@@ -105,7 +105,7 @@ class Capacity:
 
     def obstacle(self, task: EvalTask) -> Wait | None:
         runner = task.spec.runner
-        # A model's pool is never larger than the run's, which is then the one to raise.
+        # A model's pool is never larger than the run's, so when both are full the run's limit is reported.
         for pool, size in sorted(runner.worker_pools.items(), key=lambda item: item[0].startswith("model ")):
             if self._workers[pool] >= size:
                 limit = "its concurrency allows" if pool.startswith("model ") else "maxNumWorkers allows"
@@ -123,7 +123,7 @@ class Capacity:
         return self._gpu_wait
 
     def no_gpus(self, wait: Wait) -> None:
-        """Later tasks wait too, or small ones would take every GPU that comes free."""
+        """Blocks later tasks too. Otherwise small tasks would take every GPU that comes free."""
         self._gpu_wait = self._gpu_wait or wait
 
     def take(self, task: EvalTask) -> None:
@@ -140,7 +140,7 @@ def _end(
         if task.spec.stage in _REPORTING_STAGES and not (last and last.report):
             words = f"its report was lost ({output.last_line or 'the log is empty'})"
             return _retry(task, _after_loss(task), words, now, changes)
-        # A watcher may end well with datasets left.
+        # An EvalWatch task may succeed with datasets left ungraded.
         known = last or changes["state"]
         changes["state"] = known if task.spec.watched else _completed(known)
         return _change(task, now, phase="Succeeded", reason="Succeeded", message="finish", **changes)
@@ -150,7 +150,7 @@ def _end(
     if ended.lost:
         return _retry(task, _after_loss(task), words, now, changes)
     if ended.exit_code == TaskExit.IN_USE and not task.spec.is_first_plan:
-        # Another run came while this one had no task running. It waits its turn, with no GPU booked.
+        # Another run took the experiment between our tasks. This task waits without booking a GPU.
         return _retry(task, "Interrupted", words, now, changes)
     if reason := _FINAL_REASONS.get(ended.exit_code):
         return _change(
@@ -160,7 +160,7 @@ def _end(
 
 
 def _after_loss(task: EvalTask) -> Ending:
-    """A loss is bad luck at first. If it keeps happening, something is set up wrongly."""
+    """The first few losses count as interruptions. Repeated ones point to a wrong setup."""
     return "Failed" if task.status.attempt > _FREE_INTERRUPTIONS else "Interrupted"
 
 
@@ -206,7 +206,7 @@ def _crash(ended: Ended, output: Output) -> str:
 
 
 def _newer(known: TaskState | None, read: TaskState | None) -> TaskState | None:
-    """A record in which only the clock moved is not worth a write."""
+    """Keeps the known state if only the clock moved, which is not worth a write."""
     if read is None:
         return known
     if known is None:
@@ -235,7 +235,7 @@ def _substance(state: TaskState) -> object:
 
 
 def _completed(state: TaskState | None) -> TaskState | None:
-    """The last record of a task that ended well may be lost with its log."""
+    """Marks the state as finished, since a successful task's last record may be lost with its log."""
     if state is None or state.phase == "finish":
         return state
     datasets = [item.model_copy(update={"done": item.total, "phase": "finish"}) for item in state.datasets]
@@ -243,7 +243,7 @@ def _completed(state: TaskState | None) -> TaskState | None:
 
 
 def _change(task: EvalTask, now: datetime, **changes: Any) -> EvalTaskStatus:
-    """The status with these changes and all that follows from them; the same object if there are none."""
+    """Applies the changes and updates the derived fields. Returns the same object if nothing changes."""
     changes["message"] = printable(changes["message"])[:MAX_MESSAGE_LENGTH]
     changes["observed_generation"] = task.metadata.generation
     if all(getattr(task.status, name) == value for name, value in changes.items()):

@@ -22,8 +22,7 @@ _VANISHED = Ended(exit_code=None, cause="its job was deleted", disrupted=True)
 _GPUS_IN_USE = Wait("WaitingForGPU", "waiting for GPUs: the machine's are in use")
 _RECHECK_SECONDS = 10.0
 _UNREADABLE_SECONDS = 30
-# Telling thousands of tasks why they wait must not hold up those that start or end. Each write asks for
-# another pass.
+# Writing why thousands of tasks wait must not delay starts and ends. Each write triggers another pass.
 _HOLDS_PER_PASS = 32
 
 log = logging.getLogger(__name__)
@@ -31,18 +30,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Followed:
-    """A running attempt. It is only in memory: after a restart, a stall is timed anew."""
+    """A running attempt. This is kept only in memory, so stall timers start again after a restart."""
 
     next_read: float
     vitals: Vitals | None = None
     unreadable_since: float | None = None
-    # It lost its last turn. Turns keep their order, so behind a log that hangs it would lose every one.
+    # Its last read was skipped, so it goes first next time. Otherwise a hanging log could starve it.
     passed_over: bool = False
 
 
 @dataclass(frozen=True)
 class _LastPass:
-    """What a run's last pass saw. Until the time given, only reads of progress become due."""
+    """What a run's last pass saw. Before `until`, nothing but progress reads becomes due."""
 
     until: float
     attempts: Mapping[str, Attempt]
@@ -76,7 +75,7 @@ class TaskController:
         sightings = ((attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
         await all_of(self._observe(*sighting) for sighting in sightings if not _runs_on(*sighting))
         if any(isinstance(observation, Ended) for observation in seen.values()):
-            # The run controller goes first: the freed worker may be due to a task that it has yet to make.
+            # The run controller goes first, since the freed worker may belong to a task not yet created.
             return 0
         delays = await self._start_waiting(key, looked_up={attempt.name for attempt in attempts})
         tasks = self._open_tasks(key)
@@ -88,11 +87,11 @@ class TaskController:
         last = self._last_passes[key] = _LastPass(
             self._clock() + min(delays, default=math.inf), current, seen
         )
-        # Last, so that no change of phase waits for progress.
+        # Progress is read last, so that it delays no change of phase.
         return await self._read_progress(last, followed, self._due(followed))
 
     async def read_on(self, key: RunKey) -> float | None:
-        """In place of a pass, if nothing has changed since the last. None if it takes a pass after all."""
+        """A cheap substitute for a pass when no event has come. Returns None if a full pass is needed."""
         last = self._last_passes.get(key)
         if last is None or self._clock() >= last.until:
             return None
@@ -122,7 +121,7 @@ class TaskController:
             attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
         )
         if isinstance(seen, Ended):
-            # Its place is given to another now, so nothing of it may hold GPUs or come back.
+            # Its slot goes to another task now, so the attempt must not keep GPUs or be resumed.
             await self._runner.cancel(attempt)
 
     def _due(self, followed: Mapping[str, _Followed]) -> list[str]:
@@ -133,11 +132,11 @@ class TaskController:
     async def _read_progress(
         self, last: _LastPass, followed: dict[str, _Followed], due: Sequence[str]
     ) -> float:
-        """Returns the seconds until there is more to do."""
+        """Returns the seconds until the next pass is due."""
         now, attempts, seen = self._clock(), last.attempts, last.seen
         allowed = self._turns.allow(now, len(due)) if due else 0
         reading, put_off = due[:allowed], [name for name in due[allowed:] if not followed[name].passed_over]
-        # Turns come as fast as reads are allowed, so a backlog that was kept would never be worked off.
+        # Skipped reads are rescheduled: reads fall due at the rate limit, so a backlog would never shrink.
         for names, passed_over in ((put_off, True), (reading, False)):
             for name in names:
                 followed[name] = replace(
@@ -161,15 +160,15 @@ class TaskController:
         followed[attempt.name] = replace(followed[attempt.name], vitals=vitals, unreadable_since=None)
         stall = stalls.diagnose(vitals, output, now, task.spec.runner)
         if stall is None and task.status.stalled and not vitals.has_moved:
-            # It was found stalled before a restart, and nothing says otherwise.
+            # The task was marked as stalled before the controller restarted, and has not moved since.
             return
         if stall and stall.overdue:
-            # First, or a controller that dies in between would leave a hung job on its GPUs for ever.
+            # Cancel before recording, or a crash in between would leave a hung job on its GPUs for ever.
             await self._runner.cancel(attempt)
         await self._record(task, task_decisions.observe(task, seen, output, datetime.now(UTC), stall))
 
     async def _start_waiting(self, key: RunKey, looked_up: set[str]) -> list[float]:
-        """Starts the tasks that have room. Returns the delays after which others may have."""
+        """Starts the tasks that have capacity. Returns the delays after which more may be able to start."""
         now = datetime.now(UTC)
         tasks = self._open_tasks(key)
         capacity = Capacity((task for task in tasks if task.status.active), self._max_gpus)
@@ -183,7 +182,7 @@ class TaskController:
             elif wait := capacity.obstacle(task):
                 held.append((task, wait))
             elif attempt.name not in looked_up:
-                # It was not looked up in this pass, and no later task may overtake it.
+                # This attempt was not polled in this pass, and no later task may overtake it.
                 delays.append(0)
                 break
             elif self._runner.claim_gpus(attempt):
@@ -202,7 +201,7 @@ class TaskController:
         return delays
 
     def _startable(self, key: RunKey, tasks: Sequence[EvalTask]) -> list[EvalTask]:
-        """Not the tasks of a run that is going or suspended, whose turn to be deleted has just not come."""
+        """The tasks of a deleted or suspended run are left out, since they are about to be deleted."""
         run = self._resources.run(key)
         if (
             run is None

@@ -1,1 +1,1 @@
-"""`evalfleet operator`: both controllers for a cluster's runs, with its Lease, its probes and its bridges."""
+"""`evalfleet operator`: both controllers on a cluster, with leader election, probes and bridge tracking."""

@@ -1,4 +1,4 @@
-"""What the operator knows of bridges: whether each is there, and when to stop waiting for one."""
+"""The operator's view of bridges: whether each is alive, and when to stop waiting for one."""
 
 import asyncio
 import logging
@@ -19,10 +19,10 @@ from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.text import one_line
 
 _USUAL_LEASE_SECONDS = 40
-# A deletion waits for so many of a bridge's Lease durations; longer if it is there, and trying.
+# How many Lease durations a deletion waits for a bridge that is down, and for one that is alive.
 _PATIENCE_IF_AWAY = 3
 _PATIENCE_IF_THERE = 15
-# More than two clocks ever disagree.
+# A Lease older than this cannot be explained by clock skew.
 _CLEARLY_OLD_SECONDS = 600
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Presence:
     bridge: str
     holder: str | None
     seconds: int
-    # By this process's own clock, which need not agree with the bridge's.
+    # Measured on this process's clock, which need not agree with the bridge's.
     heard_at: float
 
 
@@ -61,7 +61,7 @@ class Bridges:
         return None
 
     async def announce_changes(self) -> None:
-        """A Lease that lapses causes no event."""
+        """Polls for bridges that come or go, because an expiring Lease causes no event."""
         before: dict[tuple[str, str], str | None] = {}
         while True:
             keys = [(item.namespace, item.bridge) for item in self.cache.all()]
@@ -74,7 +74,7 @@ class Bridges:
             await asyncio.sleep(1)
 
     async def let_go(self, key: RunKey) -> float | None:
-        """Lets deletions go ahead that wait for a bridge in vain."""
+        """Removes the finalizers of deleted tasks that have waited too long for their bridge."""
         tasks = self._resources.tasks(key)
         waits = [
             (task, self._seconds_to_wait(task))

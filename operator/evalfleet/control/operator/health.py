@@ -1,4 +1,4 @@
-"""What the kubelet's probes ask."""
+"""The liveness and readiness probes."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,7 +1,7 @@
-"""The operator's signs of life, by which a reader tells a status that stands still from a stale one.
+"""Heartbeats in each run's status, which let a reader tell an unchanged status from a stale one.
 
-They are in each run's status, which whoever may see the run can read. A run at rest gets none, and every
-other write of a status counts as one.
+Whoever may read the run can read them. Finished and suspended runs get none, and every other write of the
+status also carries one.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def shortest_interval(status: EvalRunStatus) -> int | None:
-    """None for a run at rest."""
+    """None for a run that needs no heartbeat."""
     if status.phase is None or status.finished or status.reason == "Suspended":
         return None
     is_moving = status.reason == status.phase or (status.tasks and status.tasks.running)
@@ -36,7 +36,7 @@ def is_due(status: EvalRunStatus, now: datetime) -> bool:
     last = status.heartbeat
     if shortest_interval(status) is None:
         return False
-    # Either way, since the last leader's clock may have been ahead.
+    # The difference can be negative, since the previous leader's clock may have been ahead.
     return last is None or abs((now - last.time).total_seconds()) >= (last.interval_seconds or 0)
 
 
@@ -54,11 +54,11 @@ class Heartbeats:
         self._runs: Counter[int | None] = Counter()
 
     def stamp(self, run: EvalRun, status: EvalRunStatus) -> EvalRunStatus:
-        """The status as it is to be written."""
+        """Adds a heartbeat to a status that is about to be written."""
         shortest = shortest_interval(status)
         heartbeat = Heartbeat(
             time=self._clock().replace(microsecond=0),
-            # At least a second for each run of its kind, so that a kind costs one write a second at most.
+            # One second or more for each run with this interval caps them at one write a second in total.
             interval_seconds=shortest and max(shortest, self._runs[shortest]),
             absent_bridges=sorted(self._absent_bridges(run)) or None,
         )
@@ -73,7 +73,7 @@ class Heartbeats:
         runs = self._resources.run_cache.all()
         self._runs = Counter(shortest_interval(run.status) for run in runs)
         for key in [key_of(run) for run in runs if is_due(run.status, self._clock())]:
-            # A controller may have written it while the one before was written.
+            # A controller may have written this status while the previous run's heartbeat was written.
             if (run := self._resources.run(key)) and is_due(run.status, self._clock()):
                 try:
                     await write(run, run.status)

@@ -1,7 +1,7 @@
-"""Which of several operators works: the one that holds a Lease.
+"""Leader election: of several operator replicas, only the holder of a Lease runs the controllers.
 
-No two clocks need agree. A standby waits until the Lease has not changed for its whole duration, and the
-leader stops well before that when it cannot renew.
+Clocks need not agree. A standby waits until the Lease has not changed for its whole duration, and a leader
+that cannot renew stops well before that.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Seat(NamedTuple):
     namespace: str
     name: str
-    # The same identity takes its Lease back at once, as a container does after a crash.
+    # A container that restarts with the same identity takes its Lease back without waiting.
     identity: str
 
 
@@ -37,17 +37,17 @@ class Timing:
 
 class Leadership:
     def __init__(self, api: Api, seat: Seat, timing: Timing | None = None) -> None:
-        """Give it an `api` of its own, or a renewal would queue behind the controllers' calls."""
+        """`api` must not be shared, or a renewal would queue behind the controllers' calls."""
         self._api = api
         self._seat = seat
         self._timing = timing or Timing()
-        # The Lease as it was last seen, and since when it has been so.
+        # The Lease as last seen, and when it last changed.
         self._lease: Body | None = None
         self._since = 0.0
         self._has_tried = False
 
     async def serve(self, work: Callable[[], Part]) -> None:
-        """Does the work whenever it leads. Losing the Lease ends no process: it may be back in a moment."""
+        """Runs `work` while this replica leads. After losing the Lease, it stands by instead of exiting."""
         while True:
             while (renewed := await self._try(self._timing.renew_within)) is None:
                 await asyncio.sleep(self._timing.retry)
@@ -56,7 +56,7 @@ class Leadership:
             log.warning("%s could not renew its Lease, and stands by", self._seat.identity)
 
     async def release(self) -> None:
-        """Once the work has stopped, so that a standby need not wait."""
+        """Call this after the work has stopped, so that a standby need not wait for the Lease to expire."""
         with suppress(OSError):
             async with asyncio.timeout(self._timing.retry):
                 lease = await self._api.get(LEASES, self._seat.namespace, self._seat.name)
@@ -73,10 +73,10 @@ class Leadership:
             renewed = await self._try(left) or renewed
 
     async def _try(self, seconds: float) -> float | None:
-        """Takes or renews the Lease. Returns a moment before that was written, if it was."""
+        """Takes or renews the Lease. Returns a time just before the write, or None on failure."""
         began = _now()
         try:
-            # One call that is lost leaves time for another.
+            # Half the time is left for a second call, in case this one is lost.
             async with asyncio.timeout(min(seconds, self._timing.renew_within / 2)):
                 taken = await self._take()
         except OSError as error:
@@ -95,7 +95,7 @@ class Leadership:
         namespace, name, identity = self._seat
         lease = await self._api.get(LEASES, namespace, name)
         if lease is None:
-            # Somebody may have deleted it from under a leader, who makes it again first.
+            # If the Lease was deleted while another replica led, that leader gets time to recreate it.
             other = self._lease and holder_of(self._lease) not in (None, identity)
             if other and _now() - self._since < self._timing.lease:
                 return False

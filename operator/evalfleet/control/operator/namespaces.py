@@ -1,4 +1,4 @@
-"""Which of the operator's namespaces it can serve. One that is deleted takes the operator's Role with it."""
+"""Finds the namespaces in which the operator has rights. Deleting a namespace deletes its Role too."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ async def servable(api: Api, namespaces: Sequence[str]) -> list[str]:
 
 
 async def until_changed(api: Api, namespaces: Sequence[str], served: Sequence[str]) -> None:
-    """Its return ends the process, for the kubelet to start again: kopf cannot drop or add a namespace."""
+    """Returning ends the process so that the kubelet restarts it, since kopf cannot change its namespaces."""
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
         with suppress(OSError):

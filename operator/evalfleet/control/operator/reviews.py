@@ -1,4 +1,4 @@
-"""Asking Kubernetes whose a token is, and whether they may `get` the URL /metrics."""
+"""Authorises scrapes of /metrics with a TokenReview and a SubjectAccessReview."""
 
 import asyncio
 import hashlib
@@ -10,19 +10,19 @@ from evalfleet.control.cluster.api import Api, Body, Kind
 
 _TOKEN_REVIEWS = Kind("authentication.k8s.io", "v1", "tokenreviews")
 _ACCESS_REVIEWS = Kind("authorization.k8s.io", "v1", "subjectaccessreviews")
-# So long does a right outlast its withdrawal.
+# A revoked permission keeps working for at most this long.
 _REMEMBERED_SECONDS = 60
 _PATIENCE_SECONDS = 10
 
 
 class Reviews:
     def __init__(self, api: Api, clock: Callable[[], float] = time.monotonic) -> None:
-        """Give it an `api` of its own, or a scrape would queue behind the controllers' calls."""
+        """`api` must not be shared, or a scrape would queue behind the controllers' calls."""
         self._api = api
         self._clock = clock
-        # By the token's hash, when it was allowed. Refusals are not kept, since anyone can make up tokens.
+        # When each token's hash was allowed. Refusals are not cached, since anyone can make up tokens.
         self._allowed: dict[bytes, float] = {}
-        # Or strangers could use up the operator's share of the API server.
+        # Without the lock, anonymous callers could use up the operator's share of the API server.
         self._one_at_a_time = asyncio.Lock()
 
     async def __call__(self, token: str) -> HTTPStatus:

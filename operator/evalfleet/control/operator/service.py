@@ -42,7 +42,7 @@ from evalfleet.control.runners.kubernetes.runner import KubernetesRunner
 from evalfleet_api.evaltask import EvalTask
 
 _OURS = ",".join(f"{name}={value}" for name, value in names.MANAGED_BY.items()) + f",{names.TASK_LABEL}"
-# Of all runs together, where only their counts have moved.
+# The limit, over all runs, on status writes in which only the counts changed.
 _COUNT_WRITES_PER_SECOND = 4
 
 log = logging.getLogger(__name__)
@@ -52,15 +52,15 @@ log = logging.getLogger(__name__)
 class Options:
     image: TaskImage
     policy: Policy = field(default_factory=Policy)
-    # None are all.
+    # Empty means all namespaces.
     namespaces: Sequence[str] = ()
-    # With none, this must be the only operator.
+    # None disables leader election, so this must be the only replica.
     seat: Seat | None = None
     kubeconfig: str | None = None
     context: str | None = None
     health_port: int | None = None
     metrics_listener: socket.socket | None = None
-    # With none, Kubernetes says who may read the metrics.
+    # Without a token file, Kubernetes RBAC decides who may read the metrics.
     metrics_token_file: Path | None = None
     metrics_cert_dir: Path | None = None
     progress_reads_per_second: float = 10
@@ -68,7 +68,7 @@ class Options:
 
 async def run_operator(options: Options) -> None:
     """Returns on SIGTERM or SIGINT, and raises if any part of the operator dies."""
-    # Every event allocates hundreds of objects, and the collector would take a tenth of the CPU time.
+    # Every event allocates hundreds of objects, and garbage collection would take a tenth of the CPU time.
     gc.freeze()
     gc.set_threshold(5000)
     configuration = await load_configuration(options.kubeconfig, options.context)
@@ -85,7 +85,7 @@ class _Operator:
         self._options = options
         self._leadership = leadership
         self._reviews = reviews
-        # Each time that it leads has its own. A standby has neither.
+        # These are created anew for each term as leader, and are None in a standby.
         self._queue: WorkQueue | None = None
         self._metrics: Metrics | None = None
         self._standby_registry, _ = process_registry(WorkQueue(), "standby")
@@ -127,7 +127,7 @@ class _Operator:
         await MetricsServer(port, self._render, lambda: self._is_listed).serve_for_ever()
 
     async def _work(self) -> None:
-        # With half a picture, a pass would start more tasks than the caps allow.
+        # Before the caches are synced, a pass would start more tasks than the caps allow.
         for listed in (self._watches.listed, *(mirror.listed for mirror in self._mirrors)):
             await listed.wait()
         self._is_listed = True
@@ -185,7 +185,7 @@ class _Operator:
         return None
 
     def _render(self) -> bytes:
-        """A standby names no run, or a sum over replicas would count each twice."""
+        """A standby exports no series of runs, or a sum over replicas would count each run twice."""
         return self._metrics.render() if self._metrics else generate_latest(self._standby_registry)
 
     def _changed(self, key: RunKey) -> None:
@@ -193,7 +193,7 @@ class _Operator:
             self._queue.add(key)
 
     def _job_changed(self, job: Body) -> None:
-        # A Job's own conditions follow its pod's end, when nobody waits for them any more.
+        # A Job's conditions change after its pod ends. By then a finished task has no use for them.
         if (task := self._resources.task_cache.by_uid(owner_of(job))) and not task.status.finished:
             self._changed(run_key_of(task))
 
@@ -202,12 +202,12 @@ class _Operator:
         if job and self._resources.task_cache.by_uid(owner_of(job)):
             self._job_changed(job)
             return
-        # It has lost its Job or its task, and its successor waits for it to stop.
+        # The pod's Job or task is gone, but the next attempt is waiting for this pod to stop.
         for run in self._resources.runs(metadata["namespace"]):
             if names.label_value(run.metadata.name) == metadata["labels"][names.RUN_LABEL]:
                 self._changed(key_of(run))
 
     def _count_for_bridges(self, before: EvalTask, after: EvalTask) -> None:
-        # So that one scrape has every run's series, wherever its tasks are.
+        # The operator counts for bridges' tasks too, so that one scrape has the series of every run.
         if self._metrics and after.spec.runner.bridge and after.status != before.status:
             self._metrics.task_written(before, after.status)

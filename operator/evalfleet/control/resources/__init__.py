@@ -1,1 +1,1 @@
-"""Where EvalRuns and EvalTasks are kept: one interface, over Kubernetes or over this process's memory."""
+"""Storage for EvalRuns and EvalTasks: one interface, implemented by Kubernetes and in memory."""

@@ -1,4 +1,4 @@
-"""What the controllers need of a place that keeps resources: Kubernetes, or this process."""
+"""The interface through which the controllers read and write EvalRuns and EvalTasks."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -16,11 +16,11 @@ class RunKey(NamedTuple):
 
 
 class StaleError(Exception):
-    """A write was decided on a resource that has changed since. The next pass decides again."""
+    """A write was based on a resource that has changed since. The next pass decides again."""
 
 
 class RefusedError(OSError):
-    """A task cannot be made until somebody changes the cluster."""
+    """A task cannot be created until somebody changes the cluster."""
 
 
 class Resources(Protocol):
@@ -53,5 +53,5 @@ def run_key_of(task: EvalTask) -> RunKey:
 
 
 def about(key: RunKey, task: EvalTask | None = None) -> dict[str, str | None]:
-    """The fields of a structured log's record."""
+    """The run's and the task's fields for a structured log record."""
     return {"namespace": key.namespace, "run": key.name, "task": task.metadata.name if task else None}

@@ -24,7 +24,7 @@ _LONGEST_EVENT = 1000
 class ClusterResources:
     def __init__(self, api: Api, on_change: Callable[[RunKey], None]) -> None:
         self._api = api
-        # Gives what is written in place of a run's status.
+        # A hook that may change a run's status just before it is written.
         self.stamp: Callable[[EvalRun, EvalRunStatus], EvalRunStatus] = lambda _, status: status
         self.run_cache = Cache[EvalRun](
             self._read_run, key_of, lambda run: on_change(key_of(run)), _only_heartbeats_differ
@@ -32,7 +32,7 @@ class ClusterResources:
         self.task_cache = Cache[EvalTask](read_task, run_key_of, lambda task: on_change(run_key_of(task)))
 
     def run(self, key: RunKey) -> EvalRun | None:
-        # Two of one name: the older was deleted while the watch was down.
+        # If two runs share the name, the older was deleted while the watch was down.
         return max(
             self.run_cache.group(key), key=lambda run: int(run.metadata.resource_version or 0), default=None
         )
@@ -65,7 +65,7 @@ class ClusterResources:
             self.task_cache.put(body)
 
     async def release(self, task: EvalTask) -> None:
-        """Takes our finalizer off."""
+        """Removes our finalizer."""
         metadata = task.metadata
         kept = [name for name in metadata.finalizers if name != names.FINALIZER]
         change = {"finalizers": kept, "resourceVersion": metadata.resource_version}
@@ -83,14 +83,14 @@ class ClusterResources:
             self.task_cache.remove(metadata.uid)
 
     async def expire(self, run: EvalRun) -> None:
-        """Deletes the run, unless it has been edited meanwhile. Either way the watch will tell."""
+        """Deletes the run unless it has been edited meanwhile. The watch updates the cache in both cases."""
         if await self._api.delete(RUNS, run.metadata.dump(), if_unchanged=True):
             await self.announce(run, TurningPoint("Expired", "it is deleted, and its files are kept"))
 
     async def announce(
         self, resource: EvalRun | EvalTask, point: TurningPoint, occasion: object = None
     ) -> None:
-        """An Event, once for each reason and occasion. One that cannot be made stops nothing."""
+        """Creates one Kubernetes Event for each reason and occasion. A failure is ignored."""
         metadata, now = resource.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         subject = metadata.model_dump(include={"name", "namespace", "uid"})
         head = metadata.name[:_LONGEST_SUBJECT].rstrip("-.")
@@ -110,7 +110,7 @@ class ClusterResources:
 
     async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
         await self._set_status(RUNS, self.run_cache, run, self.stamp(run, status).dump())
-        # A trouble that comes and goes is told once, until the run is edited or planned again.
+        # A recurring problem gets one Event, until the run is edited or replanned.
         occasion = [run.metadata.generation, status.launch and status.launch.number]
         for point in turning_points(run.status, status):
             await self.announce(run, point, occasion)

@@ -1,4 +1,4 @@
-"""Which changes of a run's status are worth an Event."""
+"""The Kubernetes Events that a change of a run's status causes."""
 
 from typing import NamedTuple, get_args
 
@@ -15,7 +15,7 @@ class TurningPoint(NamedTuple):
 
 
 def turning_points(before: EvalRunStatus, after: EvalRunStatus) -> list[TurningPoint]:
-    """They are the run's, not each task's, so a thousand tasks that fail alike make one."""
+    """Events belong to the run, so a thousand tasks that fail in the same way cause only one."""
     found = []
     if after.launch and after.launch != before.launch:
         found.append(TurningPoint("Planning", f"launch {after.launch.number} begins"))

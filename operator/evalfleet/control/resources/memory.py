@@ -30,7 +30,7 @@ class MemoryResources:
     async def create_task(self, task: EvalTask) -> None:
         if task.metadata.name in self._tasks:
             raise StaleError(f"task {task.metadata.name} exists")
-        # Derived, so that a launcher that takes up a killed one's run finds that one's attempts.
+        # The uid is deterministic, so that a launcher that resumes a killed run finds that run's attempts.
         self._made[task.metadata.name] += 1
         uid = digest([task.metadata.name, self._made[task.metadata.name]])[:32]
         stamps = {"uid": uid, "creation_timestamp": datetime.now(UTC)}

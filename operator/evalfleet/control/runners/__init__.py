@@ -1,1 +1,1 @@
-"""Runners: the places where a task's attempts run."""
+"""Runners, which start and follow the attempts of tasks."""

@@ -11,10 +11,10 @@ from evalfleet_api.states import TaskState
 from evalfleet_api.work import ClusterRun, TaskFile, Work
 
 KILLED = "it was killed, perhaps for lack of memory"
-# Why an attempt is queued while nothing is known to hold it up.
+# The reason of a queued attempt that has no known obstacle.
 STARTING = "Starting"
 
-# Every pass asks for the name of every open task's attempt, which takes a hash.
+# Cached, because every pass needs the attempt name of every open task, and each takes a hash.
 _attempt_name = lru_cache(maxsize=16384)(names.attempt_name)
 
 
@@ -25,11 +25,11 @@ class Attempt:
 
     @classmethod
     def current(cls, task: EvalTask) -> Self:
-        """The attempt that is out, or for a waiting task the next."""
+        """The task's active attempt, or the next one if the task is waiting."""
         return cls(task, _attempt_name(task.metadata.name, task.metadata.uid, task.status.attempt))
 
     def file(self, root: str, *, dry_run: bool = False) -> TaskFile:
-        """What the attempt's process is handed. Relative paths start at `root`."""
+        """The task file for the attempt's process. Relative paths start at `root`."""
         spec = self.task.spec
         work = {field: getattr(spec, field) for field in Work.model_fields}
         will_retry = self.task.status.failures < spec.runner.retry and not dry_run
@@ -52,7 +52,7 @@ class Queued:
 @dataclass(frozen=True)
 class Running:
     process: str
-    # Where that is not what the task asked for.
+    # The GPUs that the attempt really has, if that differs from the task's request.
     gpus: int | None = None
 
 
@@ -61,10 +61,10 @@ class Ended:
     exit_code: int | None
     # What the scheduler knows beyond the exit code, such as "it ran out of memory".
     cause: str | None = None
-    # It was taken away (evicted, preempted, deleted) through no fault of its own.
+    # The attempt was evicted, preempted or deleted through no fault of its own.
     disrupted: bool = False
     process: str | None = None
-    # It never came to be, and nothing says why.
+    # The attempt never started, for no known reason.
     lost: bool = False
 
 
@@ -77,7 +77,7 @@ class Output:
 
     state: TaskState | None = None
     last_line: str | None = None
-    # False if it could not be fetched, which says nothing of the attempt.
+    # False if the output could not be fetched, which says nothing about the attempt's health.
     readable: bool = True
 
 
@@ -85,9 +85,9 @@ class Output:
 class Pace:
     """How often the states of running attempts are read. Each read may cost two writes of a status."""
 
-    # Between two reads of one attempt, at least.
+    # The least time between two reads of one attempt.
     interval_seconds: float
-    # Of all attempts together, at most.
+    # The limit for all attempts together.
     reads_per_second: float
 
 
@@ -102,18 +102,18 @@ class Runner(Protocol):
     def takes(self, task: EvalTask) -> bool: ...
 
     def claim_gpus(self, attempt: Attempt) -> bool:
-        """Sets GPUs aside for a submission that follows at once. True where a scheduler does the queueing."""
+        """Reserves GPUs for the `submit` that follows. Always True if a scheduler does the queueing."""
 
     async def submit(self, attempt: Attempt, *, company: int) -> Queued | Running:
-        """Start an attempt under its name. Raises NotNowError, or PermanentError if it can never start.
+        """Starts an attempt under its name. Raises NotNowError, or PermanentError if it can never start.
 
         `company` is how many of the run's tasks will compute at once, for a runner that shares out CPUs.
         """
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
-        """By name. Only an attempt that surely does not exist is left out: when in doubt, raise."""
+        """Observations by name. Leaves out only attempts that surely do not exist, and raises if unsure."""
 
     async def read(self, attempt: Attempt, *, ended: bool) -> Output: ...
 
     async def cancel(self, attempt: Attempt) -> None:
-        """Ask an attempt to save its answers and stop. One that is absent or over is no error."""
+        """Asks an attempt to save its answers and stop. A missing or finished attempt is not an error."""

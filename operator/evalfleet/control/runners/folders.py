@@ -26,7 +26,7 @@ class AttemptFolder:
         return self.path / "state.jsonl"
 
     def prepare(self, file: TaskFile) -> list[str]:
-        """Writes the task's file, and gives the command that runs it."""
+        """Writes the task file, and returns the command that runs it."""
         self.path.mkdir(parents=True, exist_ok=True)
         task = self.path / "task.json"
         task.write_text(file.model_dump_json(exclude_none=True, indent=2), encoding="utf-8")
@@ -45,7 +45,7 @@ class AttemptFolder:
 
 
 class Echo:
-    """Passes on the lines that a console gains."""
+    """Passes each new line of an attempt's console file to a callback."""
 
     def __init__(self, folder: AttemptFolder, say: Callable[[str], None]) -> None:
         self._path = folder.console

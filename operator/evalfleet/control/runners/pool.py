@@ -1,4 +1,4 @@
-"""Sharing out one machine's GPUs and cores."""
+"""Allocates one machine's GPUs and cores to tasks."""
 
 import os
 import time
@@ -9,13 +9,13 @@ from evalfleet.control.resources.base import RunKey
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import RunnerSettings
 
-# A run that has not asked again for this long no longer waits.
+# A run that has not asked again for this long loses its place in the queue.
 _PLACE_KEPT_SECONDS = 30
 
 
 class _Claim(NamedTuple):
     devices: list[str]
-    # The most tasks that its owner would share one of them with, itself included.
+    # The most tasks that may share one of these devices, including this task.
     sharing: int
 
 
@@ -24,13 +24,14 @@ class GpuPool:
         self._devices = list(devices)
         self._clock = clock
         self._claims: dict[str, _Claim] = {}
-        # The runs that wait, in the order in which they came, with when each last asked.
+        # The waiting runs in order of arrival, each with the time at which it last asked.
         self._line: dict[RunKey, float] = {}
 
     def check(self, model: str | None, gpus: int, *, cpu_stands_in: bool = True) -> None:
-        """With `cpu_stands_in`, a task that asks for one GPU starts on a machine that has none.
+        """With `cpu_stands_in`, a task that asks for one GPU may start on a machine that has none.
 
-        Its model may have `device: CPU`, or nothing left to answer. Otherwise the task says what is missing.
+        Its model may have `device: CPU`, or nothing left to answer. Otherwise the task reports the missing
+        GPU.
         """
         if gpus > max(int(cpu_stands_in), len(self._devices)):
             raise InvalidInputError(
@@ -39,7 +40,7 @@ class GpuPool:
             )
 
     def claim(self, name: str, gpus: int, sharing: int, run: RunKey) -> bool:
-        """False if it must wait. Runs take turns, or small tasks would take every GPU that comes free."""
+        """False if the task must wait. Runs queue in order, so that small tasks do not starve large ones."""
         if name in self._claims or not 0 < gpus <= len(self._devices):
             return True
         now = self._clock()
@@ -63,13 +64,13 @@ class GpuPool:
         return self._claims[name].devices if name in self._claims else []
 
     def release(self, name: str) -> list[RunKey]:
-        """Gives the runs that wait."""
+        """Returns the runs that are waiting for GPUs."""
         self._claims.pop(name, None)
         return list(self._line)
 
 
 def share_of_machine(devices: Sequence[str], company: int) -> dict[str, str]:
-    """The variables of a task that computes beside others, `company` in all."""
+    """The environment variables that give a task its GPUs and its share of the cores."""
     variables = {"CUDA_VISIBLE_DEVICES": ",".join(devices)}
     # Threads that outnumber the cores spin on each other, and slow every worker several times over.
     if company > 1 and "OMP_NUM_THREADS" not in os.environ:

@@ -1,4 +1,4 @@
-"""Several runners as one, for a run whose stages use different ones."""
+"""Combines several runners, for a run whose stages use different ones."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from evalfleet_api.evaltask import EvalTask
 
 class Router:
     def __init__(self, first: Runner, *others: Runner) -> None:
-        """A task goes to the first that takes it."""
+        """A task goes to the first runner that takes it."""
         self.pace = first.pace
         self._runners = (first, *others)
 

@@ -1,1 +1,1 @@
-"""The command lines of schedulers. Each knows how to ask, and how to read the answer, and nothing else."""
+"""Adapters for schedulers. Each builds its scheduler's commands and parses their output."""

@@ -1,4 +1,4 @@
-"""What the job runner needs of a scheduler."""
+"""The interface between the external runner and a scheduler."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from evalfleet_api.schema import Settings
 
 Chosen = TypeVar("Chosen", bound=Settings)
 
-# stopping: it has been told to end, and may still write. stopped: somebody cancelled it.
-# absent: the scheduler answered well, and knows no such job.
+# stopping: the job was told to end, and may still write. stopped: somebody cancelled the job. absent: the
+# scheduler answered normally, and knows no such job.
 JobState = Literal[
     "queued", "running", "stopping", "succeeded", "failed", "stopped", "preempted", "timeout", "absent"
 ]
@@ -18,14 +18,14 @@ JobState = Literal[
 
 @dataclass(frozen=True)
 class Job(Generic[Chosen]):
-    # Lower-case letters, digits and hyphens, at most 63. No other job has it.
+    # A unique name of at most 63 lower-case letters, digits and hyphens.
     name: str
-    # The start of the names of all jobs of one launcher or bridge, by which they can be listed together.
+    # The name prefix that all jobs of one launcher or bridge share, so that one command lists them.
     family: str
-    # Its own folder, which the job sees under the same path. It holds `job.sh`, which does the rest.
+    # The job sees this folder under the same path. It holds `job.sh`, which the scheduler runs.
     folder: Path
     gpus: int
-    # Paths in them are absolute. After a restart, the values of variables are no longer there.
+    # Paths are absolute. The values of environment variables are not stored, so a restart loses them.
     settings: Chosen
     id: str | None = None
 
@@ -37,20 +37,20 @@ class Job(Generic[Chosen]):
 @dataclass(frozen=True)
 class Sighting:
     state: JobState
-    # Why it waits or how it ended, for the board.
+    # Why the job waits or how it ended, for the board.
     words: str | None = None
-    # The wait will not pass by itself, or is for resources.
+    # The job waits for resources, or for something that will not pass by itself.
     blocked: bool = False
-    # It has run, and the scheduler has frozen it for now.
+    # The job has started, and the scheduler has suspended it.
     paused: bool = False
 
 
 class UnknownError(Exception):
-    """The command hung, failed or answered something unreadable. That says nothing of any job."""
+    """A command hung, failed or printed something unreadable, so the state of its jobs is unknown."""
 
 
 class SubmitError(Exception):
-    """The scheduler said no. `lasting` is None where its words do not tell whether it will again."""
+    """The scheduler refused a job. `lasting` is None if it is unclear whether a retry can work."""
 
     def __init__(self, words: str, *, lasting: bool | None) -> None:
         super().__init__(words)
@@ -61,19 +61,19 @@ class Scheduler(Protocol[Chosen]):
     """Every call may raise UnknownError."""
 
     def check(self, settings: Chosen, gpus: int) -> None:
-        """Raises InvalidInputError if such a job can never be submitted. It asks the scheduler nothing."""
+        """Raises InvalidInputError if such a job can never be submitted. It runs no scheduler command."""
 
     async def submit(self, job: Job[Chosen]) -> str:
-        """Gives the job's id. Raises SubmitError; or UnknownError if the job may or may not exist."""
+        """Returns the job's id. Raises SubmitError, or UnknownError if the job may or may not exist."""
 
     async def find(self, job: Job[Chosen]) -> str | None:
         """The id of the job of exactly this name, in any state. None if there surely is none."""
 
     async def look(self, jobs: Sequence[Job[Chosen]]) -> dict[str, Sighting | UnknownError]:
-        """By name, for jobs with ids, in as few commands as it can."""
+        """The status of each submitted job by name, fetched in as few commands as possible."""
 
     async def cancel(self, jobs: Sequence[Job[Chosen]]) -> None:
-        """For jobs with ids. One that is over is no error."""
+        """Cancels submitted jobs. A job that is already over is not an error."""
 
     async def log(self, job: Job[Chosen]) -> str:
-        """The end of what the scheduler kept of a job that ended without running its script."""
+        """The tail of the scheduler's own log of a job that ended without running its script."""

@@ -1,6 +1,6 @@
 """A bridge's own machine as a scheduler: each job is a process that outlives the bridge.
 
-A job holds a lock for as long as it lives. Unlike a process id, that cannot come to mean another process.
+A job holds a file lock while it lives. Unlike a process id, the lock cannot be reused by another process.
 """
 
 import fcntl
@@ -18,8 +18,8 @@ POLL_SECONDS = 1
 COMMANDS: dict[str, list[str]] = {}
 
 _LOCK = "pid"
-# The job names itself, since the bridge may die the moment after starting it. When its script ends,
-# so does whatever the task left behind.
+# The job writes its own pid, since the bridge may die just after starting it. When the script ends, every
+# process that the task left behind is killed.
 _LAUNCH = 'echo $$ >&"$2"; trap : TERM; bash "$1"; kill -KILL 0'
 
 
@@ -28,7 +28,7 @@ class Detached:
         self._children: list[subprocess.Popen[bytes]] = []
 
     def check(self, settings: LocalSettings, gpus: int) -> None:
-        """The pool of GPUs has the say."""
+        """The GPU pool makes the only check that a local job needs."""
 
     async def submit(self, job: Job[LocalSettings]) -> str:
         try:
@@ -81,5 +81,5 @@ def _sighting(job: Job[LocalSettings]) -> Sighting | UnknownError:
         return Sighting("absent")
     except OSError as error:
         return UnknownError(str(error))
-    # Its receipt, if it has one, says better.
+    # If the job wrote an exit code, that overrides this state.
     return Sighting("failed")

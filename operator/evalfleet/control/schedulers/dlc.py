@@ -17,7 +17,7 @@ COMMANDS = {
     "find": [*_LIST, "--display_name={name}"],
     "list": [*_LIST, "--display_name={family}", "--page_num={page}"],
     "status": ["dlc", "get", "job", "{id}"],
-    # Without --force it asks a question.
+    # Without --force, the command prompts for confirmation.
     "cancel": ["dlc", "stop", "job", "{id}", "--force"],
     "log": ["dlc", "logs", "{id}", "{id}-master-0", "--max_events_num=200"],
 }
@@ -27,7 +27,7 @@ _STATES: dict[str, JobState] = {
     "Restarting": "queued",
     "Running": "running",
     "Stopping": "stopping",
-    # Reserving: it is over, and its machine is kept for a while.
+    # Reserving means that the job is over, and its machine is kept for a while.
     **dict.fromkeys(["Succeeded", "SucceededReserving"], "succeeded"),
     **dict.fromkeys(["Failed", "FailedReserving"], "failed"),
     "Stopped": "stopped",
@@ -52,7 +52,7 @@ class DLC(Vendor[DLCSettings]):
         return read_submission(await self._call("submit", job, *submit_options(job)), job.name)
 
     async def log(self, job: Job[DLCSettings]) -> str:
-        """With DLC's own reason, which is all there is of a job whose pod never started."""
+        """Appends DLC's reason, which is the only information about a job whose pod never started."""
         entry = await self._ask(job)
         reason = entry.reason if isinstance(entry, Entry) else ""
         try:
@@ -101,7 +101,7 @@ def submit_options(job: Job[DLCSettings]) -> list[str]:
 
 
 def read_submission(reply: Reply, name: str) -> str:
-    """The id is in a table, after an echo of the request. With one, there is a job whatever the exit code."""
+    """The id is in a table after an echo of the request. An id proves that the job exists, even on error."""
     ids = set(_ID_CELL.findall(f"{reply.out}\n{reply.err}"))
     if len(ids) != 1:
         raise replies.refusal(reply, name)

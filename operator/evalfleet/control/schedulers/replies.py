@@ -1,4 +1,4 @@
-"""Reading what the vendors' commands print, among banners and notices. Half a reply is no reply."""
+"""Parses the output of the vendors' commands, ignoring banners. Truncated output counts as unreadable."""
 
 import json
 import re
@@ -8,13 +8,13 @@ from typing import Any
 from evalfleet.control.schedulers.base import SubmitError, UnknownError
 from evalfleet.control.schedulers.tools import Reply
 
-# An id goes back onto command lines, where it must not pass for an option.
+# An id is passed on command lines, so it must not look like an option.
 ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}"
 
 _MAX_JSON_STARTS = 64
 _BORDER = re.compile(r"\+[-+=]+\+")
 _COMPLAINT = re.compile(r"^(?:[0-9: -]*\[(?:ERROR|FATAL)\]|\[FAILED\] code|Error\b|.*任务失败).*", re.M)
-# The request may have arrived, and only its answer been lost.
+# After these errors, the request may have arrived although the response was lost.
 _IN_DOUBT = re.compile(
     r"time[d ]*out|deadline exceeded|\bEOF\b|reset by peer|broken pipe|internal ?(?:server ?)?error"
     r"|code:? 50[024]|gateway|already ?exists|traceback|panic",
@@ -33,17 +33,17 @@ def unreadable(reply: Reply) -> UnknownError:
 
 
 def failed(reply: Reply) -> bool:
-    """These commands may complain, and exit with 0."""
+    """These commands may print an error and still exit with 0."""
     return bool(reply.code or _COMPLAINT.search(f"{reply.out}\n{reply.err}"))
 
 
 def says_missing(reply: Reply) -> bool:
-    """That something was not found, which need not be the job."""
+    """Whether the reply says that something was not found. That need not be the job."""
     return failed(reply) and bool(_MISSING.search(_complaints(reply)))
 
 
 def refusal(reply: Reply, name: str) -> SubmitError | UnknownError:
-    """For a submission that gave no id. Only a plain no shows that there is no job."""
+    """The error for a submission that gave no id. Only a clear refusal proves that there is no job."""
     said = _complaints(reply).replace(name, "")
     if failed(reply) and reply.code >= 0 and not _IN_DOUBT.search(said):
         lasting = False if _PASSES.search(said) else True if _LASTS.search(said) else None
@@ -53,10 +53,10 @@ def refusal(reply: Reply, name: str) -> SubmitError | UnknownError:
 
 
 def read_json(reply: Reply) -> Any:
-    """The first object or array that has its lines to itself."""
+    """The first JSON object or array that shares no line with other text."""
     if reply.code:
         raise unreadable(reply)
-    # Not at an indented bracket: that is a part of a document that was cut short.
+    # Indented brackets are skipped, since they could be the inside of a truncated document.
     for start in islice(re.finditer(r"^[\[{]", reply.out, re.M), _MAX_JSON_STARTS):
         try:
             value, end = json.JSONDecoder().raw_decode(reply.out, start.start())
@@ -68,10 +68,10 @@ def read_json(reply: Reply) -> Any:
 
 
 def read_table(reply: Reply, *columns: str) -> list[tuple[str, ...]]:
-    """Those columns of a table that is drawn with +, - and |."""
+    """Reads the named columns of a table that is drawn with +, - and |."""
     drawn = [line for line in map(str.strip, reply.out.split("\n")) if line.startswith(("|", "+"))]
     borders = [line for line in drawn if _BORDER.fullmatch(line)]
-    # Part of a border looks like a whole one, but not like those above it.
+    # A truncated last border is shorter than the borders above it.
     if not drawn or not _BORDER.fullmatch(drawn[-1]) or len(drawn[-1]) not in map(len, borders[:-1]):
         raise unreadable(reply)
     rows = [[cell.strip() for cell in line.split("|")] for line in drawn if not _BORDER.fullmatch(line)]
@@ -85,5 +85,5 @@ def read_table(reply: Reply, *columns: str) -> list[tuple[str, ...]]:
 
 
 def _complaints(reply: Reply) -> str:
-    # An echo of the request holds the user's own words, so the rest of stdout is a last resort.
+    # Stdout may echo the user's own text, so lines that are not errors are used only as a last resort.
     return "\n".join([reply.err, *_COMPLAINT.findall(reply.out)]).strip() or reply.out

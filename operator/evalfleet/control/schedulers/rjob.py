@@ -1,4 +1,4 @@
-"""A cluster that is scheduled by rjob. A job's id is its name there."""
+"""The rjob scheduler, which uses a job's name as its id."""
 
 import hashlib
 import re
@@ -21,7 +21,7 @@ COMMANDS = {
     "log": ["rjob", "logs", "job", "{id}", "-n", "200"],
 }
 
-# It has a state named Unknown too, which is just that.
+# rjob's state Unknown is left out on purpose, so that it stays unknown.
 _STATES: dict[str, JobState] = {
     **dict.fromkeys(["Submitted", "Inqueue", "Queued", "Pending", "Starting"], "queued"),
     **dict.fromkeys(["Restarting", "Suspended"], "queued"),
@@ -57,7 +57,7 @@ class RJOB(Vendor[RJOBSettings]):
 
     async def submit(self, job: Job[RJOBSettings]) -> str:
         reply = await self._call("submit", job, *submit_options(job))
-        # Not every release says what it created, and an exit code of 0 proves nothing.
+        # Some releases do not print the job's name, and an exit code of 0 proves nothing.
         job_id = read_submission(reply, job_name(job)) or await self.find(job)
         if job_id is None:
             raise UnknownError(f"the job is not listed after {reply.words}")
@@ -73,7 +73,7 @@ class RJOB(Vendor[RJOBSettings]):
         return job_name(job)
 
     def _options(self, settings: RJOBSettings) -> list[str]:
-        """A job that was sent to a namespace is seen only there."""
+        """Passes on --namespace, since a job is visible only in the namespace it was submitted to."""
         namespace = None
         for word, following in pairwise([*(settings.extra_args or ()), ""]):
             name, equals, value = word.partition("=")
@@ -89,7 +89,7 @@ def job_name(job: Job[RJOBSettings]) -> str:
         return job.name
     if len(whole := f"{job.name}-{label}") <= _MAX_NAME:
         return whole
-    # The digest stands for what is cut off, which may be all that tells two attempts apart.
+    # The digest replaces the part that is cut off, which may be all that tells two attempts apart.
     end = f"-{hashlib.sha256(job.name.encode()).hexdigest()[:10]}-{label}"
     return job.name[: _MAX_NAME - len(end)].rstrip("-") + end
 
@@ -115,7 +115,7 @@ def submit_options(job: Job[RJOBSettings]) -> list[str]:
 
 
 def read_submission(reply: Reply, name: str) -> str | None:
-    """None where it neither complains nor names a job."""
+    """None if the reply has neither an error nor a job's name."""
     if created := re.search(rf"created rjob_name: ({replies.ID})[ \t\r]*\n", reply.out + reply.err):
         return created[1]
     if replies.failed(reply):
@@ -124,13 +124,13 @@ def read_submission(reply: Reply, name: str) -> str | None:
 
 
 def read_listing(reply: Reply) -> list[Entry]:
-    """The summaries alone: the lines below each count `succeeded` and `failed` replicas, even at zero."""
+    """Reads only summary lines. The detail lines always contain `succeeded` and `failed`, as counts."""
     streams = (reply.out, reply.err)
     if replies.failed(reply) or any(text and not text.endswith("\n") for text in streams):
         raise replies.unreadable(reply)
     lines = [line for text in streams for line in text.split("\n") if line.strip()]
     summaries = [_SUMMARY.fullmatch(line) for line in lines if _SUMMARY_START.match(line)]
-    # No summary is how it says that there is no job, so anything else must at least end as its log does.
+    # An empty listing has no summary, so other output is accepted only if it ends with an rjob log line.
     if not all(summaries) or (lines and not summaries and not _ends_as_log(reply)):
         raise replies.unreadable(reply)
     return [Entry(found[1], found[2] or found[1], found[3]) for found in summaries if found]

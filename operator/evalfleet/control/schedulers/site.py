@@ -1,4 +1,4 @@
-"""The schedulers as this site has them: their commands, and the settings that runs start from."""
+"""A site's configuration of its schedulers: their commands, and the default settings for runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ from evalfleet_api.stages import RunnerType
 from evalfleet_api.validation import parse
 
 PATH_FIELDS = ("pythonEnvPath", "bashrcPath", "dlcConfigPath", "volcanoConfigPath")
-# A run adds to what the site has in these, and can take nothing out.
+# A run's values for these fields are added to the site's defaults, and cannot remove any.
 ADDITIVE_FIELDS = ("extraEnvs", "env", "extraArgs", "mount", "dataSources")
 
 # Each module has COMMANDS and POLL_SECONDS.
@@ -44,11 +44,11 @@ _KINDS: dict[RunnerType, tuple[ModuleType, Callable[[CommandLine], Scheduler[Any
 
 
 class Offer(Tools, Generic[Chosen]):
-    """One runner, as the site offers it."""
+    """The site's configuration of one runner."""
 
-    # A run's own settings are laid over these.
+    # A run's own settings override these.
     defaults: Chosen | None = None
-    # For a bridge: by setting, the values that a run may choose.
+    # On a bridge, the values that a run may choose for each setting.
     allow: dict[str, list[JsonValue] | Literal["Any"]] = Field({})
 
     def default_fields(self) -> dict[str, Any]:
@@ -67,7 +67,7 @@ class Offers(Settings):
         return offer
 
     def by_block(self) -> dict[str, Offer[Any]]:
-        """Those that are offered, under their names in a manifest."""
+        """The offered runners, by their field names in a manifest."""
         return {name: offer for name in BLOCKS if (offer := getattr(self, name))}
 
 

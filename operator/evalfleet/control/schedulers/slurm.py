@@ -1,4 +1,4 @@
-"""Slurm, through sbatch, squeue and scancel. sacct only adds the reason for an ending, where it works."""
+"""Slurm, through sbatch, squeue and scancel. Where sacct works, it adds the reason why a job ended."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from evalfleet_api.schedulers import SlurmSettings
 POLL_SECONDS = 10
 COMMANDS = {
     "submit": ["sbatch", "--parsable"],
-    # By user, since asking for an id that Slurm has forgotten is an error. The heading shows it was read.
+    # List by user, since asking for an id that Slurm has forgotten is an error. The header proves success.
     "list": ["squeue", "--all", "--states=all", "--user={user}", "--format=%i|%T|%r|%j"],
     "history": [
         "sacct",
@@ -78,13 +78,13 @@ class Slurm:
         return next((entry.id for entry in await self._queue() if entry.name == job.name), None)
 
     async def look(self, jobs: Sequence[Job[SlurmSettings]]) -> dict[str, Sighting | UnknownError]:
-        # By name too: ids are used again.
+        # Match the name too, because Slurm reuses ids.
         entries = {(entry.id, entry.name): entry for entry in await self._queue()}
         forgotten = [job.id or "" for job in jobs if (job.id, job.name) not in entries]
         if forgotten and self._commands.has("history"):
             with suppress(UnknownError):
                 past = read_table(await self._call("history", ids=",".join(forgotten)))
-                # The accounts can lag behind, and call a job running that is long gone.
+                # Accounting can lag, and report a job as running long after it has ended.
                 over = (entry for entry in past if _STATES.get(entry.state) not in ("queued", "running"))
                 entries = {(entry.id, entry.name): entry for entry in over} | entries
         return {job.name: self._sighting(entries.get((job.id or "", job.name))) for job in jobs}
@@ -100,7 +100,7 @@ class Slurm:
         return read_table(await self._call("list", user=str(os.getuid())))
 
     async def _call(self, command: str, *more: str, **values: str) -> Reply:
-        # These variables are filters, which would hide a job, or spare it.
+        # These variables are filters, which could hide a job from squeue or from scancel.
         filters = ("SQUEUE_", "SCANCEL_", "SACCT_")
         env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
         return await self._commands.call(command, *more, env=env, **values)
@@ -135,7 +135,7 @@ def submit_options(job: Job[SlurmSettings]) -> list[str]:
     return [
         *(f"--{name}={value}" for name, value in chosen.items() if value is not None),
         *(settings.extra_args or ()),
-        # Ours come last, and so win. A requeued job would be an attempt that nobody counts.
+        # Our options come last, so they win. A requeued job would be an uncounted attempt.
         *("--nodes=1", "--ntasks=1", "--no-requeue", f"--job-name={job.name}", "--chdir=/"),
         *("--open-mode=append", f"--output={_literal(str(job.folder / 'console.out'))}", str(job.script)),
     ]
@@ -146,7 +146,7 @@ def read_submission(reply: Reply) -> str:
     if reply.code:
         lasting = False if _PASSES.search(reply.err) else True if _LASTS.search(reply.err) else None
         raise SubmitError(reply.words, lasting=lasting)
-    # Up to the line's end, or it may be half an id, which is another job's.
+    # The newline is required, since a truncated id could be another job's.
     pattern = r"^(?:Submitted batch job )?([0-9]+)(?:;\S+| on cluster \S+)?[ \t\r]*\n"
     ids = set(re.findall(pattern, reply.out, re.M))
     if len(ids) != 1:
@@ -157,7 +157,7 @@ def read_submission(reply: Reply) -> str:
 def read_table(reply: Reply) -> list[_Entry]:
     lines = reply.out.split("\n")
     heading = next((n for n, line in enumerate(lines) if line.upper().startswith("JOBID|STATE|")), None)
-    # Output that stops within a line has lost its end.
+    # Output that does not end with a newline was truncated.
     if reply.code or heading is None or lines[-1]:
         raise UnknownError(reply.words)
     rows = (line.split("|", 3) for line in lines[heading + 1 :])
@@ -166,5 +166,5 @@ def read_table(reply: Reply) -> list[_Entry]:
 
 
 def _literal(path: str) -> str:
-    """sbatch expands % in a file's name, unless that has a backslash, which it then takes for an escape."""
+    """sbatch expands % in a path, unless the path has a backslash, which sbatch then reads as an escape."""
     return path.replace("\\", "\\\\") if "\\" in path else path.replace("%", "%%")

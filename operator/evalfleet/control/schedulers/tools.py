@@ -1,4 +1,4 @@
-"""Running a scheduler's commands: which they are on this site, and how long they may take."""
+"""Runs a scheduler's commands, with the site's overrides and time limits."""
 
 import asyncio
 import os
@@ -25,18 +25,18 @@ _MAX_OUTPUT_BYTES = 32 * 2**20
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 CallResult = Literal["ok", "failed", "timeout"]
-# The command's name in `commands`, its seconds, and how it went.
+# Called with the command's name in `commands`, its duration in seconds, and its result.
 OnCall = Callable[[str, float, CallResult], None]
 
 
 class Tools(Settings):
-    """What the site's administrator says of a scheduler. An EvalRun cannot set any of it."""
+    """The administrator's settings for a scheduler's commands. An EvalRun cannot set any of them."""
 
-    # Replaces a command's own words. {id} and the like are filled in; a submission's options follow.
+    # Replaces whole commands. Placeholders such as {id} are filled in, and submit's options are appended.
     commands: dict[str, Annotated[list[Text], Field(min_length=1)]] = Field({})
-    # In place of the first word of every command that is not replaced.
+    # Replaces the executable of every command that `commands` does not replace.
     executable: Text | None = None
-    # What more of the scheduler's words mean, or its usual ones on this site.
+    # Adds to or overrides the meanings of the scheduler's state names.
     states: dict[str, JobState] = Field({})
     timeout_seconds: float = Field(60, gt=0, le=3600)
     poll_seconds: float | None = Field(None, gt=0, le=3600)
@@ -53,7 +53,7 @@ class Reply:
 
     @property
     def words(self) -> str:
-        """What it said, for a message. The end of it, since a banner may come first."""
+        """The tail of the output, for error messages. The start may be a banner."""
         said = " ".join((self.err.strip() or self.out).split())[-400:]
         return f"{self.program}: {one_line(said, 400) or f'exit code {self.code}, and no output'}"
 
@@ -62,7 +62,7 @@ class CommandLine:
     def __init__(
         self, usual: Mapping[str, Sequence[str]], tools: Tools, on_call: OnCall = lambda *_: None
     ) -> None:
-        """`usual` are the scheduler's commands, by name, as `tools.commands` would give them."""
+        """`usual` holds the scheduler's default commands, in the form of `tools.commands`."""
         if unknown := sorted(tools.commands.keys() - usual.keys()):
             raise InvalidInputError(f"commands.{unknown[0]}: unknown command; there are {', '.join(usual)}")
         own = {name: [tools.executable or words[0], *words[1:]] for name, words in usual.items()}
@@ -83,14 +83,14 @@ class CommandLine:
                 )
 
     def meaning(self, word: str, usual: Mapping[str, JobState]) -> JobState | None:
-        """Of one of the scheduler's states, in any letter case."""
+        """Translates one of the scheduler's state names, ignoring case."""
         states = {name.casefold(): state for name, state in (*usual.items(), *self._tools.states.items())}
         return states.get(word.casefold())
 
     async def call(
         self, command: str, *more: str, env: Mapping[str, str] | None = None, **values: str
     ) -> Reply:
-        """No shell is involved. Raises UnknownError if the command cannot start, or outlasts its time."""
+        """Runs a command without a shell. Raises UnknownError if it cannot start or times out."""
 
         def fill(word: str) -> str:
             return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word)
@@ -113,7 +113,7 @@ class CommandLine:
 
 
 async def _run(words: Sequence[str], env: Mapping[str, str] | None, timeout: float) -> Reply:
-    # Files, since a daemon that the command leaves behind would hold a pipe open for ever.
+    # Output goes to files, since a daemon that the command leaves behind would hold a pipe open for ever.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         process = await asyncio.create_subprocess_exec(
             *words, stdin=asyncio.subprocess.DEVNULL, stdout=out, stderr=err, env=env, start_new_session=True

@@ -1,7 +1,7 @@
-"""What DLC, VOLC and RJOB share: a listing that may leave jobs out, and commands for one job at a time.
+"""The base of DLC, VOLC and RJOB, which all have the commands submit, find, list, status, cancel and log.
 
-Each has the commands submit, find, list, status, cancel and log. No vendor documents its listing, so a
-poll gets by without it. Nor how it words an unknown job, so `absent` takes two commands that agree.
+No vendor documents its listing, so polling falls back to asking for each job. Nor does any document its error
+for an unknown job, so a job is `absent` only when two commands agree.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line
 
 PAGE_SIZE = 100
-# A family's listing holds its past too. Beyond these pages, asking for each job is the shorter way.
+# A listing includes finished jobs. Beyond this many pages, asking for each job is faster.
 _MAX_PAGES = 10
 _ASKED_TOGETHER = 4
 _MAX_LOG_LENGTH = 16_000
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class Vendor(ABC, Generic[Chosen]):
-    # As in a manifest.
+    # The runner's field name in a manifest.
     block: ClassVar[str]
     states: ClassVar[Mapping[str, JobState]]
     # The states in which a job waits for resources or for a person, in lower case.
@@ -54,11 +54,11 @@ class Vendor(ABC, Generic[Chosen]):
         return job.name
 
     def _values(self, settings: Chosen) -> dict[str, str]:
-        """More placeholders. Jobs share a listing where these and the options are the same."""
+        """Extra placeholder values. Jobs share a listing if these values and their options are the same."""
         return {}
 
     def _options(self, settings: Chosen) -> list[str]:
-        """For every command."""
+        """Options that every command gets."""
         return []
 
     def _preemptible(self, settings: Chosen) -> bool:
@@ -88,7 +88,7 @@ class Vendor(ABC, Generic[Chosen]):
         jobs = [job for job in jobs if job.id]
         errors = await asyncio.gather(*map(self._cancel, jobs))
         refused = [(job, error) for job, error in zip(jobs, errors, strict=True) if error]
-        # A job that is over is refused too, in words that differ from one release to the next.
+        # Cancelling a finished job fails too, with a message that varies by release, so check the state.
         seen = await self.look([job for job, _ in refused])
         for job, error in refused:
             sighting = seen[job.name]
@@ -131,7 +131,7 @@ class Vendor(ABC, Generic[Chosen]):
             answers = await asyncio.gather(*map(self._ask, some))
             found.update(zip((job.name for job in some), answers, strict=True))
             if ailing and all(isinstance(answer, UnknownError) for answer in answers):
-                # The service is down, or limits its rate: a time-out for every job would tell no more.
+                # The service is down or rate-limited, and a timeout for every job would add nothing.
                 found.update(dict.fromkeys((job.name for job in rest), answers[0]))
                 break
         return {job.name: self._sighting(job, found[job.name]) for job in jobs}
@@ -145,7 +145,7 @@ class Vendor(ABC, Generic[Chosen]):
             entries = self._read_listing(reply)
             known = len(listed)
             listed.update((entry.id, entry) for entry in entries)
-            # A site's own command may have no pages, and give the same again.
+            # A site's own command may ignore paging, and return the same entries again.
             if len(entries) < PAGE_SIZE or len(listed) == known:
                 break
         return listed
@@ -182,12 +182,12 @@ class Vendor(ABC, Generic[Chosen]):
 
 
 def entry_command(job: Job[Chosen]) -> str:
-    """For a service that hands it to a shell."""
+    """The job's command as one string, for a service that hands it to a shell."""
     return shlex.join(["bash", str(job.script)])
 
 
 def as_options(chosen: Mapping[str, str | int | None]) -> list[str]:
-    """With an equals sign, so that a value with a leading dash stays a value."""
+    """Uses --name=value, so that a value with a leading dash is not read as an option."""
     return [
         f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
         for name, value in chosen.items()

@@ -16,7 +16,7 @@ from evalfleet_api.schedulers import VOLCSettings
 from evalfleet_api.text import count
 
 POLL_SECONDS = 20
-# Without --status it hides the jobs that are over, and without --output it opens a screen.
+# Without --status, volc hides finished jobs. Without --output, it opens an interactive screen.
 _LIST = [
     *("volc", "ml_task", "list", "--output=json", f"--limit={PAGE_SIZE}"),
     "--status=Initialized,Queue,Staging,Running,Killing,Success,Failed,Killed",
@@ -37,13 +37,13 @@ FLAVORS = (
     (8, "ml.pni2l.28xlarge"),
 )
 
-# The words of the command and of both generations of the API.
+# The state names of the command and of both generations of the API.
 _STATES: dict[str, JobState] = {
     **dict.fromkeys(["Initialized", "Queue", "Staging"], "queued"),
     **dict.fromkeys(["Creating", "Waiting", "Queueing", "Deploying"], "queued"),
     "Running": "running",
     **dict.fromkeys(["Killing", "Stopping"], "stopping"),
-    # Holding: it is over, and its machine is kept for a while.
+    # Holding means that the job is over, and its machine is kept for a while.
     **dict.fromkeys(["Success", "SuccessHolding", "Completed"], "succeeded"),
     **dict.fromkeys(["Failed", "FailedHolding", "Exception"], "failed"),
     **dict.fromkeys(["Killed", "Cancelled", "Stopped"], "stopped"),
@@ -108,7 +108,7 @@ def with_flavor(text: bytes, flavor: str) -> str:
     try:
         document = yaml.compose(text, yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        # Only the place: the parser's message quotes the file, which may hold keys.
+        # Report only the line number, since the parser's message quotes the file, which may hold secrets.
         mark = getattr(error, "problem_mark", None)
         raise ValueError(f"is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
     specs = _field(document, "TaskRoleSpecs")
@@ -119,7 +119,7 @@ def with_flavor(text: bytes, flavor: str) -> str:
     if document is None or not workers:
         raise ValueError("has no worker role; add `RoleName: worker` under TaskRoleSpecs")
     for n in workers:
-        # A new node, since another role may be an alias of this one.
+        # Build a new node, since another role may be a YAML alias of this one.
         fields = [pair for pair in roles[n].value if pair[0].value != "Flavor"]
         fields.append((yaml.ScalarNode(_TEXT, "Flavor"), yaml.ScalarNode(_TEXT, flavor)))
         roles[n] = yaml.MappingNode(roles[n].tag, fields)
@@ -127,7 +127,7 @@ def with_flavor(text: bytes, flavor: str) -> str:
 
 
 def read_submission(reply: Reply, name: str) -> str:
-    # Up to the line's end, or it may be half an id. The second form is that of --output=json.
+    # The newline is required, or the id may be truncated. The second form is that of --output=json.
     pattern = rf'task_id=({replies.ID})[ \t\r]*\n|"Id": ?"({replies.ID})"'
     ids = {plain or quoted for plain, quoted in re.findall(pattern, reply.out)}
     if len(ids) != 1:
@@ -183,7 +183,7 @@ def _task_yaml(settings: VOLCSettings, gpus: int) -> str:
 
 def _write_task_yaml(job: Job[VOLCSettings]) -> Path:
     text, copy = _task_yaml(job.settings, job.gpus), job.folder / "volc.yaml"
-    # Its Envs and Storages may hold keys. It is made anew, since a file that exists keeps its mode.
+    # Envs and Storages may hold secrets. The file is recreated, since an existing file keeps its mode.
     copy.unlink(missing_ok=True)
     with os.fdopen(os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(text.encode())

@@ -1,14 +1,14 @@
-"""Jobs that outlive whoever submitted them: those of Slurm, DLC, VOLC and RJOB, and a bridge's processes.
+"""External jobs, which outlive their submitter: Slurm, DLC, VOLC and RJOB jobs, and a bridge's processes.
 
 A job's folder, on a file system that both sides see, holds all that a restart needs:
 
     job.json   written before the submission, and again with the id and the ending
     job.sh     what the scheduler runs
     headers.sh the values of an endpoint's headers, until the job starts
-    started/   made by the script, so that only one copy of it ever works; or by us, so that none does
-    revoked    says that it was we who made started/
+    started/   made by the script so that only one copy runs, or by the runner so that none does
+    revoked    marks that the runner made started/
     cancel     the script stops its task when this appears, whether or not the scheduler obeys
-    exit       the receipt: the task's exit code
+    exit       the task's exit code
 
-The `formatVersion` of job.json stands for all of them.
+The `formatVersion` of job.json covers all of these files.
 """

@@ -1,4 +1,4 @@
-"""What has become of a job, from two witnesses that may each lag or fail: its scheduler and its folder."""
+"""Derives a job's status from its scheduler and its folder. Either source may lag or fail."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,15 @@ from evalfleet_api.errors import TaskExit
 
 OVER = ("succeeded", "failed", "stopped", "preempted", "timeout", "absent")
 _KILLED_CODE = 128 + 9
-# With these the task has spoken for itself, whatever became of its job afterwards.
+# These exit codes are the task's own decision, and override whatever the scheduler reports.
 _OWN_ENDINGS = (TaskExit.OK, TaskExit.INVALID, TaskExit.PERMANENT, TaskExit.IN_USE)
 
 
 @dataclass(frozen=True)
 class Evidence:
     id: str | None = None
-    # We asked for it to stop.
     cancelled: bool = False
-    # The scheduler's last readable word, and since when that has been an ending.
+    # The scheduler's last readable report, and since when it has said that the job is over.
     sighting: Sighting | None = None
     over_since: float | None = None
     # Why the scheduler could not be read, or refused the job, when it was last asked.
@@ -30,15 +29,15 @@ class Evidence:
 
 
 def is_over(seen: Evidence, now: float, grace: float) -> bool:
-    """Whether to settle its ending now."""
+    """Whether the job's outcome can be decided now."""
     if seen.exit_code is not None:
-        # The scheduler knows why a task was stopped, and until it agrees the job counts against its limits.
+        # Wait for the scheduler: it knows why a task was stopped, and counts the job against its limits.
         return seen.over_since is not None or now - seen.exited_at >= 2 * grace
     if seen.over_since is None or seen.sighting is None:
         return False
     if seen.cancelled and not seen.started and seen.id:
         return True
-    # A receipt may be slow to show, a new job slow to be listed, and a listing wrong.
+    # The exit file may appear late, a new job may be listed late, and a listing may be wrong.
     patient = seen.sighting.state in ("succeeded", "absent")
     return now - max(seen.over_since, seen.wrote_at) >= (grace if patient else grace / 10)
 
@@ -51,13 +50,13 @@ def ending_of(seen: Evidence, *, answered_some: bool) -> Ended:
     if seen.cancelled:
         return Ended(code, "its job was cancelled", disrupted=True, process=job)
     if state == "stopped":
-        # Whoever did it would not want it back.
+        # Whoever cancelled the job would not want it resubmitted.
         words = f"somebody cancelled job {job}, so it is not submitted again until the run is continued"
         return Ended(TaskExit.PERMANENT, words, process=job)
     if state == "preempted":
         return Ended(code, words or "its job was preempted", disrupted=True, process=job)
     if state == "timeout":
-        # With a limit too short to answer anything, more jobs would only burn GPUs.
+        # If the time limit is too short to answer anything, more jobs would only waste GPUs.
         return Ended(None, words or "its job reached its time limit", disrupted=answered_some, process=job)
     if code == _KILLED_CODE and "memory" not in (words or ""):
         return Ended(code, f"{KILLED} ({words})" if words else KILLED, process=job)
@@ -75,7 +74,7 @@ def ending_of(seen: Evidence, *, answered_some: bool) -> Ended:
 
 
 def standing_of(seen: Evidence, gpus: int) -> Queued | Running:
-    """Of a job that is not over."""
+    """The observation of a job that has not ended."""
     if seen.sighting and seen.sighting.paused:
         return Queued("Pending", seen.sighting.words or "paused by the scheduler", seen.id)
     if seen.started or (seen.sighting and seen.sighting.state == "running"):

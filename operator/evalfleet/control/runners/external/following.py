@@ -1,7 +1,4 @@
-"""Seeing one scheduler's jobs through: submitting, finding, watching and cancelling, all in the background.
-
-So a command that hangs holds up no controller.
-"""
+"""Submits, polls and cancels one scheduler's jobs in the background, so that no controller blocks."""
 
 import asyncio
 import logging
@@ -32,7 +29,7 @@ class Follower:
         self._look_seconds = min(_LONGEST_LOOK_SECONDS, self._poll / 5)
         self._family = family
         self._on_change = on_change
-        # The jobs that are not closed, each with what was last told of it.
+        # The jobs that are not closed, each with the state last passed to `on_change`.
         self._open: dict[OutsideJob, object] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._asked_at = 0.0
@@ -58,7 +55,7 @@ class Follower:
             job.stop_script()
 
     async def close(self) -> None:
-        """The jobs go on."""
+        """Stops tracking. The jobs keep running."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -74,7 +71,7 @@ class Follower:
             try:
                 await step()
             except Exception:
-                # Nobody else would ever look at these jobs again.
+                # This loop must survive, since nothing else tracks these jobs.
                 log.exception("Following jobs failed, and is tried again")
                 await asyncio.sleep(self._poll)
             if not self._open:
@@ -99,7 +96,7 @@ class Follower:
             if job.record.cancelled:
                 return
             try:
-                # A refusal may have come after the job was made, as when the server's reply timed out.
+                # A refused submission may still have created the job, for example after a timeout.
                 found = await self._scheduler.find(self._view(job)) if refusal else None
             except UnknownError:
                 pass
@@ -133,7 +130,7 @@ class Follower:
             self._tell(job)
 
     async def _conclude(self, job: OutsideJob) -> None:
-        # Should the scheduler be wrong, the job must not go on beside the next attempt.
+        # If the scheduler is wrong, the job must not keep running beside the next attempt.
         job.stop_script()
         if job.record.id and not (job.evidence.started or job.record.cancelled):
             with suppress(UnknownError, OSError):
@@ -149,7 +146,7 @@ class Follower:
     async def _ask_when_due(self) -> None:
         now = time.monotonic()
         jobs = [job for job in self._open if not job.in_hand]
-        # Sooner while a job has just come, ended or been cancelled.
+        # Poll more often just after a job was submitted, ended or was cancelled.
         calm = min((now - job.stirred_at for job in jobs), default=0)
         if not jobs or now - self._asked_at < min(self._poll, max(self._poll / 5, calm / 2)):
             return
@@ -176,7 +173,7 @@ class Follower:
             job.sighted(Sighting("absent"), time.monotonic())
 
     async def _cancel(self, jobs: Sequence[OutsideJob]) -> None:
-        """Again and again, until the scheduler says that the job is over."""
+        """The command is repeated until the scheduler reports that the job is over."""
         now = time.monotonic()
         due = [job for job in jobs if job.cancel_sent_at is None or now - job.cancel_sent_at >= self._poll]
         for job in due:
@@ -209,7 +206,7 @@ class Follower:
         try:
             job.save(**changes)
         except OSError as error:
-            # A restart would work it out again, by the job's name and its receipt.
+            # After a restart, the job's name and exit file are enough to recover the record.
             self._complain(f"The record of job {job.record.name} was not saved: {error}")
 
     def _tell(self, job: OutsideJob) -> None:
@@ -232,7 +229,7 @@ def _read_files(jobs: Sequence[OutsideJob]) -> list[tuple[OutsideJob, Files]]:
         try:
             found.append((job, job.read_files()))
         except FileNotFoundError:
-            # Somebody removed the folder. The scheduler's word will have to do.
+            # Somebody removed the folder, so only the scheduler can report on the job.
             found.append((job, Files(job.evidence.started, 0, None)))
         except OSError as error:
             log.debug("%s: %s", job.folder.path, error)

@@ -1,4 +1,4 @@
-"""One outside job: its record, its folder, and what is known of it."""
+"""One external job: its record, its folder and its last known status."""
 
 import os
 from contextlib import suppress
@@ -36,13 +36,13 @@ class JobRecord(Record):
     type: RunnerType
     settings: RunnerSettings
     gpus: int
-    # Of a bridge's own machine.
+    # The GPUs that a Local job holds on the bridge's machine.
     devices: list[str] = Field([])
     computes: bool = False
     id: str | None = None
     cancelled: bool = False
     ending: Ended | None = None
-    # The scheduler has let go of it too, so there is nothing left to ask or cancel.
+    # The scheduler has released the job too, so there is nothing left to poll or cancel.
     closed: bool = False
 
 
@@ -58,12 +58,12 @@ class OutsideJob:
     folder: AttemptFolder
     record: JobRecord
     echo: Echo | None = None
-    # It is being submitted or concluded, and nothing else should ask about it.
+    # The job is being submitted or concluded, and must not be polled meanwhile.
     in_hand: bool = False
-    # When something last happened that the scheduler will soon have news of.
+    # The time of the last change that the scheduler should soon report.
     stirred_at: float = 0
     cancel_sent_at: float | None = None
-    # The scheduler's command to cancel it has run to its end.
+    # The scheduler's cancel command has finished.
     cancel_delivered: bool = False
     evidence: Evidence = field(init=False)
     _state_bytes: int = 0
@@ -89,7 +89,7 @@ class OutsideJob:
         return self.record.settings.of(self.record.type)
 
     def for_scheduler(self, family: str) -> Job[Any]:
-        # The attempt's name ends in what tells it from others, and begins with what people know it by.
+        # Cut the middle of a long name: its start is for people, and its end makes it unique.
         name = f"{family}-{self.record.name}"
         if len(name) > _LONGEST_NAME:
             name = f"{name[: _LONGEST_NAME - 21].rstrip('-')}-{name[-20:].lstrip('-')}"
@@ -100,11 +100,11 @@ class OutsideJob:
         return self.record.ending or standing_of(self.evidence, held)
 
     def save(self, **changes: Any) -> None:
-        """What is in memory changes even if the disk refuses."""
+        """The record in memory changes even if the write fails."""
         self.record = self.record.model_copy(update=changes)
         self.note(id=self.record.id, cancelled=self.record.cancelled)
         stored = JobRecord.model_validate(without_env_values(self.record.model_dump(mode="json")))
-        # Synced, since a record that a crash took away would have its job submitted again.
+        # The file is synced, since a record lost in a crash would get the job submitted again.
         draft = self.folder.path / f".{RECORD}.tmp"
         with draft.open("w", encoding="utf-8") as file:
             file.write(stored.model_dump_json(indent=2))
@@ -117,11 +117,11 @@ class OutsideJob:
 
     def sighted(self, sighting: Sighting, now: float) -> None:
         since = (self.evidence.over_since or now) if sighting.state in OVER else None
-        # Why a submission is in doubt stays of interest for as long as its job is not found.
+        # Keep the error of an unconfirmed submission until its job is found.
         self.note(sighting=sighting, over_since=since, doubt=None if self.record.id else self.evidence.doubt)
 
     def read_files(self) -> Files:
-        """It blocks. Listing the folder makes NFS forget that a file was absent."""
+        """Blocks. Listing the folder clears NFS's cached knowledge that a file was absent."""
         names = os.listdir(self.folder.path)  # noqa: PTH208
         size = self.folder.states.stat().st_size if self.folder.states.name in names else 0
         receipt = (self.folder.path / "exit").read_bytes().strip() if "exit" in names else b""
@@ -139,7 +139,7 @@ class OutsideJob:
         self.note(started=files.started)
 
     def stop_script(self) -> None:
-        """A script that runs stops its task, and one that has yet to start will do nothing."""
+        """Makes a running script stop its task, and keeps a script that has not started from running one."""
         with suppress(OSError):
             (self.folder.path / "cancel").touch()
             (self.folder.path / "started").mkdir()

@@ -1,4 +1,4 @@
-"""The runner of outside jobs. It answers from memory, which its followers keep current."""
+"""The runner of external jobs. It answers from memory, which one tracker for each scheduler keeps current."""
 
 import asyncio
 import os
@@ -29,7 +29,7 @@ from evalfleet_api.work import Confinement
 class Place:
     # Where relative paths start.
     root: Path
-    # The jobs' folders go here. One runner owns it.
+    # Holds the jobs' folders. Only one runner may use it.
     scratch: Path
     confinement: Confinement | None = None
     gpus: Sequence[str] = ()
@@ -55,17 +55,17 @@ class OutsideRunner:
         self._on_change = on_change
         self._admit = admit
         self._echo = echo
-        # Derived from the folder, so that the next runner there finds its jobs by the same names.
+        # Derived from the folder, so that the next runner in this folder finds the jobs by the same names.
         self._family = f"ef-{digest(str(place.scratch.resolve()))[:5]}"
         self._pool = GpuPool(place.gpus)
         self._jobs: dict[tuple[str, str], OutsideJob] = {}
         self._followers: dict[RunnerType, Follower] = {}
 
     async def __aenter__(self) -> Self:
-        """Takes up the jobs that were submitted from here before."""
+        """Adopts the jobs that were submitted from this folder earlier."""
         # A bridge has a folder for each namespace, and a local run has no namespace.
         paths = (*self._place.scratch.glob(f"*/{RECORD}"), *self._place.scratch.glob(f"*/*/{RECORD}"))
-        # All are read before any is followed, so that a folder that is refused is left as it was.
+        # Load all records before tracking any, so that a damaged record leaves the folder untouched.
         for job in [OutsideJob.load(path) for path in paths]:
             self._jobs[job.record.namespace, job.record.name] = job
             if not job.record.closed:
@@ -75,7 +75,7 @@ class OutsideRunner:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """The jobs go on."""
+        """The jobs keep running."""
         await asyncio.gather(*(follower.close() for follower in self._followers.values()))
 
     @property
@@ -84,7 +84,7 @@ class OutsideRunner:
 
     @property
     def open_jobs(self) -> list[OutsideJob]:
-        """Those that their scheduler has not let go of."""
+        """The jobs that their scheduler has not released yet."""
         return [job for job in self._jobs.values() if not job.record.closed]
 
     def takes(self, task: EvalTask) -> bool:
@@ -137,7 +137,7 @@ class OutsideRunner:
         devices = self._pool.devices_of(str(folder.path))
         variables = {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
         if kind == "Local":
-            # Whoever sent it here is far away, and would not see that it crawls.
+            # A remote user would not notice that the task had fallen back to the CPU.
             self._pool.check(task.spec.model, gpus, cpu_stands_in=False)
             key = run_key_of(task)
             guests = (job.record for job in self.open_jobs if job.key != key)
@@ -146,7 +146,7 @@ class OutsideRunner:
 
         file = attempt.file(str(place.root)).model_copy(update={"confinement": place.confinement})
         script = job_script(folder.path, place.root, folder.prepare(file), settings.of(kind), variables)
-        # People do put tokens in variables.
+        # Environment variables may hold tokens.
         mode = 0o600 if variables_of(settings.of(kind)) else 0o644
         (folder.path / "job.sh").touch(mode)
         (folder.path / "job.sh").write_bytes(os.fsencode(script))
@@ -165,7 +165,7 @@ class OutsideRunner:
             computes=task.spec.computes,
         )
         job = OutsideJob(folder, record, Echo(folder, self._echo) if self._echo else None)
-        # Before the submission: whoever finds this record looks for the job, and does not submit another.
+        # Save before submitting, so that after a crash the job is looked up instead of submitted again.
         job.save()
         return job
 
@@ -182,7 +182,7 @@ class OutsideRunner:
 
     def _changed(self, job: OutsideJob) -> None:
         if job.record.closed:
-            # A job that never started has not removed it.
+            # The script removes this file, unless the job never started.
             with suppress(OSError):
                 (job.folder.path / HEADERS_FILE).unlink()
         waiting = self._pool.release(str(job.folder.path)) if job.record.closed else []

@@ -1,4 +1,4 @@
-"""A job's script. Every value in it is quoted, so that none can become a command."""
+"""Builds a job's shell script. Every value is quoted, so that none can become a command."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from shlex import join, quote
 from evalfleet_api.errors import TaskExit
 from evalfleet_api.schedulers import JobSettings, RJOBSettings, SchedulerSettings
 
-# It holds what must not be stored, until the job starts.
+# Holds the secret values of headers until the job starts.
 HEADERS_FILE = "headers.sh"
 _OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_EVALUATE_OFFLINE", "TRANSFORMERS_OFFLINE")
 
@@ -74,7 +74,7 @@ def exports(variables: Mapping[str, str]) -> list[str]:
 
 
 def variables_of(settings: SchedulerSettings) -> dict[str, str]:
-    """Those that the user asked for."""
+    """The environment variables that the user asked for."""
     if not isinstance(settings, JobSettings):
         return {}
     offline = dict.fromkeys(_OFFLINE, "1") if settings.hf_offline else {}

@@ -1,4 +1,4 @@
-"""Claims that only one node can mount at a time, and how their pods are kept together."""
+"""Finds the PersistentVolumeClaims that only one node can mount at a time."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from evalfleet.control.cluster.api import CLAIMS, Api
 
-# A claim's modes never change, but it can be made again under its name.
+# A claim's access modes never change, but the claim can be recreated under the same name.
 _REMEMBERED_SECONDS = 30
 
 
@@ -16,7 +16,7 @@ class Claims:
         self._known: dict[tuple[str, str], tuple[float, set[str]]] = {}
 
     async def of_one_node(self, namespace: str, volumes: Iterable[Mapping[str, Any]]) -> list[str]:
-        """A claim that is missing is not among them. Its pod waits for it, and says so."""
+        """Missing claims are left out. A pod waits for a missing claim, and its status says so."""
         found = set()
         for source in (volume.get("persistentVolumeClaim") for volume in volumes):
             if isinstance(source, dict) and isinstance(name := source.get("claimName"), str) and name:

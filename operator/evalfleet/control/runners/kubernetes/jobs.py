@@ -1,4 +1,4 @@
-"""The Job of an attempt."""
+"""Builds the Job of an attempt."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ _ANNOTATION_AS_FILE = {
     "fieldRef": {"fieldPath": f"metadata.annotations['{_TASK_ANNOTATION}']"},
     "path": basename(TASK_FILE),
 }
-# They go with the pod, so nothing of a run may be kept in them.
+# These volumes are deleted with the pod, so no data of a run may be kept in them.
 _OWN_VOLUMES: dict[str, dict[str, Any]] = {
     TASK_FOLDER: {"name": TASK_VOLUME, "downwardAPI": {"items": [_ANNOTATION_AS_FILE]}},
     "/tmp": {"name": "evalfleet-tmp", "emptyDir": {}},
@@ -52,7 +52,7 @@ class TaskImage:
 
 
 def pod_of(task: EvalTask, image: TaskImage, policy: Policy) -> PodSettings:
-    """evalfleet's settings, then the administrator's, then the run's."""
+    """Layers the pod settings: evalfleet's, then the administrator's, then the run's."""
     spec = task.spec
     rows = _mounting(config_map_volumes(spec, dirname(TASK_FOLDER)), readOnly=True)
     return layer_pods(_restricted(image), policy.run_defaults.pod, _storage(spec), spec.runner.pod, rows)
@@ -67,7 +67,7 @@ def build_job(
     ours = names.MANAGED_BY | task.metadata.labels | {names.TASK_LABEL: names.label_value(task.metadata.name)}
     labels = (pod.labels or {}) | ours
     mounts = {str(mount.get("mountPath")) for mount in pod.volume_mounts or ()} - _OWN_VOLUMES.keys()
-    # With no claim the root is empty, and is there since a Hub id is first looked for as a folder in it.
+    # The root is allowed even without a claim, because a Hub id is first looked up as a folder in it.
     confinement = limits.confinement(sorted({VOLUME_ROOT, *mounts}))
     file = attempt.file(VOLUME_ROOT).model_copy(update={"confinement": confinement})
     # An annotation reaches the container as it is. In a command or a variable, $(NAME) would be expanded.
@@ -102,9 +102,9 @@ def build_job(
             "ownerReferences": [owner | {"controller": True, "blockOwnerDeletion": True}],
         },
         "spec": {
-            # One pod for each attempt: retries are decided above the runners, the same for all.
+            # Each attempt gets one pod, because the task controller decides retries for all runners.
             "backoffLimit": 0,
-            # Kueue would do this itself. Where it is absent, the Job must not slip past the queue.
+            # Kueue would suspend the Job itself. Without Kueue, the Job must not bypass the queue.
             "suspend": pod.queue is not None,
             "template": {
                 "metadata": {"labels": labels, "annotations": annotations},
@@ -121,9 +121,9 @@ def build_job(
 
 
 def _beside_the_others(pod: PodSettings, claims: Sequence[str], gpu_name: str) -> PodSettings:
-    """On the node where the claims' other pods run. With none running, the scheduler lets it go anywhere."""
+    """Adds affinity to the other pods that mount these claims. The first pod may go to any node."""
     labels = {names.claim_label(claim): "true" for claim in claims}
-    # The scheduler requires a pod with all the labels, so one that shares only some claims can just attract.
+    # Required affinity needs one pod with all the labels, so pods that share only some claims are preferred.
     each = [{"weight": 100, "podAffinityTerm": _beside({name: "true"})} for name in labels]
     try:
         own = (pod.affinity or {}).get("podAffinity", {})
@@ -147,7 +147,7 @@ def _beside(labels: Mapping[str, str]) -> dict[str, Any]:
 
 def _storage(spec: EvalTaskSpec) -> PodSettings:
     claim, cache = spec.runner.claim_name, spec.runner.cache_claim_name
-    # A claim that is two volumes of one pod hangs some storage drivers.
+    # Some storage drivers hang if one pod mounts the same claim as two volumes.
     cache_root = VOLUME_ROOT if cache == claim else _CACHE_ROOT
     claims = {cache_root: ("evalfleet-cache", cache)} | {VOLUME_ROOT: (RUN_VOLUME, claim)}
     volumes = {
@@ -184,7 +184,6 @@ def _restricted(image: TaskImage) -> PodSettings:
 
 
 def _mounting(volumes: Mapping[str, dict[str, Any]], **options: bool) -> PodSettings:
-    """The volumes, each at its path."""
     mounts = [{"name": volume["name"], "mountPath": path} | options for path, volume in volumes.items()]
     return PodSettings.model_construct(volumes=list(volumes.values()), volume_mounts=mounts)
 

@@ -1,4 +1,4 @@
-"""Why Kueue has not admitted a Job. One in a mistyped queue looks just like one that awaits quota."""
+"""Explains why Kueue has not admitted a Job. The Job does not show whether its queue is wrong or full."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What a Job and its pod say about an attempt."""
+"""Derives an attempt's status from its Job and pod."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,13 @@ from evalfleet_api.text import one_line
 
 Body = Mapping[str, Any]
 
-# Of the words that say why a pod does not start.
+# The maximum length of the message that says why a pod does not start.
 LONGEST_CAUSE = 700
 
 # Past its grace period by this much, a pod is on a node that no longer answers.
 _SILENT_NODE = timedelta(seconds=60)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
-# Kubernetes' own words follow these, for whoever has to mend the cluster.
+# Summaries of common failures. Kubernetes' own message follows the summary.
 _PLAIN_WORDS = {
     r"Insufficient (nvidia\.com/|\S*gpu)": "no GPU is free",
     "Multi-Attach error": "its claim is ReadWriteOnce, and a pod on another node holds it",
@@ -33,7 +33,7 @@ _PLAIN_WORDS = {
 
 
 def observe_job(job: Body, pods: Sequence[Body], now: datetime) -> Observation:
-    """The pod knows more than its Job, and knows it sooner. The Job speaks when the pod is gone."""
+    """The pod's status is more detailed and more current, so the Job's is used only when there is no pod."""
     pod = newest(pods)
     if pod is not None:
         return observe_pod(pod, now)
@@ -52,7 +52,7 @@ def awaited_queue(job: Body) -> str | None:
 
 
 def is_over(job: Body, pod: Body | None) -> bool:
-    """Not if a queue may resume the Job, or an injected sidecar keeps its pod, and so its GPUs."""
+    """False if a queue may still resume the Job, or an injected sidecar keeps the pod and its GPUs."""
     if job["spec"].get("suspend"):
         return False
     if pod is None:
@@ -67,7 +67,7 @@ def newest(pods: Sequence[Body]) -> Body | None:
 
 
 def in_plain_words(reason: str, message: str) -> str:
-    """Why Kubernetes does not start a pod."""
+    """Summarises why Kubernetes does not start a pod."""
     found = (words for pattern, words in _PLAIN_WORDS.items() if re.search(pattern, f"{reason} {message}"))
     # The scheduler goes on to say why preempting would not help, which doubles the length.
     cause = re.split(r" (?:no new claims to deallocate, )?preemption: ", message)[0]

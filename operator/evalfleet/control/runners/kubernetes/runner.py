@@ -43,12 +43,12 @@ _SHORTEST_READ_INTERVAL = 2.0
 _TAIL_LINES = 20
 # The kubelet counts a long line as one for each 16 KiB, so the last record may take sixty.
 _LAST_TAIL_LINES = 150
-# For a task whose warnings have pushed its records out of that.
+# Used when a task's warnings have pushed its records out of the shorter tail.
 _LONG_TAIL_LINES = 5000
-# A start that takes longer has a cause, which only Events tell: a quota, Pod Security, a missing Secret.
+# A slower start has a cause that only Events show, such as a quota, Pod Security or a missing Secret.
 _SLOW_START_SECONDS = 8
 _EVENT_READS_PER_SECOND = 1
-# An attempt that was deleted while it started is never polled again.
+# Entries must expire, because an attempt that was deleted while starting is never polled again.
 _FORGOTTEN_AFTER_SECONDS = 7200
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class KubernetesRunner:
         self._image = image
         self._policy = policy
         self._claims = Claims(api)
-        # By attempt: when its cause was last looked for, and what was found.
+        # For each attempt that starts slowly: when the cause was last looked up, and what was found.
         self._slow_starts: dict[str, tuple[float, Queued | None]] = {}
 
     async def submit(self, attempt: Attempt, *, company: int) -> Queued:
@@ -105,7 +105,7 @@ class KubernetesRunner:
         seen: dict[str, Observation] = {}
         for attempt in attempts:
             observation = self._observe(attempt, now)
-            # Before an attempt is given up for gone, the server is asked: the watches may be behind.
+            # The watches may lag, so ask the server before concluding that an attempt is gone.
             if attempt.task.status.active and (observation is None or _ended_without_pod(observation)):
                 await self._refresh(attempt)
                 observation = self._observe(attempt, now)
@@ -161,12 +161,12 @@ class KubernetesRunner:
         return [pod for pod in self._pods_of_any(attempt) if owner_of(pod) == job["metadata"]["uid"]]
 
     def _pods_of_any(self, attempt: Attempt) -> list[Body]:
-        """Of every attempt at the task, also before it was deleted and made again."""
+        """The pods of every attempt at the task, including those from before the task was recreated."""
         metadata = attempt.task.metadata
         return self._pods.group((metadata.namespace, names.label_value(metadata.name)))
 
     def _require_no_forerunner(self, attempt: Attempt) -> None:
-        """A pod outlives its Job. Beside it, another would repeat its requests and double its GPUs."""
+        """A pod can outlive its Job. A second pod beside it would repeat its requests and double its GPUs."""
         for pod in self._pods_of_any(attempt):
             if not isinstance(observe_pod(pod, datetime.now(UTC)), Ended):
                 raise NotNowError(
@@ -178,7 +178,7 @@ class KubernetesRunner:
         return None if job is None else observe_job(job, self._pods_of(attempt, job), now)
 
     def _is_just_starting(self, attempt: Attempt, seen: Queued, now: datetime) -> bool:
-        """The pod's name is not worth a write of its own, if the one that says it runs may soon follow."""
+        """A new pod's name is not worth a status write, since the write for Running will soon include it."""
         pod = self._pod(attempt)
         if pod is None or seen.reason != STARTING or attempt.task.status.process:
             return False
@@ -221,7 +221,7 @@ class KubernetesRunner:
     async def _last_warning(self, job: Body, pod: Body | None) -> Queued | None:
         selector = f"involvedObject.uid={(pod or job)['metadata']['uid']},type=Warning"
         events = await self._api.list(EVENTS, job["metadata"]["namespace"], fieldSelector=selector)
-        # A pod that is starting has been scheduled, so that complaint is over.
+        # A pod that is starting has been scheduled, so FailedScheduling events are out of date.
         events = [event for event in events if event.get("reason") != "FailedScheduling"]
         event = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
         if event is None:

@@ -1,1 +1,1 @@
-"""The Local runner of `evalfleet run`. Behind a bridge, Local attempts are outside jobs."""
+"""The Local runner of `evalfleet run`. On a bridge, Local attempts are external jobs instead."""

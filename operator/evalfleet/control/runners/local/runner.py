@@ -44,10 +44,7 @@ class LocalRunner:
         echo: Callable[[str], None] | None = None,
         warm_workers: WarmWorkers | None = None,
     ) -> None:
-        """Relative paths start at `root`. Each attempt gets a folder in `scratch`, for its own files.
-
-        `echo` gets each line that an attempt prints.
-        """
+        """Relative paths start at `root`. Attempts get folders in `scratch`, and `echo` gets their output."""
         self._root = root
         self._scratch = scratch
         self._pool = GpuPool(gpus)
@@ -89,7 +86,7 @@ class LocalRunner:
 
     async def cancel(self, attempt: Attempt) -> None:
         if child := self._children.get(attempt.name):
-            # One that hangs takes its whole grace period, which the other tasks must not wait for.
+            # Stop in the background, so that the other tasks do not wait out a hung child's grace period.
             child.stopper = child.stopper or asyncio.create_task(_stop(child))
 
     async def close(self) -> None:
@@ -125,7 +122,7 @@ class LocalRunner:
         if self._echo:
             await _echo_to_the_end(child, Echo(self._folder(attempt), self._echo))
         await child.process.wait()
-        # Whatever the task started goes with it, before its GPUs are given to another.
+        # Kill whatever the task started, before its GPUs go to another task.
         _signal(child, signal.SIGKILL)
         if child.process.stdin:
             child.process.stdin.close()
@@ -157,7 +154,7 @@ async def _stop(child: _Child) -> None:
     if child.watcher.done():
         return
     _signal(child, signal.SIGTERM)
-    # A process that is stopped would never see it.
+    # A stopped process handles SIGTERM only after it is continued.
     _signal(child, signal.SIGCONT)
     if not (await asyncio.wait([child.watcher], timeout=_GRACE_SECONDS))[0]:
         _signal(child, signal.SIGKILL)

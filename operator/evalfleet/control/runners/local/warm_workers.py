@@ -1,7 +1,7 @@
-"""Starting the next task's process while the task before it runs, so that no stage waits for imports.
+"""Starts the next task's process while the current task runs, so that no stage waits for imports.
 
-It is a process of its own with the variables that the task will have, and serves only a task that was to get
-exactly those. A fork of a warm process could not promise that: torch reads them as it is imported.
+A warm worker serves only a task with exactly the environment variables that it was started with. Forking one
+warm process would not do, because torch reads those variables on import.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ class Need(NamedTuple):
     variables: Mapping[str, str]
 
     def serves(self, other: "Need") -> bool:
-        """Scoring needs only what every process imports. It should not have to carry torch."""
+        """An Endpoint worker can also score. A HuggingFace worker may not, since it has loaded torch."""
         fits = {self.readiness, "Scoring"} if self.readiness == "Endpoint" else {self.readiness}
         return other.readiness in fits and other.variables == self.variables
 
@@ -37,7 +37,7 @@ def need_of(work: Work, spec: EvalRunSpec, variables: Mapping[str, str]) -> Need
 
 
 def needs_after(work: Work, spec: EvalRunSpec, gpus: Sequence[str]) -> list[Need]:
-    """A guess at the next local tasks. A wrong one costs some CPU time."""
+    """Guesses what the next local tasks will need. A wrong guess only costs some CPU time."""
     if work.is_first_plan and spec.mode in ("All", "Infer"):
         model = spec.models[0]
         need = Need(_readiness(model), share_of_machine(gpus[: model.gpus], company=1))
@@ -63,14 +63,12 @@ async def start_process(
         stdout=output,
         stderr=subprocess.STDOUT,
         env={**os.environ, **variables},
-        # Ctrl-C then reaches the launcher alone, which stops its tasks in order.
+        # In a new session, Ctrl-C reaches only the launcher, which stops its tasks in order.
         start_new_session=True,
     )
 
 
 class WarmWorkers:
-    """The processes that wait."""
-
     def __init__(self, spec: EvalRunSpec, gpus: Sequence[str], scratch: Path) -> None:
         self._spec = spec
         self._gpus = gpus
@@ -81,7 +79,7 @@ class WarmWorkers:
     def take(
         self, work: Work, variables: Mapping[str, str], handover: Handover
     ) -> asyncio.subprocess.Process | None:
-        """A waiting process, now at work on the task, if one is fit for that."""
+        """Hands the task to a suitable waiting process and returns that process, if there is one."""
         need = need_of(work, self._spec, variables)
         for process, met in self._waiting.items():
             if met.serves(need) and process.returncode is None and process.stdin:
@@ -108,7 +106,7 @@ class WarmWorkers:
                 with suppress(ProcessLookupError):
                     process.kill()
             for need in needs:
-                # Without it, the task only starts later.
+                # A warm worker that fails to start only delays the task.
                 with suppress(OSError), tempfile.TemporaryFile(dir=self._scratch) as output:
                     process = await start_process(warm_worker_command(need.readiness), output, need.variables)
                     self._waiting[process] = need
