@@ -3503,6 +3503,20 @@ spec:
                     metric:
                       description: A dataset's primary metric comes first.
                       type: string
+                    unit:
+                      default: Percent
+                      description: A Percent goes from 0 to 100. A Plain number has no limits.
+                      enum:
+                      - Percent
+                      - Plain
+                      type: string
+                    higherIsBetter:
+                      default: true
+                      description: False for a metric such as perplexity.
+                      type: boolean
+                    signature:
+                      type: string
+                      description: How the metric was computed, as sacrebleu states it.
                     mode:
                       description: Generation, log-likelihood, or in a group both.
                       enum:
@@ -3518,12 +3532,12 @@ spec:
                       description: Only a group has it.
                     value:
                       type: number
-                      description: From 0 to 100. Withheld while any row lacks an answer.
+                      description: In its unit. Withheld while any row lacks an answer.
                     valueBounds:
                       items:
                         type: number
                       type: array
-                      description: 'For a withheld value: the least and the most that it can become.'
+                      description: 'For a withheld mean of shares: the least and the most that it can become.'
                     stderr:
                       type: number
                       description: The standard error of the value, over rows.

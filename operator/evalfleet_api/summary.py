@@ -7,6 +7,7 @@ from pydantic import Field
 from rich.cells import cell_len
 
 from evalfleet_api.gates import GateResult
+from evalfleet_api.metrics import Unit
 from evalfleet_api.schema import Record
 from evalfleet_api.tables import cell_text
 
@@ -26,11 +27,14 @@ class Score(Record):
         "and of a custom scorer's code or a scorer's libraries."
     )
     metric: str = Field(description="A dataset's primary metric comes first.")
+    unit: Unit = Field("Percent", description="A Percent goes from 0 to 100. A Plain number has no limits.")
+    higher_is_better: bool = Field(True, description="False for a metric such as perplexity.")
+    signature: str | None = Field(None, description="How the metric was computed, as sacrebleu states it.")
     mode: Literal["gen", "ll", "mixed"] = Field(description="Generation, log-likelihood, or in a group both.")
     mean: Literal["Plain", "Weighted"] | None = Field(None, description="Only a group has it.")
-    value: float | None = Field(None, description="From 0 to 100. Withheld while any row lacks an answer.")
+    value: float | None = Field(None, description="In its unit. Withheld while any row lacks an answer.")
     value_bounds: list[float] | None = Field(
-        None, description="For a withheld value: the least and the most that it can become."
+        None, description="For a withheld mean of shares: the least and the most that it can become."
     )
     stderr: float | None = Field(None, description="The standard error of the value, over rows.")
     rows: int = Field(description="The number of rows.")
@@ -54,7 +58,7 @@ class Score(Record):
 
     def document(self) -> dict[str, Any]:
         optional = ("value_bounds", "mean", "whole_rows", "partial", "served_as", "dropped_settings")
-        absent = {field for field in optional if getattr(self, field) is None}
+        absent = {field for field in (*optional, "signature") if getattr(self, field) is None}
         return self.model_dump(mode="json", exclude=absent)
 
 

@@ -13,6 +13,7 @@ from pydantic import Field, JsonValue
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.metrics import Scale
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schema import Record
 from evalfleet_api.work import Shard
@@ -64,10 +65,12 @@ class PlannedPair(Record):
     repeats: int = 1
     # Of the rows and settings. A score's version also covers the code that grades it.
     version: str
-    # Those that are reported, with the primary one first.
+    # Those that are reported, with the primary one first. With none but pass@k, the rows name them.
     metrics: list[str] = Field([])
-    # Whether a row ends as `scored`, and not as `correct` or `wrong`.
-    is_graded: bool = False
+    # For each metric that is not a Percent of which more is better.
+    scales: dict[str, Scale] = Field({})
+    # Whether a row ends as `scored`, and not as `correct` or `wrong`. None: its value decides.
+    is_graded: bool | None = False
     subsets: list[str] = Field([])
     # A hash of all that the result depends on. A result with another is stale.
     fingerprint: str

@@ -34,6 +34,9 @@ class Result(Record):
 
     def document(self) -> dict[str, Any]:
         metrics = {score.metric: score.value for score in self.scores if score.subset is None}
+        # A metric that is named like a field is left to `scores`.
+        fields = {CHECKSUM, *(field.alias for field in Result.model_fields.values()), *Result.model_fields}
+        metrics = {name: value for name, value in metrics.items() if name not in fields}
         return metrics | self.dump() | {"scores": [score.document() for score in self.scores]}
 
 

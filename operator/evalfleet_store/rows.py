@@ -67,8 +67,10 @@ class ResultRow(Exchange):
     extracted: str | None = None
     extracted_by: Mapping[str, str] | None = None
     outcome: Outcome
-    # By metric. Null in a row that has an error.
+    # By metric. Null in a row that has an error, and for a corpus metric.
     scores: Mapping[str, int | float | None]
+    # For each corpus metric: what its score is computed from.
+    statistics: Mapping[str, Any] | None = None
     weights: Mapping[str, int | float] | None = None
     details: Mapping[str, Any] | None = None
     # Why the row was not graded.

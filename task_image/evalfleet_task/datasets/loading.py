@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evalfleet_api.datasets import Dataset, FewShot
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.metrics import by_name
 from evalfleet_api.models import Generation
 from evalfleet_api.text import count, listing, quote
 from evalfleet_api.validation import parse
@@ -179,10 +180,11 @@ def _pinned(dataset: Dataset, place: Place) -> Dataset:
 
 def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:
     # What follows a blank is as long for one choice as for another, so there is no length to divide by.
-    offered = scorer.metrics if dataset.blank is None else scorer.metrics[:1]
+    declared = by_name(scorer.metrics)
+    offered = list(declared)[: None if dataset.blank is None else 1]
     if unknown := [name for name in dataset.metrics or () if name not in offered]:
         raise InvalidInputError(f"metrics: the scorer has no {quote(unknown[0])}; use {listing(offered)}")
-    if dataset.pass_at_k and scorer.is_graded:
+    if dataset.pass_at_k and (scorer.is_graded or not declared[(dataset.metrics or offered)[0]].is_credit):
         raise InvalidInputError("passAtK: this scorer's answers are not simply right or wrong; remove it")
     return list(
         dict.fromkeys([*(dataset.metrics or offered), *(f"pass@{k}" for k in dataset.pass_at_k or ())])

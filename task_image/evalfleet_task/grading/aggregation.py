@@ -1,26 +1,29 @@
-"""From the lines of one model on one dataset to its scores."""
+"""From the result rows of one model on one dataset to its scores."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, get_args
 
 from evalfleet_api.datasets import Dataset
+from evalfleet_api.errors import PermanentError
+from evalfleet_api.metrics import Metric, Scale
 from evalfleet_api.summary import Outcome, Score
-from evalfleet_api.text import count
+from evalfleet_api.text import count, quote
 from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
 from evalfleet_store.results import Result
-from evalfleet_task.grading import estimates
+from evalfleet_store.rows import ResultRow
+from evalfleet_task.grading.estimates import Sample, UndefinedScoreError, counted_value
+from evalfleet_task.grading.scores import PASS_AT, row_metrics, verdict
 from evalfleet_task.grading.served import Served
 
-PASS_AT = "pass@"
+# The name under which a withheld score is listed when no row has named a metric.
+UNKNOWN_METRIC = "score"
+MAX_DISCOVERED_METRICS = 64
 
 # Above this share of answers, a score says more about the prompt or the settings than about the model.
 _DOUBTFUL_SHARE = 0.1
-
-
-def line_metrics(metrics: Sequence[str]) -> list[str]:
-    """Those that a single answer has. pass@k counts the answers that are correct."""
-    return [metric for metric in metrics if not metric.startswith(PASS_AT)]
+_READ = ("correct", "wrong", "scored")
 
 
 class Gaps:
@@ -63,140 +66,198 @@ class Gaps:
 
 
 class Tally:
-    def __init__(self, plan: Plan, pair: PlannedPair, *, seems_opened: bool = False) -> None:
+    """Gathers the rows. An answer's place in its lists is `index * repeats + repeat`."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        pair: PlannedPair,
+        declared: Mapping[str, Metric] | None = None,
+        *,
+        seems_opened: bool = False,
+    ) -> None:
         """`seems_opened`: by its other replies, the server's template opens the model's thinking."""
-        self._dataset = dataset = plan.spec.dataset(pair.dataset)
+        self._spec = plan.spec
+        self._dataset = plan.spec.dataset(pair.dataset)
         self._pair = pair
+        self._declared = declared or {}
         self._chat_template = plan.models[pair.model].chat_template if pair.model in plan.models else None
-        self._model = Served(plan.spec.model(pair.model))
-        self._judges = [Served(plan.spec.model(dataset.judge))] if dataset.judge else []
-        # By row, over its repeats.
-        self._sums = {metric: [0.0] * pair.rows for metric in line_metrics(pair.metrics)}
-        self._weights = {metric: [1.0] * pair.rows for metric in pair.metrics}
-        self._graded = [0] * pair.rows
-        self._correct = [0] * pair.rows
+        self._served = {pair.model: Served(plan.spec.model(pair.model))}
+        # An answer that is never added counts as an error, so that none leaves the denominator.
+        self._outcomes: list[str] = ["error"] * (pair.rows * pair.repeats)
+        # The answers that may still change: those with an error, rejected, or perhaps all thinking.
+        self._is_open = [True] * len(self._outcomes)
+        self._values: dict[str, list[Any]] = {
+            name: [None] * len(self._outcomes) for name in row_metrics(pair.metrics)
+        }
+        self._weights: defaultdict[str, list[float]] = defaultdict(lambda: [1.0] * pair.rows)
         self._subsets: defaultdict[str, list[int]] = defaultdict(list)
-        # By metric and subset, and under None for the whole dataset.
-        self._outcomes: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
-        self._gaps = Gaps(dataset, pair)
+        self._gaps = Gaps(self._dataset, pair)
         self._seems_opened = seems_opened
         self.lines = self._cut_off = self._empty = self._only_calls = 0
 
-    def add(self, line: Mapping[str, Any]) -> None:
-        index, subset, outcome = line["index"], line["subset"], line["outcome"]
+    def add(self, row: ResultRow) -> None:
+        place = row.index * self._pair.repeats + row.repeat
         self.lines += 1
-        self._place(index, subset, line["repeat"])
-        for metric in self._pair.metrics:
-            own = outcome
-            if outcome in ("correct", "wrong") and metric in self._sums:
-                own = "correct" if line["scores"][metric] == 1 else "wrong"
-            for part in {None, subset}:
-                self._outcomes[metric, part][own] += 1
-        self._model.add(line)
-        for judge in self._judges:
-            judge.add(line.get("judge", {}))
-        if self._seems_opened and "unmarked" in line and any(line["scores"].values()):
-            self._gaps.add(index, "unmarked", "it was cut off, and other replies begin inside thinking")
-            return
-        if "error" in line:
-            self._gaps.add(index, outcome, line["error"])
+        self._place(row)
+        self._outcomes[place] = row.outcome
+        for name, value in chain(row.scores.items(), (row.statistics or {}).items()):
+            (self._values.get(name) or self._discover(name, row))[place] = value
+        for name, weight in (row.weights or {}).items():
+            self._weights[name][row.index] = weight
+        unmarked = False
+        for exchange in row.exchanges:
+            model = exchange.model or self._pair.model
+            if model not in self._served:
+                self._served[model] = Served(self._spec.model(model))
+            self._served[model].add(exchange)
+            unmarked |= bool(exchange.unmarked) and model == self._pair.model
+        if self._seems_opened and unmarked and (row.statistics or any(row.scores.values())):
+            self._gaps.add(row.index, "unmarked", "it was cut off, and other replies begin inside thinking")
+        elif row.error is not None:
+            self._gaps.add(row.index, row.outcome, row.error)
         else:
-            self._graded[index] += 1
-        self._correct[index] += outcome == "correct"
-        self._cut_off += line["finishReason"] == "length"
-        if line["finishReason"] == "stop" and not line["output"].strip():
-            self._only_calls += "toolCalls" in line
-            self._empty += "toolCalls" not in line
-        for metric, sums in self._sums.items():
-            sums[index] += line["scores"][metric] or 0
-            self._weights[metric][index] = line.get("weights", {}).get(metric, 1)
+            self._is_open[place] = False
+        self._cut_off += row.finish_reason == "length"
+        if row.finish_reason == "stop" and not (row.output or "").strip():
+            self._only_calls += bool(row.tool_calls)
+            self._empty += not row.tool_calls
 
     def result(self) -> Result:
-        for served in (self._model, *self._judges):
+        for served in self._served.values():
             if mixed := served.problem():
                 return self._result(mixed, lambda _: True)
+        if not self._values and not self._gaps.problem():
+            return self._result("no row was given a score, so its metrics are unknown", lambda _: True)
         return self._result(self._gaps.problem(), self._gaps.are_among)
 
     def ungraded(self, rows: Iterable[PlannedRow], why: str) -> Result:
         """Every row counts as an error, in the whole dataset and in its subset."""
         for row in rows if self._pair.subsets else ():
-            self._place(row.index, row.subset, row.repeat)
+            self._place(row)
         return self._result(why, lambda _: True)
 
-    def _place(self, index: int, subset: str | None, repeat: int) -> None:
-        if subset is not None and repeat == 0:
-            self._subsets[subset].append(index)
+    def _place(self, row: PlannedRow | ResultRow) -> None:
+        if row.subset is not None and row.repeat == 0:
+            self._subsets[row.subset].append(row.index)
+
+    def _discover(self, name: str, row: ResultRow) -> list[Any]:
+        if len(self._values) >= MAX_DISCOVERED_METRICS:
+            raise PermanentError(
+                f"row {row.index} of {self._pair.dataset} adds the metric {quote(name)} to "
+                f"{MAX_DISCOVERED_METRICS} others, which is the limit; give every row the same metrics"
+            )
+        return self._values.setdefault(name, [None] * len(self._outcomes))
+
+    def _metrics(self) -> list[Metric]:
+        names = self._pair.metrics
+        if not row_metrics(names):
+            names = [*(self._values or [UNKNOWN_METRIC]), *names]
+        scales = ((name, self._pair.scales.get(name) or Scale()) for name in names)
+        return [self._declared.get(name) or Metric(name, **dict(scale)) for name, scale in scales]
 
     def _result(self, problem: str | None, has_gaps: Callable[[Sequence[int]], bool]) -> Result:
         """The whole dataset comes first, and then each subset. One without gaps keeps its score."""
-        scores = self._scores(None, range(self._pair.rows), withheld=problem is not None)
-        for subset, rows in self._subsets.items():
-            scores += self._scores(subset, rows, withheld=problem is not None and has_gaps(rows))
-        warnings = self._gaps.warnings() + self._doubts()
-        warnings += [warning for served in (self._model, *self._judges) for warning in served.warnings()]
+        parts: dict[str | None, Sequence[int]] = {None: range(self._pair.rows)}
+        parts |= self._subsets.items()
+        scores, failures, metrics = [], [], self._metrics()
+        for subset, rows in parts.items():
+            withheld = problem is not None and (subset is None or has_gaps(rows))
+            for metric in metrics:
+                score, why = self._score(metric, subset, rows, withheld=withheld)
+                scores.append(score)
+                failures += [(subset, why)] if why else []
+        problem = problem or next((why for subset, why in failures if subset is None), None)
+        warnings = [] if problem else self._gaps.warnings()
+        warnings += [] if problem else [f"subset {quote(str(part))}: {why}" for part, why in failures[:5]]
+        warnings += self._doubts()
+        warnings += [warning for served in self._served.values() for warning in served.warnings()]
         return Result(fingerprint=self._pair.fingerprint, scores=scores, problem=problem, warnings=warnings)
 
     def _doubts(self) -> list[str]:
-        answers = self._pair.rows * self._pair.repeats
+        answers = len(self._outcomes)
         doubts = {
             "ran into maxTokens": self._cut_off,
             "were empty": self._empty,
-            "held nothing that the scorer could read": self._outcomes[self._pair.metrics[0], None][
-                "unparsed"
-            ],
+            "held nothing that the scorer could read": self._outcomes.count("unparsed"),
         }
         doubts = {words: number for words, number in doubts.items() if number > _DOUBTFUL_SHARE * answers}
         if self._only_calls:
             doubts["had no text, only calls of tools; see toolCalls in the rows"] = self._only_calls
         return [f"{number:,} of {count(answers, 'answer')} {words}" for words, number in doubts.items()]
 
-    def _by_row(self, metric: str, rows: Sequence[int], *, hopeful: bool) -> list[float]:
-        """With the answers that are missing taken for wrong ones, or if `hopeful` for right ones."""
-        repeats = self._pair.repeats
-        missing = (repeats - self._graded[row] if hopeful else 0 for row in rows)
-        if metric in self._sums:
-            sums = self._sums[metric]
-            return [(sums[row] + more) / repeats for row, more in zip(rows, missing, strict=True)]
-        k = int(metric.removeprefix(PASS_AT))
-        return [
-            estimates.pass_at(k, self._correct[row] + more, repeats)
-            for row, more in zip(rows, missing, strict=True)
-        ]
+    def _score(
+        self, metric: Metric, subset: str | None, rows: Sequence[int], *, withheld: bool
+    ) -> tuple[Score, str | None]:
+        """With why this metric has no value, where the others may have one."""
+        pair, stored = self._pair, self._values.get(metric.name)
+        places = [row * pair.repeats + repeat for row in rows for repeat in range(pair.repeats)]
+        values = [counted_value(metric, self._outcomes[at], stored and stored[at]) for at in places]
+        weights = list(map(self._weights[metric.name].__getitem__, rows))
 
-    def _scores(self, subset: str | None, rows: Sequence[int], *, withheld: bool) -> list[Score]:
-        """Rows that were never added count as errors, so that none leaves the denominator."""
-        foreign = ("correct", "wrong") if self._pair.is_graded else ("scored",)
-        is_part = self._pair.whole_rows is not None and (subset is None or self._dataset.limit is not None)
-        scores = []
-        for metric in self._pair.metrics:
-            counted = self._outcomes[metric, subset]
-            outcomes = {name: counted[name] for name in get_args(Outcome) if name not in foreign}
-            outcomes["error"] += len(rows) * self._pair.repeats - counted.total()
-            values = self._by_row(metric, rows, hopeful=False)
-            weights = [self._weights[metric][row] for row in rows]
-            least = estimates.percent(values, weights)
-            most = estimates.percent(self._by_row(metric, rows, hopeful=True), weights) if withheld else least
-            # Over rows: the repeats of one row are no independent evidence.
-            error = None if withheld else estimates.standard_error(values, weights)
-            scores.append(
-                Score(
-                    model=self._pair.model,
-                    dataset=self._pair.dataset,
-                    subset=subset,
-                    version=self._pair.version,
-                    metric=metric,
-                    mode="ll" if self._dataset.ranks_choices else "gen",
-                    value=None if withheld else least,
-                    value_bounds=[least, most] if withheld else None,
-                    stderr=error,
-                    rows=len(rows),
-                    partial=is_part or None,
-                    whole_rows=self._pair.whole_rows if subset is None else None,
-                    chat_template=self._chat_template,
-                    served_as=(subset is None and self._model.names) or None,
-                    dropped_settings=self._model.dropped or None,
-                    repeats=self._pair.repeats,
-                    outcomes=outcomes,
-                )
-            )
-        return scores
+        def sample(flat: list[Any]) -> Sample:
+            return Sample(metric, list(zip(*[iter(flat)] * pair.repeats, strict=True)), weights)
+
+        numbers: dict[str, Any] = {}
+        why = self._lack(metric, [at for at, value in zip(places, values, strict=True) if value is None])
+        try:
+            if not withheld and not why:
+                whole = sample(values)
+                numbers = {"value": whole.value, "stderr": whole.standard_error}
+                numbers["signature"] = metric.signature and metric.signature(values)
+            elif metric.is_share:
+                settled = [None if self._is_open[at] else v for at, v in zip(places, values, strict=True)]
+                filled = ([bound if value is None else value for value in settled] for bound in (0, 1))
+                numbers = {"value_bounds": [sample(flat).value for flat in filled]}
+        except UndefinedScoreError as error:
+            why = f"{metric.name} has no value, as {error}; correct it, or leave it out of `metrics`"
+        is_part = pair.whole_rows is not None and (subset is None or self._dataset.limit is not None)
+        served = self._served[pair.model]
+        return Score(
+            model=pair.model,
+            dataset=pair.dataset,
+            subset=subset,
+            version=pair.version,
+            metric=metric.name,
+            unit=metric.unit,
+            higher_is_better=metric.higher_is_better,
+            mode="ll" if self._dataset.ranks_choices else "gen",
+            rows=len(rows),
+            partial=is_part or None,
+            whole_rows=pair.whole_rows if subset is None else None,
+            chat_template=self._chat_template,
+            served_as=(subset is None and served.names) or None,
+            dropped_settings=served.dropped or None,
+            repeats=pair.repeats,
+            outcomes=self._count_outcomes(metric, places, values),
+            **numbers,
+        ), why
+
+    def _lack(self, metric: Metric, places: Sequence[int]) -> str | None:
+        """Why the answers at these places, which have no value, withhold the metric."""
+        if not places:
+            return None
+        outcome = self._outcomes[places[0]]
+        cause = "it was graded without one" if outcome in _READ else f"it is {outcome}"
+        remedy = (
+            "give every row the same metrics"
+            if outcome in _READ
+            else "only a share can count such a row as zero, so mend the row or leave the metric out"
+        )
+        return (
+            f"{len(places):,} of {count(len(self._outcomes), 'answer')} have no {metric.name} "
+            f"(row {places[0] // self._pair.repeats}: {cause}); {remedy}"
+        )
+
+    def _count_outcomes(self, metric: Metric, places: Sequence[int], values: Sequence[Any]) -> dict[str, int]:
+        is_graded = self._pair.is_graded
+        # Statistics are not hashable, and only whether there are any matters here.
+        keys = [value is not None or None for value in values] if metric.is_corpus else values
+        counted: Counter[str] = Counter()
+        endings = Counter(zip(map(self._outcomes.__getitem__, places), keys, strict=True))
+        for (outcome, value), number in endings.items():
+            if outcome in _READ and not metric.name.startswith(PASS_AT):
+                outcome = "error" if value is None else verdict(metric, value, is_graded=is_graded)
+            counted[outcome] += number
+        impossible = {verdict(metric, value, is_graded=is_graded) for value in (0, 0.5, 1)} ^ set(_READ)
+        return {name: counted[name] for name in get_args(Outcome) if counted[name] or name not in impossible}

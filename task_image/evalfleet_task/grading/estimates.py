@@ -1,7 +1,29 @@
-"""Means over rows, and how sure they are."""
+"""A metric's score over some rows, and its standard error. Each row is one draw, with all its repeats."""
 
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import chain
+from operator import add
+from typing import Any
+
+from evalfleet_api.metrics import Metric
+from evalfleet_api.text import one_line
+from evalfleet_task.grading.scores import PASS_AT
+
+# With this many, the error of a standard error is about 2%.
+_RESAMPLES = 1000
+# Sums are resampled in at most this many blocks of rows, so that the time does not grow with the rows.
+_BLOCKS = 2000
+# `from_rows` reads every row of every resample. It gets as many resamples as this many reads allow.
+_READS = 1_000_000
+_FEWEST_RESAMPLES = 100
+
+
+class UndefinedScoreError(Exception):
+    """The metric has no finite value on these rows."""
 
 
 def pass_at(k: int, right: int, repeats: int) -> float:
@@ -9,18 +31,120 @@ def pass_at(k: int, right: int, repeats: int) -> float:
     return 1 - math.comb(repeats - right, k) / math.comb(repeats, k)
 
 
-def percent(values: Sequence[float], weights: Sequence[float]) -> float:
-    """The weighted mean of values that are shares of 1."""
-    total = math.fsum(value * weight for value, weight in zip(values, weights, strict=True))
-    return 100 * total / math.fsum(weights)
-
-
-def standard_error(values: Sequence[float], weights: Sequence[float]) -> float | None:
-    """Of `percent`, with each row as one draw. For equal weights it is the usual s / √n."""
-    rows, middle = len(values), percent(values, weights) / 100
-    if rows < 2:
+def counted_value(metric: Metric, outcome: str, stored: Any) -> Any:
+    """What one answer gives to the metric, or None if it leaves a gap."""
+    if outcome == "error":
         return None
-    squares = math.fsum(
-        (weight * (value - middle)) ** 2 for value, weight in zip(values, weights, strict=True)
-    )
-    return 100 * math.sqrt(squares * rows / (rows - 1)) / math.fsum(weights)
+    if metric.name.startswith(PASS_AT):
+        return int(outcome == "correct")
+    return 0 if metric.is_credit and outcome in ("unparsed", "truncated", "rejected") else stored
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One metric on some rows. Its properties raise UndefinedScoreError."""
+
+    metric: Metric
+    # For each row, the value of each repeat.
+    rows: Sequence[Sequence[Any]]
+    # How much each row counts in a mean.
+    weights: Sequence[float]
+
+    @property
+    def factor(self) -> int:
+        return 100 if self.metric.unit == "Percent" else 1
+
+    @cached_property
+    def row_values(self) -> list[float]:
+        """For a mean: each row's value over its repeats."""
+        if self.metric.name.startswith(PASS_AT):
+            k = int(self.metric.name.removeprefix(PASS_AT))
+            return [pass_at(k, sum(row), len(row)) for row in self.rows]
+        # `sum` rounds differently from one Python to the next.
+        return [reduce(add, row) / len(row) for row in self.rows]
+
+    @cached_property
+    def value(self) -> float:
+        if self.metric.from_sums:
+            return self._checked(self.metric.from_sums, *self._sums.sum(axis=0).tolist())
+        if self.metric.from_rows:
+            return self._checked(self.metric.from_rows, list(chain.from_iterable(self.rows)))
+        if not any(self.weights):
+            raise UndefinedScoreError("every row has the weight 0")
+        try:
+            total = math.fsum(v * weight for v, weight in zip(self.row_values, self.weights, strict=True))
+            return _finite(self.factor * total / math.fsum(self.weights))
+        except (OverflowError, ValueError):
+            raise UndefinedScoreError("its sum is too large for a number") from None
+
+    @property
+    def standard_error(self) -> float | None:
+        """For a mean with equal weights it is the usual s / √n. None where it cannot be estimated."""
+        rows = len(self.rows)
+        if rows < 2:
+            return None
+        try:
+            if self.metric.is_corpus:
+                return _finite(statistics.stdev(self.resampled()))
+            squares = math.fsum(deviation**2 for deviation in self.deviations())
+            return _finite(self.factor * math.sqrt(squares * rows / (rows - 1)) / math.fsum(self.weights))
+        except (UndefinedScoreError, OverflowError):
+            return None
+
+    def deviations(self) -> Iterator[float]:
+        """For a mean: each row's weighted distance from it, on the scale of the rows."""
+        middle = self.value / self.factor
+        return (
+            weight * (value - middle) for value, weight in zip(self.row_values, self.weights, strict=True)
+        )
+
+    def resampled(self, seed: int = 0) -> list[float]:
+        """A corpus metric's value on each bootstrap resample.
+
+        The draws depend only on the seed and the number of rows, so two samples of the same rows are paired.
+        """
+        import numpy as np
+
+        # NumPy promises that RandomState's streams never change.
+        random, size = np.random.RandomState(seed), len(self.rows)
+        if self.metric.from_rows:
+            number = min(_RESAMPLES, max(_FEWEST_RESAMPLES, _READS // size))
+            draws = (
+                map(self.rows.__getitem__, random.randint(size, size=size).tolist()) for _ in range(number)
+            )
+            return [self._checked(self.metric.from_rows, list(chain.from_iterable(draw))) for draw in draws]
+        # Blocks of rows that were dealt out at random are independent draws, as the rows are.
+        count = min(size, _BLOCKS)
+        blocks = np.zeros((count, self._sums.shape[1]))
+        np.add.at(blocks, random.permutation(size) % count, self._sums)
+        times = (np.bincount(random.randint(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+        return [self._checked(self.metric.from_sums, *(drawn @ blocks).tolist()) for drawn in times]
+
+    @cached_property
+    def _sums(self) -> Any:
+        """Each row's statistics, averaged over its repeats."""
+        import numpy as np
+
+        try:
+            return np.array(self.rows, dtype=float).mean(axis=1)
+        except ValueError:
+            raise UndefinedScoreError("its rows have different numbers of statistics") from None
+
+    def _checked(self, function: Any, *arguments: Any) -> float:
+        try:
+            value = float(function(*arguments))
+        except OverflowError:
+            raise UndefinedScoreError("it is too large for a number") from None
+        except Exception as error:
+            # The function may be a user's. Its fault costs the score, and not the other metrics.
+            raise UndefinedScoreError(f"computing it raised {one_line(repr(error), 200)}") from error
+        # Rounding can carry a perfect score just past 1.
+        if self.metric.unit == "Percent" and not -1e-9 <= value <= 1 + 1e-9:
+            raise UndefinedScoreError(f"it came to {value!r}, and a Percent is computed from 0 to 1")
+        return 100 * min(max(value, 0.0), 1.0) if self.metric.unit == "Percent" else _finite(value)
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise UndefinedScoreError(f"it came to {value}")
+    return value

@@ -20,9 +20,10 @@ from evalfleet_store.plans import (
 )
 from evalfleet_store.requests import Answer, Failure
 from evalfleet_store.results import Result, was_altered, why_unanswered, write_result
+from evalfleet_store.rows import ResultRow
 from evalfleet_task.grading import provenance
 from evalfleet_task.grading.aggregation import Gaps, Tally
-from evalfleet_task.grading.lines import Grader, ResultLine
+from evalfleet_task.grading.lines import Grader
 from evalfleet_task.grading.verdicts import Verdicts
 from evalfleet_task.models import thinking
 
@@ -37,7 +38,7 @@ class Graded(NamedTuple):
 
 
 class Grading(NamedTuple):
-    lines: Iterator[ResultLine]
+    lines: Iterator[ResultRow]
     # For after the last line.
     result: Callable[[], Result]
 
@@ -99,17 +100,18 @@ class StoredLaunch:
                 gaps.add(row.index, *refusal)
         return gaps.problem()
 
-    def tally(self, pair: PlannedPair, *, seems_opened: bool = False) -> Tally:
-        return Tally(self.plan, self.versioned(pair), seems_opened=seems_opened)
+    def tally(self, pair: PlannedPair) -> Tally:
+        return Tally(self.plan, self.versioned(pair))
 
     @contextmanager
     def grading(self, pair: PlannedPair, on_line: Callable[[], object]) -> Iterator[Grading]:
         """Writes nothing."""
         dataset, found = self.plan.spec.dataset(pair.dataset), self.answers_to_grade(pair)
-        tally = self.tally(pair, seems_opened=thinking.seems_opened(found.values()))
         grader = Grader(dataset, pair, found, self.failures(pair), self._verdicts(pair))
+        seems_opened = thinking.seems_opened(found.values())
+        tally = Tally(self.plan, self.versioned(pair), grader.declared, seems_opened=seems_opened)
 
-        def lines() -> Iterator[ResultLine]:
+        def lines() -> Iterator[ResultRow]:
             for line in grader.lines(read_rows(self._storage, pair)):
                 tally.add(line)
                 on_line()
@@ -131,7 +133,9 @@ class StoredLaunch:
     def grade(self, pair: PlannedPair, on_line: Callable[[], object]) -> Result:
         """Replaces the pair's stored result."""
         with self.grading(pair, on_line) as grading:
-            return write_result(self._storage, pair.pair, grading.lines, grading.result)
+            return write_result(
+                self._storage, pair.pair, map(ResultRow.document, grading.lines), grading.result
+            )
 
     def score(self, pair: PlannedPair, on_line: Callable[[], object]) -> Result:
         """The totals alone. Writes nothing."""

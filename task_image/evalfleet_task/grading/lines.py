@@ -4,25 +4,24 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 from evalfleet_api.datasets import Dataset
-from evalfleet_api.errors import PermanentError
+from evalfleet_api.metrics import by_name
 from evalfleet_api.text import quote
 from evalfleet_store.plans import PlannedPair, PlannedRow, Refusal
 from evalfleet_store.requests import Answer, Failure, Generated, Likelihood, prompt_text
 from evalfleet_store.results import why_unanswered
-from evalfleet_task.grading.aggregation import line_metrics
+from evalfleet_store.rows import Exchange, ResultRow
 from evalfleet_task.grading.doubts import standing_doubt
+from evalfleet_task.grading.scores import score_fields
 from evalfleet_task.grading.verdicts import NO_VERDICT_REMEDY, Verdicts
 from evalfleet_task.scorers import Grade, Reference, TextScorer, patterns
 from evalfleet_task.scorers.judge import JudgeScorer
 from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.scorers.ranking import LikelihoodScorer
 
-ResultLine = dict[str, Any]
+Fields = dict[str, Any]
 
 # So that one slow program does not leave the other workers idle.
 _ROWS_AHEAD = 256
@@ -43,7 +42,8 @@ class Grader:
     ) -> None:
         self._scorer = scorer_of(dataset)
         self._scorer.require_ready()
-        self._metrics = line_metrics(pair.metrics)
+        self.declared = by_name(self._scorer.metrics)
+        self._pair = pair
         self._answers = answers
         self._failures = failures
         self._verdicts = verdicts
@@ -55,7 +55,7 @@ class Grader:
     def close(self) -> None:
         self._scorer.close()
 
-    def lines(self, rows: Iterable[PlannedRow]) -> Iterator[ResultLine]:
+    def lines(self, rows: Iterable[PlannedRow]) -> Iterator[ResultRow]:
         workers = self._scorer.workers if isinstance(self._scorer, TextScorer) else 1
         if workers == 1:
             # Not `map`, which would take a scorer's StopIteration for the end of the rows.
@@ -64,7 +64,7 @@ class Grader:
             return
         pool = ThreadPoolExecutor(workers)
         try:
-            begun: deque[Future[ResultLine]] = deque()
+            begun: deque[Future[ResultRow]] = deque()
             for row in rows:
                 begun.append(pool.submit(self._line, row))
                 while begun and (len(begun) > _ROWS_AHEAD or begun[0].done()):
@@ -74,27 +74,28 @@ class Grader:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _line(self, row: PlannedRow) -> ResultLine:
-        line: ResultLine = {"index": row.index, "id": row.id, "subset": row.subset, "repeat": row.repeat}
+    def _line(self, row: PlannedRow) -> ResultRow:
+        return ResultRow(gold=row.gold, **self._fields(row))
+
+    def _fields(self, row: PlannedRow) -> Fields:
+        line: Fields = {"index": row.index, "id": row.id, "subset": row.subset, "repeat": row.repeat}
         line["prompt"] = prompt_text(row.prompt)
         where_they_apply = {
             "messages": not isinstance(row.prompt, str) and row.prompt,
             "choices": row.choices,
-            "droppedShots": row.dropped_shots,
-            "alsoRight": row.also_right,
-            "weights": _plain(self._scorer.weights(reference_of(row))),
+            "dropped_shots": row.dropped_shots,
+            "also_right": row.also_right,
         }
         line |= {name: value for name, value in where_they_apply.items() if value}
         if refusal := why_unanswered(row, self._answers, self._failures):
-            reply = "logLikelihoods" if isinstance(self._scorer, LikelihoodScorer) else "output"
-            return line | {reply: None, "finishReason": None, "usage": None} | self._ungraded(row, refusal)
+            return line | self._scored(row, refusal)
         replies = [self._answers[key] for key in row.keys]
         if isinstance(self._scorer, LikelihoodScorer):
             return line | _served_as(replies) | self._rank(self._scorer, row, replies)
         assert isinstance(replies[0], Generated)
         return line | _reply_fields(replies[0]) | self._read(row, replies[0])
 
-    def _read(self, row: PlannedRow, reply: Generated) -> ResultLine:
+    def _read(self, row: PlannedRow, reply: Generated) -> Fields:
         scorer = self._scorer
         if self._verdicts is not None:
             return self._judge(self._verdicts, row, reply)
@@ -113,92 +114,72 @@ class Grader:
 
         grade = read(reply.text)
         is_open = cut_off and scorer.needs_answer and grade.extracted is not None
+        is_open = is_open and all(metric.is_credit for metric in self.declared.values())
         doubt = is_open and standing_doubt(reply.text, grade, lambda text: read(text).extracted, row.question)
         if doubt:
             grade = Grade(None, {}, {"answer": str(grade.extracted), "doubt": doubt}, grade.span)
-        return self._graded(row, grade, cut_off=cut_off)
+        return self._scored(row, grade, cut_off=cut_off)
 
-    def _judge(self, verdicts: Verdicts, row: PlannedRow, reply: Generated) -> ResultLine:
+    def _judge(self, verdicts: Verdicts, row: PlannedRow, reply: Generated) -> Fields:
         assert isinstance(self._scorer, JudgeScorer)
         if not reply.text.strip():
-            return self._graded(row, Grade(None, {}), cut_off=reply.finish_reason == "length")
+            return self._scored(row, Grade(None, {}), cut_off=reply.finish_reason == "length")
         hearing = verdicts.on(self._model, row, reply)
-        judge: ResultLine = {
+        judge: Fields = {
             "model": verdicts.judge,
             "prompt": hearing.prompt and prompt_text(hearing.prompt),
         }
         if isinstance(hearing.reply, Generated):
             judge |= _reply_fields(hearing.reply)
             if grade := self._scorer.grade(hearing.reply):
-                line = self._graded(row, replace(grade, span=None), cut_off=False)
-                return line | {"judge": judge | {"span": _plain(grade.span)}}
+                line = self._scored(row, replace(grade, span=None), cut_off=False)
+                return line | {"judge": Exchange(**judge, span=grade.span)}
             cut = " before maxTokens" if hearing.reply.finish_reason == "length" else ""
             remedy = f"continue the experiment to ask again, or {NO_VERDICT_REMEDY}"
             refusal: Refusal = ("error", f"it gave no verdict{cut}: {quote(hearing.reply.text)}; {remedy}")
         else:
             refusal = hearing.reply
-        return self._ungraded(row, (refusal[0], f"judge {verdicts.judge}: {refusal[1]}")) | {"judge": judge}
+        return self._scored(row, (refusal[0], f"judge {verdicts.judge}: {refusal[1]}")) | {
+            "judge": Exchange(**judge)
+        }
 
-    def _rank(self, scorer: LikelihoodScorer, row: PlannedRow, replies: Sequence[Answer]) -> ResultLine:
+    def _rank(self, scorer: LikelihoodScorer, row: PlannedRow, replies: Sequence[Answer]) -> Fields:
         scored = [reply for reply in replies if isinstance(reply, Likelihood)]
         return {
-            "logLikelihoods": [reply.log_likelihood for reply in scored],
+            "log_likelihoods": [reply.log_likelihood for reply in scored],
             "greedy": [reply.greedy for reply in scored],
-            "finishReason": None,
+            "finish_reason": None,
             "usage": {
                 "promptTokens": scored[0].prompt_tokens,
                 "outputTokens": sum(reply.output_tokens for reply in scored),
             },
-        } | self._graded(row, scorer.grade(scored, reference_of(row), self._metrics[0]), cut_off=False)
+        } | self._scored(row, scorer.grade(scored, reference_of(row), self._pair.metrics[0]), cut_off=False)
 
-    def _graded(self, row: PlannedRow, grade: Grade, *, cut_off: bool) -> ResultLine:
-        scores = {metric: self._checked(row, grade, metric) for metric in self._metrics}
-        if grade.extracted is None:
-            outcome = "truncated" if cut_off else "unparsed"
-        elif self._scorer.is_graded:
-            outcome = "scored"
-        else:
-            outcome = "correct" if scores[self._metrics[0]] == 1 else "wrong"
-        line = {"extracted": _plain(grade.extracted), "gold": row.gold, "outcome": outcome, "scores": scores}
-        more = {"span": grade.span, "details": grade.details}
-        return line | {name: _plain(value) for name, value in more.items() if value}
-
-    def _checked(self, row: PlannedRow, grade: Grade, metric: str) -> float:
-        """Another package's scorer may give percentages, or nothing."""
-        value = 0 if grade.extracted is None else _plain(grade.scores.get(metric))
-        if not isinstance(value, int | float) or not 0 <= value <= 1:
-            scorer = type(self._scorer).__name__
-            raise PermanentError(
-                f"{scorer} gave {metric} {value!r} on row {row.index}; it must be from 0 to 1"
-            )
-        return int(value) if value in (0, 1) else value
-
-    def _ungraded(self, row: PlannedRow, refusal: Refusal) -> ResultLine:
-        kind, words = refusal
-        scores = dict.fromkeys(self._metrics, 0 if kind == "rejected" else None)
-        return {"extracted": None, "gold": row.gold, "outcome": kind, "scores": scores, "error": words}
+    def _scored(self, row: PlannedRow, result: Grade | Refusal, *, cut_off: bool = False) -> Fields:
+        return score_fields(
+            result,
+            self._pair,
+            self.declared,
+            author=type(self._scorer).__name__,
+            index=row.index,
+            cut_off=cut_off,
+            weights=self._scorer.weights(reference_of(row)),
+        )
 
 
-def _plain(value: Any) -> Any:
-    """With the numbers and arrays of NumPy or torch as Python's own."""
-    if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, Decimal | Fraction):
-        return float(value)
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _reply_fields(reply: Generated) -> ResultLine:
+def _reply_fields(reply: Generated) -> Fields:
     usage = {"promptTokens": reply.prompt_tokens, "outputTokens": reply.output_tokens}
-    fields: ResultLine = {"output": reply.text, "finishReason": reply.finish_reason, "usage": usage}
+    fields: Fields = {"output": reply.text, "finish_reason": reply.finish_reason, "usage": usage}
     if reply.reasoning is not None:
         fields["reasoning"] = reply.reasoning
-    rare = {"toolCalls": reply.tool_calls, "droppedSettings": reply.dropped, "unmarked": bool(reply.unmarked)}
+    rare = {
+        "tool_calls": reply.tool_calls,
+        "dropped_settings": reply.dropped,
+        "unmarked": bool(reply.unmarked),
+    }
     return fields | {name: value for name, value in rare.items() if value} | _served_as([reply])
 
 
-def _served_as(replies: Iterable[Answer]) -> ResultLine:
+def _served_as(replies: Iterable[Answer]) -> Fields:
     names = sorted({reply.served_as for reply in replies if reply.served_as})
-    return {"servedAs": names} if names else {}
+    return {"served_as": names} if names else {}

@@ -1,10 +1,10 @@
 """What an endpoint says of itself in its replies, so that two models' answers never make one score."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from evalfleet_api.models import Model
 from evalfleet_api.text import listing, one_line
+from evalfleet_store.rows import Exchange
 
 _LONGEST_NAME = 200
 _MOST_NAMES = 32
@@ -27,16 +27,16 @@ def mixture(model: Model, names: Collection[str]) -> str | None:
 
 
 class Served:
-    """Gathers it from the lines of a result."""
+    """Gathers one model's names and dropped settings from the exchanges of a result."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._names: set[str] = set()
         self._dropped: set[str] = set()
 
-    def add(self, line: Mapping[str, Any]) -> None:
-        self._names.update(line.get("servedAs", ()))
-        self._dropped.update(line.get("droppedSettings", ()))
+    def add(self, exchange: Exchange) -> None:
+        self._names.update(exchange.served_as or ())
+        self._dropped.update(exchange.dropped_settings or ())
 
     @property
     def names(self) -> list[str]:

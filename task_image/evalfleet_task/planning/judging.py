@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from evalfleet_api.datasets import Dataset
+from evalfleet_api.metrics import by_name
 from evalfleet_api.models import Generation
 from evalfleet_store.experiment import Pair
 from evalfleet_store.keys import asked_again
@@ -41,7 +42,7 @@ def cases(
 def as_dataset(judged: Dataset, scorer: JudgeScorer, examples: list[Example]) -> Loaded:
     """The judged dataset's own generation settings and repeats are not the judge's."""
     dataset = Dataset(name=judged.name, path=judged.name, scorer=judged.scorer)
-    return Loaded(dataset, None, scorer, list(scorer.metrics), examples)
+    return Loaded(dataset, None, scorer, list(by_name(scorer.metrics)), examples)
 
 
 class JudgingPlanner(Planner):

@@ -13,6 +13,7 @@ from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
+from evalfleet_api.metrics import scales_of
 from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_api.text import count
@@ -202,6 +203,7 @@ class Planner:
             repeats=dataset.repeats or 1,
             version=self._versions[dataset.name][:6],
             metrics=self._loaded[dataset.name].metrics,
+            scales=scales_of(self._loaded[dataset.name].scorer.metrics),
             is_graded=self._loaded[dataset.name].scorer.is_graded,
             fingerprint=lists.fingerprint.hexdigest(),
             subsets=self._subsets[dataset.name],

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from evalfleet_api.metrics import Metric, by_name
 from evalfleet_api.scorers import Scorer
 
 
@@ -33,12 +34,14 @@ class Reference:
 class Grade:
     # None when no answer could be read.
     extracted: str | None
-    # Each of the scorer's metrics, from 0 to 1.
-    scores: Mapping[str, float]
+    # For each metric: a share from 0 to 1, a Plain number, or a corpus metric's statistics.
+    scores: Mapping[str, Any]
     # For the row's line of results: why it got this grade.
     details: Mapping[str, Any] | None = None
     # Where in the reply the answer was read: from one character up to another.
     span: tuple[int, int] | None = field(default=None, compare=False)
+    # For a metric that graded another answer than `extracted`: that answer.
+    extracted_by: Mapping[str, str] | None = field(default=None, compare=False)
 
 
 class UnusableRowError(Exception):
@@ -52,8 +55,8 @@ class UnusableRowError(Exception):
 class BaseScorer:
     """The planning and the tally need this much of any scorer."""
 
-    # The first is the primary one.
-    metrics: Sequence[str] = ("accuracy",)
+    # The first is the primary one. A plain name is a mean of shares from 0 to 1.
+    metrics: Sequence[str | Metric] = ("accuracy",)
     # Whether the primary metric lies between 0 and 1, so that a row is `scored`, not `correct` or `wrong`.
     is_graded = False
     needs_answer = True
@@ -96,4 +99,4 @@ class TextScorer(BaseScorer, ABC):
         return self.grade(output, reference)
 
     def unparsed(self) -> Grade:
-        return Grade(None, dict.fromkeys(self.metrics, 0))
+        return Grade(None, {name: 0 for name, metric in by_name(self.metrics).items() if metric.is_credit})

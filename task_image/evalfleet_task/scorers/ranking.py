@@ -25,7 +25,8 @@ class RankingScorer(LikelihoodScorer):
         if not _rank_anything(values):
             return Grade(None, dict.fromkeys(self.metrics, 0))
         picks = self.picks(values, reference.choices)
-        return Grade(picks[primary], {metric: int(pick == reference.gold) for metric, pick in picks.items()})
+        scores = {metric: int(pick == reference.gold) for metric, pick in picks.items()}
+        return Grade(picks[primary], scores, extracted_by=picks)
 
     @classmethod
     def picks(cls, values: Sequence[float], choices: Sequence[str]) -> dict[str, str]:

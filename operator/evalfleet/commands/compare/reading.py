@@ -10,7 +10,7 @@ from evalfleet.commands.compare.sides import WHAT_TO_NAME, Chosen, RowsFile
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_store.experiment import read_record
 from evalfleet_store.results import Result, was_altered
-from evalfleet_task.grading.aggregation import line_metrics
+from evalfleet_task.grading.scores import row_metrics
 
 _GRADE_AGAIN = "grade it again with `-m eval`"
 
@@ -78,7 +78,7 @@ def _graded_again(
         return None
     try:
         with launch.grading(pair, lambda: None) as grading:
-            lines, result = list(grading.lines), grading.result()
+            lines, result = [row.document() for row in grading.lines], grading.result()
     except InvalidInputError:
         # Its scorer is not installed here.
         return None
@@ -97,7 +97,7 @@ def _results(chosen: Chosen, lines: Iterable[Mapping[str, Any] | None], totals: 
     first = rows[0]
     metrics = [score.metric for score in scores] or list(first.scores[0])
     shape = (scores[0].rows, scores[0].repeats) if scores else (len(rows), len(first.scores))
-    needed = set(line_metrics(metrics))
+    needed = set(row_metrics(metrics))
     has_all_rows = all((len(rows), len(row.scores)) == shape for row in rows)
     if not (has_all_rows and all(needed <= given.keys() for row in rows for given in row.scores)):
         raise InvalidInputError(f"{chosen.file} lacks some of its rows or scores; {_GRADE_AGAIN}")

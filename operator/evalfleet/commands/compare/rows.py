@@ -7,7 +7,7 @@ from typing import Any
 
 from evalfleet_api.hashing import digest
 from evalfleet_task.grading import estimates
-from evalfleet_task.grading.aggregation import PASS_AT
+from evalfleet_task.grading.scores import PASS_AT
 from evalfleet_task.scorers.ranking import RankingScorer
 
 _EXCERPT_LENGTH = 200

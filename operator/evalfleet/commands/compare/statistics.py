@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import mul
 from typing import Literal
-
-from evalfleet_task.grading import estimates
 
 CONFIDENCE = 0.95
 # The normal distribution's quantile for it.
@@ -26,7 +25,7 @@ class Sample:
 
     @property
     def percent(self) -> float:
-        return estimates.percent(self.values, self.weights)
+        return 100 * math.fsum(map(mul, self.values, self.weights)) / math.fsum(self.weights)
 
     def influences(self) -> list[float]:
         """How far each row pulls the mean, in points."""
