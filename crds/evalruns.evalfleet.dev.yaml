@@ -1047,6 +1047,43 @@ spec:
                       minimum: 1
                       type: integer
                       description: Use only the first rows of each subset.
+                    program:
+                      maxLength: 1024
+                      pattern: ^[^\x00\r\n]+\.py:[^\x00\r\n :./()]+$
+                      type: string
+                      description: '`file.py:function`: a Python function that asks and grades each row, in place
+                        of the templates, method and scorer.'
+                    programLimits:
+                      description: When a row's program is stopped as one that never ends.
+                      properties:
+                        turns:
+                          maximum: 10000
+                          minimum: 1
+                          type: integer
+                          description: 'How often one row''s program may yield. Default: 100.'
+                        seconds:
+                          exclusiveMinimum: true
+                          maximum: 86400
+                          type: number
+                          description: 'How long it may run between two yields. Default: 30.'
+                          minimum: 0
+                      type: object
+                    code:
+                      description: More about the Python file that `program` or `scorer.name` names.
+                      properties:
+                        configMap:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'The ConfigMap that has the file''s name as a key. Default: the dataset''s
+                            `configMap` if it has that key, and else the file is at that path.'
+                        sha256:
+                          maxLength: 64
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                          description: The hash that the file must have, in UTF-8 with LF line ends. Plan fills
+                            it in.
+                      type: object
                     system:
                       maxLength: 100000
                       type: string
@@ -1428,6 +1465,14 @@ spec:
                     rule: '(has(self.scorer) && has(self.scorer.type) ? self.scorer.type : '''') != ''Option'' ||
                       (has(self.choices) || has(self.choicesFrom) || has(self.benchmark) || [has(self.prompt), has(self.messages),
                       has(self.messagesFrom)].filter(x, x).size() == 0)'
+                  - message: a program asks and grades by itself; remove benchmark, method, scorer, the templates
+                      and fewShot
+                    rule: '!has(self.program) || !(has(self.benchmark) || has(self.method) || has(self.scorer) ||
+                      has(self.system) || has(self.prompt) || has(self.messages) || has(self.messagesFrom) || has(self.answer)
+                      || has(self.choices) || has(self.choicesFrom) || has(self.answerIs) || has(self.shuffleChoices)
+                      || has(self.keepEmptyChoices) || has(self.blank) || has(self.delimiter) || has(self.fewShot))'
+                  - message: programLimits goes with program; remove it
+                    rule: has(self.program) || !has(self.programLimits)
                 maxItems: 256
                 minItems: 1
                 type: array

@@ -11,6 +11,7 @@ from evalfleet_api.models import Generation
 from evalfleet_api.schema import Line, Name, Settings, Template, require_distinct, rules
 from evalfleet_api.scorers import RANKING_SCORERS, Scorer
 from evalfleet_api.storage import Location, ResourceName
+from evalfleet_api.user_code import Code, CodeReference, ProgramLimits, ProgramReference, code_reference
 
 MAX_CHOICES = 256
 MAX_MESSAGES = 1000
@@ -37,6 +38,13 @@ _OPTION_NEEDS_CHOICES = "the Option scorer takes its letters from choices or cho
 _RANKING_TAKES_NO_GENERATION = "method LogLikelihood generates nothing; remove generation"
 _RANKING_TAKES_NO_SCORER = "method LogLikelihood picks the likeliest choice; remove scorer"
 _ABOUT_CHOICES = ("answerIs", "shuffleChoices", "keepEmptyChoices", "blank")
+_NOT_WITH_A_PROGRAM = (
+    *("benchmark", "method", "scorer", "system", "prompt", "messages", "messagesFrom", "answer"),
+    *("choices", "choicesFrom", *_ABOUT_CHOICES, "delimiter", "fewShot"),
+)
+_HAS_WHAT_A_PROGRAM_DOES = " || ".join(f"has(self.{name})" for name in _NOT_WITH_A_PROGRAM)
+_PROGRAM_DOES_ALL = "a program asks and grades by itself; remove {}"
+_LIMITS_NEED_A_PROGRAM = "programLimits goes with program; remove it"
 
 
 class Hub(Settings):
@@ -122,6 +130,11 @@ class Dataset(Settings):
             (f"!{_RANKS} || !has(self.generation)", _RANKING_TAKES_NO_GENERATION),
             (f"!{_RANKS} || {_SCORER} in {['', *RANKING_SCORERS]}", _RANKING_TAKES_NO_SCORER),
             (f"{_SCORER} != 'Option' || {_MAY_HAVE_CHOICES}", _OPTION_NEEDS_CHOICES),
+            (
+                f"!has(self.program) || !({_HAS_WHAT_A_PROGRAM_DOES})",
+                _PROGRAM_DOES_ALL.format("benchmark, method, scorer, the templates and fewShot"),
+            ),
+            ("has(self.program) || !has(self.programLimits)", _LIMITS_NEED_A_PROGRAM),
         )
     )
 
@@ -150,6 +163,13 @@ class Dataset(Settings):
         None, description="An expression over the row that names its subset, where one file holds them all."
     )
     limit: int | None = Field(None, ge=1, description="Use only the first rows of each subset.")
+    program: ProgramReference | None = Field(
+        None,
+        description="`file.py:function`: a Python function that asks and grades each row, "
+        "in place of the templates, method and scorer.",
+    )
+    program_limits: ProgramLimits | None = None
+    code: Code | None = None
     system: Template | None = Field(
         None, description="A template for the system message. Without a chat template, it heads the prompt."
     )
@@ -247,6 +267,23 @@ class Dataset(Settings):
         return self.scorer.judge if self.scorer else None
 
     @property
+    def code_reference(self) -> CodeReference | None:
+        """The user's own Python file, and the function or class in it."""
+        return code_reference(self.program or (self.scorer.name if self.scorer else None))
+
+    @property
+    def code_field(self) -> str:
+        return "program" if self.program else "scorer.name"
+
+    @property
+    def max_turns(self) -> int:
+        return (self.program_limits and self.program_limits.turns) or 100
+
+    @property
+    def max_turn_seconds(self) -> float:
+        return (self.program_limits and self.program_limits.seconds) or 30
+
+    @property
     def scored_split(self) -> str:
         return self.split or (self.hub and self.hub.split) or "test"
 
@@ -261,6 +298,12 @@ class Dataset(Settings):
     def _fields_agree(self) -> Self:
         if not self.name:
             raise ValueError(_NEEDS_A_NAME)
+        if self.program and (given := [name for name in _NOT_WITH_A_PROGRAM if name in self.dump()]):
+            raise ValueError(_PROGRAM_DOES_ALL.format(", ".join(given)))
+        if self.program_limits and not self.program:
+            raise ValueError(_LIMITS_NEED_A_PROGRAM)
+        if self.code and not self.code_reference:
+            raise ValueError("code is about the file that program or scorer.name names; remove it")
         places = sum(field is not None for field in (self.path, self.hub, self.config_map))
         # With a benchmark, path is a copy of what hub names.
         if (self.path and self.config_map) or (places != 1 and self.benchmark is None):

@@ -65,6 +65,6 @@ def require_code_allowed() -> None:
         raise _limits.refusal("the Code scorer", "allowCode")
 
 
-def require_remote_code_allowed() -> None:
+def require_remote_code_allowed(what: str = "a model's own code") -> None:
     if _limits is not None and not _limits.may_run_remote_code:
-        raise _limits.refusal("a model's own code", "allowRemoteCode")
+        raise _limits.refusal(what, "allowRemoteCode")

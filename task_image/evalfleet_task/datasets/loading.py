@@ -1,7 +1,7 @@
 """A dataset of the manifest, read and checked from its first row to its last."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Sequence, Set
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,16 +13,20 @@ from evalfleet_api.metrics import by_name
 from evalfleet_api.models import Generation
 from evalfleet_api.text import count, listing, quote
 from evalfleet_api.validation import parse
+from evalfleet_task import user_code
 from evalfleet_task.datasets.definition import Definition
 from evalfleet_task.datasets.examples import columns, labels
 from evalfleet_task.datasets.examples.answer_kinds import notes_on_answers
+from evalfleet_task.datasets.examples.cells import all_cells
 from evalfleet_task.datasets.examples.example import Example
 from evalfleet_task.datasets.examples.few_shot import Pools
 from evalfleet_task.datasets.examples.identical_prompts import Sameness
 from evalfleet_task.datasets.examples.labels import Form
+from evalfleet_task.datasets.examples.program_columns import columns_read_in
 from evalfleet_task.datasets.examples.references import reference_of
-from evalfleet_task.datasets.examples.rendering import Filled, Filler
+from evalfleet_task.datasets.examples.rendering import Filled, Filler, id_of
 from evalfleet_task.datasets.examples.unused_columns import require_nothing_left_out
+from evalfleet_task.datasets.files.code import with_code_pinned
 from evalfleet_task.datasets.files.locations import Place, place_of
 from evalfleet_task.datasets.files.parts import (
     Parts,
@@ -63,7 +67,10 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     """Raises InvalidInputError with the file, the line, the manifest's field and the remedy."""
     place = place_of(definition.dataset, root)
     parts = parts_of(definition, place)
-    dataset, has_lists = _made_whole(definition.dataset, parts)
+    dataset = with_code_pinned(definition.dataset, root)
+    if dataset.program:
+        return _load_for_program(definition, _pinned(dataset, place), place, parts, root)
+    dataset, has_lists = _made_whole(dataset, parts)
     dataset = _pinned(dataset, place)
     scorer = scorer_of(dataset)
     metrics = _metrics_of(dataset, scorer)
@@ -93,6 +100,31 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     return Loaded(dataset, definition.generation, scorer, metrics, examples, notes, whole_rows)
 
 
+def _load_for_program(
+    definition: Definition, dataset: Dataset, place: Place, parts: Parts, root: Path
+) -> Loaded:
+    user_code.program_function(dataset)
+    scorer = scorer_of(dataset)
+    filler = Filler(dataset, scorer, next(iter(parts.values()))[0].name, 0)
+    names = filler.names | (columns_read_in(user_code.load(dataset)[0].tree) or set(columns.QUESTION_NAMES))
+    require_no_file_left_out(dataset, place, parts, names)
+    examples: list[Example] = []
+    for part, sources in parts.items():
+        with closing(_placed(sources, part, filler, names)) as rows:
+            for row, subset, position in rows:
+                if _is_wanted(dataset, subset) and (dataset.limit is None or position <= dataset.limit):
+                    head = len(examples), id_of(row) or str(position - 1), row.origin
+                    examples.append(
+                        Example(*head, None, (), "", (), "", subset=subset, columns=all_cells(row))
+                    )
+                if position == dataset.limit and dataset.subset_from is None:
+                    break
+    require_subsets(definition, {example.subset for example in examples})
+    whole = count_whole(definition, place, parts, root, names)
+    whole_rows = whole if whole and whole > len(examples) else None
+    return Loaded(dataset, None, scorer, list(dict.fromkeys(dataset.metrics or ())), examples, [], whole_rows)
+
+
 def _with_shots(
     definition: Definition, questions: Sequence[Filled], references: Sequence[Reference], pools: Pools
 ) -> tuple[list[Example], int]:
@@ -119,6 +151,7 @@ def _with_shots(
                 subset=question.subset,
                 also_right=tuple(reference.also_right),
                 inputs=reference.inputs,
+                columns=question.columns,
             )
     return [examples[index] for index in range(len(questions))], short
 
@@ -240,11 +273,11 @@ def _beyond_limit(dataset: Dataset, parts: Parts, filler: Filler) -> Generator[F
 
 
 def _placed(
-    sources: Sequence[Source], part: str | None, filler: Filler
+    sources: Sequence[Source], part: str | None, filler: Filler, names: Set[str] = frozenset()
 ) -> Generator[tuple[Row, str | None, int], None, None]:
     """Each row with its subset, and its position in that from 1."""
     seen: Counter[str | None] = Counter()
-    with closing(read_all(sources, filler.names)) as rows:
+    with closing(read_all(sources, filler.names | names)) as rows:
         for row in rows:
             subset = filler.subset_of(row) or part
             seen[subset] += 1

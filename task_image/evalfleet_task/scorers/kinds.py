@@ -31,6 +31,9 @@ _CLASSES = {
 
 
 def scorer_of(dataset: Dataset) -> BaseScorer:
+    if dataset.program:
+        # A program grades by itself.
+        return BaseScorer(Scorer())
     settings = dataset.effective_scorer
     if dataset.ranks_choices and settings.type == "Option":
         return RankingScorer(settings)

@@ -16,11 +16,12 @@ from evalfleet_api.storage import S3
 from evalfleet_api.work import TaskFile, task_command
 from evalfleet_store import confinement
 from evalfleet_store.dry import DryStorage
-from evalfleet_store.experiment import Experiment, find_experiment
+from evalfleet_store.experiment import Experiment, find_experiment, plan_folder
 from evalfleet_store.outages import Patience
 from evalfleet_store.ownership.tasks import holding
 from evalfleet_store.plans import Plan, judging_plan, read_plan
 from evalfleet_store.storage import Storage, open_storage
+from evalfleet_task import user_code
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.reporting.collector import StateCollector
 from evalfleet_task.reporting.logs import StoredLog
@@ -59,6 +60,7 @@ class Task(ABC):
         self._path = path
         self._root = (path.parent if path else Path.cwd()) / file.root
         self._log = StoredLog()
+        user_code.use_launch(self._root, lambda: self._experiment.storage.child(plan_folder(file.plan)))
 
     def init_state_collector(self, collector: StateCollector) -> None:
         self.state_collector = collector

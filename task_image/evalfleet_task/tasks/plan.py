@@ -18,6 +18,7 @@ from evalfleet_store.plans import Plan, read_plan, stored_plans, write_plan
 from evalfleet_store.results import current_result, result_file
 from evalfleet_store.station import ResultStation
 from evalfleet_store.storage import write_bytes
+from evalfleet_task import user_code
 from evalfleet_task.benchmarks import resolve
 from evalfleet_task.datasets import Loaded, load_dataset
 from evalfleet_task.datasets.files import buckets, config_maps
@@ -185,6 +186,7 @@ class PlanTask(Planning):
         manifest = {"apiVersion": API_VERSION, "kind": "EvalRun", "metadata": {"name": self.file.run}}
         document = encode_document(manifest | {"spec": plan.spec.dump()})
         write_bytes(storage, f"{plan_folder(self.file.plan)}/manifest.json", document)
+        user_code.store(plan.spec.datasets, storage.child(plan_folder(self.file.plan)))
         write_plan(self._experiment, self.file.plan, plan)
 
 

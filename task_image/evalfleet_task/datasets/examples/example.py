@@ -35,6 +35,8 @@ class Example:
     subset: str | None = None
     also_right: tuple[str, ...] = ()
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    # The row's cells as plain JSON values, under their names in the file.
+    columns: Mapping[str, Any] = field(default_factory=dict)
 
 
 def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:

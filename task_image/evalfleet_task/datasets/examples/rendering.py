@@ -10,6 +10,7 @@ from evalfleet_api.datasets import MAX_CHOICES, Dataset
 from evalfleet_api.hashing import digest
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.examples.answer_lists import answers_in, listed_answers
+from evalfleet_task.datasets.examples.cells import kept_cells
 from evalfleet_task.datasets.examples.columns import (
     LETTER_COLUMNS,
     USUAL_NAMES,
@@ -57,6 +58,7 @@ class Filled:
     label: Label | None
     inputs: Mapping[str, Any]
     may_group_by_dots: bool
+    columns: Mapping[str, Any]
 
 
 class Filler:
@@ -146,6 +148,8 @@ class Filler:
         return name
 
     def fill(self, row: Row, subset: str | None) -> Filled:
+        # First, since a cell of choices may be replaced by the list that it spells.
+        columns = {} if self._as_shots else kept_cells(row)
         helpers: dict[str, Any] = {"letters": LETTERS} | ({} if subset is None else {"subset": subset})
         values = self._choice_values(row, helpers)
         in_row = self._choice_texts(values, row)
@@ -175,7 +179,7 @@ class Filler:
             label = Label(row.origin, answers[0].strip(), in_row, is_typed_index, is_computed)
         return Filled(
             origin=row.origin,
-            id=None if self._as_shots else _id_of(row),
+            id=None if self._as_shots else id_of(row),
             subset=subset,
             system="\n\n".join(filter(None, [shared, own_system])) or None,
             history=history,
@@ -186,6 +190,7 @@ class Filler:
             label=label,
             inputs=self._inputs_of(row, helpers),
             may_group_by_dots=row.may_group_by_dots,
+            columns=columns,
         )
 
     def _require_choices_shown(self, shown: set[str], file: str, *, has_own_answer: bool) -> None:
@@ -314,7 +319,7 @@ def _list_in(text: str, template: Template, row: Row) -> TypedList:
     return TypedList(items, text)
 
 
-def _id_of(row: Row) -> str | None:
+def id_of(row: Row) -> str | None:
     try:
         column = row.column("id")
         text = "" if column is None else as_text(row[column])

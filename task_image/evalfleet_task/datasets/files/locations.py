@@ -49,7 +49,11 @@ def place_of(dataset: Dataset, root: Path) -> Place:
         return Source(name, root, field, dataset.encoding, dataset.sheet)
 
     if file := dataset.config_map:
-        return _File(replace(named(f"{file.name}/{file.key}", "configMap"), copy=config_maps.locate(file)))
+        return _File(
+            replace(
+                named(f"{file.name}/{file.key}", "configMap"), copy=config_maps.locate(file.name, file.key)
+            )
+        )
     hub = dataset.hub
     if dataset.path is None and not (hub and hub.id):
         raise InvalidInputError("hub.id is required; name the dataset")

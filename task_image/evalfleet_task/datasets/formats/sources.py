@@ -54,7 +54,7 @@ class Source:
     def refusal(self, problem: object, line: int | None = None) -> InvalidInputError:
         return refusal(self.name if line is None else self.origin(line), self.field, problem)
 
-    def require_file(self) -> None:
+    def require_file(self, wanted: str = "a file of rows") -> None:
         try:
             mode = self.path.stat().st_mode
         except (FileNotFoundError, NotADirectoryError):
@@ -63,7 +63,7 @@ class Source:
             raise self._unreadable(error) from None
         if not stat.S_ISREG(mode):
             kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
-            raise self.refusal(f"this is {kind}; name a file of rows")
+            raise self.refusal(f"this is {kind}; name {wanted}")
 
     def open(self) -> BinaryIO:
         try:

@@ -1,0 +1,25 @@
+"""Users' own Python files: a dataset's program, or its scorer."""
+
+from evalfleet_task.user_code.files import PythonFile
+from evalfleet_task.user_code.launch import (
+    file_of,
+    load,
+    pin,
+    program_function,
+    require_consent,
+    store,
+    use_launch,
+    version,
+)
+
+__all__ = [
+    "PythonFile",
+    "file_of",
+    "load",
+    "pin",
+    "program_function",
+    "require_consent",
+    "store",
+    "use_launch",
+    "version",
+]
