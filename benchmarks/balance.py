@@ -20,6 +20,7 @@ from evalfleet_api.work import TaskFile
 from evalfleet_store.experiment import find_experiment
 from evalfleet_store.plans import read_pending_rows, read_plan
 from evalfleet_store.storage import FileStorage
+from evalfleet_task.models.base import answer
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.tasks import PlanTask
 
@@ -66,7 +67,7 @@ def measure(folder, datasets, name, partitioner):
         tokens, began = engine.tokens_fed, time.process_time()
         for shard in task:
             rows = read_pending_rows(experiment.storage, plan.pair("m", shard.dataset), shard)
-            engine.answer([request for row in rows for request in row], lambda replies: None)
+            answer(engine, [request for row in rows for request in row], lambda replies: None)
         return engine.tokens_fed - tokens, time.process_time() - began
 
     tasks = partition(plan.spec.infer_partitioner, report.pairs)

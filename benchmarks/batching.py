@@ -12,6 +12,7 @@ from works import DATA, NEW_TOKENS, SMOL
 
 from evalfleet_api.models import Model
 from evalfleet_store.requests import GenerationRequest
+from evalfleet_task.models.base import answer
 from evalfleet_task.models.huggingface import open_engine, open_prompter
 
 
@@ -28,7 +29,7 @@ def ours(prompts, options):
     engine = open_engine(model, open_prompter(model, Path(), None).pin, Path())
     requests = [GenerationRequest(str(row), prompt, options.tokens) for row, prompt in enumerate(prompts)]
     replies, began = [], time.perf_counter()
-    engine.answer(requests, replies.extend)
+    answer(engine, requests, replies.extend)
     seconds = time.perf_counter() - began
     return seconds, [reply.text for reply in sorted(replies, key=lambda reply: int(reply.key))]
 

@@ -124,6 +124,11 @@ class Model(Settings):
     def gives_likelihoods(self) -> bool:
         return self.open_ai is None or self.open_ai.api != "Chat"
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether the model is an endpoint that runs elsewhere, so that any task can ask it with no GPU."""
+        return self.open_ai is not None and self.open_ai.launch is None
+
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
         if (self.hugging_face is None) == (self.open_ai is None):

@@ -5,6 +5,7 @@ import random
 
 from evalfleet_api.models import Model
 from evalfleet_store.requests import GenerationRequest, LikelihoodRequest
+from evalfleet_task.models.base import answer
 from evalfleet_task.models.huggingface import open_engine, open_prompter
 from support.tiny_models import tiny_model, tiny_tokenizer
 
@@ -42,7 +43,7 @@ def device():
 def ask(engine, requests):
     """The replies in the order of the requests."""
     replies = []
-    engine.answer(requests, replies.extend)
+    answer(engine, requests, replies.extend)
     assert sorted(reply.key for reply in replies) == sorted(request.key for request in requests)
     by_key = {reply.key: reply for reply in replies}
     return [by_key[request.key] for request in requests]

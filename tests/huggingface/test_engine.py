@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from evalfleet_store.requests import Failure, GenerationRequest, LikelihoodRequest
+from evalfleet_task.models.base import answer
 from evalfleet_task.models.huggingface.sizing import Budget
 from huggingface.harness import (
     GENERATIONS,
@@ -81,7 +82,7 @@ def test_batch_size_bounds_each_delivery_and_each_comes_before_the_next_pass(eac
     engine = engine_for(each_batching, batchSize=4)
     inputs, deliveries = watch_inputs(engine), []
     requests = [LikelihoodRequest(str(row), f"Row {row}", " A") for row in range(10)]
-    engine.answer(requests, lambda replies: deliveries.append((len(inputs), len(replies))))
+    answer(engine, requests, lambda replies: deliveries.append((len(inputs), len(replies))))
     assert deliveries == [(1, 4), (2, 4), (3, 2)]
 
 
@@ -95,7 +96,7 @@ def test_answers_do_not_depend_on_the_token_budget(each_batching, budget, monkey
 
 
 def test_no_requests_need_no_delivery(llama):
-    engine_for(llama).answer([], pytest.fail)
+    answer(engine_for(llama), [], pytest.fail)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_an_exception_from_deliver_passes_through_and_leaves_the_engine_usable(l
 
     engine = engine_for(llama)
     with pytest.raises(type(error)) as raised:
-        engine.answer(GENERATIONS, deliver)
+        answer(engine, GENERATIONS, deliver)
     assert raised.value is error
     assert [reply.text for reply in ask(engine, GENERATIONS)] == list(map(Oracle(llama).text, GENERATIONS))
 
@@ -157,7 +158,7 @@ def test_a_signal_or_a_fault_in_the_forward_pass_passes_through(llama, error):
     engine = engine_for(llama)
     engine.network.register_forward_hook(interrupt)
     with pytest.raises(type(error)) as raised:
-        engine.answer(GENERATIONS, pytest.fail)
+        answer(engine, GENERATIONS, pytest.fail)
     assert raised.value is error
 
 
@@ -199,7 +200,7 @@ def test_requests_that_never_fit_do_not_leave_the_others_with_a_small_budget(eac
     run_out_of_memory(engine, lambda tokens, _: tokens.count(marker) > 5)
     huge = [GenerationRequest(f"huge{n}", "!" * (400 + n), 3) for n in range(2)]
     others = [LikelihoodRequest(str(row), f"{row} is a row of some length", " A") for row in range(100, 160)]
-    engine.answer(huge + others, lambda replies: delivered.append(len(replies)))
+    answer(engine, huge + others, lambda replies: delivered.append(len(replies)))
     assert sum(delivered) == 62
     assert max(delivered) > 10
 
@@ -225,7 +226,7 @@ def test_a_layer_that_attends_in_its_own_way_is_an_error_and_no_answer(llama):
     layer.config = copy.copy(layer.config)
     layer.config._attn_implementation = "sdpa"
     with pytest.raises(RuntimeError, match="1 of the model's 2 layers"):
-        engine.answer(LIKELIHOODS, pytest.fail)
+        answer(engine, LIKELIHOODS, pytest.fail)
 
 
 @pytest.mark.parametrize("words", ["Allocation on device", "HIP out of memory"])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from evalfleet_store.requests import GenerationRequest, LikelihoodRequest
+from evalfleet_task.models.base import answer
 from huggingface.harness import (
     GENERATIONS,
     PROMPTS,
@@ -62,7 +63,7 @@ def test_a_row_that_stops_leaves_the_batch_and_is_delivered_while_its_neighbour_
     engine = engine_for(scripted)
     passes, delivered = watch_inputs(engine), []
     requests = [GenerationRequest(prompt, prompt, 20, stop=("<|end|>",)) for prompt in "12"]
-    engine.answer(requests, lambda replies: delivered.extend((len(passes), each.text) for each in replies))
+    answer(engine, requests, lambda replies: delivered.extend((len(passes), each.text) for each in replies))
     assert delivered == [(3, "ab"), (20, "ABCDEFGHIJKLMNOPQRST")]
     assert [len(tokens) for [tokens] in passes[1:]] == [2] * 2 + [1] * 17
 

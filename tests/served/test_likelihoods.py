@@ -6,6 +6,7 @@ import pytest
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_store.requests import LikelihoodRequest
+from evalfleet_task.models.base import answer
 from evalfleet_task.models.openai.engine import EndpointEngine
 from support.endpoint import Response
 
@@ -34,7 +35,7 @@ def echoing(spell=lambda token: token, opening=(), generated=("!",), unlisted=0)
 def ask(endpoint, context, *continuations):
     replies = []
     engine = EndpointEngine(OpenAI(baseURL=endpoint.url, model="m", api="Completions", concurrency=4), 1)
-    engine.answer([LikelihoodRequest(end, context, end) for end in continuations], replies.extend)
+    answer(engine, [LikelihoodRequest(end, context, end) for end in continuations], replies.extend)
     return sorted(replies, key=lambda reply: reply.key)
 
 

@@ -7,7 +7,7 @@ import pytest
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
 from evalfleet_store.requests import Failure, Generated
-from evalfleet_task.models.base import Lane
+from evalfleet_task.models.base import RequestGroup, source_of
 from evalfleet_task.models.openai.engine import EndpointEngine
 from evalfleet_task.reporting.collector import Pulse
 from support.endpoint import Response, completion, listing, question_of, refusal
@@ -202,8 +202,8 @@ def test_a_run_of_refused_rows_keeps_no_good_row_from_being_asked(endpoint, data
     endpoint.script = lambda body: refusal(400, "Payload refused") if "bad" in question_of(body) else "2"
     replies = []
     settings = OpenAI.model_validate({"baseURL": endpoint.url, "model": "m", "concurrency": concurrency})
-    lanes = (Lane([asking(text) for text in rows], replies.extend, Pulse()) for rows in datasets)
-    EndpointEngine(settings, 1).answer_lanes(lanes)
+    groups = (RequestGroup([asking(text) for text in rows], replies.extend, Pulse()) for rows in datasets)
+    EndpointEngine(settings, 1).run(source_of(groups))
     texts = [text for rows in datasets for text in rows]
     assert (sorted(endpoint.asked.elements()), len(replies)) == (sorted(texts), len(texts))
     assert sum(isinstance(reply, Generated) for reply in replies) == sum("good" in text for text in texts)

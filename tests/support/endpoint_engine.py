@@ -2,6 +2,7 @@
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_store.requests import GenerationRequest
+from evalfleet_task.models.base import answer
 from evalfleet_task.models.openai.engine import EndpointEngine
 
 REQUEST = GenerationRequest("key", [{"role": "user", "content": "Double 1"}], 8, stop=("\nQ:",))
@@ -10,5 +11,5 @@ REQUEST = GenerationRequest("key", [{"role": "user", "content": "Double 1"}], 8,
 def ask(url, requests=(REQUEST,), **settings):
     replies = []
     model = OpenAI.model_validate({"baseURL": url, "model": "m"} | settings)
-    EndpointEngine(model, peers=1).answer(requests, replies.extend)
+    answer(EndpointEngine(model, peers=1), requests, replies.extend)
     return replies

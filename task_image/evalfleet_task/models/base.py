@@ -1,7 +1,8 @@
-"""The two faces of a model: what planning needs of it, and what inference does."""
+"""A model's two interfaces: a prompter for planning, and an engine for inference."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from evalfleet_store.keys import Pin
@@ -34,43 +35,49 @@ class Prompter(Protocol):
 
 @runtime_checkable
 class TemplatePrompter(Prompter, Protocol):
-    """One that holds its chat template. An endpoint's is out of sight, so requests carry the arguments."""
+    """A prompter that applies the chat template itself. For an endpoint, requests carry the arguments."""
 
     def template_arguments(self) -> Collection[str]:
         """The names that the template reads, and that a manifest may set."""
 
     def with_arguments(self, arguments: Mapping[str, Any]) -> Prompter:
-        """The same, but that its template is given these."""
+        """A copy of this prompter that passes these arguments to the template."""
+
+
+@dataclass(frozen=True, eq=False)
+class RequestGroup:
+    """Requests whose replies go to the same place: part of a dataset, or one turn of one row."""
+
+    requests: Sequence[Request]
+    deliver: Deliver
+    # The dataset's progress reporter. Many groups may share one.
+    pulse: Pulse
+    # The engine calls this before it works on the group, so that what it logs goes to the group's log.
+    enter: Callable[[], None] = lambda: None
+
+
+# Gives the next group, or None if there is none now. It may read files, and be called on any thread.
+Source = Callable[[], RequestGroup | None]
 
 
 class Engine(Protocol):
     """A loaded model."""
 
-    # Its user may put a new one here before each call of `answer`.
-    pulse: Pulse
+    def run(self, source: Source) -> None:
+        """Take groups while there is room, and deliver exactly one reply for each request, in any order.
 
-    def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        """Deliver exactly one reply for each request, in any order, each as soon as it is known."""
+        Replies are delivered on the calling thread. A delivery may give the source new requests, so the
+        engine returns only when the source gives None while nothing is in flight.
+        """
 
     def close(self) -> None:
-        """Stops whatever the engine has started."""
+        """Stop whatever the engine has started."""
 
 
-@dataclass(frozen=True)
-class Lane:
-    """One dataset's requests, among others that are asked at the same time. It is never empty."""
-
-    requests: Sequence[Request]
-    deliver: Deliver
-    pulse: Pulse
-    # Call it before working on one of its requests. What the calling coroutine logs then goes to its log.
-    enter: Callable[[], None] = lambda: None
+def source_of(groups: Iterable[RequestGroup]) -> Source:
+    return partial(next, iter(groups), None)
 
 
-@runtime_checkable
-class ConcurrentEngine(Engine, Protocol):
-    def answer_lanes(self, lanes: Iterator[Lane]) -> None:
-        """In order, starting the next while the last replies of one are awaited.
-
-        Taking a lane reads files, so it is done in another thread.
-        """
+def answer(engine: Engine, requests: Sequence[Request], deliver: Deliver) -> None:
+    """Run the engine on requests that are all known beforehand."""
+    engine.run(source_of([RequestGroup(requests, deliver, Pulse())]))

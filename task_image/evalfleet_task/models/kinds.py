@@ -22,6 +22,19 @@ def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here:
     return huggingface.open_prompter(model, root, memo, loads_here=loads_here)
 
 
+def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
+    """The prompter of exactly the model that Plan pinned."""
+    _require_allowed(model, root)
+    if model.open_ai:
+        from evalfleet_task.models.openai.prompter import EndpointPrompter
+
+        return EndpointPrompter(model, pin)
+    _require_pin_reachable(pin, root)
+    from evalfleet_task.models import huggingface
+
+    return huggingface.reopen_prompter(model, pin, root)
+
+
 def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     """`peers` tasks run the model at once, and share its limits."""
     _require_allowed(model, root)
@@ -29,13 +42,17 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
         from evalfleet_task.models.openai.engine import EndpointEngine
 
         return EndpointEngine(model.open_ai, peers, root)
-    # What is loaded is the pin's path, which a stored plan need not have taken from its spec.
-    _require_reachable(root, str(pin.source["path"]))
-    if isinstance(adapter := pin.source.get("adapter"), dict):
-        _require_reachable(root, str(adapter["path"]))
+    _require_pin_reachable(pin, root)
     from evalfleet_task.models import huggingface
 
     return huggingface.open_engine(model, pin, root)
+
+
+def _require_pin_reachable(pin: Pin, root: Path) -> None:
+    """What is loaded is the pin's path, which a stored plan need not have taken from its spec."""
+    _require_reachable(root, str(pin.source["path"]))
+    if isinstance(adapter := pin.source.get("adapter"), dict):
+        _require_reachable(root, str(adapter["path"]))
 
 
 def _require_reachable(root: Path, path: str) -> None:

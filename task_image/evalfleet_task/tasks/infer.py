@@ -16,7 +16,7 @@ from evalfleet_store.plans import Plan, PlannedModel, PlannedPair, read_pending_
 from evalfleet_store.requests import Failure, Reply
 from evalfleet_store.results import discard_result
 from evalfleet_task.grading.served import mixture
-from evalfleet_task.models.base import ConcurrentEngine, Engine, Lane
+from evalfleet_task.models.base import Engine, RequestGroup, source_of
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.tasks.base import Task, explain
 from evalfleet_task.tasks.portions import portions
@@ -67,11 +67,9 @@ class InferTask(Task):
                 file.write(Failure(key, "error", why) for key in left)
         self._settle(pairs)
 
-    def _ask(self, lanes: Iterator[Lane]) -> None:
+    def _ask(self, lanes: Iterator[RequestGroup]) -> None:
         for lane in lanes:
-            lane.enter()
-            self._engine.pulse = lane.pulse
-            self._engine.answer(lane.requests, lane.deliver)
+            self._engine.run(source_of([lane]))
 
     @property
     def _round(self) -> Plan:
@@ -123,7 +121,7 @@ class InferTask(Task):
         progress.done = progress.total - len(keys)
         return keys
 
-    def _lanes(self, pairs: Sequence[PlannedPair]) -> Iterator[Lane]:
+    def _lanes(self, pairs: Sequence[PlannedPair]) -> Iterator[RequestGroup]:
         """The model is loaded for the first dataset that needs it."""
         for pair in pairs:
             progress = self.state_collector.dataset(pair.dataset)
@@ -146,7 +144,9 @@ class InferTask(Task):
             discard_result(self._experiment.storage, pair.pair)
             yield from self._lanes_of(pair, keys, failures)
 
-    def _lanes_of(self, pair: PlannedPair, keys: dict[str, None], failures: list[Failure]) -> Iterator[Lane]:
+    def _lanes_of(
+        self, pair: PlannedPair, keys: dict[str, None], failures: list[Failure]
+    ) -> Iterator[RequestGroup]:
         storage, identity = self._experiment.storage, self._model.identity
         progress = self.state_collector.dataset(pair.dataset)
         files = self._segments.enter_context(ExitStack())
@@ -177,7 +177,7 @@ class InferTask(Task):
                 self._end(pair, failures)
 
         rows = (row for shard in self._shards(pair) for row in read_pending_rows(storage, pair, shard))
-        return (Lane(requests, deliver, progress.pulse, enter) for requests in portions(rows, keys))
+        return (RequestGroup(requests, deliver, progress.pulse, enter) for requests in portions(rows, keys))
 
     def _end(self, pair: PlannedPair, failures: Sequence[Failure]) -> None:
         progress = self.state_collector.dataset(pair.dataset)
@@ -210,12 +210,6 @@ class InferTask(Task):
 class InferConcurrentTask(InferTask):
     """The next dataset starts while the last answers of one are awaited, so that an endpoint never idles."""
 
-    def _ask(self, lanes: Iterator[Lane]) -> None:
-        first = next(lanes, None)
-        if first is None:
-            return
-        every = chain([first], lanes)
-        if isinstance(self._engine, ConcurrentEngine):
-            self._engine.answer_lanes(every)
-        else:
-            super()._ask(every)
+    def _ask(self, lanes: Iterator[RequestGroup]) -> None:
+        if first := next(lanes, None):
+            self._engine.run(source_of(chain([first], lanes)))

@@ -21,6 +21,7 @@ from evalfleet_store.experiment import PREDICTIONS, Experiment, Pair, prediction
 from evalfleet_store.plans import Plan, PlannedPair, read_pending_rows
 from evalfleet_store.requests import Failure, Reply
 from evalfleet_store.results import discard_result
+from evalfleet_task.models.base import answer
 
 # A prefix cache can make one echo look like none.
 _PROBES = 3
@@ -130,7 +131,7 @@ class Preflight:
             closing(EndpointEngine(hasty, 1, self._root)) as engine,
         ):
             for request in islice(chain.from_iterable(rows), _PROBES):
-                engine.answer([request], replies.extend)
+                answer(engine, [request], replies.extend)
                 if replies[-1] != Failure(request.key, "error", NO_ECHO.message):
                     break
             else:

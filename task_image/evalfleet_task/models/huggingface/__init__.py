@@ -25,7 +25,7 @@ from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
 from evalfleet_task.process import extra, importing
 
-__all__ = ["open_engine", "open_prompter"]
+__all__ = ["open_engine", "open_prompter", "reopen_prompter"]
 
 
 def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here: bool = True) -> Prompter:
@@ -38,6 +38,15 @@ def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here:
     from evalfleet_task.models.huggingface.pinning import pin_model
 
     return pin_model(model, root, memo, loads_here=loads_here)
+
+
+def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
+    """The prompter of exactly the model that was pinned. Its weights are not read."""
+    _prepare_libraries()
+    importing.load(f"{__name__}.reopening")
+    from evalfleet_task.models.huggingface.reopening import pinned_prompter
+
+    return pinned_prompter(model, pin, root)
 
 
 def open_engine(model: Model, pin: Pin, root: Path) -> Engine:

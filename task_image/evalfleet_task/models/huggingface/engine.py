@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from transformers import PreTrainedModel
 
 from evalfleet_store.requests import Answer, Failure, LikelihoodRequest, Reply, Request
-from evalfleet_task.models.base import Deliver
+from evalfleet_task.models.base import RequestGroup, Source
 from evalfleet_task.models.huggingface import architectures, attention, faults, reading
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
@@ -29,10 +30,13 @@ _TRIAL_TEXT = "She packed a map, a lamp and a rope, and at dawn she set out for 
 _NOT_FINITE = "the model's output is NaN or infinite; try another dtype, such as float32 or bfloat16"
 _OUT_OF_MEMORY = "out of memory with this request alone; shorten it, or give the model more memory or GPUs"
 
+# The groups that wait for each key. A key that several ask for is computed once.
+_Askers = dict[str, list[RequestGroup]]
+
 
 @dataclass
 class _Outcome:
-    """Of one step."""
+    """The outcome of one forward step."""
 
     replies: list[Reply] = field(default_factory=list)
     not_finite: list[Job] = field(default_factory=list)
@@ -53,36 +57,59 @@ class HuggingFaceEngine:
             [text] = tokenizer.encode_prompts([_TRIAL_TEXT])
             if not cache_is_faithful(network, text[: bounds.window]):
                 self.batching = Batching.UNCACHED
-        # Each call of `answer` starts from this, as one dataset's long prompts say nothing of the next.
+        # Each run starts from this budget, since one dataset's long prompts say nothing of the next.
         self.budget = budget
         # Padding included.
         self.tokens_fed = 0
-        self.pulse = Pulse()
+        self._pulse = Pulse()
         self._tokenizer = tokenizer
         self._bounds = bounds
 
-    def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+    def run(self, source: Source) -> None:
         began, fed = time.monotonic(), self.tokens_fed
-        for replies in self._replies(requests):
-            if replies:
-                deliver(replies)
+        askers: _Askers = {}
+        for replies in self._replies(partial(self._take, source, askers)):
+            by_group: dict[RequestGroup, list[Reply]] = defaultdict(list)
+            for reply in replies:
+                for group in askers.pop(reply.key):
+                    by_group[group].append(reply)
+            for group, own in by_group.items():
+                group.enter()
+                group.deliver(own)
         log.info("Fed %s tokens in %.1f s", f"{self.tokens_fed - fed:,}", time.monotonic() - began)
 
     def close(self) -> None:
         """The weights go with the process."""
 
-    def _replies(self, requests: Sequence[Request]) -> Iterator[Sequence[Reply]]:
-        unread = deque(sorted(requests, key=_text))
+    def _take(self, source: Source, askers: _Askers) -> list[Request]:
+        """The requests of as many groups as are tokenised together, less those that are in flight."""
+        requests: list[Request] = []
+        while len(requests) < REQUESTS_AT_ONCE and (group := source()):
+            group.enter()
+            self._pulse = group.pulse
+            for request in group.requests:
+                if request.key not in askers:
+                    requests.append(request)
+                askers.setdefault(request.key, []).append(group)
+        return requests
+
+    def _replies(self, take: Callable[[], list[Request]]) -> Iterator[Sequence[Reply]]:
+        unread: deque[Request] = deque()
         waiting: deque[Job] = deque()
         budget = self.budget
         batch = self._new_batch(budget)
-        while unread or waiting or batch.running:
-            if unread and not waiting:
-                some = [unread.popleft() for _ in range(min(len(unread), REQUESTS_AT_ONCE))]
-                jobs, rejections = make_jobs(some, self._tokenizer, self._bounds)
-                waiting.extend(batch.order(jobs))
-                yield rejections
-                continue
+        while True:
+            # No row can join a running rectangle, so new requests gather in the source until it ends.
+            if not waiting and (self.batching is Batching.SHARED or not batch.running):
+                unread = unread or deque(sorted(take(), key=_text))
+                if unread:
+                    some = [unread.popleft() for _ in range(min(len(unread), REQUESTS_AT_ONCE))]
+                    jobs, rejections = make_jobs(some, self._tokenizer, self._bounds)
+                    waiting.extend(batch.order(jobs))
+                    yield rejections
+                    continue
+                if not batch.running:
+                    return
             outcome = _step(batch, waiting)
             yield outcome.replies
             if not (outcome.not_finite or outcome.out_of_memory):
@@ -125,7 +152,7 @@ class HuggingFaceEngine:
 
     def _forward(self, tokens: torch.Tensor, **options: Any) -> Any:
         self.tokens_fed += tokens.numel()
-        self.pulse.steps += 1
+        self._pulse.steps += 1
         return self.network(input_ids=tokens, return_dict=True, **options)
 
 

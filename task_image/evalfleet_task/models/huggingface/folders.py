@@ -63,15 +63,17 @@ def content_hash(files: Mapping[str, Fingerprint]) -> str:
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
 
 
-def verify(kind: checkpoints.Kind, folder: Path, pinned: Mapping[str, Fingerprint]) -> None:
-    """Raise unless the folder holds the pinned content. Only files with a new stamp are read."""
+def verify(
+    kind: checkpoints.Kind, folder: Path, pinned: Mapping[str, Fingerprint], read: Iterable[str]
+) -> None:
+    """Raise unless the folder has the pinned files, and those that will be `read` have the pinned content."""
     if not folder.is_dir():
         raise PermanentError(f"there is no folder {folder} where inference runs; put it there and run again")
     try:
         changed = sorted(set(model_files(kind, folder)) ^ set(pinned))
     except InvalidInputError as error:
         raise PermanentError(f"{folder} changed after the run was planned; run again. Now {error}") from error
-    changed = changed or [name for name, file in pinned.items() if not _matches(folder / name, file)]
+    changed = changed or [name for name in read if not _matches(folder / name, pinned[name])]
     if changed:
         raise PermanentError(
             f"{changed[0]} in {folder} changed after the run was planned; run again to pin it anew"

@@ -1,8 +1,7 @@
 """Turn a pin into an engine, or say why the weights cannot be trusted."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from evalfleet_api.errors import PermanentError
-from evalfleet_api.models import Mode, Model
+from evalfleet_api.models import Model
 from evalfleet_store.keys import Pin
 from evalfleet_task.models.huggingface import (
     adapters,
@@ -19,8 +18,6 @@ from evalfleet_task.models.huggingface import (
     configs,
     devices,
     faults,
-    folders,
-    hub,
     own_code,
     own_networks,
     quantization,
@@ -28,46 +25,23 @@ from evalfleet_task.models.huggingface import (
 )
 from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
-from evalfleet_task.models.huggingface.pinning import (
-    Checkpoint,
-    Identity,
-    Source,
-    Version,
-    naming,
-    settings_of,
-    tokenizer_owner,
-)
-from evalfleet_task.models.huggingface.tokens import Tokenizer
+from evalfleet_task.models.huggingface.pinning import naming, settings_of
+from evalfleet_task.models.huggingface.reopening import open_pinned
 
 log = logging.getLogger(__name__)
 
 
 def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
-    identity, source = Identity.model_validate(pin.identity), Source.model_validate(pin.source)
-    settings = settings_of(model)
-    if identity.own_code and not settings.trust_remote_code:
-        raise own_code.needs_consent(source.path)
-    borrowed = source.borrowed_code or {}
     cuda = devices.prepare(model)
     quantization.forbid_kernels()
-    with ExitStack() as watched:
-        with naming(source.path):
-            kind = checkpoints.MODEL.trusting(settings.trust_remote_code)
-            base = watched.enter_context(_exactly(kind, identity, source, root))
-            code = base.code(settings, borrowed)
-            config = configs.load_config(code, base.hub_id)
+    with open_pinned(model, pin, root, with_weights=True) as pinned:
+        identity, base, adapter, code, config, tokenizer = pinned
+        with naming(base.path):
             ends = configs.end_tokens(base.folder, config)
             network = _load_network(code, config, identity.dtype, cuda=cuda)
-        adapter = None
-        if identity.adapter and source.adapter:
-            with naming(source.adapter.path):
-                kind = checkpoints.ADAPTER.trusting(settings.trust_remote_code)
-                adapter = watched.enter_context(_exactly(kind, identity.adapter, source.adapter, root))
+        if adapter:
+            with naming(adapter.path):
                 adapters.apply(network, adapter.folder)
-        owner = tokenizer_owner(base, adapter)
-        with naming(owner.path):
-            add_bos: Mode = "Always" if identity.add_bos else "Never"
-            tokenizer = Tokenizer(owner.code(settings, borrowed), config, add_bos)
         if not identity.commit:
             _detach_from_files(network)
     bounds = Bounds(
@@ -76,28 +50,12 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
         end_tokens=ends | ({tokenizer.eos} if tokenizer.eos is not None else set()),
     )
     budget = budgets.find_budget(network)
-    budget = budget._replace(rows=settings.batch_size or budget.rows)
+    budget = budget._replace(rows=settings_of(model).batch_size or budget.rows)
     engine = HuggingFaceEngine(network, tokenizer, bounds, budget)
     places = ", ".join(sorted({str(weight.device) for weight in network.parameters()}))
     log.info("Loaded %s in %s on %s; %s", model.name, identity.dtype, places, engine.batching.value)
     log.info("A batch has at most %s", budget)
     return engine
-
-
-@contextmanager
-def _exactly(kind: checkpoints.Kind, version: Version, source: Source, root: Path) -> Iterator[Checkpoint]:
-    """What was pinned, and nothing else."""
-    if version.commit:
-        names = source.hub_files or []
-        folder = hub.fetch(kind, source.path, version.commit, names)
-        # The plan need not have passed planning, which refuses an index that lists files elsewhere.
-        kind.files(folder, {*checkpoints.list_files(folder), *names})
-        yield Checkpoint(folder, names, source.path, version.commit)
-        return
-    folder, pinned = root / source.path, source.folder_files or {}
-    with folders.undisturbed(folder, [name for name in pinned if (folder / name).is_file()]):
-        folders.verify(kind, folder, pinned)
-        yield Checkpoint(folder, list(pinned), source.path)
 
 
 def _load_network(

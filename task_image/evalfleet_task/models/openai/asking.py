@@ -69,7 +69,9 @@ class Asker:
         return Failure(request.key, reply.kind, reply.message) if isinstance(reply, Problem) else reply
 
     async def _generate(self, request: GenerationRequest, pulse: Pulse) -> Generated | Problem:
-        self._listing = self._listing or asyncio.create_task(self._read_listing())
+        # A run that ends with an error cancels its tasks, and the engine may run again.
+        if self._listing is None or self._listing.cancelled():
+            self._listing = asyncio.create_task(self._read_listing())
         await self._listing
         may_think = request.reasoning != "Never"
         stops = bool(request.stop) and dialects.may_send_stops(request) and not (may_think and self._thinks)
@@ -176,7 +178,7 @@ class Asker:
         return likelihoods.score(request, whole, seam)
 
     async def _context(self, text: str, pulse: Pulse) -> Echo | Problem:
-        if text not in self._contexts:
+        if text not in self._contexts or self._contexts[text].cancelled():
             if len(self._contexts) > self._client.concurrency:
                 del self._contexts[next(iter(self._contexts))]
             self._contexts[text] = asyncio.create_task(self._echo(text, pulse))

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
 from evalfleet_store.requests import Failure, GenerationRequest, Request, prompt_text
-from evalfleet_task.models.base import Deliver, Lane
+from evalfleet_task.models.base import RequestGroup, Source
 from evalfleet_task.models.openai.access import Access
 from evalfleet_task.models.openai.asking import Asker
 from evalfleet_task.models.openai.client import Client, StoppedError
@@ -20,16 +20,15 @@ _BEAT_SECONDS = 0.25
 # A server that has begun to fail its requests may take this long to exit.
 _DYING_SECONDS = 3
 _LOOK_SECONDS = 0.02
-# The most that are held in memory, to find a row unlike those that were refused.
-_LANES_TO_SEARCH = 4
+# To find a row unlike those that were refused, the engine reads ahead until it holds this many of both.
+_GROUPS_TO_SEARCH, _REQUESTS_TO_SEARCH = 4, 1024
 
-_Item = tuple[Lane, Request]
+_Item = tuple[RequestGroup, Request]
 
 
 class EndpointEngine:
     def __init__(self, settings: OpenAI, peers: int, root: Path = Path()) -> None:
         """With `launch`, it returns when the server is ready."""
-        self.pulse = Pulse()
         access = Access(settings, root)
         self._server = Server(settings.launch, root, access) if settings.launch else None
         address = self._server.base_url if self._server else settings.base_url
@@ -42,11 +41,9 @@ class EndpointEngine:
         self._had_errors = False
         self._being_asked = 0
 
-    def answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        self.answer_lanes(iter([Lane(requests, deliver, self.pulse)]))
-
-    def answer_lanes(self, lanes: Iterator[Lane]) -> None:
-        asyncio.run(self._answer(_Queue(lanes)))
+    def run(self, source: Source) -> None:
+        self._had_errors = False
+        asyncio.run(self._answer(_Queue(source)))
         if self._server and (self._fatal or self._had_errors):
             self._server.require_alive(_DYING_SECONDS)
         if self._fatal is not None:
@@ -76,7 +73,7 @@ class EndpointEngine:
             if self._server:
                 self._server.require_alive()
             trouble, note = self._client.trouble, self._client.note
-            for pulse in queue.pulses:
+            for pulse in queue.pulses.values():
                 pulse.steps += 1
                 pulse.trouble, pulse.note = trouble, note
             await asyncio.sleep(_BEAT_SECONDS)
@@ -84,15 +81,30 @@ class EndpointEngine:
     async def _work(self, queue: "_Queue") -> None:
         while item := await self._next(queue):
             await self._ask(*item)
+            queue.delivered.set()
 
     async def _next(self, queue: "_Queue") -> _Item | None:
+        """One idle worker at a time waits for the source, and the others wait for their turn."""
         async with queue.turn:
-            # A refusal comes sooner than an answer, so those in flight may yet show that some rows do pass.
-            while self._client.always_says and self._being_asked:
-                await asyncio.sleep(_LOOK_SECONDS)
-            if self._client.always_says and self._fatal is None:
-                await self._try_others_or_stop(queue)
-            return None if self._fatal else await queue.take()
+            while not queue.ended:
+                # A refusal comes sooner than an answer, so those in flight may yet show that some rows pass.
+                while self._client.always_says and self._being_asked:
+                    await asyncio.sleep(_LOOK_SECONDS)
+                if self._client.always_says and self._fatal is None:
+                    await self._try_others_or_stop(queue)
+                if self._fatal:
+                    break
+                # Counted before the source is asked, since a reply that comes meanwhile may add requests.
+                in_flight = self._being_asked
+                queue.delivered.clear()
+                if item := await queue.take(room=self._client.concurrency - in_flight):
+                    return item
+                queue.ended = not in_flight
+                if in_flight:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_LOOK_SECONDS):
+                            await queue.delivered.wait()
+            return None
 
     async def _try_others_or_stop(self, queue: "_Queue") -> None:
         """Rows that are refused alike may only be neighbours, as in a file that is sorted by length."""
@@ -108,11 +120,11 @@ class EndpointEngine:
         self._fatal = self._fatal or error
         self._client.stop()
 
-    async def _ask(self, lane: Lane, request: Request) -> None:
-        lane.enter()
+    async def _ask(self, group: RequestGroup, request: Request) -> None:
+        group.enter()
         self._being_asked += 1
         try:
-            reply = await self._asker.ask(request, lane.pulse)
+            reply = await self._asker.ask(request, group.pulse)
         except StoppedError:
             return
         except (PermanentError, ConnectionError) as error:
@@ -121,29 +133,30 @@ class EndpointEngine:
         finally:
             self._being_asked -= 1
         self._had_errors |= isinstance(reply, Failure) and reply.kind == "error"
-        lane.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
-        lane.deliver([reply])
+        group.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
+        group.deliver([reply])
 
 
 class _Queue:
-    """The requests of one lane after another. Hold `turn` to take any."""
+    """The requests that were taken from the source and are not yet sent. Hold `turn` to take any."""
 
-    def __init__(self, lanes: Iterator[Lane]) -> None:
-        self.pulses: list[Pulse] = []
+    def __init__(self, source: Source) -> None:
+        self.pulses: dict[int, Pulse] = {}
         self.turn = asyncio.Lock()
-        self._lanes = lanes
+        self.delivered = asyncio.Event()
+        self.ended = False
+        self._source = source
         self._items: deque[_Item] = deque()
-        self._ended = False
 
-    async def take(self) -> _Item | None:
-        while not (self._items or self._ended):
-            await self._read_lane()
+    async def take(self, room: int = 1) -> _Item | None:
+        if not self._items:
+            await self._fill(groups=1, requests=room)
         return self._items.popleft() if self._items else None
 
     async def bring_others_forward(self) -> int:
-        """Puts the shortest request and the farthest first. Gives how many those are."""
-        while not self._ended and len({id(lane) for lane, _ in self._items}) < _LANES_TO_SEARCH:
-            await self._read_lane()
+        """Put the shortest request and the last one first, and return how many were moved."""
+        held = len({group for group, _ in self._items})
+        await self._fill(groups=_GROUPS_TO_SEARCH - held, requests=_REQUESTS_TO_SEARCH - len(self._items))
         if not self._items:
             return 0
         sizes = [_size(request) for _, request in self._items]
@@ -155,19 +168,23 @@ class _Queue:
         self._items.extendleft(others)
         return len(others)
 
-    async def _read_lane(self) -> None:
-        # Reading a lane must not use up the time-outs of the requests in flight.
-        self._open(await asyncio.to_thread(next, self._lanes, None))
+    async def _fill(self, *, groups: int, requests: int) -> None:
+        """Take at least this many more groups and requests, if the source has them."""
 
-    def _open(self, lane: Lane | None) -> None:
-        if lane is None:
-            self._ended = True
-            return
-        # A large dataset comes in several lanes, which have one pulse.
-        lane.pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0) | lane.pulse.extra
-        if not any(pulse is lane.pulse for pulse in self.pulses):
-            self.pulses.append(lane.pulse)
-        self._items.extend((lane, request) for request in lane.requests)
+        def read() -> list[RequestGroup]:
+            taken: list[RequestGroup] = []
+            size = 0
+            while (len(taken) < groups or size < requests) and (group := self._source()):
+                taken.append(group)
+                size += len(group.requests)
+            return taken
+
+        # The source reads files, which must not use up the time-outs of the requests in flight.
+        for group in await asyncio.to_thread(read):
+            if id(pulse := group.pulse) not in self.pulses:
+                pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0) | pulse.extra
+                self.pulses[id(pulse)] = pulse
+            self._items.extend((group, request) for request in group.requests)
 
 
 def _size(request: Request) -> int:

@@ -14,7 +14,7 @@ _BYTES_PER_TOKEN = 4
 class EndpointPrompter:
     window = None
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, pin: Pin | None = None) -> None:
         settings = model.open_ai
         assert settings is not None
         self.chats = settings.api == "Chat"
@@ -28,7 +28,9 @@ class EndpointPrompter:
             identity["extraBody"] = settings.extra_body
         if settings.launch:
             identity["launch"] = [*settings.launch.command]
-        self.pin = Pin(identity=identity, source=route_of(model), shareable=settings.revision is not None)
+        self.pin = pin or Pin(
+            identity=identity, source=route_of(model), shareable=settings.revision is not None
+        )
 
     def render_chat(self, messages: list[Message]) -> Prompt:
         return messages
