@@ -1,7 +1,7 @@
 import pytest
 
 from evalfleet.control import names
-from evalfleet.control.bridge.finalizers import require_no_forerunner
+from evalfleet.control.bridge.finalizers import require_no_earlier_job
 from evalfleet.control.runners.base import NotNowError
 from evalfleet.control.runners.external.job import JobRecord
 from support.world import World
@@ -14,6 +14,6 @@ async def test_a_task_that_was_made_again_waits_for_the_job_of_the_deleted_one_a
         attempt = names.attempt_name(name, "deleted", 12)
         return JobRecord.model_construct(name=attempt, namespace=namespace, task_uid="deleted", **fields)
 
-    require_no_forerunner(task, [job(closed=True), job("another-task"), job(namespace="elsewhere")])
+    require_no_earlier_job(task, [job(closed=True), job("another-task"), job(namespace="elsewhere")])
     with pytest.raises(NotNowError, match="waiting for job 77"):
-        require_no_forerunner(task, [job(id="77")])
+        require_no_earlier_job(task, [job(id="77")])

@@ -46,7 +46,7 @@ async def test_between_passes_each_task_has_its_turn_and_only_it_is_looked_at():
     tasks, writes = await at_rest(world), world.writes
     polled = count_polls(world)
     while len(world.runner.reads) < 100:
-        world.now += await tasks.read_on(world.resources.key)
+        world.now += await tasks.read_progress_only(world.resources.key)
     assert len(set(world.runner.reads)) == 50
     assert len(polled) < 1.2 * len(world.runner.reads)
     assert world.writes == writes
@@ -58,7 +58,7 @@ async def test_after_an_outage_reads_go_back_to_one_wakening_a_second_and_none_i
     world.now = 1000
     while world.now < 1006:
         # Timers are late, by more or less.
-        world.now += await tasks.read_on(world.resources.key) + 0.2 * (wakenings % 2)
+        world.now += await tasks.read_progress_only(world.resources.key) + 0.2 * (wakenings % 2)
         wakenings += 1
     assert (wakenings <= 5, len(set(world.runner.reads))) == (True, 50)
 
@@ -69,7 +69,7 @@ async def test_progress_that_is_read_between_passes_is_written():
     datasets = [DatasetState(name="quiz", done=1, total=2)]
     world.runner.outputs[Attempt.current(task).name] = Output(state(phase="inferencing", datasets=datasets))
     world.now += 1
-    await tasks.read_on(world.resources.key)
+    await tasks.read_progress_only(world.resources.key)
     assert world.tasks("Infer")[0].status.progress == "1/2"
 
 
@@ -78,14 +78,14 @@ async def test_an_end_that_no_event_announced_calls_for_a_pass_at_the_tasks_turn
     tasks = await at_rest(world)
     world.runner.seen[Attempt.current(world.tasks("Infer")[0]).name] = Ended(None, disrupted=True)
     world.now += 1
-    assert await tasks.read_on(world.resources.key) is None
+    assert await tasks.read_progress_only(world.resources.key) is None
 
 
 async def test_a_queued_task_is_looked_at_again_though_others_only_have_their_progress_read():
     world = await crowd(2)
     world.runner.seen[Attempt.current(world.tasks("Infer")[0]).name] = Queued()
     tasks = await at_rest(world)
-    while (delay := await tasks.read_on(world.resources.key)) is not None and world.now < 60:
+    while (delay := await tasks.read_progress_only(world.resources.key)) is not None and world.now < 60:
         world.now += delay
     assert world.now == 10
 
@@ -175,7 +175,7 @@ async def test_logs_that_hang_keep_no_other_task_from_being_read():
     world.runner.read = slowly
     world.runner.reads.clear()
     while world.now < 200:
-        delay = await tasks.read_on(world.resources.key)
+        delay = await tasks.read_progress_only(world.resources.key)
         world.now += delay
     assert len(set(world.runner.reads)) == 300
 

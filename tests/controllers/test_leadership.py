@@ -6,7 +6,7 @@ import selectors
 import pytest
 
 from evalfleet.control.cluster.api import ApiError
-from evalfleet.control.operator.leadership import Leadership, Seat
+from evalfleet.control.operator.leader_election import LeaderElector, LeaseLock
 from evalfleet_api.errors import PermanentError
 
 
@@ -49,7 +49,7 @@ class Stage:
             finally:
                 self.working.remove(identity)
 
-        leadership = Leadership(Client(self, identity), Seat("system", "evalfleet", identity))
+        leadership = LeaderElector(Client(self, identity), LeaseLock("system", "evalfleet", identity))
         return leadership, asyncio.create_task(leadership.serve(work))
 
     def leaders(self):
@@ -155,4 +155,4 @@ async def test_a_lease_that_may_not_be_read_ends_the_operator_with_its_name():
             raise ApiError(403, "forbidden")
 
     with pytest.raises(PermanentError, match="system/evalfleet cannot be held: forbidden"):
-        await Leadership(Forbidding(), Seat("system", "evalfleet", "a")).serve(asyncio.Future)
+        await LeaderElector(Forbidding(), LeaseLock("system", "evalfleet", "a")).serve(asyncio.Future)

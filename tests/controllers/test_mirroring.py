@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client import Configuration
 
-from evalfleet.control.cluster import mirroring
+from evalfleet.control.cluster import reflector
 from evalfleet.control.cluster.api import PODS, Api
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.policy import Policy
@@ -33,8 +33,8 @@ def event(change, item):
 
 async def mirrored(monkeypatch, *replies):
     """Each reply is a status, or pieces of text in which None cuts the connection."""
-    monkeypatch.setattr(mirroring, "_RETRY_SECONDS", 0)
-    monkeypatch.setattr(mirroring, "_RECONNECT_SECONDS", 0)
+    monkeypatch.setattr(reflector, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(reflector, "_RECONNECT_SECONDS", 0)
     asked, done = [], asyncio.Event()
 
     async def answer(request):
@@ -59,7 +59,7 @@ async def mirrored(monkeypatch, *replies):
     app.add_routes([web.get("/api/v1/pods", answer)])
     cache = Cache(lambda item: item["metadata"]["uid"], lambda _: "all", lambda _: None)
     async with TestServer(app) as server, Api(Configuration(f"http://127.0.0.1:{server.port}")) as api:
-        parts = [mirroring.Mirror(api, PODS, cache, "ours").follow(), done.wait()]
+        parts = [reflector.Reflector(api, PODS, cache, "ours").follow(), done.wait()]
         ended, (left,) = await asyncio.wait(map(asyncio.create_task, parts), return_when="FIRST_COMPLETED")
         left.cancel()
         ended.pop().result()

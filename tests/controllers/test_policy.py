@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from evalfleet.control.cluster.bodies import read_run
-from evalfleet.control.cluster.nesting import PruningDecoder
+from evalfleet.control.cluster.deep_json import PruningDecoder
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.policy import Policy
 from evalfleet.control.runners.base import Attempt
@@ -198,8 +198,8 @@ def test_a_claim_is_shared_if_it_can_be_as_it_is_mounted(modes, read_only, share
 
 def test_json_loads_itself_reads_deep_bodies_once_they_are_allowed():
     """It leans on a private name of the json module, which another Python may drop."""
-    script = "nesting.allow_deep_bodies(); assert json.loads('[' * 50_000 + ']' * 50_000)"
+    script = "deep_json.allow_deep_bodies(); assert json.loads('[' * 50_000 + ']' * 50_000)"
     subprocess.run(
-        [sys.executable, "-c", f"import json; from evalfleet.control.cluster import nesting; {script}"],
+        [sys.executable, "-c", f"import json; from evalfleet.control.cluster import deep_json; {script}"],
         check=True,
     )

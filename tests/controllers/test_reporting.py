@@ -10,7 +10,7 @@ from lupa.lua51 import LuaRuntime
 
 from evalfleet.control.controllers.expiry import seconds_to_live
 from evalfleet.control.logs import JsonFormatter
-from evalfleet.control.resources.events import turning_points
+from evalfleet.control.resources.events import events_for
 from evalfleet_api.evalrun import RERUN_ANNOTATION
 from evalfleet_api.gates import GateResult
 from support.shared import REPOSITORY
@@ -32,7 +32,7 @@ def told(world):
     points, write = [], world.resources.set_run_status
 
     async def recording(run, status):
-        points.extend(turning_points(run.status, status))
+        points.extend(events_for(run.status, status))
         await write(run, status)
 
     world.resources.set_run_status = recording

@@ -7,7 +7,7 @@ import yaml
 
 from evalfleet.control.cluster.api import RUNS, Api, load_configuration
 from evalfleet.control.cluster.cache import Cache
-from evalfleet.control.cluster.parts import until_one_ends
+from evalfleet.control.cluster.lifecycle import until_one_ends
 from evalfleet.control.cluster.watching import Watched, Watches
 
 

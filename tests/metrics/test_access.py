@@ -13,7 +13,7 @@ import trustme
 from evalfleet.control.monitoring.access import Port, guarded
 from evalfleet.control.monitoring.certificates import server_context
 from evalfleet.control.monitoring.server import MetricsServer, listen
-from evalfleet.control.operator.reviews import Reviews
+from evalfleet.control.operator.metrics_auth import MetricsAuth
 from evalfleet_api.errors import InvalidInputError, PermanentError
 
 
@@ -131,7 +131,7 @@ class Reviewer:
 
 async def test_a_right_is_asked_for_once_a_minute_and_nothing_is_served_without_an_answer():
     api, now = Reviewer(), 0
-    reviews = Reviews(api, lambda: now)
+    reviews = MetricsAuth(api, lambda: now)
     assert [await reviews("t"), await reviews("t"), api.calls] == [HTTPStatus.OK, HTTPStatus.OK, 2]
     api.is_allowed = False
     assert await reviews("another") == HTTPStatus.FORBIDDEN

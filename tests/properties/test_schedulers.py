@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evalfleet.control.schedulers import dlc, rjob, slurm, volc
 from evalfleet.control.schedulers.base import SubmitError, UnknownError
-from evalfleet.control.schedulers.tools import Reply
+from evalfleet.control.schedulers.commands import Reply
 from evalfleet_api.text import printable
 from support.properties import damaged, forged, seeded
 

@@ -4,21 +4,21 @@ import pytest
 
 from evalfleet.control.controllers import task_decisions
 from evalfleet.control.runners.base import Output, Queued
-from evalfleet.control.runners.external.evidence import Evidence, ending_of, is_over, standing_of
+from evalfleet.control.runners.external.status import JobStatus, ending_of, is_over, observation_of
 from evalfleet.control.schedulers import rjob
-from evalfleet.control.schedulers.base import Job, Sighting, SubmitError, UnknownError
+from evalfleet.control.schedulers.base import Job, JobReport, SubmitError, UnknownError
+from evalfleet.control.schedulers.commands import CommandLine, Reply, Tools
 from evalfleet.control.schedulers.slurm import COMMANDS, Slurm, read_submission, read_table
-from evalfleet.control.schedulers.tools import CommandLine, Reply, Tools
 from evalfleet_api.schedulers import RJOBSettings, SlurmSettings
 from support.world import World
 
 
 def seen(state, **fields):
-    return Evidence(**{"id": "7", "sighting": Sighting(state), "over_since": 100, "started": True} | fields)
+    return JobStatus(**{"id": "7", "report": JobReport(state), "over_since": 100, "started": True} | fields)
 
 
 @pytest.mark.parametrize(
-    ("evidence", "answered", "outcome"),
+    ("known", "answered", "outcome"),
     [
         (seen("absent", exit_code=0), False, ("Succeeded", 0)),
         (seen("stopped", exit_code=0), False, ("Succeeded", 0)),
@@ -31,13 +31,13 @@ def seen(state, **fields):
         (seen("timeout", exit_code=143), True, ("Waiting", 0)),
         (seen("timeout", exit_code=143), False, ("Waiting", 1)),
         (seen("absent", id=None, started=False), False, ("Waiting", 0)),
-        (seen("absent", id=None, started=False, doubt="garbled"), False, ("Waiting", 0)),
+        (seen("absent", id=None, started=False, error="garbled"), False, ("Waiting", 0)),
     ],
 )
-async def test_success_takes_a_receipt_and_only_a_jobs_own_fault_uses_a_retry(evidence, answered, outcome):
+async def test_success_takes_a_receipt_and_only_a_jobs_own_fault_uses_a_retry(known, answered, outcome):
     world = await World().plan()
     (task,) = world.tasks("Infer")
-    ended = ending_of(evidence, answered_some=answered)
+    ended = ending_of(known, answered_some=answered)
     status = task_decisions.observe(task, ended, Output(), task.metadata.creation_timestamp)
     assert (status.phase, status.failures) == outcome
 
@@ -46,7 +46,7 @@ def test_a_job_that_still_writes_is_not_given_up_on_the_word_of_a_listing():
     assert not is_over(seen("absent"), 129, grace=30)
     assert is_over(seen("absent"), 130, grace=30)
     assert not is_over(seen("absent", wrote_at=995), 1000, grace=30)
-    assert not is_over(Evidence(id="7", started=True, doubt="garbled"), 10**9, grace=30)
+    assert not is_over(JobStatus(id="7", started=True, error="garbled"), 10**9, grace=30)
 
 
 @pytest.mark.parametrize(
@@ -93,13 +93,13 @@ async def test_one_squeue_serves_all_jobs_and_the_accounts_explain_those_that_it
         [Job(f"job{n}", "job", tmp_path, 0, SlurmSettings(), str(n)) for n in range(1, 6)]
     )
     assert isinstance(found.pop("job5"), UnknownError)
-    assert [sighting.state for sighting in found.values()] == ["running", "absent", "stopped", "failed"]
+    assert [report.state for report in found.values()] == ["running", "absent", "stopped", "failed"]
     assert calls == ["list", "history"]
 
 
 async def test_submissions_that_are_always_lost_come_to_an_end():
     (task,) = (await World().plan()).tasks("Infer")
-    ended = ending_of(seen("absent", id=None, started=False, doubt="garbled"), answered_some=False)
+    ended = ending_of(seen("absent", id=None, started=False, error="garbled"), answered_some=False)
     for _ in range(task.spec.runner.retry + 4):
         assert not task.status.finished
         status = task_decisions.observe(task, ended, Output(), task.metadata.creation_timestamp)
@@ -112,13 +112,13 @@ async def test_a_suspended_job_waits_and_so_cannot_stall(tmp_path):
     found = await Slurm(CommandLine(COMMANDS, tools)).look(
         [Job("job", "j", tmp_path, 0, SlurmSettings(), "7")]
     )
-    evidence = Evidence(id="7", started=True, sighting=found["job"])
-    assert standing_of(evidence, 1) == Queued("Pending", "suspended in Slurm", "7")
+    known = JobStatus(id="7", started=True, report=found["job"])
+    assert observation_of(known, 1) == Queued("Pending", "suspended in Slurm", "7")
 
 
 async def test_so_does_one_that_rjob_has_suspended(tmp_path):
     tools = Tools(commands={"status": ["echo", "rjob job: Suspended"]})
     scheduler = rjob.RJOB(CommandLine(rjob.COMMANDS, tools))
     found = await scheduler.look([Job("job", "j", tmp_path, 0, RJOBSettings(), "job")])
-    evidence = Evidence(id="job", started=True, sighting=found["job"])
-    assert standing_of(evidence, 1) == Queued("Pending", "Suspended in RJOB", "job")
+    known = JobStatus(id="job", started=True, report=found["job"])
+    assert observation_of(known, 1) == Queued("Pending", "Suspended in RJOB", "job")

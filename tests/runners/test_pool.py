@@ -1,6 +1,6 @@
 import pytest
 
-from evalfleet.control.runners.pool import GpuPool, share_of_machine
+from evalfleet.control.runners.gpu_pool import GpuPool, share_of_machine
 from evalfleet_api.errors import InvalidInputError
 
 

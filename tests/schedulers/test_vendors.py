@@ -17,8 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalfleet.control.schedulers import dlc, rjob, volc
-from evalfleet.control.schedulers.base import Job, Sighting, SubmitError, UnknownError
-from evalfleet.control.schedulers.tools import CommandLine, Reply, Tools
+from evalfleet.control.schedulers.base import Job, JobReport, SubmitError, UnknownError
+from evalfleet.control.schedulers.commands import CommandLine, Reply, Tools
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import DLCSettings, RJOBSettings, VOLCSettings
 from support.standins import StandIn
@@ -581,7 +581,7 @@ async def test_dlc_gives_its_reason_where_there_is_no_log(site):
     site.fault("log", "fail")
     assert await site.adapter().log(job) == "master-0 exited with 7"
     assert await site.adapter().look([job]) == {
-        job.name: Sighting("failed", "its job failed (master-0 exited with 7)")
+        job.name: JobReport("failed", "its job failed (master-0 exited with 7)")
     }
 
 

@@ -9,7 +9,7 @@ from evalfleet.commands.cli import Exit
 from evalfleet.control.logs import start_logging
 from evalfleet.control.manifest import read_settings
 from evalfleet.control.monitoring.server import listen
-from evalfleet.control.operator.leadership import Seat
+from evalfleet.control.operator.leader_election import LeaseLock
 from evalfleet.control.operator.service import Options, run_operator
 from evalfleet.control.policy import Policy
 from evalfleet.control.runners.kubernetes.jobs import TaskImage
@@ -22,7 +22,7 @@ def main(arguments: argparse.Namespace) -> Exit:
         image=TaskImage(arguments.task_image, arguments.task_image_pull_policy),
         policy=read_settings(arguments.policy, Policy) if arguments.policy else Policy(),
         namespaces=list(dict.fromkeys(arguments.namespace)),
-        seat=Seat(arguments.lease[0], arguments.lease[1], identity) if arguments.lease else None,
+        lock=LeaseLock(arguments.lease[0], arguments.lease[1], identity) if arguments.lease else None,
         kubeconfig=arguments.kubeconfig,
         context=arguments.context,
         health_port=arguments.health_port,

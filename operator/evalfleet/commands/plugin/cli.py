@@ -11,8 +11,8 @@ from evalfleet.commands.cli.connection import connection_flags
 from evalfleet.commands.plugin.arguments import build_parser
 from evalfleet.commands.plugin.feed import Feed
 from evalfleet.control import names
+from evalfleet.control.cluster.deep_json import allow_deep_bodies
 from evalfleet.control.cluster.kubectl import Body, Kubectl, KubectlError, path_of
-from evalfleet.control.cluster.nesting import allow_deep_bodies
 
 if TYPE_CHECKING:
     from evalfleet_api.evalrun import EvalRun

@@ -17,7 +17,7 @@ from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.resources.base import Resources, RunKey, StaleError
 from evalfleet.control.resources.memory import MemoryResources
-from evalfleet.control.runners.external.runner import OutsideRunner, Place
+from evalfleet.control.runners.external.runner import ExternalRunner, Place
 from evalfleet.control.runners.local.runner import LocalRunner
 from evalfleet.control.runners.local.warm_workers import WarmWorkers
 from evalfleet.control.runners.router import Router
@@ -90,7 +90,7 @@ class Driver:
             echo=options.echo,
             warm_workers=WarmWorkers(spec, options.gpus, scratch),
         )
-        outside = OutsideRunner(
+        outside = ExternalRunner(
             Place(options.root, scratch),
             Schedulers(options.offers),
             takes=lambda task: not local.takes(task),
@@ -147,7 +147,7 @@ class Driver:
         elif run.status.finished and not _awaits_rerun(run):
             self._over.set()
 
-    async def _deal_with_earlier_jobs(self, outside: OutsideRunner) -> None:
+    async def _deal_with_earlier_jobs(self, outside: ExternalRunner) -> None:
         jobs = outside.open_jobs
         # Also with no job in sight: a newer release, whose launch is refused, may keep its jobs elsewhere.
         earlier = reattaching.earlier_launch(self._storage, self._resources.current)
@@ -159,7 +159,7 @@ class Driver:
         else:
             await self._cancel_jobs(outside, " of an earlier launch")
 
-    async def _cancel_jobs(self, outside: OutsideRunner, whose: str = "") -> None:
+    async def _cancel_jobs(self, outside: ExternalRunner, whose: str = "") -> None:
         """A signal ends the wait, once the scheduler has been told."""
         jobs = outside.open_jobs
         if not jobs:
@@ -172,7 +172,7 @@ class Driver:
             if hurried and all(job.cancel_delivered for job in going):
                 break
             # With a receipt the task is over, whatever the scheduler does or does not say.
-            working = any(job.evidence.exit_code is None for job in going)
+            working = any(job.status.exit_code is None for job in going)
             if time.monotonic() - began > (_CANCEL_SECONDS if working and not hurried else _CONFIRM_SECONDS):
                 break
             await asyncio.sleep(0.05)

@@ -14,7 +14,7 @@ from evalfleet.commands.experiments.boards import publish_board
 from evalfleet.commands.experiments.locations import open_location
 from evalfleet.commands.run.advice import before_a_new_experiment
 from evalfleet.commands.run.driver import Driver, Options
-from evalfleet.control.runners.pool import GpuPool
+from evalfleet.control.runners.gpu_pool import GpuPool
 from evalfleet.control.schedulers.site import Schedulers
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec
 from evalfleet_api.hashing import digest

@@ -8,15 +8,15 @@ from evalfleet.control.controllers.queue import all_of
 from evalfleet.control.resources.base import RunKey
 from evalfleet.control.resources.cluster import ClusterResources
 from evalfleet.control.runners.base import Attempt, NotNowError
-from evalfleet.control.runners.external.job import JobRecord, OutsideJob
-from evalfleet.control.runners.external.runner import OutsideRunner
+from evalfleet.control.runners.external.job import ExternalJob, JobRecord
+from evalfleet.control.runners.external.runner import ExternalRunner
 from evalfleet_api.evaltask import EvalTask
 
 
-async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) -> None:
+async def finalize_tasks(key: RunKey, resources: ClusterResources, runner: ExternalRunner) -> None:
     """Cancels the jobs of finished, deleted or missing tasks, and removes finalizers once no job is open."""
     tasks = {task.metadata.uid: task for task in resources.tasks(key) if runner.takes(task)}
-    open_jobs: defaultdict[str, list[OutsideJob]] = defaultdict(list)
+    open_jobs: defaultdict[str, list[ExternalJob]] = defaultdict(list)
     for job in runner.jobs:
         if job.key != key:
             continue
@@ -35,7 +35,7 @@ async def tidy(key: RunKey, resources: ClusterResources, runner: OutsideRunner) 
     )
 
 
-def require_no_forerunner(task: EvalTask, jobs: Iterable[JobRecord]) -> None:
+def require_no_earlier_job(task: EvalTask, jobs: Iterable[JobRecord]) -> None:
     """If a task was recreated while the bridge was down, its old job may not have been cancelled yet."""
     name = Attempt.current(task).name
     for job in jobs:

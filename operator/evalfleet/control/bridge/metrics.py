@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.monitoring import catalog, instruments
 from evalfleet.control.monitoring.process import process_registry
-from evalfleet.control.runners.external.job import OutsideJob
-from evalfleet.control.schedulers.tools import CallResult
+from evalfleet.control.runners.external.job import ExternalJob
+from evalfleet.control.schedulers.commands import CallResult
 from evalfleet_api.evaltask import EvalTask, TaskPhase
 from evalfleet_api.stages import RunnerType
 
@@ -21,7 +21,7 @@ class BridgeMetrics(Collector):
         self,
         queue: WorkQueue,
         tasks: Callable[[], Iterable[EvalTask]],
-        jobs: Callable[[], Iterable[OutsideJob]],
+        jobs: Callable[[], Iterable[ExternalJob]],
     ) -> None:
         self.registry, queue.on_pass = process_registry(queue, "bridge")
         self._tasks = tasks

@@ -9,12 +9,12 @@ from prometheus_client import generate_latest
 from evalfleet.control import names
 from evalfleet.control.bridge.admission import admit
 from evalfleet.control.bridge.config import BridgeConfig
-from evalfleet.control.bridge.finalizers import require_no_forerunner, tidy
+from evalfleet.control.bridge.finalizers import finalize_tasks, require_no_earlier_job
 from evalfleet.control.bridge.lease import Leases
 from evalfleet.control.bridge.metrics import BridgeMetrics
 from evalfleet.control.bridge.state import identity
 from evalfleet.control.cluster.api import RUNS, TASKS, Api, load_configuration
-from evalfleet.control.cluster.parts import until_one_ends
+from evalfleet.control.cluster.lifecycle import until_one_ends
 from evalfleet.control.cluster.watching import Watched, Watches
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.tasks import TaskController
@@ -23,7 +23,7 @@ from evalfleet.control.monitoring.server import MetricsServer
 from evalfleet.control.resources.base import RunKey
 from evalfleet.control.resources.cluster import ClusterResources
 from evalfleet.control.runners.base import NotNowError, Pace
-from evalfleet.control.runners.external.runner import OutsideRunner, Place
+from evalfleet.control.runners.external.runner import ExternalRunner, Place
 from evalfleet.control.runners.gpus import local_gpus
 from evalfleet.control.schedulers.site import Schedulers
 from evalfleet_api.evaltask import EvalTask
@@ -67,7 +67,7 @@ class _Bridge:
             Watched(TASKS, resources.task_cache, f"{names.BRIDGE_LABEL}={config.name}"),
             Watched(RUNS, resources.run_cache),
         ]
-        self.runner = OutsideRunner(
+        self.runner = ExternalRunner(
             Place(
                 config.root_path,
                 state / "attempts",
@@ -101,7 +101,7 @@ class _Bridge:
             try:
                 return await tasks.reconcile(key)
             finally:
-                await tidy(key, self._resources, self.runner)
+                await finalize_tasks(key, self._resources, self.runner)
 
         for job in self.runner.jobs:
             self._queue.add(job.key)
@@ -110,7 +110,7 @@ class _Bridge:
     def _admit(self, task: EvalTask) -> None:
         config = self._config
         admit(task, config.runners, config.root_path, self._confinement)
-        require_no_forerunner(task, (job.record for job in self.runner.jobs))
+        require_no_earlier_job(task, (job.record for job in self.runner.jobs))
         if len(self.runner.open_jobs) >= config.max_jobs:
             raise NotNowError(
                 f"bridge {config.name} has as many jobs as its maxJobs allows ({config.max_jobs})"

@@ -17,9 +17,9 @@ import kopf
 
 from evalfleet.control.cluster.api import Api, ApiError, Body, Kind, load_configuration
 from evalfleet.control.cluster.cache import Cache
-from evalfleet.control.cluster.mirroring import fill
-from evalfleet.control.cluster.nesting import allow_deep_bodies
-from evalfleet.control.cluster.parts import Part, until_one_task_ends
+from evalfleet.control.cluster.deep_json import allow_deep_bodies
+from evalfleet.control.cluster.lifecycle import Part, until_one_task_ends
+from evalfleet.control.cluster.reflector import list_into
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
@@ -149,7 +149,7 @@ class Watches:
         while True:
             try:
                 for item, place in product(self._watched, places):
-                    await fill(self._api, item.kind, item.cache, item.selector, place)
+                    await list_into(self._api, item.kind, item.cache, item.selector, place)
             except (ApiError, ConnectionError) as error:
                 if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
                     raise PermanentError(

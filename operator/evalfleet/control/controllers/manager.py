@@ -46,7 +46,7 @@ async def serve(
         return min((delay for delay in (*delays, for_tasks) if delay is not None), default=None)
 
     async def on_timer(key: RunKey) -> float | None:
-        delay = None if key in awaited else await tasks.read_on(key)
+        delay = None if key in awaited else await tasks.read_progress_only(key)
         return await reconcile(key) if delay is None else delay
 
     await queue.serve(reconcile, _WORKERS, on_timer if all_changes_are_announced else None)

@@ -6,7 +6,7 @@ from evalfleet.control.resources.base import RunKey
 from evalfleet.control.runners.base import Pace
 
 
-class Turns:
+class ReadSchedule:
     """Schedules the progress reads of all runs. The more attempts there are, the less often each is read."""
 
     def __init__(self, pace: Pace) -> None:

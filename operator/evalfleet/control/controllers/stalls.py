@@ -18,10 +18,10 @@ _MISSED_RECORDS = 3
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Liveness:
     # A value that changes whenever the work moves, and when it last changed.
-    pulse: object
-    pulse_since: float
+    activity: object
+    activity_since: float
     # The task's phase and count, and when they last changed.
     position: tuple[str, int] | None
     position_since: float
@@ -37,18 +37,18 @@ class Stall:
     overdue: bool = False
 
 
-def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
+def examine(before: Liveness | None, output: Output, now: float) -> Liveness:
     state = output.state
     # Log lines that push the state records out of the tail count as activity too.
-    pulse = state.steps if state else output.last_line
+    activity = state.steps if state else output.last_line
     position = (state.phase, state.done) if state else before.position if before else None
     if before is None:
-        return Vitals(pulse, now, position, now, now)
-    still, stays = pulse == before.pulse, position == before.position
+        return Liveness(activity, now, position, now, now)
+    still, stays = activity == before.activity, position == before.position
     stuck = stays and (state is None or state.trouble is not None)
-    return Vitals(
-        pulse=pulse,
-        pulse_since=before.pulse_since if still else now,
+    return Liveness(
+        activity=activity,
+        activity_since=before.activity_since if still else now,
         position=position,
         position_since=before.position_since if stays else now,
         trouble_since=before.trouble_since if stuck else now,
@@ -56,12 +56,12 @@ def examine(before: Vitals | None, output: Output, now: float) -> Vitals:
     )
 
 
-def diagnose(vitals: Vitals, output: Output, now: float, runner: TaskRunner) -> Stall | None:
+def diagnose(liveness: Liveness, output: Output, now: float, runner: TaskRunner) -> Stall | None:
     """A timeout of 0 never gives up the attempt."""
     state, timeout = output.state, runner.stall_timeout_seconds
     least = _MISSED_RECORDS * record_interval(state.elapsed_seconds) if state else _START_SECONDS
     shown_after = max(least, min(_SHOWN_AFTER_SECONDS, timeout / 3) if timeout else _SHOWN_AFTER_SECONDS)
-    silent, stayed = now - vitals.pulse_since, now - vitals.position_since
+    silent, stayed = now - liveness.activity_since, now - liveness.position_since
     if timeout and silent >= max(least, timeout):
         return Stall(f"it stalled, with no progress for {duration(silent)}", overdue=True)
     if state and state.phase not in COUNTED_PHASES and 0 < runner.load_timeout_seconds <= stayed:
@@ -73,7 +73,7 @@ def diagnose(vitals: Vitals, output: Output, now: float, runner: TaskRunner) -> 
             f"it is stopped after {duration(max(least, timeout))}" if timeout else "stallTimeoutSeconds is 0"
         )
         return Stall(f"no progress for over {duration(shown_after)}; {then}")
-    if state and state.trouble and now - vitals.trouble_since >= shown_after:
+    if state and state.trouble and now - liveness.trouble_since >= shown_after:
         # The task has its own timeouts and retries for this, and a restart would not help.
         return Stall(f"no answer for over {duration(shown_after)}: {state.trouble}")
     return None

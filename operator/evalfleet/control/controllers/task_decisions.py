@@ -214,10 +214,10 @@ def _newer(known: TaskState | None, read: TaskState | None) -> TaskState | None:
     # A new attempt has not counted what is answered yet; showing 0 would look like lost work.
     if known.datasets and not read.datasets and read.phase == "not start":
         return known
-    return known if _substance(known) == _substance(read) else read
+    return known if _significant(known) == _significant(read) else read
 
 
-def _substance(state: TaskState) -> object:
+def _significant(state: TaskState) -> object:
     datasets = [
         (item.name, item.phase, item.done, item.total, item.extra, item.log) for item in state.datasets
     ]

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from evalfleet.control.controllers import stalls, task_decisions
-from evalfleet.control.controllers.pacing import Turns
+from evalfleet.control.controllers.pacing import ReadSchedule
 from evalfleet.control.controllers.queue import all_of
-from evalfleet.control.controllers.stalls import Vitals
+from evalfleet.control.controllers.stalls import Liveness
 from evalfleet.control.controllers.task_decisions import Capacity, Wait
 from evalfleet.control.resources.base import Resources, RunKey, about, run_key_of
 from evalfleet.control.runners.base import Attempt, Ended, NotNowError, Observation, Queued, Runner, Running
@@ -29,11 +29,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Followed:
+class _Tracked:
     """A running attempt. This is kept only in memory, so stall timers start again after a restart."""
 
     next_read: float
-    vitals: Vitals | None = None
+    liveness: Liveness | None = None
     unreadable_since: float | None = None
     # Its last read was skipped, so it goes first next time. Otherwise a hanging log could starve it.
     passed_over: bool = False
@@ -61,19 +61,19 @@ class TaskController:
         self._resources = resources
         self._runner = runner
         self._clock = clock
-        self._turns = Turns(runner.pace)
-        self._followed: dict[RunKey, dict[str, _Followed]] = {}
+        self._reads = ReadSchedule(runner.pace)
+        self._tracked: dict[RunKey, dict[str, _Tracked]] = {}
         self._last_passes: dict[RunKey, _LastPass] = {}
 
     async def reconcile(self, key: RunKey) -> float | None:
         self._last_passes.pop(key, None)
         attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
         seen = await self._runner.poll(attempts)
-        followed = self._follow_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
+        tracked = self._track_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
         # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
         out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
-        sightings = ((attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
-        await all_of(self._observe(*sighting) for sighting in sightings if not _runs_on(*sighting))
+        observed = ((attempt, seen.get(attempt.name, _VANISHED)) for attempt in out)
+        await all_of(self._observe(*pair) for pair in observed if not _still_runs(*pair))
         if any(isinstance(observation, Ended) for observation in seen.values()):
             # The run controller goes first, since the freed worker may belong to a task not yet created.
             return 0
@@ -81,39 +81,37 @@ class TaskController:
         tasks = self._open_tasks(key)
         if any(task.status.phase == "Queued" for task in tasks):
             delays.append(_RECHECK_SECONDS)
-        if not followed:
+        if not tracked:
             return min(delays, default=None)
         current = {attempt.name: attempt for attempt in map(Attempt.current, tasks)}
         last = self._last_passes[key] = _LastPass(
             self._clock() + min(delays, default=math.inf), current, seen
         )
         # Progress is read last, so that it delays no change of phase.
-        return await self._read_progress(last, followed, self._due(followed))
+        return await self._read_progress(last, tracked, self._due(tracked))
 
-    async def read_on(self, key: RunKey) -> float | None:
+    async def read_progress_only(self, key: RunKey) -> float | None:
         """A cheap substitute for a pass when no event has come. Returns None if a full pass is needed."""
         last = self._last_passes.get(key)
         if last is None or self._clock() >= last.until:
             return None
-        due = self._due(self._followed[key])
+        due = self._due(self._tracked[key])
         # Time alone can end an attempt, as on a node that has gone silent.
         seen = await self._runner.poll([last.attempts[name] for name in due if name in last.attempts])
         if any(seen.get(name) != last.seen[name] for name in due):
             return None
-        return await self._read_progress(last, self._followed[key], due)
+        return await self._read_progress(last, self._tracked[key], due)
 
     def _open_tasks(self, key: RunKey) -> list[EvalTask]:
         tasks = self._resources.tasks(key)
         return [task for task in tasks if self._runner.takes(task) and not task.status.finished]
 
-    def _follow_only(self, key: RunKey, running: Sequence[str]) -> dict[str, _Followed]:
-        before, now = self._followed.pop(key, {}), self._clock()
-        followed = {
-            name: before.get(name) or _Followed(self._turns.take(now, first=True)) for name in running
-        }
-        if followed:
-            self._followed[key] = followed
-        return followed
+    def _track_only(self, key: RunKey, running: Sequence[str]) -> dict[str, _Tracked]:
+        before, now = self._tracked.pop(key, {}), self._clock()
+        tracked = {name: before.get(name) or _Tracked(self._reads.take(now, first=True)) for name in running}
+        if tracked:
+            self._tracked[key] = tracked
+        return tracked
 
     async def _observe(self, attempt: Attempt, seen: Observation) -> None:
         output = await self._runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
@@ -124,42 +122,42 @@ class TaskController:
             # Its slot goes to another task now, so the attempt must not keep GPUs or be resumed.
             await self._runner.cancel(attempt)
 
-    def _due(self, followed: Mapping[str, _Followed]) -> list[str]:
+    def _due(self, tracked: Mapping[str, _Tracked]) -> list[str]:
         now = self._clock()
-        due = [name for name, item in followed.items() if item.next_read <= now]
-        return sorted(due, key=lambda name: (not followed[name].passed_over, followed[name].next_read, name))
+        due = [name for name, item in tracked.items() if item.next_read <= now]
+        return sorted(due, key=lambda name: (not tracked[name].passed_over, tracked[name].next_read, name))
 
     async def _read_progress(
-        self, last: _LastPass, followed: dict[str, _Followed], due: Sequence[str]
+        self, last: _LastPass, tracked: dict[str, _Tracked], due: Sequence[str]
     ) -> float:
         """Returns the seconds until the next pass is due."""
         now, attempts, seen = self._clock(), last.attempts, last.seen
-        allowed = self._turns.allow(now, len(due)) if due else 0
-        reading, put_off = due[:allowed], [name for name in due[allowed:] if not followed[name].passed_over]
+        allowed = self._reads.allow(now, len(due)) if due else 0
+        reading, put_off = due[:allowed], [name for name in due[allowed:] if not tracked[name].passed_over]
         # Skipped reads are rescheduled: reads fall due at the rate limit, so a backlog would never shrink.
         for names, passed_over in ((put_off, True), (reading, False)):
             for name in names:
-                followed[name] = replace(
-                    followed[name], next_read=self._turns.take(now), passed_over=passed_over
+                tracked[name] = replace(
+                    tracked[name], next_read=self._reads.take(now), passed_over=passed_over
                 )
-        await all_of(self._read(attempts[name], seen[name], followed) for name in reading if name in attempts)
-        now, next_read = self._clock(), min(item.next_read for item in followed.values())
+        await all_of(self._read(attempts[name], seen[name], tracked) for name in reading if name in attempts)
+        now, next_read = self._clock(), min(item.next_read for item in tracked.values())
         return min(max(0.05, next_read - now), max(0, last.until - now))
 
-    async def _read(self, attempt: Attempt, seen: Observation, followed: dict[str, _Followed]) -> None:
+    async def _read(self, attempt: Attempt, seen: Observation, tracked: dict[str, _Tracked]) -> None:
         task, now = attempt.task, self._clock()
         output = await self._runner.read(attempt, ended=False)
         if not output.readable:
-            since = followed[attempt.name].unreadable_since or now
-            followed[attempt.name] = replace(followed[attempt.name], unreadable_since=since)
+            since = tracked[attempt.name].unreadable_since or now
+            tracked[attempt.name] = replace(tracked[attempt.name], unreadable_since=since)
             if now - since >= _UNREADABLE_SECONDS and task.status.reason != "Unreadable":
                 wait = Wait("Unreadable", output.last_line or "its state cannot be read")
                 await self._record(task, task_decisions.hold(task, wait, datetime.now(UTC)))
             return
-        vitals = stalls.examine(followed[attempt.name].vitals, output, now)
-        followed[attempt.name] = replace(followed[attempt.name], vitals=vitals, unreadable_since=None)
-        stall = stalls.diagnose(vitals, output, now, task.spec.runner)
-        if stall is None and task.status.stalled and not vitals.has_moved:
+        liveness = stalls.examine(tracked[attempt.name].liveness, output, now)
+        tracked[attempt.name] = replace(tracked[attempt.name], liveness=liveness, unreadable_since=None)
+        stall = stalls.diagnose(liveness, output, now, task.spec.runner)
+        if stall is None and task.status.stalled and not liveness.has_moved:
             # The task was marked as stalled before the controller restarted, and has not moved since.
             return
         if stall and stall.overdue:
@@ -242,7 +240,7 @@ class TaskController:
             log.log(level, "%s: %s: %s", subject, status.phase, status.message, extra=fields)
 
 
-def _runs_on(attempt: Attempt, seen: Observation) -> bool:
+def _still_runs(attempt: Attempt, seen: Observation) -> bool:
     status = attempt.task.status
     return isinstance(seen, Running) and (status.phase, status.process) == ("Running", seen.process)
 

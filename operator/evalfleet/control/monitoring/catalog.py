@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from evalfleet.control.controllers.queue import PassResult
-from evalfleet.control.schedulers.tools import CallResult
+from evalfleet.control.schedulers.commands import CallResult
 from evalfleet_api.evalrun import RunPhase
 from evalfleet_api.evaltask import Ending, TaskPhase
 from evalfleet_api.stages import RunnerType

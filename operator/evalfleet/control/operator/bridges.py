@@ -14,7 +14,7 @@ from evalfleet.control.cluster.leases import holder_of
 from evalfleet.control.controllers.queue import all_of
 from evalfleet.control.resources.base import RunKey, about, run_key_of
 from evalfleet.control.resources.cluster import ClusterResources
-from evalfleet.control.resources.events import TurningPoint
+from evalfleet.control.resources.events import Event
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.text import one_line
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Presence:
+class BridgeLease:
     namespace: str
     bridge: str
     holder: str | None
@@ -45,19 +45,21 @@ class Bridges:
         on_change: Callable[[RunKey], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.cache = Cache[Presence](self._read, lambda item: (item.namespace, item.bridge), lambda _: None)
+        self.cache = Cache[BridgeLease](
+            self._read, lambda item: (item.namespace, item.bridge), lambda _: None
+        )
         self._resources = resources
         self._on_change = on_change
         self._clock = clock
 
     def trouble(self, namespace: str, bridge: str) -> str | None:
-        presence = self._presence(namespace, bridge)
-        if presence is None:
+        lease = self._lease(namespace, bridge)
+        if lease is None:
             return f"no bridge named {bridge} serves namespace {namespace}; start it, or mend runner.bridge"
-        if presence.holder is None:
+        if lease.holder is None:
             return f"bridge {bridge} has been stopped; its jobs go on, and its tasks wait for it"
-        if self._clock() - presence.heard_at > presence.seconds:
-            return f"bridge {bridge} ({presence.holder}) no longer renews its Lease; its tasks wait for it"
+        if self._clock() - lease.heard_at > lease.seconds:
+            return f"bridge {bridge} ({lease.holder}) no longer renews its Lease; its tasks wait for it"
         return None
 
     async def announce_changes(self) -> None:
@@ -73,7 +75,7 @@ class Bridges:
             before = now
             await asyncio.sleep(1)
 
-    async def let_go(self, key: RunKey) -> float | None:
+    async def release_finalizers(self, key: RunKey) -> float | None:
         """Removes the finalizers of deleted tasks that have waited too long for their bridge."""
         tasks = self._resources.tasks(key)
         waits = [
@@ -86,11 +88,11 @@ class Bridges:
 
     def _seconds_to_wait(self, task: EvalTask) -> float:
         place = (task.metadata.namespace, task.spec.runner.bridge or "")
-        is_there, presence = self.trouble(*place) is None, self._presence(*place)
+        is_there, lease = self.trouble(*place) is None, self._lease(*place)
         if not (is_there or task.status.active) or task.metadata.deletion_timestamp is None:
             return 0
         durations = _PATIENCE_IF_THERE if is_there else _PATIENCE_IF_AWAY
-        patience = durations * (presence.seconds if presence else _USUAL_LEASE_SECONDS)
+        patience = durations * (lease.seconds if lease else _USUAL_LEASE_SECONDS)
         return patience - (datetime.now(UTC) - task.metadata.deletion_timestamp).total_seconds()
 
     async def _abandon(self, task: EvalTask) -> None:
@@ -99,19 +101,19 @@ class Bridges:
             job = f"{runner.type} job {task.status.process or 'of unknown id'}"
             words = f"{job} may still run; bridge {runner.bridge} will cancel it when it can"
             log.warning("%s: %s", run_key_of(task), words, extra=about(run_key_of(task), task))
-            await self._resources.announce(task, TurningPoint("OrphanedJob", words, is_warning=True))
+            await self._resources.emit_event(task, Event("OrphanedJob", words, is_warning=True))
         await self._resources.release(task)
 
-    def _presence(self, namespace: str, bridge: str) -> Presence | None:
+    def _lease(self, namespace: str, bridge: str) -> BridgeLease | None:
         return next(iter(self.cache.group((namespace, bridge))), None)
 
-    def _read(self, lease: Body) -> Presence | None:
+    def _read(self, lease: Body) -> BridgeLease | None:
         metadata, spec = lease["metadata"], lease.get("spec", {})
         bridge = metadata.get("labels", {}).get(names.BRIDGE_LABEL, "")
         if metadata["name"] != names.lease_name(bridge) or not spec.get("renewTime"):
             return None
         age = (datetime.now(UTC) - datetime.fromisoformat(spec["renewTime"])).total_seconds()
-        return Presence(
+        return BridgeLease(
             namespace=metadata["namespace"],
             bridge=bridge,
             holder=one_line(holder_of(lease) or "", 100) or None,

@@ -17,8 +17,8 @@ from evalfleet.control import names
 from evalfleet.control.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, Body, load_configuration
 from evalfleet.control.cluster.bodies import owner_of, read_job, read_pod, task_of
 from evalfleet.control.cluster.cache import Cache
-from evalfleet.control.cluster.mirroring import Mirror
-from evalfleet.control.cluster.parts import Part, until_one_ends
+from evalfleet.control.cluster.lifecycle import Part, until_one_ends
+from evalfleet.control.cluster.reflector import Reflector
 from evalfleet.control.cluster.watching import Watched, Watches
 from evalfleet.control.controllers import manager
 from evalfleet.control.controllers.expiry import seconds_to_live
@@ -31,9 +31,9 @@ from evalfleet.control.monitoring.server import MetricsServer
 from evalfleet.control.operator.bridges import Bridges
 from evalfleet.control.operator.health import serve_health
 from evalfleet.control.operator.heartbeats import Heartbeats
-from evalfleet.control.operator.leadership import Leadership, Seat
+from evalfleet.control.operator.leader_election import LeaderElector, LeaseLock
+from evalfleet.control.operator.metrics_auth import MetricsAuth
 from evalfleet.control.operator.namespaces import servable, until_changed
-from evalfleet.control.operator.reviews import Reviews
 from evalfleet.control.policy import Policy
 from evalfleet.control.resources.base import RunKey, key_of, run_key_of
 from evalfleet.control.resources.cluster import ClusterResources
@@ -55,7 +55,7 @@ class Options:
     # Empty means all namespaces.
     namespaces: Sequence[str] = ()
     # None disables leader election, so this must be the only replica.
-    seat: Seat | None = None
+    lock: LeaseLock | None = None
     kubeconfig: str | None = None
     context: str | None = None
     health_port: int | None = None
@@ -73,18 +73,18 @@ async def run_operator(options: Options) -> None:
     gc.set_threshold(5000)
     configuration = await load_configuration(options.kubeconfig, options.context)
     async with Api(configuration) as api, Api(configuration) as lease_api, Api(configuration) as review_api:
-        leadership = Leadership(lease_api, options.seat) if options.seat else None
+        elector = LeaderElector(lease_api, options.lock) if options.lock else None
         served = await servable(api, options.namespaces)
-        operator = _Operator(api, replace(options, namespaces=served), leadership, Reviews(review_api))
+        operator = _Operator(api, replace(options, namespaces=served), elector, MetricsAuth(review_api))
         await until_one_ends([*operator.parts(), until_changed(api, options.namespaces, served)])
 
 
 class _Operator:
-    def __init__(self, api: Api, options: Options, leadership: Leadership | None, reviews: Reviews) -> None:
+    def __init__(self, api: Api, options: Options, elector: LeaderElector | None, auth: MetricsAuth) -> None:
         self._api = api
         self._options = options
-        self._leadership = leadership
-        self._reviews = reviews
+        self._elector = elector
+        self._auth = auth
         # These are created anew for each term as leader, and are None in a standby.
         self._queue: WorkQueue | None = None
         self._metrics: Metrics | None = None
@@ -99,8 +99,8 @@ class _Operator:
         self._jobs = Cache(read_job, owner_of, self._job_changed)
         self._pods = Cache(read_pod, task_of, self._pod_changed)
         places: Sequence[str | None] = options.namespaces or [None]
-        self._mirrors = [
-            Mirror(api, kind, cache, _OURS, place)
+        self._reflectors = [
+            Reflector(api, kind, cache, _OURS, place)
             for kind, cache in ((JOBS, self._jobs), (PODS, self._pods))
             for place in places
         ]
@@ -113,7 +113,7 @@ class _Operator:
 
     def parts(self) -> list[Part]:
         options = self._options
-        parts = [*self._watches.parts(), *(mirror.follow() for mirror in self._mirrors), self._work()]
+        parts = [*self._watches.parts(), *(one.follow() for one in self._reflectors), self._work()]
         if options.health_port is not None:
             parts.append(serve_health(options.health_port, lambda: self._is_listed))
         if options.metrics_listener is not None:
@@ -122,24 +122,24 @@ class _Operator:
 
     async def _serve_metrics(self, listener: socket.socket) -> None:
         token_file, certificates = self._options.metrics_token_file, self._options.metrics_cert_dir
-        port = guarded(listener, token_file, certificates, otherwise=lambda: self._reviews)
+        port = guarded(listener, token_file, certificates, otherwise=lambda: self._auth)
         log.info("%s", port.describe())
         await MetricsServer(port, self._render, lambda: self._is_listed).serve_for_ever()
 
     async def _work(self) -> None:
         # Before the caches are synced, a pass would start more tasks than the caps allow.
-        for listed in (self._watches.listed, *(mirror.listed for mirror in self._mirrors)):
+        for listed in (self._watches.listed, *(one.listed for one in self._reflectors)):
             await listed.wait()
         self._is_listed = True
         where = ", ".join(self._options.namespaces) or "all namespaces"
         log.info("Watching EvalRuns in %s; tasks run %s", where, self._options.image.name)
-        if self._leadership is None:
+        if self._elector is None:
             await self._control()
             return
         try:
-            await self._leadership.serve(self._take_over)
+            await self._elector.serve(self._take_over)
         finally:
-            await self._leadership.release()
+            await self._elector.release()
 
     async def _take_over(self) -> None:
         # Whatever cost the last leader its Lease may have held up our watches too.
@@ -166,7 +166,7 @@ class _Operator:
             runner,
             Site("Kubernetes", policy=options.policy),
             bridge_trouble=self._bridges.trouble,
-            also=(self._bridges.let_go, self._expire),
+            also=(self._bridges.release_finalizers, self._expire),
             count_writes_per_second=_COUNT_WRITES_PER_SECOND,
             all_changes_are_announced=True,
         )

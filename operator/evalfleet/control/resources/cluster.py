@@ -10,7 +10,7 @@ from evalfleet.control.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Bo
 from evalfleet.control.cluster.bodies import read_run, read_task
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.resources.base import RefusedError, RunKey, StaleError, key_of, run_key_of
-from evalfleet.control.resources.events import TurningPoint, turning_points
+from evalfleet.control.resources.events import Event, events_for
 from evalfleet_api import API_VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
@@ -85,22 +85,20 @@ class ClusterResources:
     async def expire(self, run: EvalRun) -> None:
         """Deletes the run unless it has been edited meanwhile. The watch updates the cache in both cases."""
         if await self._api.delete(RUNS, run.metadata.dump(), if_unchanged=True):
-            await self.announce(run, TurningPoint("Expired", "it is deleted, and its files are kept"))
+            await self.emit_event(run, Event("Expired", "it is deleted, and its files are kept"))
 
-    async def announce(
-        self, resource: EvalRun | EvalTask, point: TurningPoint, occasion: object = None
-    ) -> None:
+    async def emit_event(self, resource: EvalRun | EvalTask, cause: Event, occasion: object = None) -> None:
         """Creates one Kubernetes Event for each reason and occasion. A failure is ignored."""
         metadata, now = resource.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         subject = metadata.model_dump(include={"name", "namespace", "uid"})
         head = metadata.name[:_LONGEST_SUBJECT].rstrip("-.")
         event = {
-            "metadata": {"name": f"{head}.{digest([metadata.uid, point.reason, occasion])[:12]}"},
+            "metadata": {"name": f"{head}.{digest([metadata.uid, cause.reason, occasion])[:12]}"},
             "involvedObject": subject | {"apiVersion": API_VERSION, "kind": resource.kind},
             "source": {"component": "evalfleet"},
-            "type": "Warning" if point.is_warning else "Normal",
-            "reason": point.reason,
-            "message": one_line(point.message, _LONGEST_EVENT),
+            "type": "Warning" if cause.is_warning else "Normal",
+            "reason": cause.reason,
+            "message": one_line(cause.message, _LONGEST_EVENT),
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
@@ -112,8 +110,8 @@ class ClusterResources:
         await self._set_status(RUNS, self.run_cache, run, self.stamp(run, status).dump())
         # A recurring problem gets one Event, until the run is edited or replanned.
         occasion = [run.metadata.generation, status.launch and status.launch.number]
-        for point in turning_points(run.status, status):
-            await self.announce(run, point, occasion)
+        for cause in events_for(run.status, status):
+            await self.emit_event(run, cause, occasion)
 
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
         await self._set_status(TASKS, self.task_cache, task, status.dump())

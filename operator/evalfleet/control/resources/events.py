@@ -8,31 +8,31 @@ from evalfleet_api.gates import gates_in_brief
 _NO_TROUBLE = (*get_args(RunPhase), "Suspending", "Cancelling", "WaitingForQuota")
 
 
-class TurningPoint(NamedTuple):
+class Event(NamedTuple):
     reason: str
     message: str
     is_warning: bool = False
 
 
-def turning_points(before: EvalRunStatus, after: EvalRunStatus) -> list[TurningPoint]:
+def events_for(before: EvalRunStatus, after: EvalRunStatus) -> list[Event]:
     """Events belong to the run, so a thousand tasks that fail in the same way cause only one."""
     found = []
     if after.launch and after.launch != before.launch:
-        found.append(TurningPoint("Planning", f"launch {after.launch.number} begins"))
+        found.append(Event("Planning", f"launch {after.launch.number} begins"))
     elif before.phase == "Suspended" and after.phase != "Suspended":
-        found.append(TurningPoint("Resumed", "the run goes on"))
+        found.append(Event("Resumed", "the run goes on"))
     if after.requests and not before.requests:
         counts = f"{after.requests.total:,} requests, of which {after.requests.reused:,} are answered"
-        found.append(TurningPoint("Planned", f"{counts}, in {after.directory}"))
+        found.append(Event("Planned", f"{counts}, in {after.directory}"))
     if (after.finished, after.reason) == (before.finished, before.reason):
         return found
     message = after.message or ""
     if after.phase == "Failed":
-        found.append(TurningPoint("Failed", message, is_warning=True))
+        found.append(Event("Failed", message, is_warning=True))
     elif after.reason in ("Succeeded", "Suspended", "WaitingForQuota"):
-        found.append(TurningPoint(after.reason, message))
+        found.append(Event(after.reason, message))
     elif after.reason and after.reason not in _NO_TROUBLE:
-        found.append(TurningPoint(after.reason, message, is_warning=True))
+        found.append(Event(after.reason, message, is_warning=True))
     if after.phase == "Succeeded" and not all(gate.passed for gate in after.gates):
-        found.append(TurningPoint("GateFailed", gates_in_brief(after.gates), is_warning=True))
+        found.append(Event("GateFailed", gates_in_brief(after.gates), is_warning=True))
     return found

@@ -44,7 +44,7 @@ class AttemptFolder:
             return Output(last_line=f"its files cannot be read: {error}", readable=False)
 
 
-class Echo:
+class ConsoleTail:
     """Passes each new line of an attempt's console file to a callback."""
 
     def __init__(self, folder: AttemptFolder, say: Callable[[str], None]) -> None:

@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
-from evalfleet.control.schedulers.base import Job, Sighting, SubmitError, UnknownError
-from evalfleet.control.schedulers.tools import CommandLine
+from evalfleet.control.schedulers.base import Job, JobReport, SubmitError, UnknownError
+from evalfleet.control.schedulers.commands import CommandLine
 from evalfleet_api.schedulers import LocalSettings
 
 POLL_SECONDS = 1
@@ -56,13 +56,13 @@ class Detached:
             raise UnknownError(str(error)) from error
         return pid if pid.isdecimal() else None
 
-    async def look(self, jobs: Sequence[Job[LocalSettings]]) -> dict[str, Sighting | UnknownError]:
+    async def look(self, jobs: Sequence[Job[LocalSettings]]) -> dict[str, JobReport | UnknownError]:
         self._children = [child for child in self._children if child.poll() is None]
-        return {job.name: _sighting(job) for job in jobs}
+        return {job.name: _report(job) for job in jobs}
 
     async def cancel(self, jobs: Sequence[Job[LocalSettings]]) -> None:
         for job in jobs:
-            if job.id and _sighting(job) == Sighting("running"):
+            if job.id and _report(job) == JobReport("running"):
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(int(job.id), signal.SIGTERM)
                     os.killpg(int(job.id), signal.SIGCONT)
@@ -71,15 +71,15 @@ class Detached:
         return ""
 
 
-def _sighting(job: Job[LocalSettings]) -> Sighting | UnknownError:
+def _report(job: Job[LocalSettings]) -> JobReport | UnknownError:
     try:
         with (job.folder / _LOCK).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
-        return Sighting("running")
+        return JobReport("running")
     except FileNotFoundError:
-        return Sighting("absent")
+        return JobReport("absent")
     except OSError as error:
         return UnknownError(str(error))
     # If the job wrote an exit code, that overrides this state.
-    return Sighting("failed")
+    return JobReport("failed")

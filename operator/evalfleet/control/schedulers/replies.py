@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from evalfleet.control.schedulers.base import SubmitError, UnknownError
-from evalfleet.control.schedulers.tools import Reply
+from evalfleet.control.schedulers.commands import Reply
 
 # An id is passed on command lines, so it must not look like an option.
 ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}"

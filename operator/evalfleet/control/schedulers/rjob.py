@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from evalfleet.control.schedulers import replies
 from evalfleet.control.schedulers.base import Job, JobState, UnknownError
-from evalfleet.control.schedulers.tools import Reply
+from evalfleet.control.schedulers.commands import Reply
 from evalfleet.control.schedulers.vendor import Entry, Vendor, as_options
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import RJOBSettings

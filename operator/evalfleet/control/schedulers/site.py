@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 
 from evalfleet.control.schedulers import detached, dlc, rjob, slurm, volc
 from evalfleet.control.schedulers.base import Chosen, Scheduler
-from evalfleet.control.schedulers.tools import CallResult, CommandLine, Tools
+from evalfleet.control.schedulers.commands import CallResult, CommandLine, Tools
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import (
     BLOCKS,

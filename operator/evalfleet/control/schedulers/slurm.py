@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from evalfleet.control.schedulers.base import Job, JobState, Sighting, SubmitError, UnknownError
-from evalfleet.control.schedulers.tools import CommandLine, Reply
+from evalfleet.control.schedulers.base import Job, JobReport, JobState, SubmitError, UnknownError
+from evalfleet.control.schedulers.commands import CommandLine, Reply
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import SlurmSettings
 
@@ -77,7 +77,7 @@ class Slurm:
     async def find(self, job: Job[SlurmSettings]) -> str | None:
         return next((entry.id for entry in await self._queue() if entry.name == job.name), None)
 
-    async def look(self, jobs: Sequence[Job[SlurmSettings]]) -> dict[str, Sighting | UnknownError]:
+    async def look(self, jobs: Sequence[Job[SlurmSettings]]) -> dict[str, JobReport | UnknownError]:
         # Match the name too, because Slurm reuses ids.
         entries = {(entry.id, entry.name): entry for entry in await self._queue()}
         forgotten = [job.id or "" for job in jobs if (job.id, job.name) not in entries]
@@ -87,7 +87,7 @@ class Slurm:
                 # Accounting can lag, and report a job as running long after it has ended.
                 over = (entry for entry in past if _STATES.get(entry.state) not in ("queued", "running"))
                 entries = {(entry.id, entry.name): entry for entry in over} | entries
-        return {job.name: self._sighting(entries.get((job.id or "", job.name))) for job in jobs}
+        return {job.name: self._report(entries.get((job.id or "", job.name))) for job in jobs}
 
     async def cancel(self, jobs: Sequence[Job[SlurmSettings]]) -> None:
         await self._call("cancel", *(job.id for job in jobs if job.id))
@@ -105,19 +105,19 @@ class Slurm:
         env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
         return await self._commands.call(command, *more, env=env, **values)
 
-    def _sighting(self, entry: _Entry | None) -> Sighting | UnknownError:
+    def _report(self, entry: _Entry | None) -> JobReport | UnknownError:
         if entry is None:
-            return Sighting("absent")
+            return JobReport("absent")
         state = self._commands.meaning(entry.state, _STATES)
         if state is None:
             return UnknownError(f"squeue gives the job a state that is not known: {entry.state}")
         if state != "queued":
-            return Sighting(state, _ENDINGS.get(entry.state))
+            return JobReport(state, _ENDINGS.get(entry.state))
         if entry.state == "PENDING" and entry.reason not in _NO_REASON:
-            return Sighting(state, f"pending in Slurm ({entry.reason})", blocked=True)
+            return JobReport(state, f"pending in Slurm ({entry.reason})", blocked=True)
         blocked = entry.state not in ("PENDING", "CONFIGURING")
         paused = entry.state in ("SUSPENDED", "STOPPED")
-        return Sighting(state, f"{entry.state.lower()} in Slurm", blocked=blocked, paused=paused)
+        return JobReport(state, f"{entry.state.lower()} in Slurm", blocked=blocked, paused=paused)
 
 
 def submit_options(job: Job[SlurmSettings]) -> list[str]:

@@ -13,8 +13,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar, Generic, NamedTuple
 
 from evalfleet.control.schedulers import replies
-from evalfleet.control.schedulers.base import Chosen, Job, JobState, Sighting, UnknownError
-from evalfleet.control.schedulers.tools import CommandLine, Reply
+from evalfleet.control.schedulers.base import Chosen, Job, JobReport, JobState, UnknownError
+from evalfleet.control.schedulers.commands import CommandLine, Reply
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line
 
@@ -77,12 +77,12 @@ class Vendor(ABC, Generic[Chosen]):
             raise UnknownError(f"{self.block} gives the job an unreadable id: {one_line(found, 80)}")
         return found
 
-    async def look(self, jobs: Sequence[Job[Chosen]]) -> dict[str, Sighting | UnknownError]:
+    async def look(self, jobs: Sequence[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
         groups: dict[tuple[str, ...], list[Job[Chosen]]] = defaultdict(list)
         for job in jobs:
             groups[job.family, *self._values(job.settings).values(), *self._options(job.settings)].append(job)
         seen = await asyncio.gather(*map(self._look_together, groups.values()))
-        return {name: sighting for group in seen for name, sighting in group.items()}
+        return {name: report for group in seen for name, report in group.items()}
 
     async def cancel(self, jobs: Sequence[Job[Chosen]]) -> None:
         jobs = [job for job in jobs if job.id]
@@ -91,8 +91,8 @@ class Vendor(ABC, Generic[Chosen]):
         # Cancelling a finished job fails too, with a message that varies by release, so check the state.
         seen = await self.look([job for job, _ in refused])
         for job, error in refused:
-            sighting = seen[job.name]
-            if isinstance(sighting, UnknownError) or sighting.state in ("queued", "running"):
+            report = seen[job.name]
+            if isinstance(report, UnknownError) or report.state in ("queued", "running"):
                 raise error
 
     async def log(self, job: Job[Chosen]) -> str:
@@ -119,7 +119,7 @@ class Vendor(ABC, Generic[Chosen]):
             return error
         return None if self._took_cancel(reply) else replies.unreadable(reply)
 
-    async def _look_together(self, jobs: list[Job[Chosen]]) -> dict[str, Sighting | UnknownError]:
+    async def _look_together(self, jobs: list[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
         try:
             listed, ailing = await self._list(jobs), False
         except UnknownError:
@@ -134,7 +134,7 @@ class Vendor(ABC, Generic[Chosen]):
                 # The service is down or rate-limited, and a timeout for every job would add nothing.
                 found.update(dict.fromkeys((job.name for job in rest), answers[0]))
                 break
-        return {job.name: self._sighting(job, found[job.name]) for job in jobs}
+        return {job.name: self._report(job, found[job.name]) for job in jobs}
 
     async def _list(self, jobs: list[Job[Chosen]]) -> dict[str, Entry]:
         listed: dict[str, Entry] = {}
@@ -160,9 +160,9 @@ class Vendor(ABC, Generic[Chosen]):
             return error
         return entry
 
-    def _sighting(self, job: Job[Chosen], entry: Entry | UnknownError | None) -> Sighting | UnknownError:
+    def _report(self, job: Job[Chosen], entry: Entry | UnknownError | None) -> JobReport | UnknownError:
         if not isinstance(entry, Entry):
-            return entry or Sighting("absent")
+            return entry or JobReport("absent")
         state, word = self._commands.meaning(entry.state, self.states), one_line(entry.state, 80)
         if state is None:
             return UnknownError(f"{self.block} gives the job a state that is not known: {word}")
@@ -170,15 +170,15 @@ class Vendor(ABC, Generic[Chosen]):
         if state == "queued":
             words = f"{word} in {self.block.upper()}{reason}"
             known = word.casefold()
-            return Sighting(state, words, blocked=known in self.blocked, paused=known == "suspended")
+            return JobReport(state, words, blocked=known in self.blocked, paused=known == "suspended")
         # The state does not tell who stopped it.
         if state == "preempted" or (state == "stopped" and self._preemptible(job.settings)):
-            return Sighting("preempted", f"its job was preempted{reason}")
+            return JobReport("preempted", f"its job was preempted{reason}")
         if state == "timeout":
-            return Sighting(state, f"its job reached its time limit{reason}")
+            return JobReport(state, f"its job reached its time limit{reason}")
         if state == "failed" and reason:
-            return Sighting(state, f"its job failed{reason}")
-        return Sighting(state)
+            return JobReport(state, f"its job failed{reason}")
+        return JobReport(state)
 
 
 def entry_command(job: Job[Chosen]) -> str:

@@ -9,7 +9,7 @@ import yaml
 
 from evalfleet.control.schedulers import replies
 from evalfleet.control.schedulers.base import Job, JobState, SubmitError
-from evalfleet.control.schedulers.tools import Reply
+from evalfleet.control.schedulers.commands import Reply
 from evalfleet.control.schedulers.vendor import PAGE_SIZE, Entry, Vendor, as_options, entry_command
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import VOLCSettings

@@ -10,9 +10,9 @@ from pydantic import Field, ValidationError
 
 from evalfleet.control.resources.base import RunKey
 from evalfleet.control.runners.base import Ended, Observation
-from evalfleet.control.runners.external.evidence import OVER, Evidence, standing_of
-from evalfleet.control.runners.folders import AttemptFolder, Echo
-from evalfleet.control.schedulers.base import Job, Sighting
+from evalfleet.control.runners.external.status import OVER, JobStatus, observation_of
+from evalfleet.control.runners.folders import AttemptFolder, ConsoleTail
+from evalfleet.control.schedulers.base import Job, JobReport
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.pods import without_env_values
 from evalfleet_api.schedulers import RunnerSettings, SchedulerSettings
@@ -54,25 +54,25 @@ class Files:
 
 
 @dataclass(eq=False)
-class OutsideJob:
+class ExternalJob:
     folder: AttemptFolder
     record: JobRecord
-    echo: Echo | None = None
+    echo: ConsoleTail | None = None
     # The job is being submitted or concluded, and must not be polled meanwhile.
-    in_hand: bool = False
+    busy: bool = False
     # The time of the last change that the scheduler should soon report.
-    stirred_at: float = 0
+    changed_at: float = 0
     cancel_sent_at: float | None = None
     # The scheduler's cancel command has finished.
     cancel_delivered: bool = False
-    evidence: Evidence = field(init=False)
+    status: JobStatus = field(init=False)
     _state_bytes: int = 0
 
     def __post_init__(self) -> None:
-        self.evidence = Evidence(id=self.record.id, cancelled=self.record.cancelled)
+        self.status = JobStatus(id=self.record.id, cancelled=self.record.cancelled)
 
     @classmethod
-    def load(cls, path: Path) -> "OutsideJob":
+    def load(cls, path: Path) -> "ExternalJob":
         try:
             return cls(AttemptFolder(path.parent), JobRecord.model_validate_json(path.read_bytes()))
         except ValidationError as error:
@@ -97,7 +97,7 @@ class OutsideJob:
 
     def observation(self) -> Observation:
         held = len(self.record.devices) if self.record.type == "Local" else self.record.gpus
-        return self.record.ending or standing_of(self.evidence, held)
+        return self.record.ending or observation_of(self.status, held)
 
     def save(self, **changes: Any) -> None:
         """The record in memory changes even if the write fails."""
@@ -113,12 +113,12 @@ class OutsideJob:
         draft.replace(self.folder.path / RECORD)
 
     def note(self, **changes: Any) -> None:
-        self.evidence = replace(self.evidence, **changes)
+        self.status = replace(self.status, **changes)
 
-    def sighted(self, sighting: Sighting, now: float) -> None:
-        since = (self.evidence.over_since or now) if sighting.state in OVER else None
+    def reported(self, report: JobReport, now: float) -> None:
+        since = (self.status.over_since or now) if report.state in OVER else None
         # Keep the error of an unconfirmed submission until its job is found.
-        self.note(sighting=sighting, over_since=since, doubt=None if self.record.id else self.evidence.doubt)
+        self.note(report=report, over_since=since, error=None if self.record.id else self.status.error)
 
     def read_files(self) -> Files:
         """Blocks. Listing the folder clears NFS's cached knowledge that a file was absent."""
@@ -133,8 +133,8 @@ class OutsideJob:
         if files.state_bytes != self._state_bytes:
             self._state_bytes = files.state_bytes
             self.note(wrote_at=now)
-        if files.exit_code is not None and self.evidence.exit_code is None:
-            self.stirred_at = now
+        if files.exit_code is not None and self.status.exit_code is None:
+            self.changed_at = now
             self.note(exit_code=files.exit_code, exited_at=now)
         self.note(started=files.started)
 

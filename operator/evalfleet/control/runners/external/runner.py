@@ -12,11 +12,11 @@ from typing import Self
 
 from evalfleet.control.resources.base import RunKey, run_key_of
 from evalfleet.control.runners.base import Attempt, NotNowError, Observation, Output, Pace, Queued
-from evalfleet.control.runners.external.following import Follower
-from evalfleet.control.runners.external.job import RECORD, JobRecord, OutsideJob
+from evalfleet.control.runners.external.job import RECORD, ExternalJob, JobRecord
 from evalfleet.control.runners.external.script import HEADERS_FILE, exports, job_script, variables_of
-from evalfleet.control.runners.folders import AttemptFolder, Echo
-from evalfleet.control.runners.pool import GpuPool, share_of_machine, sharing_of
+from evalfleet.control.runners.external.tracker import JobTracker
+from evalfleet.control.runners.folders import AttemptFolder, ConsoleTail
+from evalfleet.control.runners.gpu_pool import GpuPool, share_of_machine, sharing_of
 from evalfleet.control.schedulers.site import Schedulers
 from evalfleet_api import headers
 from evalfleet_api.evaltask import EvalTask
@@ -35,7 +35,7 @@ class Place:
     gpus: Sequence[str] = ()
 
 
-class OutsideRunner:
+class ExternalRunner:
     def __init__(
         self,
         place: Place,
@@ -58,32 +58,32 @@ class OutsideRunner:
         # Derived from the folder, so that the next runner in this folder finds the jobs by the same names.
         self._family = f"ef-{digest(str(place.scratch.resolve()))[:5]}"
         self._pool = GpuPool(place.gpus)
-        self._jobs: dict[tuple[str, str], OutsideJob] = {}
-        self._followers: dict[RunnerType, Follower] = {}
+        self._jobs: dict[tuple[str, str], ExternalJob] = {}
+        self._trackers: dict[RunnerType, JobTracker] = {}
 
     async def __aenter__(self) -> Self:
         """Adopts the jobs that were submitted from this folder earlier."""
         # A bridge has a folder for each namespace, and a local run has no namespace.
         paths = (*self._place.scratch.glob(f"*/{RECORD}"), *self._place.scratch.glob(f"*/*/{RECORD}"))
         # Load all records before tracking any, so that a damaged record leaves the folder untouched.
-        for job in [OutsideJob.load(path) for path in paths]:
+        for job in [ExternalJob.load(path) for path in paths]:
             self._jobs[job.record.namespace, job.record.name] = job
             if not job.record.closed:
                 job.found(job.read_files(), time.monotonic())
                 self._pool.hold(str(job.folder.path), job.record.devices, sharing_of(job.record.settings))
-                self._follower(job.record.type).follow(job)
+                self._tracker(job.record.type).track(job)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """The jobs keep running."""
-        await asyncio.gather(*(follower.close() for follower in self._followers.values()))
+        await asyncio.gather(*(tracker.close() for tracker in self._trackers.values()))
 
     @property
-    def jobs(self) -> list[OutsideJob]:
+    def jobs(self) -> list[ExternalJob]:
         return list(self._jobs.values())
 
     @property
-    def open_jobs(self) -> list[OutsideJob]:
+    def open_jobs(self) -> list[ExternalJob]:
         """The jobs that their scheduler has not released yet."""
         return [job for job in self._jobs.values() if not job.record.closed]
 
@@ -107,7 +107,7 @@ class OutsideRunner:
                 raise NotNowError(f"the job's folder cannot be written: {error}") from error
             raise
         self._jobs[job.record.namespace, job.record.name] = job
-        self._follower(job.record.type).submit(job)
+        self._tracker(job.record.type).submit(job)
         return Queued()
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
@@ -119,17 +119,17 @@ class OutsideRunner:
     async def cancel(self, attempt: Attempt) -> None:
         self.cancel_jobs(filter(None, [self._job(attempt)]))
 
-    def cancel_jobs(self, jobs: Iterable[OutsideJob]) -> None:
+    def cancel_jobs(self, jobs: Iterable[ExternalJob]) -> None:
         for job in jobs:
             if not job.record.closed:
-                self._follower(job.record.type).cancel(job)
+                self._tracker(job.record.type).cancel(job)
 
-    def forget(self, job: OutsideJob) -> None:
+    def forget(self, job: ExternalJob) -> None:
         """Removes a closed job's folder."""
         del self._jobs[job.record.namespace, job.record.name]
         shutil.rmtree(job.folder.path, ignore_errors=True)
 
-    def _prepare(self, attempt: Attempt, folder: AttemptFolder, company: int) -> OutsideJob:
+    def _prepare(self, attempt: Attempt, folder: AttemptFolder, company: int) -> ExternalJob:
         task, place = attempt.task, self._place
         kind, gpus = task.spec.runner.type, task.spec.gpus
         self._admit(task)
@@ -164,23 +164,23 @@ class OutsideRunner:
             devices=devices,
             computes=task.spec.computes,
         )
-        job = OutsideJob(folder, record, Echo(folder, self._echo) if self._echo else None)
+        job = ExternalJob(folder, record, ConsoleTail(folder, self._echo) if self._echo else None)
         # Save before submitting, so that after a crash the job is looked up instead of submitted again.
         job.save()
         return job
 
-    def _job(self, attempt: Attempt) -> OutsideJob | None:
+    def _job(self, attempt: Attempt) -> ExternalJob | None:
         return self._jobs.get((attempt.task.metadata.namespace, attempt.name))
 
     def _folder(self, attempt: Attempt) -> AttemptFolder:
         return AttemptFolder(self._place.scratch / attempt.task.metadata.namespace / attempt.name)
 
-    def _follower(self, kind: RunnerType) -> Follower:
-        if kind not in self._followers:
-            self._followers[kind] = Follower(self._schedulers.connection(kind), self._family, self._changed)
-        return self._followers[kind]
+    def _tracker(self, kind: RunnerType) -> JobTracker:
+        if kind not in self._trackers:
+            self._trackers[kind] = JobTracker(self._schedulers.connection(kind), self._family, self._changed)
+        return self._trackers[kind]
 
-    def _changed(self, job: OutsideJob) -> None:
+    def _changed(self, job: ExternalJob) -> None:
         if job.record.closed:
             # The script removes this file, unless the job never started.
             with suppress(OSError):

@@ -80,7 +80,7 @@ class KubernetesRunner:
         # The run was checked too, but a task may have been made by somebody else.
         if refusal := self._policy.pod_refusal(task.spec.runner.pod or PodSettings()):
             raise InvalidInputError(refusal)
-        self._require_no_forerunner(attempt)
+        self._require_no_earlier_pod(attempt)
         pod = pod_of(task, self._image, self._policy)
         try:
             claims = await self._claims.of_one_node(namespace, pod.volumes or ())
@@ -165,7 +165,7 @@ class KubernetesRunner:
         metadata = attempt.task.metadata
         return self._pods.group((metadata.namespace, names.label_value(metadata.name)))
 
-    def _require_no_forerunner(self, attempt: Attempt) -> None:
+    def _require_no_earlier_pod(self, attempt: Attempt) -> None:
         """A pod can outlive its Job. A second pod beside it would repeat its requests and double its GPUs."""
         for pod in self._pods_of_any(attempt):
             if not isinstance(observe_pod(pod, datetime.now(UTC)), Ended):

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from evalfleet.control.resources.base import run_key_of
 from evalfleet.control.runners.base import KILLED, Attempt, Ended, Observation, Output, Pace, Running
-from evalfleet.control.runners.folders import AttemptFolder, Echo
+from evalfleet.control.runners.folders import AttemptFolder, ConsoleTail
+from evalfleet.control.runners.gpu_pool import GpuPool, share_of_machine, sharing_of
 from evalfleet.control.runners.local.warm_workers import WarmWorkers, start_process
-from evalfleet.control.runners.pool import GpuPool, share_of_machine, sharing_of
 from evalfleet_api import headers
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.evaltask import EvalTask
@@ -120,7 +120,7 @@ class LocalRunner:
 
     async def _watch(self, attempt: Attempt, child: _Child) -> None:
         if self._echo:
-            await _echo_to_the_end(child, Echo(self._folder(attempt), self._echo))
+            await _echo_to_the_end(child, ConsoleTail(self._folder(attempt), self._echo))
         await child.process.wait()
         # Kill whatever the task started, before its GPUs go to another task.
         _signal(child, signal.SIGKILL)
@@ -130,7 +130,7 @@ class LocalRunner:
         self._on_exit(attempt.task)
 
 
-async def _echo_to_the_end(child: _Child, echo: Echo) -> None:
+async def _echo_to_the_end(child: _Child, echo: ConsoleTail) -> None:
     ended = False
     while not ended:
         await asyncio.sleep(0.05)

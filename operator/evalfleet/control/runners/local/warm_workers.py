@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from evalfleet.control.runners.pool import share_of_machine
+from evalfleet.control.runners.gpu_pool import share_of_machine
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model
 from evalfleet_api.work import Handover, Readiness, Work, warm_worker_command

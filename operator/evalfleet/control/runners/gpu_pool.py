@@ -25,7 +25,7 @@ class GpuPool:
         self._clock = clock
         self._claims: dict[str, _Claim] = {}
         # The waiting runs in order of arrival, each with the time at which it last asked.
-        self._line: dict[RunKey, float] = {}
+        self._queue: dict[RunKey, float] = {}
 
     def check(self, model: str | None, gpus: int, *, cpu_stands_in: bool = True) -> None:
         """With `cpu_stands_in`, a task that asks for one GPU may start on a machine that has none.
@@ -44,16 +44,16 @@ class GpuPool:
         if name in self._claims or not 0 < gpus <= len(self._devices):
             return True
         now = self._clock()
-        self._line = {key: at for key, at in self._line.items() if now - at < _PLACE_KEPT_SECONDS}
-        self._line[run] = now
+        self._queue = {key: at for key, at in self._queue.items() if now - at < _PLACE_KEPT_SECONDS}
+        self._queue[run] = now
         users = {
             device: [claim.sharing for claim in self._claims.values() if device in claim.devices]
             for device in self._devices
         }
         free = [device for device, limits in users.items() if len(limits) < min([sharing, *limits])]
-        if next(iter(self._line)) != run or len(free) < gpus:
+        if next(iter(self._queue)) != run or len(free) < gpus:
             return False
-        del self._line[run]
+        del self._queue[run]
         self.hold(name, sorted(free, key=lambda device: len(users[device]))[:gpus], sharing)
         return True
 
@@ -66,7 +66,7 @@ class GpuPool:
     def release(self, name: str) -> list[RunKey]:
         """Returns the runs that are waiting for GPUs."""
         self._claims.pop(name, None)
-        return list(self._line)
+        return list(self._queue)
 
 
 def share_of_machine(devices: Sequence[str], company: int) -> dict[str, str]:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from evalfleet.control.cluster.api import LEASES, Api, ApiError, Body
 from evalfleet.control.cluster.leases import held, holder_of
-from evalfleet.control.cluster.parts import Part, until_one_ends
+from evalfleet.control.cluster.lifecycle import Part, until_one_ends
 from evalfleet_api.errors import PermanentError
 
 log = logging.getLogger(__name__)
 
 
-class Seat(NamedTuple):
+class LeaseLock(NamedTuple):
     namespace: str
     name: str
     # A container that restarts with the same identity takes its Lease back without waiting.
@@ -35,11 +35,11 @@ class Timing:
     retry: float = 2
 
 
-class Leadership:
-    def __init__(self, api: Api, seat: Seat, timing: Timing | None = None) -> None:
+class LeaderElector:
+    def __init__(self, api: Api, lock: LeaseLock, timing: Timing | None = None) -> None:
         """`api` must not be shared, or a renewal would queue behind the controllers' calls."""
         self._api = api
-        self._seat = seat
+        self._lock = lock
         self._timing = timing or Timing()
         # The Lease as last seen, and when it last changed.
         self._lease: Body | None = None
@@ -51,20 +51,20 @@ class Leadership:
         while True:
             while (renewed := await self._try(self._timing.renew_within)) is None:
                 await asyncio.sleep(self._timing.retry)
-            log.info("%s leads", self._seat.identity)
+            log.info("%s leads", self._lock.identity)
             await until_one_ends([self._keep(renewed), work()])
-            log.warning("%s could not renew its Lease, and stands by", self._seat.identity)
+            log.warning("%s could not renew its Lease, and stands by", self._lock.identity)
 
     async def release(self) -> None:
         """Call this after the work has stopped, so that a standby need not wait for the Lease to expire."""
         with suppress(OSError):
             async with asyncio.timeout(self._timing.retry):
-                lease = await self._api.get(LEASES, self._seat.namespace, self._seat.name)
-                if lease and holder_of(lease) == self._seat.identity:
+                lease = await self._api.get(LEASES, self._lock.namespace, self._lock.name)
+                if lease and holder_of(lease) == self._lock.identity:
                     await self._api.replace(LEASES, held(lease["metadata"], None, self._timing.lease))
 
     async def _keep(self, renewed: float) -> None:
-        while self._lease and holder_of(self._lease) == self._seat.identity:
+        while self._lease and holder_of(self._lease) == self._lock.identity:
             left = renewed + self._timing.renew_within - _now()
             await asyncio.sleep(min(self._timing.retry, max(0, left)))
             left = renewed + self._timing.renew_within - _now()
@@ -83,7 +83,7 @@ class Leadership:
             status = error.status if isinstance(error, ApiError) else None
             if status in (403, 404) and not self._has_tried:
                 raise PermanentError(
-                    f"the Lease {self._seat.namespace}/{self._seat.name} cannot be held: {error}"
+                    f"the Lease {self._lock.namespace}/{self._lock.name} cannot be held: {error}"
                 ) from None
             if status != 409:
                 log.warning("The Lease cannot be reached: %s", str(error) or "no answer in time")
@@ -92,7 +92,7 @@ class Leadership:
         return began if taken else None
 
     async def _take(self) -> bool:
-        namespace, name, identity = self._seat
+        namespace, name, identity = self._lock
         lease = await self._api.get(LEASES, namespace, name)
         if lease is None:
             # If the Lease was deleted while another replica led, that leader gets time to recreate it.

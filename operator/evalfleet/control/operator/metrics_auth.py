@@ -15,7 +15,7 @@ _REMEMBERED_SECONDS = 60
 _PATIENCE_SECONDS = 10
 
 
-class Reviews:
+class MetricsAuth:
     def __init__(self, api: Api, clock: Callable[[], float] = time.monotonic) -> None:
         """`api` must not be shared, or a scrape would queue behind the controllers' calls."""
         self._api = api

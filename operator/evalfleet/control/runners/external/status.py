@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evalfleet.control.runners.base import KILLED, Ended, Queued, Running
-from evalfleet.control.schedulers.base import Sighting
+from evalfleet.control.schedulers.base import JobReport
 from evalfleet_api.errors import TaskExit
 
 OVER = ("succeeded", "failed", "stopped", "preempted", "timeout", "absent")
@@ -13,14 +13,14 @@ _OWN_ENDINGS = (TaskExit.OK, TaskExit.INVALID, TaskExit.PERMANENT, TaskExit.IN_U
 
 
 @dataclass(frozen=True)
-class Evidence:
+class JobStatus:
     id: str | None = None
     cancelled: bool = False
     # The scheduler's last readable report, and since when it has said that the job is over.
-    sighting: Sighting | None = None
+    report: JobReport | None = None
     over_since: float | None = None
     # Why the scheduler could not be read, or refused the job, when it was last asked.
-    doubt: str | None = None
+    error: str | None = None
     started: bool = False
     # When the task was last seen to have written a state record.
     wrote_at: float = 0
@@ -28,23 +28,23 @@ class Evidence:
     exited_at: float = 0
 
 
-def is_over(seen: Evidence, now: float, grace: float) -> bool:
+def is_over(seen: JobStatus, now: float, grace: float) -> bool:
     """Whether the job's outcome can be decided now."""
     if seen.exit_code is not None:
         # Wait for the scheduler: it knows why a task was stopped, and counts the job against its limits.
         return seen.over_since is not None or now - seen.exited_at >= 2 * grace
-    if seen.over_since is None or seen.sighting is None:
+    if seen.over_since is None or seen.report is None:
         return False
     if seen.cancelled and not seen.started and seen.id:
         return True
     # The exit file may appear late, a new job may be listed late, and a listing may be wrong.
-    patient = seen.sighting.state in ("succeeded", "absent")
+    patient = seen.report.state in ("succeeded", "absent")
     return now - max(seen.over_since, seen.wrote_at) >= (grace if patient else grace / 10)
 
 
-def ending_of(seen: Evidence, *, answered_some: bool) -> Ended:
+def ending_of(seen: JobStatus, *, answered_some: bool) -> Ended:
     code, job = seen.exit_code, seen.id
-    state, words = (seen.sighting.state, seen.sighting.words) if seen.sighting else (None, None)
+    state, words = (seen.report.state, seen.report.words) if seen.report else (None, None)
     if code in _OWN_ENDINGS:
         return Ended(code, process=job)
     if seen.cancelled:
@@ -67,20 +67,20 @@ def ending_of(seen: Evidence, *, answered_some: bool) -> Ended:
             None, words or "its job ended with no receipt: it was killed, or lost its node", process=job
         )
     if job is None:
-        cause = f"its submission was lost{f' ({seen.doubt})' if seen.doubt else ''}"
+        cause = f"its submission was lost{f' ({seen.error})' if seen.error else ''}"
         return Ended(None, cause, lost=True)
     cause = "its job ended without running the task; does it see this machine's files under the same paths?"
     return Ended(None, f"{cause} ({words})" if words else cause, process=job)
 
 
-def standing_of(seen: Evidence, gpus: int) -> Queued | Running:
+def observation_of(seen: JobStatus, gpus: int) -> Queued | Running:
     """The observation of a job that has not ended."""
-    if seen.sighting and seen.sighting.paused:
-        return Queued("Pending", seen.sighting.words or "paused by the scheduler", seen.id)
-    if seen.started or (seen.sighting and seen.sighting.state == "running"):
+    if seen.report and seen.report.paused:
+        return Queued("Pending", seen.report.words or "paused by the scheduler", seen.id)
+    if seen.started or (seen.report and seen.report.state == "running"):
         return Running(seen.id or "unconfirmed", gpus)
-    if seen.doubt:
-        return Queued("SchedulerTrouble", seen.doubt, seen.id)
-    if seen.sighting and seen.sighting.blocked:
-        return Queued("Pending", seen.sighting.words or "waiting in the scheduler's queue", seen.id)
+    if seen.error:
+        return Queued("SchedulerTrouble", seen.error, seen.id)
+    if seen.report and seen.report.blocked:
+        return Queued("Pending", seen.report.words or "waiting in the scheduler's queue", seen.id)
     return Queued(process=seen.id)

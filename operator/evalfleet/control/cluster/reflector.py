@@ -20,7 +20,7 @@ _RECONNECT_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
-async def fill(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None) -> str:
+async def list_into(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None) -> str:
     """Lists one namespace, or all, into the cache. Returns the resource version to watch from.
 
     Only one page is held at a time, since thousands of whole Jobs would double the process's memory.
@@ -35,7 +35,7 @@ async def fill(api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace
     return versions[0]
 
 
-class Mirror:
+class Reflector:
     def __init__(
         self, api: Api, kind: Kind, cache: Cache[Any], selector: str, namespace: str | None = None
     ) -> None:
@@ -65,7 +65,9 @@ class Mirror:
 
     async def _follow_once(self) -> None:
         if self._version is None:
-            self._version = await fill(self._api, self._kind, self._cache, self._selector, self._namespace)
+            self._version = await list_into(
+                self._api, self._kind, self._cache, self._selector, self._namespace
+            )
             self.listed.set()
         changes = self._api.watch(self._kind, self._namespace, self._version, labelSelector=self._selector)
         async for change, body in changes:
