@@ -1,17 +1,22 @@
 """What `evalfleet fetch` sends, what it accepts, and the pod that it makes."""
 
 import io
-import json
+import os
+import subprocess
+import sys
+import tarfile
 
 import pytest
 
-from evalfleet.commands.fetch.destination import filling, require_free
-from evalfleet.commands.fetch.pods import best_job, sender_pod
+from evalfleet.commands.fetch import receiver, sender
+from evalfleet.commands.fetch.destination import require_free, staging
+from evalfleet.commands.fetch.pods import best_job, send_command, sender_pod
+from evalfleet.control.policy import TASK_FILE
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.meta import Metadata
 from evalfleet_api.validation import parse
-from evalfleet_store import parcels
+from evalfleet_api.work import TaskFile
 from evalfleet_store.experiment import choose_experiment, find_experiment
 from evalfleet_store.storage import FileStorage, write_bytes
 from support.manifests import doubling, served
@@ -30,12 +35,22 @@ def experiment(tmp_path):
 
 
 def packed(experiment, everything=False):
-    return b"".join(parcels.pack(experiment, everything=everything))
+    output = io.BytesIO()
+    sender.pack(experiment, output, everything=everything)
+    return output.getvalue()
+
+
+def archive_of(path, kind=tarfile.REGTYPE):
+    output, member = io.BytesIO(), tarfile.TarInfo(path)
+    member.type, member.linkname, member.pax_headers = kind, "/", {"path": path}
+    with tarfile.open(fileobj=output, mode="w:gz") as tar:
+        tar.addfile(member)
+    return output.getvalue()
 
 
 def fetch(data, target, overwrite=False):
-    with filling(target, overwrite=overwrite) as folder:
-        return parcels.unpack(io.BytesIO(data), folder)
+    with staging(target, overwrite=overwrite) as folder:
+        return receiver.save(receiver.unpack(io.BytesIO(data)), folder)
 
 
 @pytest.mark.parametrize("everything", [False, True])
@@ -74,8 +89,8 @@ def test_a_stream_that_is_cut_off_anywhere_leaves_what_was_there(experiment, tmp
 
 
 def test_a_fetch_that_is_killed_is_no_experiment(experiment, tmp_path):
-    with filling(tmp_path / "work/here", overwrite=False) as folder:
-        parcels.unpack(io.BytesIO(packed(experiment)), folder)
+    with staging(tmp_path / "work/here", overwrite=False) as folder:
+        receiver.save(receiver.unpack(io.BytesIO(packed(experiment))), folder)
         assert find_experiment(FileStorage(tmp_path / "work"), "latest") is None
 
 
@@ -83,21 +98,21 @@ def test_a_fetch_that_is_killed_is_no_experiment(experiment, tmp_path):
     "path", ["../../../out", "{tmp}/out", "a/../../b", "", "a//b", ".git/config", "a\0", "a\\b"]
 )
 def test_no_name_leads_out_of_the_folder(tmp_path, path):
-    lines = [{"formatVersion": 1, "path": path.format(tmp=tmp_path)}, {"formatVersion": 1}]
     with pytest.raises(PermanentError, match="no safe name"):
-        fetch("".join(json.dumps(line) + "\n" for line in lines).encode(), tmp_path / "work/here")
+        fetch(archive_of(path.format(tmp=tmp_path)), tmp_path / "work/here")
     assert FileStorage(tmp_path).files("") == []
 
 
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (parcels.failure("no \x1b[2Jbucket"), r"no \\x1b\[2Jbucket"),
-        (b"{}\n", "cannot be read"),
-        (b'{"formatVersion": 2}\n', "cannot be read"),
+        (archive_of("a", tarfile.SYMTYPE), "no plain file"),
+        (archive_of("a", tarfile.LNKTYPE), "no plain file"),
+        (archive_of("a", tarfile.FIFOTYPE), "no plain file"),
+        (archive_of("experiment.json")[:-8] + bytes(8), "cannot be read"),
         (b"x" * 10**6, "cannot be read"),
     ],
-    ids=["an error", "no header", "a newer format", "an endless line"],
+    ids=["a link", "a hard link", "a pipe", "a wrong checksum", "no archive"],
 )
 def test_what_is_no_file_is_refused_in_words(tmp_path, data, words):
     with pytest.raises(PermanentError, match=words):
@@ -144,3 +159,51 @@ def test_the_pod_keeps_a_jobs_place_and_is_no_task_and_takes_no_gpu():
     }
     assert pod["spec"]["affinity"] == {"podAffinity": {}}
     assert pod["spec"]["containers"][0]["resources"] == {"limits": {"memory": "1Gi"}}
+
+
+def test_an_archive_that_ends_well_after_the_sender_failed_is_not_kept(experiment, tmp_path, monkeypatch):
+    def reader(path, real=experiment.reader):
+        if path == RESULTS[-1]:
+            raise PermissionError(path)
+        return real(path)
+
+    monkeypatch.setattr(experiment, "reader", reader)
+    output = io.BytesIO()
+    with pytest.raises(PermissionError):
+        sender.pack(experiment, output, everything=False)
+    with pytest.raises(ConnectionError, match="none was kept"):
+        fetch(output.getvalue(), tmp_path / "here")
+    assert not (tmp_path / "here").exists()
+
+
+# The store's modules, under the names that they have in the task image of 0.1.0 and no others.
+AS_IN_THE_FIRST_IMAGE = """
+import sys, types
+from evalfleet_store import confinement, outages, storage
+sys.modules["evalfleet_task.process"] = types.SimpleNamespace(confinement=confinement)
+sys.modules["evalfleet_task.store"] = types.SimpleNamespace(outages=outages, storage=storage)
+sys.modules["evalfleet_store"] = sys.modules["evalfleet"] = None
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prelude", ["", AS_IN_THE_FIRST_IMAGE], ids=["this release", "0.1.0"])
+def test_the_pods_script_sends_the_files_or_says_why_not(experiment, tmp_path, prelude):
+    task = TaskFile(stage="Summarize", run="run", plan="p", work_dir=".", experiment="there")
+    (tmp_path / "task.json").write_text(task.model_dump_json(exclude_none=True))
+    (variable,) = sender_pod(job("Eval"), Metadata(name="run"), "fetch")["spec"]["containers"][0]["env"]
+    # Kubernetes would expand these in a variable's value.
+    assert "$" not in variable["value"]
+
+    def send(name):
+        _, *flags, script, verb, file, name = send_command(name, everything=False)
+        assert file == TASK_FILE
+        command = [sys.executable, *flags, prelude + script, verb, tmp_path / "task.json", name]
+        return subprocess.run(
+            command, env=os.environ | {variable["name"]: variable["value"]}, capture_output=True
+        )
+
+    fetch(send("there").stdout, tmp_path / "here")
+    assert FileStorage(tmp_path / "here").files("") == RESULTS
+    failed = send("gone")
+    assert (failed.returncode, failed.stderr.decode()[:22]) == (1, "there is no experiment")

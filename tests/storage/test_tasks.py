@@ -7,11 +7,12 @@ from collections import Counter
 
 import pytest
 
+from evalfleet.commands.fetch import receiver, sender
 from evalfleet_api.errors import InvalidInputError, StoreAwayError, TaskExit
 from evalfleet_api.states import last_state
 from evalfleet_api.storage import S3, S3Offer
 from evalfleet_api.work import Confinement, Shard, task_command
-from evalfleet_store import answers, parcels
+from evalfleet_store import answers
 from evalfleet_store.confinement import confine
 from evalfleet_store.storage import open_storage, read_bytes, write_bytes
 from evalfleet_task.tasks import InferTask, PlanTask, SummarizeTask
@@ -120,7 +121,7 @@ def test_a_killed_task_has_stored_its_answers_though_no_more_came(stages, halfwa
 
     # Fetched, the killed task's pieces are one file, and the experiment can go on in a folder.
     here = Stages(stages.root)
-    parcels.copy(experiment_of(stages), here.directory, everything=True)
+    receiver.save(sender.files(experiment_of(stages), everything=True), here.directory)
     assert [len(segment.read_text().splitlines()) for segment in here.segments()] == [10, 10]
     assert Stages(stages.root).run(models=[served(endpoint.url)], datasets=[doubling()]).complete
     assert len(endpoint.requests) == 21

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from evalfleet.commands.fetch import receiver, sender
 from evalfleet_api.errors import PermanentError
-from evalfleet_store import parcels
 from evalfleet_store.storage import FileStorage
 from support.manifests import doubling, served
 
@@ -58,7 +58,7 @@ def test_an_experiment_of_a_newer_layout_is_not_fetched_in_part(stages, endpoint
     stages.plan(**spec(endpoint))
     (stages.directory / "experiment.json").write_text(NEWER)
     with refused():
-        parcels.copy(FileStorage(stages.directory), tmp_path / "fetched", everything=False)
+        receiver.save(sender.files(FileStorage(stages.directory), everything=False), tmp_path / "fetched")
 
 
 @pytest.mark.parametrize("path", [PLAN, RESULT])

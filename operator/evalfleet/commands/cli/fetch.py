@@ -11,22 +11,22 @@ from rich.filesize import decimal
 from evalfleet.commands.cli import Exit
 from evalfleet.commands.cli.connection import connection_flags
 from evalfleet.commands.experiments.locations import open_location
-from evalfleet.commands.fetch.destination import filling, require_free
-from evalfleet.commands.fetch.transfer import Courier, find_job
+from evalfleet.commands.fetch import receiver, sender
+from evalfleet.commands.fetch.destination import require_free, staging
+from evalfleet.commands.fetch.transfer import TransferPod, find_job
 from evalfleet.control.cluster.bodies import read_run
 from evalfleet.control.cluster.kubectl import Kubectl, KubectlError, path_of
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun
 from evalfleet_api.storage import is_s3
 from evalfleet_api.text import count, printable
-from evalfleet_store import parcels
 
 _NEEDS = "get on evalruns, list on jobs, get, create and delete on pods, and get and create on pods/exec"
 _DIRECT = "pass --direct to read it with this machine's own keys"
 
 
 def main(arguments: argparse.Namespace) -> Exit:
-    # So that the pod and the half-filled folder are removed.
+    # These signals act as Ctrl-C does, so that the pod and the half-filled folder are removed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
@@ -38,8 +38,8 @@ def main(arguments: argparse.Namespace) -> Exit:
     if not run.status.finished:
         _say(f"Warning: run {name} has not finished, so this is what it has so far.")
     bring = _directly if arguments.direct else _through_a_pod
-    received = bring(kubectl, run, target, arguments)
-    _say(f"Fetched {count(received.files, 'file')}, {decimal(received.size)}.")
+    sizes = bring(kubectl, run, target, arguments)
+    _say(f"Fetched {count(len(sizes), 'file')}, {decimal(sum(sizes))}.")
     print(printable(str(target)))
     return Exit.COMPLETE
 
@@ -65,30 +65,28 @@ def _experiment_of(run: EvalRun) -> str:
     return name
 
 
-def _through_a_pod(
-    kubectl: Kubectl, run: EvalRun, target: Path, arguments: argparse.Namespace
-) -> parcels.Received:
+def _through_a_pod(kubectl: Kubectl, run: EvalRun, target: Path, arguments: argparse.Namespace) -> list[int]:
     job = find_job(kubectl, run.metadata)
     if job is None:
         raise PermanentError(why_no_pod(run))
-    courier = Courier(kubectl, run.metadata, _say)
+    pod = TransferPod(kubectl, run.metadata, _say)
     with (
-        courier.pod(job, arguments.timeout),
-        filling(target, overwrite=arguments.overwrite) as folder,
-        courier.stream(target.name, everything=arguments.all) as stream,
+        pod.running(job, arguments.timeout),
+        staging(target, overwrite=arguments.overwrite) as folder,
+        pod.stream(target.name, everything=arguments.all) as stream,
     ):
-        return parcels.unpack(stream, folder)
+        return receiver.save(receiver.unpack(stream), folder)
 
 
-def _directly(_: Kubectl, run: EvalRun, target: Path, arguments: argparse.Namespace) -> parcels.Received:
+def _directly(_: Kubectl, run: EvalRun, target: Path, arguments: argparse.Namespace) -> list[int]:
     storage = run.spec and run.spec.storage
     if not (storage and storage.work_dir and is_s3(storage.work_dir)):
         raise InvalidInputError(
             f"run {run.metadata.name} keeps its files in no s3:// address; remove --direct"
         )
     experiment = open_location(storage.work_dir, storage.s3).child(target.name)
-    with filling(target, overwrite=arguments.overwrite) as folder:
-        return parcels.copy(experiment, folder, everything=arguments.all)
+    with staging(target, overwrite=arguments.overwrite) as folder:
+        return receiver.save(sender.files(experiment, everything=arguments.all), folder)
 
 
 def why_no_pod(run: EvalRun) -> str:

@@ -1,4 +1,4 @@
-"""A folder that appears whole, or not at all."""
+"""The folder that an experiment is fetched into. It appears complete, or not at all."""
 
 import secrets
 import shutil
@@ -29,10 +29,10 @@ def require_free(target: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def filling(target: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Gives an empty folder, which becomes `target` if the block ends well."""
+def staging(target: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Yields an empty folder, which becomes `target` unless the block raises."""
     draft = target.with_name(f".fetching-{secrets.token_hex(4)}")
-    # A level down, so that what `kill -9` leaves is not taken for the work directory's latest experiment.
+    # They lie a level down, so that what `kill -9` leaves is not taken for the latest experiment.
     new, old = draft / "new", draft / "old"
     new.mkdir(parents=True)
     try:

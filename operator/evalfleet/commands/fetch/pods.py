@@ -1,10 +1,12 @@
-"""The pod that sends a run's files. It is made from one of the run's Jobs, so it reaches what they did."""
+"""The transfer pod's manifest. It copies one of the run's Jobs, so the pod reaches the same storage."""
 
+import inspect
 import sys
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+from evalfleet.commands.fetch import sender
 from evalfleet.control import names
 from evalfleet.control.names import CONTAINER
 from evalfleet.control.policy import TASK_FILE
@@ -13,8 +15,10 @@ from evalfleet_api.meta import Metadata
 
 Body = dict[str, Any]
 
-_SENDER = ["python", "-P", "-m", "evalfleet_task.sending"]
-# Should the sender hang. A pod that is merely forgotten ends within minutes.
+# The script is in a variable, since the command of `kubectl exec` must fit in a URL.
+_SCRIPT = "EVALFLEET_SENDER"
+_SENDER = ["python", "-P", "-c", f"import os; exec(os.environ['{_SCRIPT}'])"]
+# This ends a sender that hangs. An idle pod ends by itself within minutes.
 _DEADLINE_SECONDS = 24 * 3600
 # Plan's pod may mount ConfigMaps that are gone, and Infer's has a model's placement.
 _STAGES = ("Summarize", "Eval", "Plan", "Infer")
@@ -38,6 +42,7 @@ def sender_pod(job: Body, run: Metadata, name: str) -> Body:
     template = deepcopy(job["spec"]["template"])
     container = next(item for item in template["spec"]["containers"] if item["name"] == CONTAINER)
     container["command"] = [*_SENDER, "wait"]
+    container.setdefault("env", []).append({"name": _SCRIPT, "value": inspect.getsource(sender)})
     container["resources"] = {
         kind: {resource: amount for resource, amount in amounts.items() if resource in _ORDINARY_RESOURCES}
         for kind, amounts in container.get("resources", {}).items()

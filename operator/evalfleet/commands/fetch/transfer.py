@@ -1,8 +1,9 @@
-"""Starting the sender's pod through kubectl, reading from it, and removing it."""
+"""Starting the transfer pod through kubectl, reading from it, and removing it."""
 
 import json
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from evalfleet.control.runners.kubernetes.pod_status import observe_pod
 from evalfleet_api.meta import Metadata
 from evalfleet_api.text import duration
 
-_LOOK_SECONDS = 0.3
+_POLL_SECONDS = 0.3
 
 
 def find_job(kubectl: Kubectl, run: Metadata) -> Body | None:
@@ -26,7 +27,7 @@ def find_job(kubectl: Kubectl, run: Metadata) -> Body | None:
         return best_job(call.json()["items"])
 
 
-class Courier:
+class TransferPod:
     def __init__(self, kubectl: Kubectl, run: Metadata, say: Callable[[str], None]) -> None:
         self._kubectl = kubectl
         self._run = run
@@ -36,7 +37,7 @@ class Courier:
         self._path = path_of("pods", run.namespace)
 
     @contextmanager
-    def pod(self, job: Body, timeout: float) -> Iterator[None]:
+    def running(self, job: Body, timeout: float) -> Iterator[None]:
         body = json.dumps(sender_pod(job, self._run, self._name)).encode()
         try:
             with self._kubectl.start("create", f"--raw={self._path}", "--filename=-", given=body) as call:
@@ -54,12 +55,12 @@ class Courier:
             try:
                 yield call.output
             except ConnectionError:
-                # kubectl knows better why the stream has ended.
-                call.finish()
+                # The sender's own error, or kubectl's, says better why the stream has ended.
+                deque(call.lines(), 0)
                 raise
 
     def _wait(self, timeout: float) -> None:
-        deadline, told = time.monotonic() + timeout, "starting"
+        deadline, shown = time.monotonic() + timeout, "starting"
         while True:
             with self._kubectl.start_raw(f"{self._path}/{self._name}") as call:
                 seen = observe_pod(call.json(), datetime.now(UTC))
@@ -75,10 +76,10 @@ class Courier:
                     f"the pod that sends the files did not start in {duration(timeout)} ({seen.message}); "
                     "mend that, or raise --timeout"
                 )
-            if seen.message != told:
-                told = seen.message
-                self._say(f"Waiting for pod {self._name}: {told}")
-            time.sleep(_LOOK_SECONDS)
+            if seen.message != shown:
+                shown = seen.message
+                self._say(f"Waiting for pod {self._name}: {shown}")
+            time.sleep(_POLL_SECONDS)
 
     def _remove(self) -> None:
         flags = [f"--namespace={self._run.namespace}", "--ignore-not-found", "--wait=false"]
