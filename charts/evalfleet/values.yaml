@@ -34,7 +34,7 @@ runLimits:
   maxGPUs: null
   # Whether a run may turn on the Code scorer, which runs the programs that a model wrote.
   allowCode: false
-  # Whether a run may set trustRemoteCode, which imports the Python files of a model.
+  # Whether a run may bring Python files: a program, a scorer, or with trustRemoteCode those of a model.
   allowRemoteCode: false
   # Whether a run may start a model's server by a command of its own, and let it write to its image.
   allowLaunch: true

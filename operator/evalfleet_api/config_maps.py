@@ -7,6 +7,7 @@ from pathlib import Path
 
 # Two deep, so that no key is taken for a file of an attempt.
 FOLDER = "evalfleet-rows/config-maps"
+KEY_PATTERN = r"^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$"
 
 # An attempt has a folder of its own, which a scheduler's runner puts in one for its namespace.
 _LEVELS = 3

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from evalfleet_api.config_maps import KEY_PATTERN
 from evalfleet_api.models import Generation
 from evalfleet_api.schema import Line, Name, Settings, Template, require_distinct, rules
 from evalfleet_api.scorers import RANKING_SCORERS, Scorer
@@ -62,7 +63,7 @@ class ConfigMapFile(Settings):
     name: ResourceName = Field(description="The ConfigMap's name.")
     key: str = Field(
         max_length=253,
-        pattern=r"^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$",
+        pattern=KEY_PATTERN,
         description="The file's key, whose ending gives its format.",
     )
 

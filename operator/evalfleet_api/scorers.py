@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evalfleet_api.schema import Name, Native, Settings, Template
+from evalfleet_api.schema import Line, Name, Native, Settings, Template
 
 ScorerType = Literal[
     "Exact",
@@ -105,7 +105,9 @@ class Scorer(Settings):
         description="Judge: a template for its question, over the row and `prompt`, `output` and `gold`.",
     )
     scale: Scale | None = None
-    name: Name | None = Field(None, description="Custom: the scorer's name among the entry points.")
+    name: Line | None = Field(
+        None, description="Custom: `file.py:Class`, or the scorer's name among the installed entry points."
+    )
     options: Native | None = Field(None, description="Custom: its own settings.")
 
     @model_validator(mode="after")

@@ -17,6 +17,8 @@ from evalfleet.control.manifest import read_manifest
 from evalfleet.control.runners.kubernetes.pod_status import in_plain_words
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_task import user_code
+from evalfleet_task.datasets import Definition, load_dataset
 from evalfleet_task.datasets.files import config_maps
 from support.local import Project
 from support.manifests import doubling, doubling_rows, manifest, served
@@ -66,6 +68,45 @@ def test_the_plan_pod_alone_mounts_it_where_the_task_looks(load, refusal, tmp_pa
     assert load(None, **ROWS)[0].origin == "rows/quiz.csv, line 2"
     message = refusal(None, path=None, configMap={"name": "rows", "key": "more.csv"})
     assert "the ConfigMap has no key 'more.csv', only 'quiz.csv'" in message
+
+
+def test_the_plan_pod_mounts_the_config_map_of_a_python_file():
+    dataset = {"name": "quiz", "path": "quiz.csv", "program": "own.py:ask", "code": {"configMap": "evals"}}
+    spec = EvalRunSpec.model_validate(
+        {"models": [served(NOWHERE)], "datasets": [dataset], "storage": {"claimName": "evals"}}
+    )
+    run = new_run("quiz", spec)
+    maker = TaskMaker(run, spec, next_launch(run, datetime.now(UTC)).launch, Site("Kubernetes"))
+    volumes = job_of(maker.plan_task())["spec"]["template"]["spec"]["volumes"]
+    assert [volume["configMap"] for volume in volumes if "configMap" in volume] == [{"name": "evals"}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"program": "own.py:ask"}, "rows/own.py"),
+        ({"program": "own.py:ask", "code": {"configMap": "evals"}}, "evals/own.py"),
+        ({"program": "other.py:ask"}, "other.py"),
+    ],
+)
+def test_a_program_is_found_in_the_named_config_map_then_in_that_of_the_rows(tmp_path, fields, expected):
+    def source(place):
+        return f"def ask(row):\n    return {place!r}\n"
+
+    documents = [
+        manifest(models=[served(NOWHERE)], datasets=[{"name": "quiz", **ROWS, **fields}]),
+        config_map(data={"quiz.csv": "q,a\nx,1\n", "own.py": source("rows/own.py")}),
+        config_map("evals", data={"own.py": source("evals/own.py")}),
+    ]
+    (tmp_path / "run.yaml").write_text(yaml.safe_dump_all(documents))
+    for name in ("own.py", "other.py"):
+        (tmp_path / name).write_text(source(name))
+    spec = read_manifest(tmp_path / "run.yaml")[1]
+    write_files(read_files(tmp_path / "run.yaml", spec), tmp_path)
+    config_maps.look_beside(tmp_path / "attempt/task.json", on_bridge=False)
+
+    function = user_code.program_function(load_dataset(Definition(spec.datasets[0]), tmp_path, 0).dataset)
+    assert function({}) == function.__code__.co_filename == expected
 
 
 def test_a_pod_that_waits_for_it_says_so():

@@ -119,6 +119,25 @@ def test_a_kinder_grader_hides_no_drop(nights, set_slack):
     )
 
 
+def test_opening_an_experiment_runs_none_of_its_files(nights, change_number_scorer, capsys):
+    ran, own = nights.root / "ran", {"scorer": {"type": "Custom", "name": "own.py:Near"}}
+    source = SCORER.replace("import house_rules", "{}").replace("house_rules.SLACK", "0")
+    first, second = source.replace("{}", f"open({str(ran)!r}, 'w').close()"), source.replace("{}", "")
+    (nights.root / "own.py").write_text(first)
+    nights.run("a", range(10), dataset=own)
+    change_number_scorer()
+    # The same file is this launch's too, so the baseline is graded again with it.
+    assert "(graded again)" in nights.run("b", range(10), dataset=own, gates=[DROP]).gates[0].reason
+    ran.unlink()
+
+    (nights.root / "own.py").write_text(second)
+    (gate,) = nights.run("c", range(10), dataset=own, gates=[DROP]).gates
+    assert (gate.passed, "whenChanged to Restart" in gate.reason) == (False, True)
+    assert main(["compare", str(nights.work_dir / "a"), str(nights.work_dir / "b")]) == 0
+    assert "graded by different code" in "".join(capsys.readouterr())
+    assert not ran.exists()
+
+
 def test_an_upgraded_library_gives_another_version(nights, monkeypatch):
     maths = {"scorer": {"type": "Math"}, "limit": 1}
     before = nights.run("a", dataset=maths).scores[0]

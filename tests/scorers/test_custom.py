@@ -184,3 +184,41 @@ def test_a_scorer_that_lies_on_the_volume_needs_the_administrators_consent(
         open_under(".", False)
     assert "house_scorers" not in sys.modules
     assert open_under(volume, consent).metrics == ("brevity", "fits")
+
+
+def test_a_scorer_named_by_its_file_has_its_source_in_the_version(run, stages, endpoint, tmp_path):
+    (tmp_path / "own.py").write_text(MODULE)
+    assert run("own.py:Brevity") == [("brevity", 50), ("fits", 33.3)]
+    before = stages.summarize().scores[0].version
+
+    (tmp_path / "own.py").write_text(MODULE.replace("share == 1", "share > 0"))
+    assert stages.summarize().scores[0].version == before
+    assert run("own.py:Brevity") == [("brevity", 50), ("fits", 66.7)]
+    assert stages.summarize().scores[0].version != before
+    assert len(endpoint.requests) == 3
+
+
+def test_the_version_covers_what_a_scorers_file_imports(run, stages, tmp_path):
+    (tmp_path / "own.py").write_text("from house_scorers import Brevity\n")
+    run("own.py:Brevity")
+    before = stages.summarize().scores[0].version
+    (tmp_path / "site/house_scorers.py").write_text(MODULE + "# edited\n")
+    run("own.py:Brevity")
+    assert stages.summarize().scores[0].version != before
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("class Own: ...\n", "own.py: scorer.name: own.py:Own must be a subclass of TextScorer"),
+        (
+            "from house_scorers import Broken\nclass Own(Broken):\n def __init__(self, _):\n  {}[1]\n",
+            "own.py, line 4: scorer.name: creating Own raised KeyError: 1",
+        ),
+    ],
+)
+def test_a_faulty_file_is_found_before_any_model_is_asked(run, endpoint, tmp_path, source, message):
+    (tmp_path / "own.py").write_text(source)
+    with pytest.raises(InvalidInputError, match=message):
+        run("own.py:Own")
+    assert not endpoint.requests

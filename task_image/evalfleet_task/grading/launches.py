@@ -55,7 +55,7 @@ class StoredLaunch:
     def graded(self, pair: PlannedPair) -> Graded:
         if pair.dataset not in self._graded:
             dataset = self.plan.spec.dataset(pair.dataset)
-            other: dict[str, object] = {**provenance.other_code(dataset.effective_scorer)}
+            other: dict[str, object] = {**provenance.other_code(dataset)}
             # The plan's version covers the judge, but not the address, which some are known by.
             if dataset.judge and not (judge := self.plan.models[dataset.judge]).uses_station:
                 other["judge"] = judge.pin.source

@@ -10,8 +10,10 @@ from importlib.metadata import entry_points, packages_distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 
+import evalfleet_api
 import evalfleet_task
-from evalfleet_api.scorers import Scorer
+from evalfleet_api.datasets import Dataset
+from evalfleet_task import user_code
 from evalfleet_task.scorers.kinds import ENTRY_POINTS
 
 # The libraries that decide a built-in scorer's verdicts.
@@ -20,49 +22,61 @@ _LIBRARIES = {
     "IFEval": ("langdetect",),
 }
 _OWN_PACKAGES = ("evalfleet", "evalfleet_api", "evalfleet_store", "evalfleet_task")
+_OWN_GRADING = {
+    evalfleet_task: (
+        *("scorers/**/*.py", "extraction/*.py", "extraction/*.yaml"),
+        *("grading/*.py", "programs/**/*.py", "models/thinking.py"),
+    ),
+    evalfleet_api: ("metrics.py", "programs.py"),
+}
+
+_distributions = cache(packages_distributions)
 
 
 @cache
 def own_code() -> str:
-    """A hash of evalfleet's own part, so that no mended scorer depends on a number being raised."""
-    root = Path(evalfleet_task.__file__).parent
-    patterns = (
-        "scorers/**/*.py",
-        "extraction/*.py",
-        "extraction/*.yaml",
-        "grading/*.py",
-        "models/thinking.py",
+    """A hash of evalfleet's grading code, so that nobody has to raise a version after fixing a scorer."""
+    return _hash(
+        file
+        for package, patterns in _OWN_GRADING.items()
+        for pattern in patterns
+        for file in sorted(Path(package.__path__[0]).glob(pattern))
     )
-    return _hash(sorted(file for pattern in patterns for file in root.glob(pattern)))
 
 
-def other_code(settings: Scorer) -> dict[str, str]:
-    """The rest: a hash of each package of a custom scorer, and the version of each library."""
+def other_code(dataset: Dataset) -> dict[str, str]:
+    """The rest: a hash of the user's file or package, and the version of each library. Nothing is run."""
+    settings = dataset.effective_scorer
+    if dataset.code_reference:
+        file = user_code.file_of(dataset)
+        imported = [name for name, _ in user_code.imports_in(file.tree)] if file else []
+        return {"": ":".join(user_code.version(dataset))} | _code_of(imported)
     if settings.type == "Custom":
-        return _custom_code(settings.name or "")
+        found: dict[str, str] = {}
+        for entry in entry_points(group=ENTRY_POINTS, name=settings.name or ""):
+            package = entry.module.partition(".")[0]
+            found |= _code_of([package], package, entry.dist and entry.dist.name)
+        return found
     return {name: version(name) for name in _LIBRARIES.get(settings.type or "", ())}
 
 
-def _custom_code(name: str) -> dict[str, str]:
-    """Nothing is imported. A library's own imports are not followed: its version stands for them."""
+def _code_of(
+    packages: list[str], own_package: str | None = None, own_distribution: str | None = None
+) -> dict[str, str]:
+    """A library's version stands for its code. Any other package is hashed, and its imports are followed."""
     found: dict[str, str] = {}
-    for entry in entry_points(group=ENTRY_POINTS, name=name):
-        start = entry.module.partition(".")[0]
-        waiting, seen = [start], {*sys.stdlib_module_names, *_OWN_PACKAGES, "__main__"}
-        while waiting:
-            if (package := waiting.pop()) in seen:
-                continue
-            seen.add(package)
-            libraries = set(_libraries().get(package, ())) - {entry.dist and entry.dist.name}
-            if libraries and package != start:
-                found |= {library: version(library) for library in libraries}
-            elif files := _sources(package):
-                found[package] = _hash(files)
-                waiting += _imports(files)
+    seen = {*sys.stdlib_module_names, *_OWN_PACKAGES, "__main__", ""}
+    while packages:
+        if (package := packages.pop()) in seen:
+            continue
+        seen.add(package)
+        libraries = set(_distributions().get(package, ())) - {own_distribution}
+        if libraries and package != own_package:
+            found |= {library: version(library) for library in libraries}
+        elif files := _sources(package):
+            found[package] = _hash(files)
+            packages += _imports(files)
     return found
-
-
-_libraries = cache(packages_distributions)
 
 
 def _sources(package: str) -> list[Path]:
@@ -78,11 +92,7 @@ def _imports(files: Iterable[Path]) -> Iterator[str]:
     for file in files:
         # A compiled module, or a file that the package never imports.
         with suppress(SyntaxError, ValueError):
-            for node in ast.walk(ast.parse(file.read_bytes())):
-                if isinstance(node, ast.Import):
-                    yield from (alias.name.partition(".")[0] for alias in node.names)
-                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                    yield node.module.partition(".")[0]
+            yield from (name for name, _ in user_code.imports_in(ast.parse(file.read_bytes())))
 
 
 def _hash(files: Iterable[Path]) -> str:

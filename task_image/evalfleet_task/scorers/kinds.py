@@ -8,6 +8,7 @@ from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
 from evalfleet_store import confinement
+from evalfleet_task import user_code
 from evalfleet_task.scorers.base import BaseScorer, TextScorer
 from evalfleet_task.scorers.ranking import RankingScorer
 
@@ -34,6 +35,8 @@ def scorer_of(dataset: Dataset) -> BaseScorer:
     if dataset.program:
         # A program grades by itself.
         return BaseScorer(Scorer())
+    if dataset.code_reference:
+        return _from_file(dataset)
     settings = dataset.effective_scorer
     if dataset.ranks_choices and settings.type == "Option":
         return RankingScorer(settings)
@@ -47,17 +50,29 @@ def open_scorer(settings: Scorer) -> BaseScorer:
 
         compiled(settings.pattern)
     if settings.type == "Custom":
-        return _custom(settings)
+        return _installed(settings)
     scorer: BaseScorer = resolve_name(f"{__package__}.{_CLASSES[settings.type or 'Exact']}")(settings)
     return scorer
 
 
-def _custom(settings: Scorer) -> TextScorer:
+def _from_file(dataset: Dataset) -> TextScorer:
+    settings = dataset.effective_scorer
+    file, kind = user_code.load(dataset)
+    if not (isinstance(kind, type) and issubclass(kind, TextScorer)):
+        raise file.refusal(f"{settings.name} must be a subclass of TextScorer")
+    try:
+        return kind(settings)
+    except (Exception, SystemExit) as error:
+        raise file.failure(error, f"creating {kind.__name__}") from error
+
+
+def _installed(settings: Scorer) -> TextScorer:
     found = entry_points(group=ENTRY_POINTS)
     if settings.name not in found.names:
         raise InvalidInputError(
             f"scorer.name: no installed package has a scorer {settings.name} (there are: "
-            f"{', '.join(sorted(found.names)) or 'none'}); install it where the tasks run"
+            f"{', '.join(sorted(found.names)) or 'none'}); install it where the tasks run, "
+            "or name its file as file.py:Class"
         )
     entry = found[settings.name or ""]
     _require_consent(entry)

@@ -1,6 +1,6 @@
 """Users' own Python files: a dataset's program, or its scorer."""
 
-from evalfleet_task.user_code.files import PythonFile
+from evalfleet_task.user_code.files import PythonFile, imports_in
 from evalfleet_task.user_code.launch import (
     file_of,
     load,
@@ -15,6 +15,7 @@ from evalfleet_task.user_code.launch import (
 __all__ = [
     "PythonFile",
     "file_of",
+    "imports_in",
     "load",
     "pin",
     "program_function",

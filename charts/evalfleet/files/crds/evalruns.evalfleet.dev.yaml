@@ -1397,10 +1397,12 @@ spec:
                           - max
                           type: object
                         name:
-                          maxLength: 100
-                          pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
                           type: string
-                          description: 'Custom: the scorer''s name among the entry points.'
+                          description: 'Custom: `file.py:Class`, or the scorer''s name among the installed entry
+                            points.'
                         options:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
