@@ -1,10 +1,16 @@
-"""Text that comes from a task, a file or an endpoint, made fit to show."""
+"""Text that comes from a task, a file or an endpoint: its encoding, and making it fit to show."""
 
+import json
 import re
 from collections.abc import Iterable
 
 # Control characters, which can drive a terminal; the marks that reorder a line; and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def encoding_of(start: bytes) -> str:
+    """UTF-16 or UTF-32 if a file's first four bytes show one of them, and otherwise UTF-8."""
+    return json.detect_encoding(start)
 
 
 def printable(text: str) -> str:

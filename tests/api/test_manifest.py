@@ -106,6 +106,7 @@ def test_a_key_pasted_into_api_key_env_is_not_repeated(tmp_path, key):
     [
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
         lambda text: text.replace("\n", "\r\n"),
         lambda text: f"kind: PersistentVolumeClaim\n---\n{text}---\n",
     ],

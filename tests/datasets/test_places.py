@@ -191,6 +191,14 @@ def test_a_folder_in_the_hubs_layout_and_a_copy_give_the_same_files(tmp_path, fi
     assert files_of(tmp_path, path=path, **hub) == expected
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_readme_that_windows_saved_still_declares_its_configs(tmp_path, encoding):
+    files = repository("test.csv", "b/test.csv", card="configs: [{config_name: b, data_dir: b}]")
+    card = files["README.md"].decode().replace("\n", "\r\n").encode(encoding)
+    write_folder(tmp_path / "data", files | {"README.md": card})
+    assert files_of(tmp_path) == ["b/test.csv"]
+
+
 ASK_THE_LIBRARY = """
 import json, os, sys
 os.environ.update(HF_HUB_OFFLINE="1", HF_HOME=sys.argv[1])

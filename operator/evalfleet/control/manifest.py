@@ -11,7 +11,7 @@ import yaml
 from evalfleet_api import API_VERSION
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
-from evalfleet_api.text import listing
+from evalfleet_api.text import encoding_of, listing
 from evalfleet_api.validation import Parsed, parse
 
 MAX_FILE_BYTES = 2**20
@@ -126,31 +126,32 @@ def dump_yaml(document: object) -> str:
 
 def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:
     """The run's name and spec. Other resources in the file, such as a claim, are passed over."""
-    with _naming(path):
-        return _parse_run(_find_run(_read_documents(path)))
+    with _documents_in(path) as documents:
+        return _parse_run(_find_run(documents))
 
 
 def read_resources(path: Path, kind: str) -> list[dict[str, Any]]:
     """The manifest's other documents of one kind."""
-    with _naming(path):
-        return [item for item in _read_documents(path) if isinstance(item, dict) and item.get("kind") == kind]
+    with _documents_in(path) as documents:
+        return [item for item in documents if isinstance(item, dict) and item.get("kind") == kind]
 
 
 def read_settings(
     path: Path, kind: type[Parsed], adapt: Callable[[dict[str, Any]], object] = lambda fields: fields
 ) -> Parsed:
     """Any other YAML file that a user writes, by the same rules."""
-    with _naming(path):
-        documents = _read_documents(path)
+    with _documents_in(path) as documents:
         if len(documents) != 1 or not isinstance(documents[0], dict):
             raise InvalidInputError("expected one YAML document of fields, written as name: value")
         return parse(kind, adapt(_without_nulls(documents[0])))
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _documents_in(path: Path) -> Iterator[list[Any]]:
+    """Puts the path before each line of an error, also of one that the block raises."""
+    data = read_small_file(path)
     try:
-        yield
+        yield _load(data)
     except InvalidInputError as error:
         # The example stays as it is, so that it can be copied.
         problems, example, _ = str(error).partition(_EXAMPLE)
@@ -158,16 +159,23 @@ def _naming(path: Path) -> Iterator[None]:
         raise InvalidInputError("\n".join(lines) + example) from None
 
 
-def _read_documents(path: Path) -> list[Any]:
+def read_small_file(path: Path) -> bytes:
+    """A manifest, or another file of settings."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise InvalidInputError(str(error.strerror).lower()) from None
+        raise InvalidInputError(f"{path}: {str(error.strerror).lower()}") from None
     if len(data) > MAX_FILE_BYTES:
-        raise InvalidInputError(f"it may take at most {MAX_FILE_BYTES:,} bytes; is this the right file?")
+        raise InvalidInputError(
+            f"{path}: it may take at most {MAX_FILE_BYTES:,} bytes; is this the right file?"
+        )
+    return data
+
+
+def _load(data: bytes) -> list[Any]:
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode(encoding_of(data))
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

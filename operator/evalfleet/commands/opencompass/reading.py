@@ -10,8 +10,9 @@ from typing import Any
 
 from evalfleet.commands.opencompass.expressions import Budget, Evaluator, UnknowableError, unpacked
 from evalfleet.commands.opencompass.values import Line, Note, Symbol, Table, Unknown
-from evalfleet.control.manifest import MAX_FILE_BYTES
+from evalfleet.control.manifest import read_small_file
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.text import encoding_of
 
 _MAX_IMPORT_DEPTH = 16
 _CHANGING = ("append", "extend", "update")
@@ -176,18 +177,12 @@ class _Reader:
 
 
 def _parse(path: Path) -> ast.Module:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidInputError(f"{path}: {str(error.strerror).lower()}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise InvalidInputError(
-            f"{path}: it may take at most {MAX_FILE_BYTES:,} bytes; is this the right file?"
-        )
+    data = read_small_file(path)
+    encoding = encoding_of(data)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(data.decode("utf-16") if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data)
+            # Given bytes, Python follows a `# coding:` line.
+            return ast.parse(data if encoding == "utf-8" else data.decode(encoding))
     except (SyntaxError, ValueError) as error:
         number, words = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
         raise InvalidInputError(f"{path}:{number}: not valid Python in UTF-8 ({words}); mend that") from None

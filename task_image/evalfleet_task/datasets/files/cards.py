@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from evalfleet_api.text import one_line
+from evalfleet_api.text import encoding_of, one_line
 
 CARD = "README.md"
 DEFAULT = "default"
@@ -31,8 +31,9 @@ class Config:
     is_default: bool
 
 
-def configs_in(card: str) -> dict[str, Config]:
-    head = _FRONT_MATTER.match(card)
+def configs_in(card: bytes) -> dict[str, Config]:
+    # A stray byte in the README's prose is no reason to refuse a run.
+    head = _FRONT_MATTER.match(card.decode(encoding_of(card), "replace").replace("\r\n", "\n"))
     if head is None or not _HAS_CONFIGS.search(head[1]):
         return {}
     try:

@@ -122,9 +122,8 @@ class _Folder:
     def with_card(self) -> "_Folder":
         if CARD not in self.layout.names:
             return self
-        # A README is no data: it is in UTF-8, and a stray byte in its prose is no reason to refuse a run.
         with self._sources([CARD])[0].open() as file:
-            card = file.read(MAX_CARD_LENGTH).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            card = file.read(MAX_CARD_LENGTH)
         try:
             return replace(self, layout=replace(self.layout, configs=configs_in(card)))
         except LayoutError as error:

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import stat
 import zlib
 from collections.abc import Generator
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.text import quote
+from evalfleet_api.text import encoding_of, quote
 from evalfleet_store.confinement import reachable
 from evalfleet_task.templating.rows import MAX_ROW_LENGTH, is_unicode, refusal
 
@@ -32,16 +31,16 @@ codecs.register_error(_AS_SURROGATE, lambda error: ("\udcff", getattr(error, "en
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    # As the manifest spells it. Its ending gives the format.
+    # The path as the manifest spells it. Its ending gives the format.
     name: str
     root: Path
     # The manifest field that names the file.
     field: str
     encoding: str | None = None
     sheet: str | None = None
-    # Where a file lies that the manifest names by no path: in the Hub's cache, or a ConfigMap's folder.
+    # The local copy of a file that comes from the Hub, S3 or a ConfigMap.
     copy: Path | None = None
-    # What messages count in the file.
+    # The word for a position in this file, in messages.
     unit: str = "line"
 
     @property
@@ -72,7 +71,7 @@ class Source:
             raise self._unreadable(error) from None
 
     def lines(self) -> Generator[str, None, None]:
-        """Lines with their ends, cut off just over the limit.
+        """Lines with their line ends. A longer one than the limit is cut just above it.
 
         Bad bytes come through as surrogates, and `check` refuses them. The decoder works ahead in
         blocks, so an error of its own would name no line, and could be about a row beyond `limit`.
@@ -121,9 +120,8 @@ class Source:
             )
 
     def _encoding_of(self, start: bytes) -> str:
-        """`start` is the file's first four bytes."""
-        # Of Unicode's encodings, as JSON tells them apart: UTF-8, unless the start says otherwise.
-        unicode = json.detect_encoding(start)
+        """The declared encoding, or else the one that the file's first four bytes show."""
+        unicode = encoding_of(start)
         if self.encoding is None:
             return unicode
         declared = self._declared_encoding()
@@ -133,7 +131,7 @@ class Source:
                 f"it is {self.encoding}, but the file starts with the byte-order mark of {marked.upper()}"
             )
             raise refusal(self.name, "encoding", f"{problem}; remove encoding, or save the file in it")
-        # Python's own would insist on a byte-order mark.
+        # Python's utf-16 and utf-32 decoders refuse a stream without a byte-order mark.
         return f"{declared}-le" if declared in ("utf-16", "utf-32") and declared != unicode else declared
 
     def _declared_encoding(self) -> str:
