@@ -23,8 +23,10 @@ test: $(PEER)
 	$(BIN)/python -m compileall -q operator task_image
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
+# Byte code is kept here too, with pytest's rewritten assertions: making it takes half of the collection.
 test-fast: $(INSTALLED)
-	$(BIN)/pytest --numprocesses=2 -m "not slow and not model and not cluster" $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=2 --dist=worksteal \
+		--ignore=tests/cluster -m "not slow and not model" $(ARGS)
 
 test-vllm: $(INSTALLED)
 	PYTHON=$(PYTHON) tests/rigs/vllm install

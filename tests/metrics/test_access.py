@@ -101,6 +101,7 @@ def test_a_file_with_no_token_and_a_folder_with_no_certificate_are_refused_in_wo
             guarded(listener, None, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_library_that_makes_a_certificate_does_not_stay_in_the_operator():
     program = (
         "import sys, evalfleet.commands.cli.operator\n"

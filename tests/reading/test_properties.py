@@ -76,6 +76,7 @@ def answers(draw):
     return kind, draw(st.sampled_from(VALUES[kind])), draw(st.sampled_from(VALUES[kind]))
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=1500)
 @given(answers(), *map(st.sampled_from, (DRESSES, STATEMENTS, WORKING, SIGN_OFFS, ["\n", "\r\n"])))
 def test_dressing_a_reply_does_not_change_its_grade(answer, dress, statement, working, sign_off, line_end):
@@ -159,6 +160,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=1000)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.booleans())
 def test_any_text_is_read_without_a_crash_and_its_span_lies_in_it(output, cut_off):

@@ -26,6 +26,7 @@ def run(folder, settings, *arguments, root=None):
 texts = st.text(st.sampled_from("a-'\" $`()\\\n;!#{}%*=é"), min_size=1, max_size=12)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck))
 @given(text=texts)
 def test_paths_arguments_and_variables_stay_text(tmp_path_factory, text):

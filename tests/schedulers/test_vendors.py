@@ -125,6 +125,7 @@ async def test_a_job_waits_runs_and_ends_as_its_script_does(site):
     assert "no python here" in await site.adapter().log(bad)
 
 
+@pytest.mark.slow
 async def test_a_path_stays_text_and_no_variable_travels_with_the_job(site, monkeypatch):
     monkeypatch.setenv("OF_THE_SUBMITTER", "1")
     more = {"extraEnvs": ["KEY=hush"]} | ({"env": {"TOKEN": "hush"}} if site.kind == "rjob" else {})
@@ -134,6 +135,7 @@ async def test_a_path_stays_text_and_no_variable_travels_with_the_job(site, monk
     assert "hush" not in json.dumps(site.calls())
 
 
+@pytest.mark.slow
 async def test_every_state_has_its_meaning_and_a_new_one_is_unknown(site):
     words = {word: state for state, words in STATES[site.kind].items() for word in words.split()}
     words |= {"Unknown": "unknown", "Melting": "unknown"}
@@ -157,6 +159,7 @@ async def test_a_stop_is_a_preemption_only_where_the_job_is_preemptible(site):
     assert await site.states(*jobs) == ["preempted", "stopped"]
 
 
+@pytest.mark.slow
 async def test_a_poll_takes_one_call_for_each_hundred_jobs(site):
     jobs = [site.existing(f"ef-a-{n}") for n in range(150)]
     assert await site.states(*jobs) == ["running"] * 150
@@ -174,11 +177,13 @@ async def test_each_workspace_or_namespace_has_a_listing_of_its_own(site):
     assert len(site.calls()) == 2 + 2
 
 
+@pytest.mark.slow
 async def test_a_listing_that_does_not_work_is_done_without(site):
     jobs = [site.existing(f"ef-a-{n}") for n in range(5)]
     assert await site.states(*jobs, commands={"list": [site.kind, "browse"]}) == ["running"] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["garble", "fail"])
 async def test_a_service_in_trouble_is_unknown_and_not_asked_about_every_job(site, fault):
     jobs = [site.existing(f"ef-a-{n}") for n in range(30)]
@@ -190,6 +195,7 @@ async def test_a_service_in_trouble_is_unknown_and_not_asked_about_every_job(sit
         await site.adapter().find(jobs[0])
 
 
+@pytest.mark.slow
 async def test_every_call_that_hangs_is_unknown(site):
     job, adapter = site.existing(), site.adapter(timeout_seconds=0.2)
     for command in ("submit", "status", "find", "cancel", "log"):
@@ -201,6 +207,7 @@ async def test_every_call_that_hangs_is_unknown(site):
         assert "no answer in 0.2s" in str(error)
 
 
+@pytest.mark.slow
 async def test_a_job_is_absent_only_if_a_search_for_it_agrees(site):
     job = site.existing()
     site.forget(job.id)
@@ -234,6 +241,7 @@ async def test_a_full_page_of_near_matches_does_not_show_that_there_is_no_job(si
         await site.adapter().find(job)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "error", "lasting"),
     [("fail", SubmitError, False), ("refuse", SubmitError, True), ("garble", UnknownError, None)],
@@ -246,6 +254,7 @@ async def test_only_a_plain_no_is_a_refused_submission(site, fault, error, lasti
     assert site.jobs() == []
 
 
+@pytest.mark.slow
 async def test_a_job_whose_receipt_is_garbled_is_found(site):
     site.fault("submit", "garble-after")
     job, adapter = site.job(), site.adapter()
@@ -281,6 +290,7 @@ def test_a_stand_in_can_kill_its_caller_once_the_job_exists(site):
     assert [job["state"] for job in site.jobs()] == ["Succeeded"]
 
 
+@pytest.mark.slow
 async def test_cancel_ends_the_process_and_passes_over_jobs_that_are_over(site):
     job = await site.submit(script="sleep 600")
     over, gone = site.existing("ef-a-2", "Failed"), site.existing("ef-a-3")
@@ -300,6 +310,7 @@ async def test_a_cancel_that_fails_says_so_and_spares_no_other_job(site):
     assert sorted(await site.states(*jobs)) == ["running", "stopped"]
 
 
+@pytest.mark.slow
 async def test_closing_a_stand_in_ends_its_jobs(site):
     await site.submit(script="trap '' TERM; sleep 600")
     site.wait(lambda: "pids" in site.jobs()[0])

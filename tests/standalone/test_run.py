@@ -193,6 +193,7 @@ def test_tasks_get_gpus_of_their_own_up_to_the_cap(project, endpoint):
     assert devices == {"7,5", "GPU-aa,3"}
 
 
+@slow
 def test_a_model_that_can_never_fit_is_refused_at_once(project, endpoint):
     project.write(models=[served(endpoint.url, gpus=2)], datasets=[doubling()])
     assert "CUDA_VISIBLE_DEVICES" in project.run(env={"CUDA_VISIBLE_DEVICES": "7"}, expect=2).stderr
@@ -217,6 +218,7 @@ def test_cut_off_unreadable_and_filtered_answers_are_told_apart(project, endpoin
     assert "maxRejected" in result.stderr
 
 
+@slow
 def test_the_command_line_starts_without_torch():
     probe = "import sys; from evalfleet.commands.cli import run, operator; print('torch' in sys.modules)"
     assert subprocess.run([BIN / "python", "-c", probe], capture_output=True, text=True).stdout == "False\n"

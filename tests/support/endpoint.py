@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import threading
 import time
 from collections import Counter
@@ -79,6 +80,9 @@ class Endpoint:
 
     def __exit__(self, *_):
         self.released.set()
+        # On Linux this wakes the server, which otherwise notices only at its next poll.
+        with suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)
         self._server.shutdown()
         self._server.server_close()
 

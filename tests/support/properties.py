@@ -12,7 +12,6 @@ def seeded(examples):
     return settings(
         max_examples=examples * _FACTOR,
         derandomize=True,
-        phases=[__import__("hypothesis").Phase.explicit, __import__("hypothesis").Phase.generate],  # TMP
         deadline=None,
         database=None,
         suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],

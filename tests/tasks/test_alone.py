@@ -44,6 +44,7 @@ def test_four_task_files_make_a_run(stages, endpoint):
     assert set(endpoint.asked.values()) == {1}
 
 
+@pytest.mark.slow
 def test_get_command_writes_the_file_and_fills_a_template(stages, endpoint, tmp_path):
     plan = PlanTask(
         stages.file("Plan", manifest={"models": [served(endpoint.url)], "datasets": [doubling()]})
