@@ -1,4 +1,4 @@
-"""`evalfleet-task`: one task, by itself. Every runner launches this."""
+"""`evalfleet-task`, which runs one task. Every runner launches this command."""
 
 import argparse
 import faulthandler
@@ -38,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    # Before the slow imports: as a container's first process, a task ignores a signal it has no handler for.
+    # Install handlers before the slow imports: a container's first process ignores unhandled signals.
     interrupts.stop_on_signals()
     faulthandler.enable()
     if arguments.stop_with_stdin:
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(arguments)
     finally:
-        # Python's last collections would go through every object, which takes a second after torch.
+        # Garbage collection at exit would visit every object, which takes a second after importing torch.
         gc.freeze()
 
 

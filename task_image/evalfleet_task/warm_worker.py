@@ -1,7 +1,7 @@
-"""A task's process that is started ahead of its task, and does its imports meanwhile.
+"""A warm worker: a task process that starts before its task, and does its imports meanwhile.
 
-`python -m evalfleet_task.warm_worker READINESS` waits for a `Handover` on standard input. From then on it is
-`evalfleet-task`, in a process that has run nothing else.
+`python -m evalfleet_task.warm_worker READINESS` waits for a `Handover` on standard input. It then behaves
+like `evalfleet-task`, in a process that has run nothing else.
 """
 
 import faulthandler
@@ -39,13 +39,13 @@ def main(readiness: str) -> int:
     handover = Handover(*json.loads(line))
     _move_output(handover.console, keep=is_sound)
     if not is_sound:
-        # A library that is half imported fails in other words the second time.
+        # Start afresh: a half-imported library would give a different error the second time.
         os.execv(handover.command[0], handover.command)
     return cli.main(handover.arguments)
 
 
 def _get_ready(readiness: str) -> bool:
-    """Stops early once the task has come, which can say that it is loading. False if a step failed."""
+    """Returns False if a step failed. Stops early when the task arrives, so that it can report progress."""
     try:
         for step in _steps(readiness):
             if select.select([_STDIN], [], [], 0)[0]:
@@ -76,7 +76,7 @@ def _read_line() -> bytes:
 
 
 def _move_output(path: str, *, keep: bool) -> None:
-    """So far it has gone to a file without a name."""
+    """Redirects output to the task's console. Until now it went to an unnamed temporary file."""
     sys.stdout.flush()
     sys.stderr.flush()
     console = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)

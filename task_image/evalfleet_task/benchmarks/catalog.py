@@ -21,19 +21,19 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Benchmark(Settings):
-    """A file `<name>.yaml`."""
+    """The schema of a benchmark's file, `<name>.yaml`."""
 
     title: str
     protocol: str
     licence: str
-    # How it departs from the protocol of published scores.
+    # How the benchmark departs from the protocol of published scores.
     differs: str | None = None
     also_called: list[str] = Field([])
-    # Of the split that it scores, in all subsets. A copy with another number is not the benchmark.
+    # The size of the scored split over all subsets. A copy of another size is not this benchmark.
     rows: int | None = Field(None, ge=1)
     # The fields of a manifest's dataset.
     dataset: Native
-    # Laid over those for method Generate, in a benchmark that ranks choices. A null removes a field.
+    # Overrides for method Generate, in a benchmark that ranks choices. A null removes a field.
     generative: Native | None = None
 
 
@@ -54,7 +54,7 @@ def find(name: str) -> Benchmark:
 
 
 def names_of(name: str) -> set[str]:
-    """All that the benchmark of this name goes by, in lower case."""
+    """The benchmark's name and aliases, in lower case."""
     benchmark = find(name)
     files = (
         [name] if name in _files() else [other for other, item in installed().items() if item == benchmark]

@@ -1,4 +1,4 @@
-"""A manifest's dataset, laid over its benchmark's definition."""
+"""Merges a manifest's dataset with its benchmark's definition."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -15,13 +15,13 @@ from evalfleet_task.datasets import Definition, Published
 
 _Fields = dict[str, Any]
 
-# To set one of a group is to unset the others.
+# Setting one field of a group unsets the others.
 _ALTERNATIVES = (("prompt", "messages", "messagesFrom"), ("choices", "choicesFrom"))
 _MERGED = ("hub", "fewShot", "scorer", "inputs", "generation")
 
 
 def resolve(dataset: Dataset, models: Sequence[Model]) -> Definition:
-    """What it gives resolves to itself, so a stored manifest asks the same when it is run again."""
+    """Resolving is idempotent, so a stored manifest makes the same requests when it is run again."""
     if dataset.benchmark is None:
         _require_examples(dataset.few_shot)
         return Definition(dataset)
@@ -60,7 +60,7 @@ def _published(benchmark: Benchmark, dataset: Dataset) -> Published:
 
 
 def _displaced(own: _Fields, dataset: Dataset) -> _Fields:
-    """Nulls for the benchmark's fields that would undo the dataset's."""
+    """Nulls for the benchmark's fields that would override the dataset's."""
     nulls: _Fields = {}
     if dataset.few_shot and dataset.few_shot.path is not None:
         is_zero_shot = own.get("fewShot", {}).get("count") == 0
@@ -83,7 +83,7 @@ def _require_examples(few_shot: FewShot | None) -> None:
 
 
 def _form(benchmark: Benchmark, dataset: Dataset, models: Sequence[Model]) -> tuple[_Fields, list[str]]:
-    """The benchmark's fields for the method that is asked for, or else that the models can answer."""
+    """The benchmark's fields for the requested method, or else for one that the models can answer."""
     fields = dict(benchmark.dataset)
     if fields.get("method") != "LogLikelihood" or dataset.ranks_choices:
         return fields, []

@@ -1,4 +1,4 @@
-"""Finds the answer in a reply, by rules that every scorer shares. It never sees the right answer."""
+"""Extracts the answer from a reply, by rules that all scorers share. It never sees the right answer."""
 
 from evalfleet_task.extraction.kinds import Kind, Topic, Value
 from evalfleet_task.extraction.reader import Reading, read

@@ -1,4 +1,4 @@
-"""A reply's answer, from its statements and from the prose around them."""
+"""Chooses a reply's final answer from its explicit statements and the prose around them."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from evalfleet_task.extraction.statements import Statement, Weight
 
 
 def decide(picker: Picker[T], *, cut_off: bool) -> Statement[T] | None:
-    """In a reply that was cut off, the last value is just where it stopped."""
+    """If the reply was cut off, its last unmarked value is not taken as a conclusion."""
     found = finding.statements(picker)
     if found and _opens_working(picker, found[0]):
         del found[0]
@@ -34,10 +34,10 @@ def decide(picker: Picker[T], *, cut_off: bool) -> Statement[T] | None:
 
 
 def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
-    """A condition may be the last step of the working, or a remark on an answer that was not marked."""
+    """A conditional may be the last step of the working, or a remark on an earlier unmarked answer."""
     sentence = picker.reply.sentence_at(aside.span.start)
     is_condition = sentence.role == "own" and picker.reply.has("<if>", *sentence.span)
-    # Only what stands near it casts doubt on it, which is too little to prefer a value that is not marked.
+    # Only its context makes this statement doubtful, which is no reason to prefer an unmarked value.
     if picker.reply.opens_sentence(aside.span.start) and not is_condition and aside.value.is_plain:
         return replace(aside, weight=Weight.STATED)
     before = prose.conclusion(picker, Span(0, sentence.span.start))
@@ -50,7 +50,7 @@ def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
 
 
 def _with_what_follows(picker: Picker[T], standing: Statement[T]) -> Statement[T]:
-    """Prose after a statement can take it back, and can outweigh a weak one."""
+    """Prose after a statement can retract it, and can outweigh a weak one."""
     reply = picker.reply
     change = change_of_mind(picker, standing.value, len(reply.text))
     if change is None and standing.weight > Weight.WEAK:
@@ -63,7 +63,7 @@ def _with_what_follows(picker: Picker[T], standing: Statement[T]) -> Statement[T
         return standing
     is_presented = last.weight is Weight.WEAK
     if change:
-        # A sum with no result, after only a pause, is no other answer.
+        # An unfinished calculation after a mere hesitation is not a new answer.
         if not change.is_retraction and last.value.parsed is None and reply.has("[+×*]", *last.value.span):
             return standing
         is_given = reply.follows(r"(?:<is gives>|[=:])\W*(?:<about> )?", last.value.span.start)
@@ -79,14 +79,14 @@ def _with_what_follows(picker: Picker[T], standing: Statement[T]) -> Statement[T
 
 
 def _was_on_the_way(picker: Picker[T], standing: Statement[T]) -> bool:
-    """Asked which is false, a reply calls some choices correct and then concludes with another."""
+    """Asked which choice is false, a reply may call some choices correct and then conclude with another."""
     last = picker.reply.sentences[-1].span
     named = picker.found(last) if standing.form == "implied" and picker.reply.starts("<so>", *last) else []
     return bool(named) and not any(picker.agree(standing.value, value) for value in named)
 
 
 def _is_contradicted(picker: Picker[T], standing: Statement[T]) -> bool:
-    """The reply goes on with a "but", and ends by holding out another value as its conclusion."""
+    """Whether the reply continues with "but", and presents another value as its conclusion."""
     reply = picker.reply
     turn = reply.has(r"(?:^|[.,;] )<but>", standing.value.span.end, len(reply.text))
     last = turn and prose.conclusion(picker, Span(turn.end(), len(reply.text)))
@@ -97,7 +97,7 @@ def _is_contradicted(picker: Picker[T], standing: Statement[T]) -> bool:
 
 
 def _opens_working(picker: Picker[T], first: Statement[T]) -> bool:
-    """The prompt's own "Answer:" is often repeated before the working."""
+    """Whether the first statement merely repeats the prompt's "Answer:" before the working."""
     reply, value = picker.reply, first.value
     if first.form != "label" or first.weight is Weight.FINAL or picker.kind.topic is not Topic.ANSWER:
         return False

@@ -1,4 +1,4 @@
-"""Where a writer doubts an answer, or takes it back."""
+"""Finds the places where a reply doubts or retracts an answer."""
 
 import re
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from evalfleet_task.extraction.picking import Picker
 from evalfleet_task.extraction.reply import Reply
 from evalfleet_task.extraction.rewriting import Rewritten, Span
 
-# Words in quotation marks are someone else's.
+# A quotation mark does not start a sentence here, because quoted words are someone else's.
 _SENTENCE_START = r"(?:^|(?<=[.!?…—。]))[ \t(]*+"
 _INTERRUPTION = rf"{_SENTENCE_START}<wait>"
 _PAUSE = rf"(?:{_SENTENCE_START}|[,;–] ?)<wait>|{_SENTENCE_START}(?:<but>,? )?<turn>|<again>"
@@ -18,10 +18,10 @@ _CONTRAST = r"(?:<but turn>|unless|alternatively|<or> (?:<guess>|rather|is it))"
 _DOUBT = "|".join(
     (
         _INTERRUPTION,
-        # To the end of its sentence, so that an answer inside that is no statement.
+        # A guess extends to the end of its sentence, so an answer inside it is not a statement.
         rf"(?:{_SENTENCE_START}(?:<but or so>,? )?(?=maybe|perhaps)|(?!maybe|perhaps))"
         r"<guess>.*?(?:[.!?]\s|$)",
-        # A turn in the sentence that gives the answer, or at the start of the next.
+        # A contrast in the sentence that gives the answer, or at the start of the next one.
         rf"<answer>(?:(?![.!?]\s)[^\n。]){{0,80}}?[.,;!?…—。]\s*+(?P<turn>{_CONTRAST})",
         rf"{_SENTENCE_START}{_CONTRAST},? (?:i|let me|is (?:that|this|it))\b",
         "<unsure again mistake that_is_wrong>",
@@ -31,15 +31,15 @@ _DOUBT = "|".join(
 
 class Change(NamedTuple):
     start: int
-    # It takes the answer back, where otherwise it only stops to think.
+    # True if the answer is retracted, and False if the writer only hesitates.
     is_retraction: bool
 
 
 def change_of_mind(picker: Picker[T], value: Value[T], end: int) -> Change | None:
-    """Between a value and `end`."""
+    """The retraction or hesitation between a value and `end`, if there is one."""
     reply, start = picker.reply, value.span.end
     pause = reply.has(_PAUSE, start, end)
-    # Of a choice, a claim or a graded reply, "that is wrong" may be the reason for the answer.
+    # For a choice, a claim or a graded reply, "that is wrong" may be the reason for the answer.
     is_amount = picker.kind.topic is Topic.ANSWER and value.is_plain
     disowned = r"\W*(?:<but>,? <that_is_wrong>|<that_is_wrong>, <because>,)"
     if is_amount:
@@ -67,19 +67,19 @@ def _failure(picker: Picker[T], value: Value[T], end: int) -> re.Match[str] | No
 
 
 def _is_supposed(reply: Reply, position: int) -> bool:
-    """As in "Let me know if I missed anything"."""
+    """Whether the position is inside a supposition, as in "Let me know if I missed anything"."""
     return reply.has("<if others>", reply.sentence_at(position).span.start, position) is not None
 
 
 def doubts(text: str, answer: Span) -> list[Span]:
-    """Of a long text, those at its edges and around its answer."""
+    """The expressions of doubt. A long text is searched only at its edges and around its answer."""
     reply = _excerpted(text, [excerpts.near(answer.start)])
     found = reply.words[_DOUBT].finditer(reply.lowered)
     return [reply.original(Span(*doubt.span("turn" if doubt["turn"] else 0))) for doubt in found]
 
 
 def is_thinking(text: str) -> bool:
-    """Whether a text interrupts itself again and again, or once with no answer after that."""
+    """Whether a text interrupts itself repeatedly, or once with no answer afterwards."""
     reply = _excerpted(text, [])
     found = list(
         reply.words[rf"{_INTERRUPTION}|\b(?:but|no,?) wait\b(?! for| until)"].finditer(reply.lowered)

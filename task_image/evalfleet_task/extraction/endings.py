@@ -1,4 +1,4 @@
-"""Where a reply ends. With no stop string, a base model goes on to invent questions and answer them."""
+"""Cuts off the further questions that a base model invents and answers when it has no stop string."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _HEADING = (
 )
 # A reply that repeats more questions than this is stuck in a loop.
 _MOST_HEADINGS = 20
-# A bare answer, and then a paragraph that asks something and is answered as the prompt's examples were.
+# A bare answer, followed by a new question that is answered in the style of the few-shot examples.
 _UNLABELLED_QUESTION = re.compile(
     r"\s*+(?P<answer>(?P<first>[^\s:：]{1,40}+)(?:(?<=[A-Z]\.) [^\n]{1,100}+)?)[ \t]*+\n\s*?\n"
     r"(?:[^?？]{1,2000}+[?？]|(?:[^\n]{0,500}+\n){1,6}?A\. )(?:[^\n]{0,500}+\n){1,28}?(?:Answer|答案) ?[:：]"
@@ -25,11 +25,11 @@ _WORDS_PER_NEW_WORD = 12
 
 
 def own_part(output: str, holds_an_answer: Callable[[str], bool], question: str = "") -> str:
-    """The reply, up to the first question that the model made up.
+    """The reply up to the first question that the model made up.
 
-    Chat models repeat the question that they were asked: at the very start, after a lead-in that ends
-    with a colon, under a Markdown heading, or in the words of `question`. Those end the reply only once
-    it has given an answer.
+    Chat models often repeat the question that they were asked: at the very start, after a lead-in that ends
+    with a colon, under a Markdown heading, or in the words of `question`. Such a repeat ends the reply only
+    if an answer precedes it.
     """
     if (went_on := _UNLABELLED_QUESTION.match(output)) and _BARE_ANSWER.fullmatch(went_on["first"]):
         return output[: went_on.end("answer")]
@@ -56,7 +56,7 @@ def _may_repeat(heading: re.Match[str], before: str, question: str) -> bool:
     return bool(words) and len(new) <= len(words) // _WORDS_PER_NEW_WORD and not any(map(str.isdigit, new))
 
 
-# A reply may have many headings, and a row's repeats are graded one after another.
+# Cached, because a reply may have many headings, and a row's repeats are graded one after another.
 @lru_cache(maxsize=1)
 def _words_of(question: str) -> frozenset[str]:
     return frozenset(_WORD.findall(question.casefold()))

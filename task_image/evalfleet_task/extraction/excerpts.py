@@ -1,4 +1,4 @@
-"""The parts of a long reply that are read, so that reading takes about the same time at any length."""
+"""Chooses the parts of a long reply to read, so that extraction time hardly depends on length."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -6,10 +6,10 @@ from itertools import chain
 from evalfleet_task.extraction.rewriting import Edit, Span
 from evalfleet_task.extraction.words import places_of, words_of
 
-# In characters.
+# These lengths are in characters.
 WHOLE, HEAD, TAIL = 4000, 200, 1000
 _BEFORE, _AFTER = 200, 600
-# How far an excerpt is widened to begin and end with a line.
+# How far an excerpt may be widened to reach a line boundary.
 _SLACK = 300
 _MOST_MARKERS = 20
 OMITTED = "[…]"
@@ -25,7 +25,7 @@ def near(position: int) -> Span:
 
 
 def to_read(text: str, nouns: str, question: str, language: str | None) -> Iterator[list[Span]]:
-    """The edges, if the answer may lie at the end. Then those with the last places that may announce one."""
+    """Yields the spans to try: the edges if the tail has an answer marker, then also earlier markers."""
     kept = edges(text)
     if len(kept) == 1:
         yield kept
@@ -47,13 +47,13 @@ def omissions(text: str, kept: list[Span]) -> Iterator[Edit]:
     for start, end in sorted(kept):
         start = _boundary(text, start, max(start - _SLACK, 0))
         if start > done:
-            # A block of code must stay one, and prose must stay prose.
+            # Keep the fences balanced, so that code stays code and prose stays prose.
             fence = "```\n" * (text.find("`", done, start) >= 0 and text.count("```", done, start) % 2)
             yield Edit(done, start, f"\n\n{OMITTED}\n\n{fence}")
         done = max(done, _boundary(text, end + _SLACK, end) if end + _SLACK < len(text) else len(text))
 
 
 def _boundary(text: str, latest: int, earliest: int) -> int:
-    """After the last line in between, or else the last sentence or word."""
+    """The position after the last line break in the range, or else after the last sentence or word."""
     ends = (at + len(end) for end in ("\n", ". ", " ") if (at := text.rfind(end, earliest, latest)) >= 0)
     return next(ends, earliest)

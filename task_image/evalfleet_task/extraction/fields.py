@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evalfleet_task.extraction.rewriting import Edit
 
-# Of objects in a reply, and of the fields in one. A reply that is stuck in a loop has thousands.
+# The limit on objects in a reply and on fields in an object. A looping reply has thousands.
 _MOST = 50
 _LONGEST_VALUE = 4000
 TAG = "json-field"
@@ -30,7 +30,7 @@ class _Field(NamedTuple):
 
 
 def as_tags(reply: str, weight: Callable[[str], int]) -> Iterator[Edit]:
-    """Puts a tag with its answer in place of each object that has one. `weight` is 0 for other keys."""
+    """Replaces each object that has an answer with a tag around it. `weight` is 0 for irrelevant keys."""
     done = 0
     for _ in range(_MOST):
         if not (opening := _OPENING.search(reply, done)):
@@ -39,7 +39,7 @@ def as_tags(reply: str, weight: Callable[[str], int]) -> Iterator[Edit]:
         whole, end = _object(reply, start)
         keys = [key for key in _KEY.finditer(reply, start, end) if weight(key["key"])]
         fields = [_field(reply, key, end) for key in keys[:_MOST]]
-        # The object's own, and not those of a step or of an alternative.
+        # Prefer top-level fields to those of a nested step or alternative.
         own = [field for field in fields if field.key in whole]
         own = [field for field in own if _decoded(reply, field.start) == whole[field.key]] or own
         fields = own or fields[: len(fields) == 1 or (not whole and len(fields))]
@@ -54,7 +54,7 @@ def as_tags(reply: str, weight: Callable[[str], int]) -> Iterator[Edit]:
 
 
 def _object(reply: str, start: int) -> tuple[dict[str, Any], int]:
-    """Many are not valid, for an escape or a comma. Such a one is taken to reach to the last brace."""
+    """The object and its end. Invalid JSON is common, and is assumed to extend to the last brace."""
     try:
         whole, end = _DECODER.raw_decode(reply, start)
     except (ValueError, RecursionError):

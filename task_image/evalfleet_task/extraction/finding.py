@@ -1,4 +1,4 @@
-"""Finds a reply's statements of an answer: in words, in a box or a tag, after "####", or implied."""
+"""Finds a reply's explicit statements of an answer: in words, in a box or tag, after "####", or implied."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from evalfleet_task.extraction.reply import Reply
 from evalfleet_task.extraction.rewriting import Span
 from evalfleet_task.extraction.statements import Form, Statement, Weight, in_context
 
-# Of each form. A reply that is stuck in a loop has thousands.
+# The limit on statements of each form. A looping reply has thousands.
 _MOST = 20
 # What follows the noun in "the answer to the riddle is therefore:", "Rating (1-10):" and a table's row.
 _AFTER_NOUN = (
@@ -36,7 +36,7 @@ _PLACEHOLDER = (
 
 
 def statements(picker: Picker[T]) -> list[Statement[T]]:
-    """In order, and only those that the reply stands by."""
+    """The statements that the reply asserts as its own, in order."""
     if not picker.reply.sentences:
         return []
     found = [*_worded(picker), *_hashes(picker), *_implied(picker), *_enclosed(picker)]
@@ -54,7 +54,7 @@ def _is_inside(inner: Statement[T], outer: Statement[T]) -> bool:
 
 
 def _with_outer(inner: Statement[T], found: list[Statement[T]]) -> Statement[T]:
-    """Words around a box, or a tag around words, make one statement."""
+    """Merges words around a box, or a tag around words, into one statement."""
     for outer in found:
         if _is_inside(inner, outer):
             form = inner.form if outer.form == "box" else outer.form
@@ -93,7 +93,7 @@ def _worded(picker: Picker[T]) -> Iterator[Statement[T]]:
 
 
 def _names_a_speaker(reply: Reply, marker: re.Match[str]) -> bool:
-    """With a line for B too, "A:" is a person or a choice."""
+    """If there is also a line for "B:", then "A:" names a speaker or a choice."""
     return marker[0] == "a:" and (
         reply.text[marker.start()] != "A" or bool(reply.has("^b:", 0, len(reply.text)))
     )
@@ -114,7 +114,7 @@ def _weight(picker: Picker[T], marker: re.Match[str], start: int, sentence: Sent
 
 
 def _passage(reply: Reply, sentence: Sentence, start: int) -> Span:
-    """The rest of the sentence, or else the first one below that does more than lead in. No list of steps."""
+    """The rest of the sentence, or else the next sentence that is neither a lead-in nor a listed step."""
     if reply.text[start : sentence.span.end].strip(" :.\"'✓→"):
         return reply.trimmed(start, sentence.span.end)
     below = reply.sentences[reply.index_at(sentence.span.start) + 1 :][:3]
@@ -130,11 +130,11 @@ def _passage(reply: Reply, sentence: Sentence, start: int) -> Span:
 
 
 def _stated(picker: Picker[T], passage: Span, *, must_lead: bool) -> Value[T] | None:
-    """A label may be followed by a sentence. After "the answer is", a number further on is something else."""
+    """The value that a passage states. A label may introduce a sentence, but "the answer is" may not."""
     reply, values = picker.reply, picker.values(passage)
     if values and picker.leads(values[0], passage.start):
         first = values[0]
-        # "Answer: 3 rows hold **12** chairs".
+        # In "Answer: 3 rows hold **12** chairs", the first number is only the subject.
         is_subject = not (must_lead or picker.is_closed(first) or first.equation is not None)
         value = meant(picker, values, passage) if is_subject else first
         return first if value.parsed is None else value
@@ -166,7 +166,7 @@ def _enclosed(picker: Picker[T]) -> Iterator[Statement[T]]:
     tags = reply.marked("tag")[-_MOST:]
     for span in boxes + tags:
         inner = reply.trimmed(*span)
-        # The prompt's instruction, repeated.
+        # Skip a placeholder that the reply copied from the prompt's instruction.
         if reply.is_just(_PLACEHOLDER, *inner):
             continue
         inner = Span(inner.start, min(inner.end, reply.sentence_at(inner.start).line.end))
@@ -174,7 +174,7 @@ def _enclosed(picker: Picker[T]) -> Iterator[Statement[T]]:
         if values := picker.values(inner, enclosed=True):
             is_first = picker.leads(values[0], inner.start) and picker.is_closed(values[0])
             value = values[0] if is_first else meant(picker, values, inner)
-            # A result on the way may happen to be the text of a choice.
+            # An intermediate result may happen to equal the text of a choice.
             is_by_text = (
                 topic is Topic.CHOICE and value.span.end - value.span.start > 1 and not value.is_plain
             )
@@ -184,7 +184,7 @@ def _enclosed(picker: Picker[T]) -> Iterator[Statement[T]]:
 
 
 def _joined(reply: Reply, boxes: list[Span]) -> list[Span]:
-    """Boxes with "and", "or" or a comma between them are one list: two roots, or a hedge."""
+    """Joins boxes with "and", "or" or a comma between them, such as two roots or a hedge."""
     joined: list[Span] = []
     for box in boxes:
         if joined and reply.is_just(_JOINS_BOXES, joined[-1].end, box.start):
@@ -212,7 +212,7 @@ def _hashes(picker: Picker[T]) -> Iterator[Statement[T]]:
 
 
 def _implied(picker: Picker[T]) -> Iterator[Statement[T]]:
-    """As in "I pick B", "B is correct", and a line that is ticked."""
+    """Implicit statements, such as "I pick B", "B is correct", or a ticked line."""
     reply, topic = picker.reply, picker.kind.topic
     for verb in _last(reply, _BEFORE_VALUE.get(topic)):
         passage = reply.trimmed(verb.end(), reply.sentence_at(verb.start()).span.end)

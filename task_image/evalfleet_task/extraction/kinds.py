@@ -1,4 +1,4 @@
-"""What a scorer tells the reader: how its kind of value is written."""
+"""The interface through which a scorer describes how its kind of value is written."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -12,41 +12,41 @@ T = TypeVar("T")
 
 
 class Topic(StrEnum):
-    """What is looked for, as the entries of `words.yaml` that announce it."""
+    """What to look for. Each value names the entries of `words.yaml` that announce it."""
 
     ANSWER = "answer"
     CHOICE = "answer choice"
-    # A judge says "the answer is" of the reply that it grades.
+    # "Answer" is left out, because a judge says "the answer is" about the reply that it grades.
     VERDICT = "verdict rating"
 
 
 @dataclass(frozen=True, slots=True)
 class Value(Generic[T]):
     span: Span
-    # None where something stands in a value's place, and is no one value.
+    # None if the text in a value's place is not exactly one value.
     parsed: T | None
-    # Whether it is plainly one wherever it stands, as "18" and "(B)" are, and "B" and "Paris" are not.
+    # True if the text is a value in any context, like "18" or "(B)", and unlike "B" or "Paris".
     is_plain: bool = True
-    # Where the equation begins that it is the result of. The reader sets it.
+    # The start of the equation whose result this is. The picker sets it.
     equation: int | None = None
 
 
 class Kind(ABC, Generic[T]):
     topic = Topic.ANSWER
-    # Whether the last value of unmarked working is its result, however it is worded.
+    # True if the last value of unmarked working is the result, whatever the wording.
     ends_working = False
 
     @abstractmethod
     def find(self, reply: Reply, span: Span) -> list[Value[T]]:
-        """All that begin in a sentence, or in part of one, in order. It knows nothing of the right answer."""
+        """All values that begin in the span, in order. The span is a sentence or part of one."""
 
     def enclosed(self, reply: Reply, span: Span) -> list[Value[T]]:
-        """The same in a box or a tag, which holds little else."""
+        """Like `find`, for the content of a box or a tag."""
         return self.find(reply, span)
 
     def same(self, one: T, other: T) -> bool:
         return one == other
 
     def may_open(self, reply: Reply, value: Value[T], *, is_alone: bool) -> bool:
-        """Whether one that opens the reply is its answer. `is_alone`: it is all of the first sentence."""
+        """Whether a value that opens the reply is its answer. `is_alone` means it fills the sentence."""
         return is_alone

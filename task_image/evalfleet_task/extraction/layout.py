@@ -1,4 +1,4 @@
-"""A reply's lines and sentences, and what each is there for."""
+"""Splits a reply into lines and sentences, and gives each sentence a role."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from evalfleet_task.extraction.rewriting import Span
 from evalfleet_task.extraction.words import Words
 
 Block = Literal["text", "heading", "item", "quotation"]
-# `others` is what someone else says, or what the writer would say in another case.
+# `others` is reported speech, or what the writer would say in a hypothetical case.
 Role = Literal["own", "check", "note", "others"]
 
 _BLOCKS: dict[str, Block] = {
@@ -20,7 +20,7 @@ _BLOCKS: dict[str, Block] = {
     "list_item_open": "item",
     "blockquote_open": "quotation",
 }
-# Signs with no word after them may be the answer itself.
+# Markup with no word after it is kept, since it may be the answer itself.
 _MARKUP = re.compile(r"(?:[ \t]*+(?:#{1,6}+ |>|[-*+•] ))*+(?=.*\w)|")
 _STEP = re.compile(r"[ \t]*+\d{1,2}[.)] ++(?=\S)")
 _END = re.compile(
@@ -36,7 +36,7 @@ _OPENS_ROLE = r"[\W_]{0,9}?(?:(?P<check><check>)|<note>)|\[\^?\d+\]:? \S|\([^()]
 @dataclass(frozen=True, slots=True)
 class Sentence:
     span: Span
-    # Its line, without the signs of a heading, an item or a quotation.
+    # The sentence's line, without the markup of a heading, a list item or a quotation.
     line: Span
     block: Block
     role: Role
@@ -44,9 +44,9 @@ class Sentence:
 
 
 def sentences(source: str, lowered: str, words: Words, unbroken: Sequence[Span]) -> list[Sentence]:
-    """`lowered` is the plain text of the Markdown `source`, line for line. None ends inside `unbroken`."""
+    """`lowered` is the plain text of `source`, line for line. No sentence ends inside an `unbroken` span."""
     found: list[Sentence] = []
-    # A heading's role lasts to the next one. Any other lasts to the end of the paragraph that it leads in.
+    # A heading's role lasts until the next heading. Other roles last to the end of their paragraph.
     section: Role = "own"
     passage: Role = "own"
     leads_in = False
@@ -60,7 +60,7 @@ def sentences(source: str, lowered: str, words: Words, unbroken: Sequence[Span])
         for span in _split(lowered, line, unbroken):
             own = _role(lowered, span, words, is_title=block == "heading")
             role = own if own != "own" and passage != "others" else passage
-            # "Note that 9 are left" may be a step of the working. Only a label speaks for what follows.
+            # "Note that 9 are left" may be a step of the working. Only a label passes its role on.
             if role != "note" or block == "heading" or _LABEL.match(lowered, *span):
                 passage = role
             role = section if role == "own" else role
@@ -72,7 +72,7 @@ def sentences(source: str, lowered: str, words: Words, unbroken: Sequence[Span])
 
 
 def _role(lowered: str, span: Span, words: Words, *, is_title: bool) -> Role:
-    """The one that this sentence gives to itself and to what follows it."""
+    """The role that a sentence gives to itself and to the text after it."""
 
     def has(template: str) -> bool:
         return words[template].search(lowered, *span) is not None
@@ -89,7 +89,7 @@ def _role(lowered: str, span: Span, words: Words, *, is_title: bool) -> Role:
 
 
 def _ends_passage(lowered: str, above: Sentence, block: Block, opens_paragraph: bool) -> bool:
-    """A list goes on over blank lines. Someone else's words end with their list or their quotation marks."""
+    """A list continues over blank lines. Reported speech ends with its list or its quotation marks."""
     if above.block == block == "item":
         return False
     is_cited = above.block == "item" or re.fullmatch(r'"[^"]+"', lowered[slice(*above.line)]) is not None
@@ -98,7 +98,7 @@ def _ends_passage(lowered: str, above: Sentence, block: Block, opens_paragraph: 
 
 
 def _introduces(before: Sentence, lowered: str, words: Words) -> bool:
-    """Whether a quotation or a block of code is brought in as a text, and not as the writer's conclusion."""
+    """Whether a quotation or code block is introduced as cited text, and not as the writer's conclusion."""
     if lowered[before.span.end - 1] in ".!?。" or before.block == "heading":
         return bool(words["<others>"].search(lowered, *before.span))
     is_own = words[r"<so>|<answer verdict rating>\W*$"].search(lowered, *before.span)
@@ -126,7 +126,7 @@ def _lines(source: str, lowered: str) -> Iterator[tuple[Span, Block, bool]]:
 
 
 def _blocks(source: str, lines: list[str]) -> list[Block | None]:
-    """For each line. None is a fence."""
+    """The block type of each line, or None for a fence."""
     blocks: list[Block | None] = ["text"] * len(lines)
     for token in _parser().parse(source) if _MAY_HAVE_BLOCKS.search(source) else ():
         numbers = range(*token.map) if token.map else range(0)
@@ -135,7 +135,8 @@ def _blocks(source: str, lines: list[str]) -> list[Block | None]:
                 blocks[number] = None if lines[number].lstrip(" >").startswith(token.markup) else "quotation"
         elif block := _BLOCKS.get(token.type):
             for number in numbers:
-                # Markdown lets a plain line continue a quotation or an item, and a reader does not.
+                # Markdown lets an unindented line continue a quotation or an item, but writers do not mean
+                # that.
                 is_inside = number == numbers[0] or lines[number].startswith((" ", ">"))
                 if is_inside and blocks[number] != "quotation":
                     blocks[number] = block
@@ -144,14 +145,14 @@ def _blocks(source: str, lines: list[str]) -> list[Block | None]:
 
 @cache
 def _parser() -> MarkdownIt:
-    # Indented text is no code in a reply, and a line of dashes only rules off.
+    # In replies, indented text is not code, and a line of dashes does not make a heading.
     return MarkdownIt().disable(["inline", "text_join", "code", "lheading", "html_block", "reference"])
 
 
 def _split(lowered: str, line: Span, unbroken: Sequence[Span]) -> Iterator[Span]:
     start = line.start
     for stop in _END.finditer(lowered, *line):
-        # The full stop of a choice's letter ends nothing.
+        # The full stop after a choice's letter does not end a sentence.
         if stop.start() > max(start, line.start + lowered[line.start].isalpha()) and not any(
             span.start <= stop.start() < span.end - 1 for span in unbroken
         ):

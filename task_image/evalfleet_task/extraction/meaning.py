@@ -1,4 +1,4 @@
-"""Which of a sentence's values it is there to give, as in "The train covers 45 km in 3 hours"."""
+"""Chooses the answer among several values in one sentence, as in "The train covers 45 km in 3 hours"."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,14 +6,14 @@ from evalfleet_task.extraction.kinds import T, Value
 from evalfleet_task.extraction.picking import LEAD, Picker
 from evalfleet_task.extraction.rewriting import Span
 
-# How many sentences of the working are looked back on.
+# How many earlier sentences of the working are considered.
 _WORKING = 6
 
 _Narrowing = Callable[[list[Value[T]]], list[Value[T]]]
 
 
 def meant(picker: Picker[T], values: list[Value[T]], span: Span) -> Value[T]:
-    """Unclear if no sign tells them apart."""
+    """The intended value. It is unparsed if no heuristic tells the candidates apart."""
     narrowings = _narrowings(picker, span)
     while not all(picker.agree(values[0], value) for value in values[1:]):
         if (narrow := next(narrowings, None)) is None:
@@ -23,7 +23,7 @@ def meant(picker: Picker[T], values: list[Value[T]], span: Span) -> Value[T]:
 
 
 def _narrowings(picker: Picker[T], span: Span) -> Iterator[_Narrowing[T]]:
-    """The surest sign first."""
+    """Filters for the candidates, the most reliable first."""
     reply, question = picker.reply, picker.question
 
     def where(test: Callable[[Value[T]], object]) -> _Narrowing[T]:
@@ -52,7 +52,7 @@ def _narrowings(picker: Picker[T], span: Span) -> Iterator[_Narrowing[T]]:
         is_known = question.gives(value.parsed) or any(picker.agree(value, other) for other in seen)
         return not (is_known or is_circumstance(value)) and value.span.start > results[-1].span.start
 
-    # The last result of the working, unless the sentence goes on from it to a number of its own.
+    # Prefer the last result of the working, unless the sentence goes on to a new number.
     if results:
         yield where(lambda value: picker.agree(value, results[-1]) or is_news(value))
     yield where(lambda value: reply.lowered[value.span.end :].lstrip(" ").startswith(question.units))
@@ -64,7 +64,7 @@ def _narrowings(picker: Picker[T], span: Span) -> Iterator[_Narrowing[T]]:
 
 
 def _main_clause(picker: Picker[T], values: list[Value[T]], span: Span) -> list[Value[T]]:
-    """What follows its last "so", without the reasons before and after."""
+    """The values after the sentence's last "so", without those in clauses that give reasons."""
     reply = picker.reply
     opening = reply.starts(r"<because if within>[^\n]*?, ", *span)
     turns = reply.words[r"[,;] ?(?:<and> )?<so>"].finditer(reply.lowered, span.start, values[-1].span.start)

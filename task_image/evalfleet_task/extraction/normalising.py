@@ -1,6 +1,6 @@
-"""Takes the dressing off a text: Unicode's variants, Markdown's emphasis, LaTeX's styles, and tags.
+"""Strips formatting from a text: Unicode variants, Markdown emphasis, LaTeX styles and tags.
 
-What the dressing said is kept as spans. No line break is added or removed.
+What was bold, boxed or tagged is recorded as spans. No line break is added or removed.
 """
 
 import re
@@ -13,12 +13,12 @@ from evalfleet_task.extraction.rewriting import Edit, Rewritten, Span
 
 Mark = Literal["bold", "maths", "box", "tag", "quoted"]
 
-# Longer than this, a formula's delimiter has no partner.
+# A formula's delimiter counts as unmatched if its partner is further away than this.
 _LONGEST_FORMULA = 2000
 _DISPLAY = re.compile(
     rf"(?<!\\)\\\[.{{0,{_LONGEST_FORMULA}}}?\\\]|\$\$[^$]{{0,{_LONGEST_FORMULA}}}+\$\$", re.DOTALL
 )
-# A sign for dollars has no partner, or a space or a digit on the wrong side of it.
+# A currency sign has no partner, or has a space or a digit on the wrong side.
 _INLINE = re.compile(r"\$(?:(?=\S)(?:\\.|[^$\\\n]){1,500}+(?<!\s)| (?:\\.|[^$\\\n]){1,500}+(?<= ))\$(?!\d)")
 _STYLES = "text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf)|boldsymbol|bm|mbox"
 _TOKEN = re.compile(
@@ -69,7 +69,7 @@ _PLAIN_SIGNS = {
     **dict.fromkeys("✅✔☑", "✓"),
     **dict.fromkeys("❌✗✘✖❎", "✗"),
     **dict.fromkeys("⇒➡⟹", "→"),
-    # The last is the frame of a keycap, which numbers a step.
+    # U+20E3 is the frame of a keycap emoji, which numbers a step.
     "⁄": "/",
     "٫": ".",
     "٬": ",",
@@ -86,7 +86,7 @@ class Normalised:
         self.source = _DISPLAY.sub(lambda display: display[0].replace("\n", " "), source.replace("\r", " "))
         self._mark_of_tag = mark_of_tag
         self._edits: list[Edit] = []
-        # Those that mathematics does without too.
+        # The edits that also apply to the text that keeps its LaTeX.
         self._common_edits: list[Edit] = []
         self._spans: list[tuple[Mark, Span]] = []
         self._opened: dict[str, int] = {}
@@ -96,11 +96,11 @@ class Normalised:
         self.marks: dict[Mark, list[Span]] = {mark: [] for mark in get_args(Mark)}
         for mark, span in sorted(self._spans, key=lambda item: item[1]):
             self.marks[mark].append(self.plain.forward(span))
-        # Where a box begins that is never closed.
+        # The starts of boxes that are never closed.
         self.unclosed = [self.plain.forward(Span(at, at)).start for kind, at in self._braces if kind == "box"]
 
     def typeset(self, span: Span) -> str:
-        """A span of the plain text with its LaTeX, which tells a unit from a variable."""
+        """A span of the plain text with its LaTeX restored, which tells a unit from a variable."""
         start, end = self._typeset.forward(self.plain.back_with_edges(span))
         return _balanced(self._typeset.text[start:end])
 
@@ -109,7 +109,7 @@ class Normalised:
         return Rewritten(self.source, self._common_edits)
 
     def _scan(self) -> None:
-        # Where the partners of marks are that have been taken out.
+        # The positions of closing marks whose opening marks were removed.
         partners: set[int] = set()
         for token in _TOKEN.finditer(self.source):
             kind, text, (start, end) = token.lastgroup, token[0], token.span()
@@ -191,12 +191,12 @@ class Normalised:
             self._replace(*token.span(), " ")
         elif mark := self._mark_of_tag(name):
             self._toggle(mark, token, closes=closes)
-            # One that is never closed holds the rest, as when its end was a stop string.
+            # An unclosed tag extends to the end of the text, since the closing tag may be a stop string.
             if mark == "tag" and not closes and f"</{token['name']}>" not in self.source[token.end() :]:
                 self._spans.append(("tag", Span(token.end(), len(self.source))))
 
     def _toggle(self, mark: Mark, token: re.Match[str], *, closes: bool | None = None) -> None:
-        """With `closes` unknown, the same sign opens and closes, within one line."""
+        """If `closes` is None, the same sign both opens and closes, within one line."""
         start, end = token.span()
         opened = self._opened.pop(mark, None)
         if opened is not None and (closes or (closes is None and "\n" not in self.source[opened:start])):
@@ -223,14 +223,14 @@ def _plain_character(character: str) -> str:
     is_emoji = category == "So" and (0x2600 <= code < 0x2C00 or code >= 0x1F000) and character != "✓"
     if category == "Cf" or 0xFE00 <= code <= 0xFE0F or is_emoji:
         return ""
-    # Raised and lowered digits and fractions have a meaning, and keep their form.
+    # Superscripts, subscripts and fractions carry meaning, so they keep their form.
     if unicodedata.decomposition(character).startswith(("<wide>", "<font>", "<small>")):
         return unicodedata.normalize("NFKC", character)
     return character
 
 
 def _balanced(latex: str) -> str:
-    """A span may begin or end inside a style's braces."""
+    """Balances the braces of a span that begins or ends inside a style command."""
     kept, depth = [], 0
     for piece in re.findall(r"\\.|.", re.sub(rf"\\(?:{_STYLES}) ?\{{\s*\Z", "", latex), re.DOTALL):
         if piece != "}" or depth:

@@ -1,4 +1,4 @@
-"""The values in a part of a reply, and how each stands to the words beside it."""
+"""Finds the values in a part of a reply, and tests how each relates to the words around it."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _ARITHMETIC = rf"{_UNIT}{{0,3}}[ )]*+(?:[-–+*×÷x/^]|<operator>)[ ($€£¥�
 _OR = rf"{_UNIT}{{0,2}}{_CLOSERS}[.,;?…]*+[ (]*+<or>{LEAD}"
 _LIST = rf"{_CLOSERS}(?:[,;、]|[,;]? ?<and>|[&/]|<to>|[~—])(?:[ (\"$€£¥₹]|<option>)*+"
 _RANGE = r" ?(?:<to>|[~/&])[ $€£¥₹]*+"
-# In characters and in values, from each end of a sentence. One that is stuck in a loop has thousands.
+# How many characters and values are read from each end of a sentence. A looping one has thousands.
 _REACH, _MOST = 1000, 20
 
 
@@ -46,7 +46,7 @@ class Picker(Generic[T]):
         return self._found[span]
 
     def values(self, span: Span, *, enclosed: bool = False) -> list[Value[T]]:
-        """Without those that it rejects. A sum is its result, and a hedge or a list is one unclear value."""
+        """The values that are not denied. An equation gives its result, and a hedge or list is unparsed."""
         found = self.kind.enclosed(self.reply, span) if enclosed else self.found(span)
         found = [value for value in found if not self.is_denied(value)]
         amounts = [value for value in found if not self.reply.follows("<step> ", value.span.start)]
@@ -66,12 +66,12 @@ class Picker(Generic[T]):
         return lead is not None and first <= lead.end()
 
     def is_closed(self, value: Value[T]) -> bool:
-        """Whether its clause ends with it, or with its unit."""
+        """Whether the value, or its unit, ends its clause."""
         unit = rf"{_UNIT}{{0,2}}?" if self.kind.topic is Topic.ANSWER else ""
         return self.reply.starts(unit + _CLOSED, value.span.end) is not None
 
     def is_denied(self, value: Value[T]) -> bool:
-        """A box is the writer's choice of a value. Of the words outside it, only a bare "not" undoes that."""
+        """Whether nearby words deny the value. A boxed value is denied only by a bare "not"."""
         reply, is_boxed = self.reply, self.reply.is_marked(value.span, "box")
         before = reply.follows(r"(?:<not besides>|≠)(?:[ \"'($€£¥₹]|<about option>)*+", value.span.start)
         if before and is_boxed and not reply.is_marked(Span(*before.span()), "box"):
@@ -80,13 +80,13 @@ class Picker(Generic[T]):
         return bool(before or (after and not is_boxed))
 
     def is_negated(self, value: Value[T]) -> bool:
-        """As in "it does not sum to 2", but not in "the number that did not pass is 2"."""
+        """True for "it does not sum to 2", but not for "the number that did not pass is 2"."""
         start = value.span.start
         negation = r"(?:\bnot|n't|\bnever) (?:(?!<is gives and>|was\b|were\b)[^,:;=\d])*\Z"
         return self.reply.has(negation, self.reply.clause_start(start), start) is not None
 
     def is_hedged(self, value: Value[T]) -> bool:
-        """Whether "or" joins it to another, also across the edge of its box or the end of its sentence."""
+        """Whether "or" joins the value to another, even across the edge of a box or the end of a sentence."""
         reply = self.reply
         is_boxed = reply.is_marked(value.span, "box")
         if joint := reply.starts(rf"{_UNIT}{{0,2}}{_CLOSERS}[.,;?…]*+[ (]*+<or>", value.span.end):
@@ -112,14 +112,14 @@ class Picker(Generic[T]):
         )
 
     def is_unreal(self, condition: Span) -> bool:
-        """A question that itself supposes something is answered in the same way."""
+        """Whether a condition is counterfactual. It is not if the question is itself hypothetical."""
         return bool(self.reply.has("<would unreal>", *condition)) and not self.question.asks("<would if>")
 
     def is_result(self, value: Value[T]) -> bool:
         return self.reply.follows(r"(?:[=≈]|<equals>)(?:[\s($€£¥₹]|<about>)*+", value.span.start) is not None
 
     def _results(self, values: list[Value[T]]) -> Iterator[Value[T]]:
-        # Each equation as its sides, and each side as its operands.
+        # Each equation is a list of sides, and each side is a list of operands.
         equations = [[[value]] for value in values[:1]]
         for before, value in pairwise(values):
             gap = before.span.end, value.span.start

@@ -1,4 +1,4 @@
-"""The answer of a reply that does not announce one: a value that opens it, or the one that it ends on."""
+"""Finds an unmarked answer: a value that opens the reply, is emphasised, or concludes it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -31,7 +31,7 @@ def opening(picker: Picker[T]) -> Statement[T] | None:
 
 
 def singled_out(picker: Picker[T]) -> Statement[T] | None:
-    """The one choice or name that is set off, in bold or on a line below "is:", wherever that is."""
+    """The only choice or name that is emphasised, in bold or on a line below "is:", anywhere in the reply."""
     reply = picker.reply
     if picker.kind.ends_working or picker.kind.topic is Topic.VERDICT or not reply.sentences:
         return None
@@ -51,7 +51,7 @@ def singled_out(picker: Picker[T]) -> Statement[T] | None:
                 found.append(value)
     if not found or not all(picker.agree(found[0], value) for value in found):
         return None
-    # In working, formulas are set off on the way to the answer.
+    # Working also emphasises its intermediate formulas.
     if picker.kind.topic is Topic.ANSWER and found[0].is_plain:
         return None
     statement = Statement(found[0].span, found[0], "prose", Weight.WEAK)
@@ -59,7 +59,7 @@ def singled_out(picker: Picker[T]) -> Statement[T] | None:
 
 
 def conclusion(picker: Picker[T], within: Span | None = None) -> Statement[T] | None:
-    """It is WEAK if the reply holds it out, and SIDE if it is only the last value."""
+    """The value that the reply ends on: WEAK if it is presented as a result, and otherwise SIDE."""
     reply = picker.reply
     within = within or Span(0, _start_of_reasons(picker))
     sentences = [sentence for sentence in reply.sentences if sentence.span.start < within.end][-_MOST:]
@@ -72,7 +72,7 @@ def conclusion(picker: Picker[T], within: Span | None = None) -> Statement[T] | 
     elif not _is_presented(picker, part, value, parts, sentences):
         return None
     concludes = reply.has("<so>", part.span.start, value.span.start) is not None
-    # It has said that it has no answer, and has not come to one since.
+    # The reply said that it cannot answer, and has reached no answer since.
     if reply.has("<unable lacks>", part.span.start if concludes else sentences[0].span.start, within.end):
         return None
     is_held_out = _is_stressed(picker, value, part.sentence) or _fills(picker, value, part.sentence.line)
@@ -82,7 +82,7 @@ def conclusion(picker: Picker[T], within: Span | None = None) -> Statement[T] | 
 
 
 def _start_of_reasons(picker: Picker[T]) -> int:
-    """Where a reply that began with its answer in bold turns to "Explanation:". Otherwise its end."""
+    """The position of "Explanation:" after an opening answer in bold, or else the end of the reply."""
     reply = picker.reply
     for first, second in [reply.sentences[:2]] if len(reply.sentences) > 2 else ():
         is_bold = any(reply.is_marked(value.span, "bold") for value in picker.found(first.span))
@@ -94,7 +94,7 @@ def _start_of_reasons(picker: Picker[T]) -> int:
 def _before_remarks(
     picker: Picker[T], last: Part[T], last_value: Value[T], earlier: list[Part[T]]
 ) -> tuple[Part[T], Value[T]]:
-    """Passes over closing sentences that only repeat what was given, or put the answer in other terms."""
+    """Skips closing sentences that only repeat the question's values, or restate the answer."""
     reply, part, value = picker.reply, last, last_value
 
     def is_held_out(part: Part[T], value: Value[T]) -> bool:
@@ -104,7 +104,7 @@ def _before_remarks(
         before = meant(picker, other.values, other.span)
         unless_same = value if picker.agree(before, value) else Value(value.span, None)
         if all(reply.starts("<if>", *one.span) for one in (part, other)) and not picker.is_result(value):
-            # One value for each reading of the question.
+            # The reply gives one value for each interpretation of the question.
             return part, unless_same
         if is_held_out(part, value) or picker.is_result(value):
             break
@@ -127,7 +127,7 @@ def _is_presented(
     earlier: Iterator[Part[T]],
     sentences: Sequence[Sentence],
 ) -> bool:
-    """Letters, words and formulas are all over a reply, so that one must be held out as the answer."""
+    """Whether the value is presented as the answer. Letters, words and formulas also occur in passing."""
     reply, topic = picker.reply, picker.kind.topic
     later = (other for other in sentences if other.span.start > value.span.end and other.role == "own")
     is_last = all(describes(picker, other) for other in later)
@@ -155,7 +155,7 @@ def _is_listed_with(picker: Picker[T], part: Part[T], above: Part[T], rival: Val
 
 
 def _is_stressed(picker: Picker[T], value: Value[T], sentence: Sentence) -> bool:
-    """In bold, and not as the label of its line."""
+    """Whether the value is in bold, other than as the label of its line."""
     return picker.reply.is_marked(value.span, "bold") and not picker.leads(value, sentence.line.start)
 
 

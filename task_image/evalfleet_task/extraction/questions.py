@@ -1,4 +1,4 @@
-"""What the question tells about a reply's values: which were given, and what was asked for."""
+"""What the question shows about a reply's values: which were given, and what was asked for."""
 
 from functools import cached_property
 from typing import Generic
@@ -7,12 +7,12 @@ from evalfleet_task.extraction.kinds import Kind, T
 from evalfleet_task.extraction.normalising import Normalised
 from evalfleet_task.extraction.reply import Reply
 
-# In characters, from its end.
+# Only this many characters at the end of the question are read.
 _LONGEST = 2000
 
 
 class Question(Generic[T]):
-    """It is read only if a reply needs it."""
+    """The question is parsed lazily, since most replies can be read without it."""
 
     def __init__(self, text: str, kind: Kind[T], language: str | None) -> None:
         self._text = text[-_LONGEST:]
@@ -23,14 +23,14 @@ class Question(Generic[T]):
         return value is not None and any(self._kind.same(value, given) for given in self._given)
 
     def asks(self, template: str) -> bool:
-        """Whether the sentence with its question mark, or else its last, has such words."""
+        """Whether the template matches the last sentence with a question mark, or else the last sentence."""
         read = self._read
         asking = [part for part in read.sentences if "?" in read.text[slice(*part.span)]] or read.sentences
         return any(read.has(template, *part.span) for part in asking[-1:])
 
     @cached_property
     def units(self) -> tuple[str, ...]:
-        """How the words after "how many" begin, which their singulars do too."""
+        """The first letters of the word after "how many", so that its singular matches too."""
         read = self._read
         asked = read.has(r"<asks> ?(?:([^\W\da-z])|(?:\S+[-\d]\S* )?([a-z]{3}))", 0, len(read.text))
         return tuple(filter(None, asked.groups())) if asked else ()

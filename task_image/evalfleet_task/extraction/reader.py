@@ -1,4 +1,4 @@
-"""From a reply to its answer, for any kind of value."""
+"""The entry point of extraction: from a reply to its answer, for any kind of value."""
 
 import re
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from evalfleet_task.extraction.words import all_words
 
 @dataclass(frozen=True, slots=True)
 class Reading(Generic[T]):
-    # None if what the reply gives as its answer is no one value.
+    # None if the reply's answer is not exactly one value.
     value: T | None
-    # In the reply as it was written.
+    # The position in the original reply.
     span: Span
     # Whether the reply called it the answer.
     is_marked: bool
@@ -55,7 +55,7 @@ def _read(
         excerpt = Rewritten(tagged.text, excerpts.omissions(tagged.text, kept))
         reply = Reply(Normalised(excerpt.text, mark_of_tag), language, [tagged, excerpt])
         found = decide(Picker(reply, kind, Question(question, kind, language)), cut_off=cut_off)
-        # What comes before a firm statement in the last part seldom matters, and is most of the work.
+        # After a firm statement near the end, earlier text seldom matters, and would be most of the work.
         if found and found.weight >= Weight.STATED and found.span.start > len(reply.text) - excerpts.TAIL:
             break
     if found is None:
@@ -65,7 +65,7 @@ def _read(
 
 @lru_cache(maxsize=1024)
 def _weight_of_name(topic: Topic, name: str) -> int:
-    """How surely a JSON field or a tag of this name holds the answer, from 0 for not at all."""
+    """How likely a JSON field or a tag of this name is to hold the answer, from 0 to 3."""
     words = all_words()
     spelled = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", name).lower()
     nouns = f"<{topic}>(?: (?:<option>|value|number|text))?"

@@ -1,4 +1,4 @@
-"""Tells a reply's own working from what it says beside the point: checks, other cases, others' words."""
+"""Separates a reply's own working from its asides: checks, hypothetical cases and reported speech."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _DESCRIBES = r"<pronoun>(?:'s)? (?:\S+ ){3}"
 
 @dataclass(frozen=True)
 class Part(Generic[T]):
-    """What counts of a sentence."""
+    """The part of a sentence that counts, with its values."""
 
     sentence: Sentence
     span: Span
@@ -24,10 +24,10 @@ class Part(Generic[T]):
 
 
 def own_parts(picker: Picker[T], sentences: Sequence[Sentence], start: int) -> Iterator[Part[T]]:
-    """Those from `start` on that have values, the last first."""
+    """The sentences after `start` that have values and are not asides, in reverse order."""
     reply = picker.reply
     for index, sentence in reversed(list(enumerate(sentences))):
-        # What was left out of a long reply may hold a later value than any before it.
+        # Stop at an omission, since the omitted text may hold a later value than any before it.
         if sentence.span.end <= start or reply.text[slice(*sentence.line)] == OMITTED:
             return
         span = reply.trimmed(max(sentence.span.start, start), sentence.span.end)
@@ -48,12 +48,12 @@ def own_parts(picker: Picker[T], sentences: Sequence[Sentence], start: int) -> I
 
 
 def describes(picker: Picker[T], sentence: Sentence) -> bool:
-    """Whether it goes on about a name, and gives none."""
+    """Whether the sentence only describes something that was named earlier."""
     return not picker.kind.ends_working and picker.reply.starts(_DESCRIBES, *sentence.span) is not None
 
 
 def _is_beside_the_point(picker: Picker[T], part: Part[T], before: Sequence[Sentence]) -> bool:
-    """Most remarks need something before them to be about."""
+    """Most kinds of aside count as one only if an earlier sentence has a value for them to comment on."""
     reply, sentence, last = picker.reply, part.sentence, part.values[-1]
     concludes = reply.starts("<so>", *sentence.span) is not None
     is_conditional = reply.has("<if>", part.span.start, last.span.start) is not None
@@ -76,7 +76,7 @@ def _is_beside_the_point(picker: Picker[T], part: Part[T], before: Sequence[Sent
 def _follows_the_answer(
     picker: Picker[T], part: Part[T], previous: Sentence, *, is_conditional: bool
 ) -> bool:
-    """Working says "if" and "would" in its own steps too."""
+    """Whether the sentence comments on an answer. Ordinary steps use "if" and "would" too."""
     reply, sentence = picker.reply, part.sentence
     is_bold = any(reply.is_marked(value.span, "bold") for value in part.values)
     if reply.starts("<so>", *part.span):

@@ -1,4 +1,4 @@
-"""A reply, made ready for reading."""
+"""A normalised reply, with the queries that the extraction rules use."""
 
 import re
 from bisect import bisect_right
@@ -13,10 +13,10 @@ from evalfleet_task.extraction.words import Words, is_written_in, words_of
 
 
 class Reply:
-    """Its spans are those of `text`, which is normalised. `lowered` is the same in lower case."""
+    """Spans refer to `text`, which is normalised. `lowered` is the same text in lower case."""
 
     def __init__(self, normalised: Normalised, language: str | None, steps: Sequence[Rewritten] = ()) -> None:
-        """`steps` led from what the model wrote to what was normalised."""
+        """`steps` are the rewrites that led from the model's output to the input of `normalised`."""
         self.normalised = normalised
         self.text = normalised.plain.text
         self.lowered = self.text.lower()
@@ -30,14 +30,14 @@ class Reply:
 
     @cached_property
     def has_decimal_comma(self) -> bool:
-        """Whether it is in such a language by more than a stray word, such as that of Los Angeles."""
+        """Whether the reply is in a language with a decimal comma. A stray "Los Angeles" does not count."""
         return any(
             language.get("decimalSign") == "," and is_written_in(self.lowered, language)
             for language in self.words.languages
         )
 
     def index_at(self, position: int) -> int:
-        """Of the sentence that this position is in, or that it follows."""
+        """The index of the sentence that contains or precedes the position."""
         return max(bisect_right(self.sentences, position, key=lambda sentence: sentence.span.start) - 1, 0)
 
     def sentence_at(self, position: int) -> Sentence:
@@ -52,7 +52,7 @@ class Reply:
         )
 
     def starts(self, template: str, start: int, end: int | None = None) -> re.Match[str] | None:
-        """The templates are those of `Words`."""
+        """Templates have the syntax of `Words`."""
         return self.words[template].match(self.lowered, start, len(self.lowered) if end is None else end)
 
     def has(self, template: str, start: int, end: int) -> re.Match[str] | None:
@@ -62,16 +62,16 @@ class Reply:
         return self.words[template].fullmatch(self.lowered, start, end) if start <= end else None
 
     def follows(self, template: str, position: int, earliest: int = 0) -> re.Match[str] | None:
-        """Whether a few such words end at this position."""
+        """Matches a template that ends exactly at the position."""
         return self.has(rf"(?:{template})\Z", max(position - 40, earliest), position)
 
     def opens_sentence(self, position: int) -> bool:
-        """With at most a "so" before it."""
+        """Whether the position starts its sentence, with at most a "so" before it."""
         start = self.sentence_at(position).span.start
         return position <= start or self.is_just(r"(?:[\W\d_]|<so>)*", start, position) is not None
 
     def clause_start(self, position: int) -> int:
-        """Where the words begin that bear on it. In "Many say A, but it is B", the first half does not."""
+        """The start of the position's clause. In "Many say A, but it is B", B's clause starts after "but"."""
         start = self.sentence_at(position).span.start
         return max(
             (
@@ -86,12 +86,12 @@ class Reply:
         return next((part.span.start for part in reversed(before) if part.opens_paragraph), 0)
 
     def is_in_quotes(self, position: int) -> bool:
-        """In a quotation that is part of a line, and not all of it."""
+        """Whether the position is in a quotation that starts after the beginning of its line."""
         before = self.text[self.sentence_at(position).line.start : position]
         return before.count('"') % 2 == 1 and not before.startswith('"')
 
     def is_about_another_case(self, position: int, *, strictly: bool) -> bool:
-        """By its own clause, or unless `strictly` by the sentence that leads up to it."""
+        """Judges by the position's clause and, unless `strictly`, by the sentence that leads up to it."""
         index = self.index_at(position)
         start = self.clause_start(position)
         if not strictly and index and start == self.sentences[index].span.start:

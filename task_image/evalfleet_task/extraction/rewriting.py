@@ -1,4 +1,4 @@
-"""A text with changes, which knows where each of its characters came from."""
+"""An edited text that maps positions between the original and the result."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -21,8 +21,8 @@ class Edit(NamedTuple):
 
 class Rewritten:
     def __init__(self, source: str, edits: Iterable[Edit]) -> None:
-        """The edits are in order, and do not overlap."""
-        # Where each edit starts and ends, before and after. The first is an empty one.
+        """The edits must be in order, and must not overlap."""
+        # The starts and ends of the edits in the old and the new text. The first edit is an empty sentinel.
         self._old: tuple[list[int], list[int]] = ([0], [0])
         self._new: tuple[list[int], list[int]] = ([0], [0])
         parts: list[str] = []
@@ -44,7 +44,7 @@ class Rewritten:
         return _moved(span, self._new, self._old)
 
     def back_with_edges(self, span: Span) -> Span:
-        """With whatever was taken out just before and after it."""
+        """Like `back`, but includes whatever was removed just before and after the span."""
         inner, (end, start) = self.back(span), self.back(Span(span.end, span.start))
         return Span(min(start, inner.start), max(end, inner.end))
 

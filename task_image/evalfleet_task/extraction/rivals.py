@@ -1,7 +1,4 @@
-"""Which of two statements counts.
-
-Where they differ and nothing shows which is meant, the result is unclear. A guess would credit wrong replies.
-"""
+"""Resolves conflicting statements. If nothing shows which is meant, the answer is left unparsed."""
 
 from dataclasses import replace
 
@@ -13,7 +10,7 @@ from evalfleet_task.extraction.statements import Statement, Weight
 
 
 def last_word(picker: Picker[T], statements: list[Statement[T]]) -> Statement[T] | None:
-    """What stands once all have been said."""
+    """The statement that holds at the end of the reply. A guess here would credit wrong replies."""
     standing = None
     for later in statements:
         if later.denies:
@@ -44,9 +41,9 @@ def _by_weight(
 def _by_wording(
     picker: Picker[T], standing: Statement[T], later: Statement[T], first: Statement[T]
 ) -> Statement[T]:
-    """Of two firm statements that differ, with no word of correction between them."""
+    """Chooses between two firm statements that differ, with no word of correction between them."""
     reply, start = picker.reply, later.span.start
-    # "#### 18" closes a solution, so that another is about something else.
+    # "#### 18" ends a solution, so a second one answers something else.
     if later.form == "hashes":
         return standing if standing.form == "hashes" else later
     # Boxes with equations in them are steps.
@@ -69,7 +66,7 @@ def _by_wording(
     is_qualified = not later.concludes and reply.starts(r" ?(?:<within>|as an?\b|without)", clause, start)
     is_direct = later.concludes or reply.opens_sentence(start)
     if standing.form in ("box", "hashes") and standing.weight is not Weight.FINAL:
-        # Results on the way are boxed too.
+        # Intermediate results are boxed too.
         ends_a_step = not is_qualified and (is_direct or reply.follows(r"[,:] |<and> ", start))
         if later.form == "box" or ends_a_step:
             return later
@@ -84,7 +81,7 @@ def _by_wording(
 
 
 def _is_cited(reply: Reply, position: int) -> bool:
-    """On a line that goes on from an unfinished one."""
+    """Whether the position is on a line that continues an unfinished sentence."""
     index = reply.index_at(position)
     sentence, before = reply.sentences[index], reply.sentences[max(index - 1, 0)]
     if sentence.opens_paragraph or before.line == sentence.line or before.block != "text":

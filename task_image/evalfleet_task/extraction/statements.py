@@ -1,4 +1,4 @@
-"""A place where a reply states its answer, and whether the reply stands by it."""
+"""A statement of an answer, and the weight that its context gives it."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -10,12 +10,12 @@ from evalfleet_task.extraction.rewriting import Span
 
 Form = Literal["label", "sentence", "box", "hashes", "implied", "prose"]
 
-# How far before a statement a word may lie that disowns it, as in "the student's answer".
+# How far before a statement a word can attribute it to someone else, as in "the student's answer".
 _OWN_WORDS = 24
 
 
 class Weight(IntEnum):
-    # A side remark or a condition. It counts where nothing else does.
+    # A side remark or a condition, which counts only if there is nothing else.
     SIDE = 0
     # Implied, or about a part: "B is correct", "Clarity score: 5".
     WEAK = 1
@@ -25,14 +25,14 @@ class Weight(IntEnum):
 
 @dataclass(frozen=True)
 class Statement(Generic[T]):
-    # From its first word.
+    # The span starts at the statement's first word.
     span: Span
     value: Value[T]
     form: Form
     weight: Weight
-    # It draws a conclusion: "So ...".
+    # The statement draws a conclusion, as in "So ...".
     concludes: bool = False
-    # "The answer is not 7".
+    # As in "The answer is not 7".
     denies: bool = False
 
     def unclear(self) -> "Statement[T]":
@@ -40,9 +40,9 @@ class Statement(Generic[T]):
 
 
 def in_context(picker: Picker[T], statement: Statement[T]) -> Statement[T] | None:
-    """With the weight that the words around it leave it. None if it is asked, supposed or someone else's.
+    """Reweighs a statement by its context. Returns None if it is a question, a supposition or a quote.
 
-    A box that is the writer's own is the answer whatever leads up to it, if there is no other statement.
+    A box that is the writer's own is kept in any context, so that it counts if there is no other statement.
     """
     reply, value = picker.reply, statement.value
     if statement.form == "hashes":
@@ -80,7 +80,7 @@ def _weight(
     if condition or proviso:
         if is_judge or (picker.is_unreal(Span(clause, end)) and not concludes):
             return None
-        # Working reaches its results by cases.
+        # A condition that leads to a box or a conclusion is just a case of the working.
         if proviso or not (is_box or concludes):
             return Weight.SIDE
     if sentence.block != "quotation" and reply.is_in_quotes(start):
@@ -96,7 +96,7 @@ def _weight(
 
 
 def _is_someone_elses(picker: Picker[T], start: int, clause: int) -> bool:
-    """As in "the student's answer" and "the second best answer", which the statement itself begins with."""
+    """Whether the statement begins with words such as "the student's answer" or "the second best answer"."""
     reply = picker.reply
     owned = reply.words[rf"<whose> (?:<own final> )?<{picker.kind.topic}>"]
     near = owned.finditer(reply.lowered, max(clause, start - _OWN_WORDS), start + _OWN_WORDS)

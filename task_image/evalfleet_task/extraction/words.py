@@ -1,4 +1,4 @@
-"""The words of `words.yaml` as patterns, for the languages that a text is written in."""
+"""Builds patterns from the word lists in `words.yaml`, for the languages that a text is written in."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-# Of the scripts that put spaces between words, with their vowel signs, which \w leaves out.
+# The letters of scripts that put spaces between words, with their vowel signs, which \w leaves out.
 LETTER = (
     "a-zß-öø-ɏ\u0300-\u036f\u0400-\u04ff\u0620-\u065f\u0900-\u0963\u0980-\u09e3\u0c00-\u0c63\u1e00-\u1eff"
 )
@@ -33,7 +33,7 @@ def languages() -> Mapping[str, Mapping[str, Any]]:
 
 
 class Words:
-    """Its patterns are for text that is normalised and in lower case."""
+    """The patterns of some languages. They match text that is normalised and in lower case."""
 
     def __init__(self, codes: frozenset[str]) -> None:
         self.languages = [language for code, language in languages().items() if code in codes]
@@ -51,7 +51,7 @@ class Words:
         return self._compiled[template]
 
     def places(self, text: str, names: str) -> Iterator[int]:
-        """Where a long text, in any case, may have such words. Stems are faster to find than patterns."""
+        """Positions where a text, in any case, may have these words. Stems are faster than patterns."""
         for language in self.languages:
             entries = [name for name in names.split() if name in language]
             if "stems" in language:
@@ -76,7 +76,7 @@ class Words:
 
 
 def words_of(lowered: str, declared: str | None = None) -> Words:
-    """Only the languages that it shows, since one's "if" is another's "oneself"."""
+    """Uses only the languages that the text shows, since one language's "if" is another's "oneself"."""
     seen = set(_LATIN_WORD.findall(lowered))
     codes = {"en", declared or "en"}
     for code, signs, script in _signs():

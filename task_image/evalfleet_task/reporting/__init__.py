@@ -1,1 +1,1 @@
-"""What a task tells while it works: its state records and its log."""
+"""What a task reports while it works: its state records and its log."""

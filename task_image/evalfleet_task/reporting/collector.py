@@ -28,7 +28,7 @@ from evalfleet_task.reporting.secrets import without_proxy_secrets
 
 Sink = Callable[[str], None]
 
-# A record outgrows what a pipe writes in one piece, so log lines take turns with records.
+# A record may exceed a pipe's atomic write size, so log lines and records share this lock.
 CONSOLE_LOCK = threading.RLock()
 
 _ENDINGS = ("finish", "failed", "interrupted")
@@ -42,7 +42,7 @@ def file_sink(path: Path) -> Sink:
     def write(line: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab+") as file:
-            # A line that a full disk tore must not swallow the next.
+            # If a full disk truncated the last line, the next record must start on a new one.
             torn = file.tell() > 0 and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
             file.write(b"\n" * torn + line.encode() + b"\n")
 
@@ -57,16 +57,16 @@ def console_sink(line: str) -> None:
 
 @dataclass
 class Pulse:
-    """What an engine tells of its work between replies. Another thread reads it."""
+    """An engine's progress between replies. The collector's thread reads it."""
 
-    # Must grow while the engine works, also in the middle of one long answer.
+    # This must grow while the engine works, even in the middle of one long answer.
     steps: int = 0
     resent: int = 0
-    # What keeps replies from coming, until the next one does.
+    # The problem that keeps replies from coming. The next reply clears it.
     trouble: str | None = None
-    # What it is waiting for, where that is no fault.
+    # What the engine is waiting for, if the wait is normal.
     note: str | None = None
-    # For the board's last column.
+    # Counters for the board's last column.
     extra: dict[str, int] = field(default_factory=dict)
 
 
@@ -86,7 +86,7 @@ class DatasetProgress:
     _ended: float | None = None
 
     def begin(self, phase: Activity) -> None:
-        """The time cost runs from the first phase, and the rate from the last."""
+        """Elapsed time counts from the first phase, and the rate from the latest."""
         self.phase = phase
         self._began = (time.monotonic(), self.done)
         self._opened = self._opened or self._began[0]
@@ -112,7 +112,7 @@ class DatasetProgress:
 
 
 class StateCollector:
-    """Without a sink it only holds the state, and the task runs just the same."""
+    """Without a sink, the collector only holds the state and starts no thread."""
 
     def __init__(self, name: str, sink: Sink | None = None) -> None:
         self.phase: Activity = "not start"
@@ -125,7 +125,7 @@ class StateCollector:
         self._updates = 0
         self._excused = 0
         self._began = time.monotonic()
-        # When the task last used the CPU, and how much it had used by then.
+        # When the task last used the CPU, and its total CPU time then.
         self._busy = (self._began, 0.0)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._report, name="state collector", daemon=True)
@@ -142,7 +142,7 @@ class StateCollector:
     ) -> None:
         """Enters a phase, on a dataset if one is named, and adds to that dataset's extended parameters.
 
-        Any call is a sign of life. Raises ValueError for parameters that a state record cannot hold.
+        Any call counts as progress. Raises ValueError for parameters that a state record cannot hold.
         """
         if extra is not None:
             if dataset is None:
@@ -161,7 +161,7 @@ class StateCollector:
                 self._usage["errors" if reply.kind == "error" else "rejected"] += 1
             else:
                 self._usage["answered"] += 1
-                # An endpoint's word is not to be trusted with the record's bounds.
+                # An endpoint's counts are untrusted, and must fit the record's bounds.
                 self._usage["prompt_tokens"] += min(max(reply.prompt_tokens or 0, 0), 2**31)
                 self._usage["output_tokens"] += min(max(reply.output_tokens or 0, 0), 2**31)
 
@@ -189,7 +189,7 @@ class StateCollector:
                 return
 
     def _excuse_silence(self) -> None:
-        """Loading a model and waiting for storage pass for progress. Each has a time-out of its own."""
+        """Counts loading a model and waiting for storage as progress, since each has its own timeout."""
         now, cpu = time.monotonic(), time.process_time() - time.thread_time()
         if cpu - self._busy[1] > _SOME_CPU_SECONDS or self.phase in COUNTED_PHASES:
             self._busy = (now, cpu)
@@ -219,5 +219,5 @@ class StateCollector:
         try:
             self._sink(state.model_dump_json(exclude_none=True))
         except OSError:
-            # Progress is a courtesy, and must not cost the work itself.
+            # A failure to report progress must not fail the work.
             return

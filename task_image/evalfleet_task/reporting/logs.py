@@ -1,4 +1,4 @@
-"""A task's log: on the console, and in the experiment, where it outlives the pod or process."""
+"""A task's log, written to the console and to the experiment, where it outlives the pod or process."""
 
 import logging
 import sys
@@ -19,7 +19,7 @@ NOT_ON_CONSOLE = {"not_on_console": True}
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        # Indented, a line of an endpoint's error can never pass for a state record.
+        # Continuation lines are indented, so that an endpoint's error cannot imitate a state record.
         return f"{when} {record.levelname} " + printable(
             without_proxy_secrets(super().format(record))
         ).replace("\n", "\n    ")
@@ -37,7 +37,7 @@ class ConsoleLog(logging.Handler):
 
 
 class StoredLog(logging.Handler):
-    """Writes to the log of the dataset in hand. Each thread or coroutine may have another in hand."""
+    """Writes to the current dataset's log. Each thread or coroutine has its own current dataset."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class StoredLog(logging.Handler):
         self._in_hand: ContextVar[str | None] = ContextVar("log", default=None)
 
     def open(self, storage: Storage, stem: str) -> str:
-        """Go on in `<stem>.out`, or in `<stem>.2.out` and so on: no attempt overwrites another's log."""
+        """Continues in `<stem>.out`, or `<stem>.2.out` and so on, so that no attempt overwrites a log."""
         taken = set(storage.files(stem.rpartition("/")[0]))
         for number in count(1):
             path = f"{stem}.out" if number == 1 else f"{stem}.{number}.out"
@@ -67,7 +67,7 @@ class StoredLog(logging.Handler):
         self._in_hand.set(path)
 
     def done_with(self, path: str | None) -> None:
-        """It stays open until another is opened, since a task's last words need a log."""
+        """The log stays open until another is opened, so that the task's last messages are stored."""
         self._finished.append(path)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -86,7 +86,7 @@ class StoredLog(logging.Handler):
             files = [self._files.pop(paths.pop(), None) for _ in range(len(paths))]
         finally:
             self.release()
-        # Outside the lock: closing may wait for a thread that logs an outage.
+        # Close outside the lock, because closing may wait for a thread that is logging an outage.
         for file in filter(None, files):
             with suppress(OSError):
                 file.close()

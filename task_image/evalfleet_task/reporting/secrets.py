@@ -1,4 +1,4 @@
-"""Taking secrets out of a text, however the text spells them."""
+"""Masks secrets in a text, including their escaped forms."""
 
 import re
 from base64 import b64encode
@@ -8,9 +8,9 @@ from html.entities import codepoint2name
 from urllib.parse import unquote
 from urllib.request import getproxies
 
-# A shorter one may be part of an innocent word, and is masked only where it stands alone.
+# A shorter secret may be part of an ordinary word, and is masked only where it stands alone.
 _DISTINCT_LENGTH = 8
-# Not urlsplit: people leave a slash or a hash in a password unescaped.
+# urlsplit is not used, because people leave a slash or a hash in a password unescaped.
 _CREDENTIALS = re.compile(r"(?:\w+://)?+(.+)@")
 
 
@@ -24,7 +24,7 @@ class Mask:
 
 
 def proxy_secrets() -> list[str]:
-    """The passwords in `https_proxy` and its like, also as the header Proxy-Authorization has them."""
+    """The passwords in `https_proxy` and similar variables, also in their Proxy-Authorization form."""
     found = []
     for address in getproxies().values():
         if match := _CREDENTIALS.match(address):
@@ -51,7 +51,7 @@ def _spellings(secret: str) -> str:
 
 
 def _spellings_of_character(character: str) -> str:
-    """As it is, and as JSON, a URL and HTML escape it. A gateway that quotes an error escapes it twice."""
+    """Matches a character and its JSON, URL and HTML escapes. A gateway may escape an error twice."""
     code = ord(character)
     escapes = [
         rf"\\{{1,4}}u{code:04x}",

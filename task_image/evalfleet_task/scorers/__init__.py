@@ -1,4 +1,4 @@
-"""Reading an answer out of a model's reply, and grading it. What cannot be read is never guessed."""
+"""Scorers, which extract the answer from a model's reply and grade it. They never guess."""
 
 from evalfleet_api.metrics import Metric
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError

@@ -35,7 +35,7 @@ _FACTORS = {
     "万": 10**4,
 }
 _WORD = re.compile("|".join(sorted(_DIGITS | _FACTORS, key=len, reverse=True)))
-# Only where a value is expected, and with at most a unit after it: "one" and 一 have many other uses.
+# Matches only where a value is expected, with at most a unit after it: "one" and 一 have other uses.
 _SPELLED = (
     rf"{LEAD}(?P<number>(?:{_WORD.pattern})(?:(?:[ -]|(?<=d) and )?(?:{_WORD.pattern})){{0,12}})"
     rf"(?: (?!of|more|less|third|half|halves|quarter|\w+ths?\b|{_WORD.pattern}|moment|second)[a-z]+s"
@@ -45,7 +45,7 @@ _SPELLED = (
 
 
 def scale(reply: Reply, numeral: Span, question: str) -> tuple[int, Span]:
-    """What the words beside a numeral multiply it by, and its span with them."""
+    """The factor that the words beside a numeral give it, and the span that includes those words."""
     start, end = numeral
     if short := _SHORT_SCALE.match(reply.text, end):
         # Without a currency, 5M may be metres or moles, and 300K a temperature.
@@ -69,7 +69,7 @@ def scale(reply: Reply, numeral: Span, question: str) -> tuple[int, Span]:
 
 @lru_cache(maxsize=64)
 def _scales(words: Words) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
-    """Those after a numeral, the smallest first as in "2 hundred thousand"; and those before it."""
+    """The scale words that follow a numeral, smallest first as in "2 hundred thousand", and those before."""
     after, before = [], []
     for language in words.languages:
         ends = r"(?![^\W\d])" if language.get("spaced", True) else ""
@@ -81,7 +81,7 @@ def _scales(words: Words) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]
 
 
 def spelled(reply: Reply, span: Span) -> list[Value[Number]]:
-    """In English or Chinese."""
+    """Finds a number that is spelled out in English or Chinese."""
     found = reply.starts(_SPELLED, *span) or reply.has(rf"(?:<is gives>|有|:){_SPELLED}", *span)
     value = found and _sum_of(_WORD.findall(found["number"]))
     if not found or value is None:
@@ -90,7 +90,7 @@ def spelled(reply: Reply, span: Span) -> list[Value[Number]]:
 
 
 def _sum_of(words: list[str]) -> int | None:
-    """None for what is no one number, such as "two three"."""
+    """None if the words are not one number, as in "two three"."""
     total = group = digits = 0
     for word in words:
         if word in _DIGITS:

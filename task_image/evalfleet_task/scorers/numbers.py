@@ -65,15 +65,15 @@ class Numbers(Kind[Number]):
         return one.equals(other)
 
 
-# Each is read at planning, and again for every reply.
+# Cached, because a right answer is parsed in planning and again for every reply.
 @lru_cache(maxsize=1024)
 def read_gold(answer: str, decimal_sign: Sign = ".") -> Number | None:
-    """As for a reply, so that it may be a worked solution."""
+    """Reads a right answer like a reply, so that it may be a worked solution."""
     if _WHOLE_NUMBER.fullmatch(answer):
         return Number(Fraction(int(answer)))
     if _LEDGER_NEGATIVE.fullmatch(answer.strip()):
         return None
-    # Several numbers with no word among them are a formula, which is held to what a box is.
+    # Several numbers with no word among them are a formula, which is read as strictly as a box.
     is_formula = len(numerals.find(answer, 0, len(answer))) > 1 and not _WORDS_OR_MARKS.search(answer)
     reading = read(rf"\boxed{{{answer}}}" if is_formula else answer, Numbers(decimal_sign))
     return reading.value if reading else None

@@ -1,6 +1,6 @@
-"""The numbers in a normalised text, however they are written.
+"""Finds and parses the numerals in a normalised text.
 
-Every repetition in these patterns is bounded or possessive, so a scan is linear in the text.
+Every repetition in these patterns is bounded or possessive, so a scan takes linear time.
 """
 
 import re
@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Literal
 
-# Longer than this is a model stuck in a loop, and converting digits takes quadratic time.
+# A longer numeral comes from a looping model, and converting digits takes quadratic time.
 MAX_NUMERAL_LENGTH = 400
 # With "either", 2,5 and 2.5 are both two and a half, and 2,500 and 2.500 both a number of thousands.
 Sign = Literal[".", ",", "either"]
@@ -20,7 +20,7 @@ CURRENCIES = "$€£¥₹"
 _SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
 _SWAPPED = str.maketrans(".,", ",.")
 
-# Digits with whatever joins them, so that "1,5" or "3:30" is seen whole and refused, not read as its tail.
+# Digits with whatever joins them, so that "1,5" or "3:30" is refused whole, not read by its tail.
 _RUN = r"(?:\d{1,3}+(?:[ ]\d{3}(?![\d/]))++|\d++|(?<![\w.])\.\d++)(?:[.,:']\d++)*+"
 _NUMERAL = re.compile(
     rf"""
@@ -78,7 +78,7 @@ class Number:
 
 
 def find(text: str, start: int, end: int) -> list[re.Match[str]]:
-    """Without those that are part of a name or unit: CO2, cm^2."""
+    """The numerals in a range, except those that are part of a name or unit, such as CO2 or cm^2."""
     return [
         numeral
         for numeral in _NUMERAL.finditer(text, start, end)
@@ -87,7 +87,7 @@ def find(text: str, start: int, end: int) -> list[re.Match[str]]:
 
 
 def start_of(numeral: re.Match[str]) -> int:
-    """With its sign."""
+    """The start of a numeral, including its minus sign."""
     return (_before(_MINUS_BEFORE, numeral) or numeral).start()
 
 
@@ -105,7 +105,7 @@ def value_of(numeral: re.Match[str], decimal_sign: Sign = ".") -> Number | None:
 
 
 def decimal(text: str, sign: Sign) -> Fraction:
-    """Where the sign is a comma, models still write 2.5, which can mean nothing else. Raises ValueError."""
+    """Raises ValueError. Even if the decimal sign is a comma, an unambiguous 2.5 is accepted."""
     swapped = text.translate(_SWAPPED)
     if sign == "either" and _THOUSANDS.fullmatch(text):
         return Fraction(re.sub("[.,]", "", text))

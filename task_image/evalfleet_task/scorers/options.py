@@ -30,7 +30,7 @@ class Choices(Kind[str]):
     topic = Topic.CHOICE
 
     def __init__(self, choices: Sequence[str]) -> None:
-        """With none, any letter is one."""
+        """With no choices, any letter names one."""
         self._written = choices
         self._count = len(choices) or 26
 
@@ -41,7 +41,7 @@ class Choices(Kind[str]):
 
     def find(self, reply: Reply, span: Span) -> list[Value[str]]:
         texts = list(self._texts(reply, span))
-        # Where one place is both, as in "A dog", the longer counts, and then the letter.
+        # If a letter and a choice's text start together, as in "A dog", the longer wins, then the letter.
         found = [*self._letters(reply, span), *texts]
         found.sort(key=lambda value: (value.span.start, value.parsed is None, -value.span.end))
         values: list[Value[str]] = []
@@ -53,7 +53,7 @@ class Choices(Kind[str]):
                 and value.is_plain
                 and reply.is_just(",? ?", last.span.end, value.span.start)
             ):
-                # "Paris (B)"
+                # A choice's text followed by its letter, as in "Paris (B)".
                 span = Span(last.span.start, value.span.end)
                 values[-1] = Value(span, value.parsed if value.parsed == last.parsed else None)
             elif last is None or value.span.start >= last.span.end:
@@ -61,7 +61,7 @@ class Choices(Kind[str]):
         return values
 
     def enclosed(self, reply: Reply, span: Span) -> list[Value[str]]:
-        """An equation names no choice, unless one's letter or text begins it."""
+        """An equation names a choice only if it begins with that choice's letter or text."""
         values = self.find(reply, span)
         is_formula = "=" in reply.text[slice(*span)]
         return [
@@ -104,11 +104,11 @@ class Choices(Kind[str]):
             )
             ends = reply.starts(_ENDS_OR_IS, at.end) is not None
             goes_on = reply.starts(r" [a-zа-я\d\"]", at.end) is not None
-            # The article and the pronoun.
+            # "A" and "I" may be the article and the pronoun.
             is_a_word = written in "AIА" and goes_on and not (is_named or ends)
             if written.isascii() and written.islower():
                 is_a_word = not (leads and (ends or found["close"])) or written in self._choices
-            # A letter that the row lacks, or several as in "ABD", stand where one should.
+            # An unknown letter, or several as in "ABD", gives an unparsed value where an answer belongs.
             is_in_its_place = ends and all(index_of(more, self._count) is not None for more in letter[1:])
             if (is_known or is_in_its_place) and not (
                 is_a_word or _FORMULA_AFTER.match(reply.text, found.end(), span.end)
@@ -116,7 +116,7 @@ class Choices(Kind[str]):
                 yield Value(at, letter if is_known else None, bool(is_named))
 
     def _with_its_text(self, reply: Reply, letter: str, at: Span) -> Value[str] | None:
-        """The reply "B. Paris" picks nothing if Paris is C."""
+        """Reads a letter together with the text after it. "B. Paris" is unparsed if Paris is C."""
         gap = _TO_ITS_TEXT.match(reply.text, at.end)
         if not (gap and gap[0] and (text := self._text_at(reply, gap.end()))):
             return None
@@ -126,7 +126,7 @@ class Choices(Kind[str]):
         return Value(Span(at.start, end), letter if text.parsed == letter else None)
 
     def _is_part_of_something(self, reply: Reply, found: re.Match[str], span: Span) -> bool:
-        """Of a formula, a quantity, or a choice such as "Vitamin C"."""
+        """Whether the letter is part of a formula, a quantity, or a choice such as "Vitamin C"."""
         start = found.start("letter")
         if not found["close"] and _FORMULA_BEFORE.search(reply.text, max(span.start, start - 12), start):
             return True
@@ -136,7 +136,7 @@ class Choices(Kind[str]):
         return any(word[0] + found["letter"].lower() in choice.lower() for choice in self._written)
 
     def _texts(self, reply: Reply, span: Span) -> Iterator[Value[str]]:
-        """Only where a value is expected, since a choice's words come up all through the reasons."""
+        """Finds choices by their text only where a value is expected, since reasoning mentions them too."""
         starts = {span.start, *(bold.start for bold in reply.marked("bold") if span.holds(bold))}
         for cue in reply.words[r"(?:^|<is gives or about so>|:) ?[\"']?(the )?"].finditer(
             reply.lowered, *span
@@ -148,7 +148,7 @@ class Choices(Kind[str]):
                 yield value
 
     def _text_at(self, reply: Reply, start: int) -> Value[str] | None:
-        """The longest choice that is written here, spaces aside. Letter case only decides between two."""
+        """The longest choice that starts here, ignoring spaces. Letter case only breaks ties."""
         matches = []
         for letter, choice in zip(LETTERS, self._choices, strict=False):
             if choice and reply.lowered.startswith(choice[0].lower(), start):
@@ -168,7 +168,7 @@ class Choices(Kind[str]):
 
 @lru_cache(maxsize=64)
 def _letters_of(words: Words) -> tuple[re.Pattern[str], dict[str, str]]:
-    """With the letters that these languages have for choices, by what each stands for."""
+    """The pattern for choice letters in these languages, and a map from their letters to Latin ones."""
     own = {
         sign: letter for language in words.languages for sign, letter in language.get("letters", {}).items()
     }

@@ -1,4 +1,4 @@
-"""The part of a reply that a user's pattern picks."""
+"""Applies a user's `scorer.pattern` to a reply."""
 
 from collections import deque
 from functools import lru_cache
@@ -11,20 +11,20 @@ from evalfleet_api.text import quote
 from evalfleet_task.extraction import endings
 from evalfleet_task.process.bounding import OverrunError, bounded
 
-# For one search of one reply. The standard library's engine could not be stopped.
+# The limit for one search. The standard library's `re` has no timeout, so `regex` is used.
 TIME_LIMIT_SECONDS = 10.0
 
 _HEADING = regex.compile(r"\W*+(\w++[:：])")
 
 
 def locate(settings: Scorer, output: str, question: str = "") -> tuple[int, int] | None:
-    """Of the last match, the first group that took part, or all of it. With no pattern, the whole reply."""
+    """The span of the last match's first matched group, else of that match. With no pattern, the reply's."""
     pattern = settings.pattern
     if pattern is None:
         return 0, len(output)
     flags = regex.IGNORECASE if settings.ignore_case else 0
     own = endings.own_part(output, lambda text: _last_match(pattern, flags, text) is not None, question)
-    # A pattern that spells out "Question:" is after that very part.
+    # A pattern that contains "Question:" is meant to match the further question.
     heading = _HEADING.match(output, len(own))
     match = _last_match(pattern, flags, output if heading and heading[1] in pattern else own)
     if match is None:
@@ -35,7 +35,7 @@ def locate(settings: Scorer, output: str, question: str = "") -> tuple[int, int]
 @lru_cache(maxsize=16)
 def compiled(pattern: str, flags: int = 0) -> regex.Pattern[str]:
     try:
-        # This engine writes out counted repeats, so (a{9999}){9999} takes gigabytes.
+        # `regex` unrolls counted repeats, so compiling (a{9999}){9999} takes gigabytes.
         with bounded():
             return regex.compile(pattern, flags)
     except (regex.error, OverrunError, RecursionError) as error:
@@ -47,7 +47,7 @@ def compiled(pattern: str, flags: int = 0) -> regex.Pattern[str]:
 def _last_match(pattern: str, flags: int, text: str) -> regex.Match[str] | None:
     try:
         matches = compiled(pattern, flags).finditer(text, timeout=TIME_LIMIT_SECONDS)
-        # (\d*) also matches the nothing at the end of every reply.
+        # Skip empty matches: (\d*) also matches at the end of every reply.
         last = deque((match for match in matches if match.end() > match.start() or any(match.groups())), 1)
     except (TimeoutError, MemoryError):
         raise PermanentError(

@@ -1,4 +1,4 @@
-"""How a short answer in words is written: a name, a list, or a yes or no."""
+"""The kinds of short answer in words: a name, a list, or a yes or no."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ YES_OR_NO = ("yes", "no", "true", "false", "valid", "invalid")
 _MAX_ANSWER, _MOST_FORMS = 1000, 12
 _WRAPPING = " \t\"'「」『』。।✓✗"
 _BRACKETS = re.compile(r"[][(){}<> ]+")
-# Where a phrase ends, and words about it begin.
+# Matches where a phrase ends and a comment on it begins.
 _COMMENT = (
     r",? (?:because|since|which|who|where|as it|as the)\b|, (?:<because not but>|(?:the|an?|and it|it)\b)"
     r"|(?P<comma>, (?=[^\W\d]+ [^\W\d]+ )|(?<=[\u3040-\u9fff]),)| [-–—] |[—;。।]| ?\("
@@ -25,7 +25,7 @@ _HEDGE = r"\W*(?:<or>|<but> (?:it )?(?:could|might|may)\b)"
 @dataclass(frozen=True)
 class Phrase:
     words: str
-    # A name may itself hold a full stop, a bracket or "is", so that it may be any of these.
+    # A name may contain a full stop, a bracket or "is", so every plausible extent is kept.
     forms: frozenset[str] = field(compare=False)
 
 
@@ -36,7 +36,7 @@ class Phrases(Kind[Phrase]):
 
     def enclosed(self, reply: Reply, span: Span) -> list[Value[Phrase]]:
         comments = list(reply.words[_COMMENT].finditer(reply.lowered, span.start + 1, span.end))[:_MOST_FORMS]
-        # A comma also parts the words of a list, unless a name comes before it and a clause after.
+        # A comma may separate list items, so it starts a comment only between a name and a clause.
         is_name = not reply.text[span.start].islower()
         comments = [
             c for c in comments if not c["comma"] or (is_name and not reply.text[c.end() :][:1].isupper())
@@ -48,7 +48,7 @@ class Phrases(Kind[Phrase]):
         core = Span(core.start, core.start + len(reply.text[slice(*core)].rstrip(_WRAPPING + ".!")))
         if core.start == core.end:
             return []
-        # In "Oslo is the largest, but it is Bergen", the sentence is not there to name Oslo.
+        # In "Oslo is the largest, but it is Bergen", Oslo is not the answer.
         is_taken_back = core.end < clause.end - 3 and reply.starts(r",? <but>", clause.end, span.end)
         if is_taken_back or reply.starts(_HEDGE, clause.end, span.end):
             whole = words(reply.text[slice(*span)])
@@ -67,7 +67,7 @@ class Phrases(Kind[Phrase]):
 
 
 def _core(reply: Reply, clause: Span) -> Span:
-    """Of "The capital is Oslo" and of "Oslo is the capital", the name."""
+    """The name in "The capital is Oslo" or in "Oslo is the capital"."""
     start, end = clause
     marks = [
         mark for mark in reply.marked("box") + reply.marked("bold") if clause.holds(reply.trimmed(*mark))
@@ -103,12 +103,12 @@ class YesOrNo(Kind[str]):
 
 
 def bare(text: str) -> str:
-    """Without quotes and a closing full stop."""
+    """Strips quotes and a closing full stop."""
     return text.strip(_WRAPPING).rstrip(".!").strip(_WRAPPING) or text.strip()
 
 
 def words(text: str) -> str:
-    """In a form that equal answers share."""
+    """The canonical form in which phrases are compared."""
     text = bare(unicodedata.normalize("NFKC", text))
     if _BRACKETS.fullmatch(text):
         return " ".join("".join(text.split()))

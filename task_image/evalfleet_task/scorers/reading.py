@@ -1,4 +1,4 @@
-"""What the scorers have in common that leave it to the reader to find the answer."""
+"""The base of the scorers that use `extraction` to find the answer."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def declared_sign(settings: Scorer) -> Sign | None:
 
 
 def sign_in(reply: Reply, declared: Sign | None) -> Sign:
-    """With none declared, a reply that is plainly in a language with a decimal comma may have either."""
+    """If no sign is declared, a reply in a language with a decimal comma may use either sign."""
     return declared or ("either" if reply.has_decimal_comma else ".")
 
 
@@ -42,11 +42,11 @@ class ReadingScorer(TextScorer):
         return read(output, kind, reference.question, language=self.settings.language, cut_off=cut_off)
 
     def _unread(self, reading: Reading[T] | None) -> Grade:
-        """With the place that could not be read, if there is one."""
+        """An unparsed grade, with the span that could not be parsed if there is one."""
         return replace(self.unparsed(), span=reading.span if reading else None)
 
     def _read_gold(self, gold: str, by_sign: Callable[[str, Sign], T | None]) -> T | None:
-        """A translated dataset often keeps its right answers in English, as MGSM does with 2,125."""
+        """Refuses an ambiguous number: translated datasets such as MGSM may keep English ones like 2,125."""
         value = by_sign(gold, self.decimal_sign or ".")
         is_implied = self.decimal_sign == "," and not self.settings.decimal_sign
         if is_implied and (other := by_sign(gold, ".")) not in (None, value):

@@ -1,4 +1,4 @@
-"""The ShortAnswer scorer. The form of the right answer says what kind of value a reply is read for."""
+"""The ShortAnswer scorer. The form of the right answer decides what kind of value is extracted."""
 
 import re
 from typing import Any
@@ -34,13 +34,13 @@ class ShortAnswerScorer(ReadingScorer):
                 grades.append(_by_words(phrase, gold))
         if graded := [grade for grade in grades if grade]:
             return max(graded, key=lambda grade: grade.scores["accuracy"])
-        # What is stated as the answer, and is not of the right kind, is a wrong one.
+        # A stated answer of the wrong kind is graded as wrong instead of unparsed.
         if phrase and phrase.value and phrase.is_marked:
             return Grade(phrase.value.words, {"accuracy": 0}, span=phrase.span)
         return self._unread(phrase)
 
     def _kind_of(self, gold: str, reference: Reference) -> tuple[Kind[Any], Any] | None:
-        """With the right answer's own value. None for a phrase."""
+        """The kind of the right answer and its parsed value, or None for a phrase."""
         if letter := _BRACKETED.fullmatch(gold):
             return Choices(()), letter[1]
         if gold.lower() in phrases.YES_OR_NO:

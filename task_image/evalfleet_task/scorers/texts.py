@@ -26,11 +26,11 @@ _INSIDE = regex.compile(
     rf"|(?<={_SIGN}\p{{Sc}}?|(?<![\w.])\.|\d[./])\d|(?<={_SIGN})\p{{Sc}}\d|(?<=\d)[./]\d"
     r"|(?<=\d),\d{3}(?!\d)|(?<=\d,)\d{3}(?!\d)"
 )
-# 3-7 holds 3 and 7, but not -7.
+# "3-7" contains 3 and 7, but not -7.
 _DASH = regex.compile(rf"(?<={_IN_A_WORD})-\d")
 _ANSWER_LABEL = regex.compile(r"(?:\banswer|答案)\**+ ?[:：]", regex.IGNORECASE)
 
-# As in SQuAD, but that a number keeps its sign and its point.
+# SQuAD's punctuation, except that a number keeps its sign and its decimal point.
 _PUNCTUATION = regex.compile(rf"(?:{_SIGN}|(?<=\d)\.)(?=\d)(*SKIP)(*FAIL)|[\p{{P}}$+<=>^`|~]")
 _ARTICLE = regex.compile(r"\b(?:an?|the)\b")
 _BY_CHARACTER = r"\p{Han}\p{Hiragana}\p{Katakana}"
@@ -66,7 +66,7 @@ class ExactScorer(TextScorer):
 
 
 class ContainsScorer(TextScorer):
-    """Whether a right answer stands in the reply, as whole words and whole numbers."""
+    """Whether a right answer occurs in the reply, as whole words and whole numbers."""
 
     takes_several_answers = True
 
@@ -83,7 +83,7 @@ class ContainsScorer(TextScorer):
 
 
 class F1Scorer(TextScorer):
-    """The overlap of tokens. Each metric takes the right answer that suits it best."""
+    """Token overlap. Each metric takes its best value over the right answers."""
 
     metrics = ("f1", "exact_match")
     is_graded = True
@@ -114,7 +114,7 @@ def _own_text(output: str, reference: Reference) -> str:
 
 
 def _as_seen(text: str) -> str:
-    """What looks the same is the same. NFKC would go too far, and make x2 of x²."""
+    """Makes texts that look the same equal. NFKC would go too far, and turn x² into x2."""
     return unicodedata.normalize("NFC", _SPACE.sub(" ", _UNSEEN.sub("", text))).replace("\u2011", "-").strip()
 
 
@@ -137,7 +137,7 @@ def _stands_in(part: str, text: str) -> bool:
 
 
 def _readings(text: str) -> list[list[str]]:
-    """Its tokens: without articles and punctuation, without punctuation, and with both."""
+    """Three token lists: without articles and punctuation, without punctuation, and with both."""
     lowered = _composed(text.lower())
     words = _PUNCTUATION.sub("", lowered)
     return [_TOKEN.findall(form) for form in (_ARTICLE.sub(" ", words), words, lowered)]

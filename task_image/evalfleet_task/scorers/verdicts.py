@@ -1,4 +1,4 @@
-"""How a judge's verdict is written: as A or B, as a word such as "correct", or as a rating."""
+"""Extracts a judge's verdict: A or B, a word such as "correct", or a rating."""
 
 from abc import abstractmethod
 
@@ -27,7 +27,7 @@ class _Verdicts(Kind[str]):
     topic = Topic.VERDICT
 
     def find(self, reply: Reply, span: Span) -> list[Value[str]]:
-        """Only at the start: a judge's reasons are full of such words and numbers."""
+        """Looks only at the start of the span, since a judge's reasons are full of such words and numbers."""
         if (value := self._at_start(reply, span)) is None:
             return []
         return [Value(value.span, None) if reply.starts(_OR_ANOTHER, value.span.end, span.end) else value]
@@ -70,9 +70,9 @@ class _Ratings(_Verdicts):
 
 
 def read_verdict(reply: str, settings: Scorer, *, cut_off: bool = False) -> Reading[str] | None:
-    """A or B, or with a scale the rating."""
+    """The verdict is A or B, or a rating if the scorer has a scale."""
     if cut_off:
-        # It may have been about to change its mind, unless it gave the verdict first.
+        # A truncated judge may have been about to change its mind, unless it gave the verdict first.
         first, _, rest = reply.lstrip().partition("\n")
         is_first = rest.strip() and len(first) <= _LONGEST_FIRST_LINE
         reply = reply[: len(reply) - len(rest)] if is_first else ""

@@ -1,4 +1,4 @@
-"""The chosen code without its demos, and with what it needs from the reply's other blocks."""
+"""Assembles the program: the chosen code without its demos, plus what it needs from other blocks."""
 
 import ast
 import builtins
@@ -16,7 +16,7 @@ _SETTING_UP = (*syntax.IMPORTS, ast.Assign, ast.AnnAssign, ast.Try)
 def assembled(
     chosen: Part, parts: Sequence[Part], start: Sequence[ast.stmt], asked: set[str], tested: set[str]
 ) -> list[str]:
-    """The pieces of the program, without the start unless the chosen part holds it."""
+    """The pieces of the program. The row's `start` is included only if the chosen part continues it."""
     others = [part for part in parts if part is not chosen and not part.candidate.continues]
     # A helper is taken from a mistake or an alternative only if it is nowhere else.
     others.sort(key=lambda part: min(part.standing, Standing.PLAIN))
@@ -40,7 +40,7 @@ def assembled(
 
 
 def _mended(chosen: Part, later: Sequence[Part]) -> list[tuple[Part, ast.stmt]]:
-    """The chosen block's helpers and constants that a correction writes again."""
+    """The later corrections of the chosen block's helpers and constants."""
     names = syntax.bound(chosen.statements)
     needed = syntax.needed(item for item in chosen.statements if isinstance(item, syntax.DEFINITIONS))
     return [
@@ -56,8 +56,8 @@ def _mended(chosen: Part, later: Sequence[Part]) -> list[tuple[Part, ast.stmt]]:
 def _helpers(
     own: Sequence[ast.stmt], others: Sequence[Part], asked: set[str], tested: set[str], given: set[str]
 ) -> list[tuple[Part, ast.stmt]]:
-    """The imports, functions and constants that the solution needs and lacks, and what sets those up."""
-    # Only a function replaces what is there anyway. An example may import it from a file of its invention.
+    """The imports, functions and constants that the solution lacks, with the statements that set them up."""
+    # Only a definition may replace a given name, since an example may import that name from a made-up file.
     given = given | set(dir(builtins))
     offered = {
         name: (part, item)

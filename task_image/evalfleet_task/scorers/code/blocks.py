@@ -1,4 +1,4 @@
-"""The parts of a reply that may be code."""
+"""Splits a reply into the blocks that may be code."""
 
 import re
 from typing import NamedTuple
@@ -14,12 +14,12 @@ _DOCSTRING = re.compile(r"\"\"\"|'''")
 class Block(NamedTuple):
     text: str
     is_fenced: bool
-    # The reply ends inside it.
+    # The reply ends inside this block.
     is_cut_off: bool
 
 
 def blocks_of(reply: str) -> list[Block]:
-    """In order, without those that are marked as another language. A fence need not be closed."""
+    """The blocks in order, without those tagged as another language. A fence need not be closed."""
     blocks: list[Block] = []
     lines: list[str] = []
     opening: re.Match[str] | None = None
@@ -32,7 +32,7 @@ def blocks_of(reply: str) -> list[Block]:
 
     for line in reply.split("\n"):
         bare = line.rstrip()
-        # A docstring's own fences are indented. One at the margin ends even a string that was left open.
+        # Fences inside a docstring are indented. A fence at the margin ends even an unclosed string.
         is_quoted = is_in_string and line[:1].isspace()
         if opening is None and not is_quoted and (found := _opening(bare)):
             close()
@@ -50,5 +50,5 @@ def blocks_of(reply: str) -> list[Block]:
 
 def _opening(line: str) -> re.Match[str] | None:
     found = _OPENING.fullmatch(line) if len(line) < 1000 else None
-    # After other text, it is a fence only if nothing but a tag follows: it may be in a string.
+    # After other text, backticks may be in a string, so they open a fence only if just a tag follows.
     return found if found and (found["indent"] is not None or found.end("tag") == len(line)) else None

@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 MAX_WORKERS = 32
-# A container sees its own group here.
+# A container sees its own cgroup here.
 _GROUP = Path("/sys/fs/cgroup")
 
 
 def usable_workers(memory: int, group: Path = _GROUP) -> int:
-    """One for each core, within a container's limits. Half of the memory is left to everything else."""
+    """One worker for each core, within a container's limits and half of the memory."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limits = [MAX_WORKERS, cores, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (2 * memory)]
-    # With no limit, a file says "max".
+    # Without a limit, the file holds "max", which raises ValueError.
     with suppress(OSError, ValueError):
         quota, period = map(int, (group / "cpu.max").read_text().split())
         limits.append(math.ceil(quota / period))

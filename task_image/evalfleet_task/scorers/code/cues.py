@@ -1,4 +1,4 @@
-"""The words with which a reply presents its code. They are matched in lower case, without Markdown."""
+"""Phrases with which a reply presents its code. They match lower-case text without Markdown."""
 
 import re
 
@@ -27,7 +27,7 @@ def _cues(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.MULTILINE)
 
 
-# These speak of the code that follows.
+# These cues describe the code that follows.
 MISTAKE = _cues(
     rf"\b{_BAD} {_A_CODE}{_NOT_EARLIER}|\b{_CODE} with (?:an?|the) (?:\w+ )?bug",
     _LABEL.format(rf"{_BAD}|{_SLIP}|avoid|don't|before|original|fails"),
@@ -43,7 +43,7 @@ MISTAKE = _cues(
     r"\b(?:get (?:it|this) wrong|did wrong|rejected|some(?:one|body) (?:might|may|could))\b",
     r"\b(?:people|beginners|students|some|many)(?: \w+){0,2} (?:write|try)\b",
     rf"\b(?:the following|below)(?:,? \w+){{0,3}}? ?{_FAILS}",
-    # Unless its subject is what came before, or a further clause turns elsewhere.
+    # A failure counts unless its subject is earlier code, or another clause changes the subject.
     r"(?:^|(?<=[.!] ))(?!(?:\w+, |but )?(?:that|it)\b)"
     r"(?![^.\n]*\b(?:previous|earlier|first|my|our|still|above(?!,))\b)"
     rf"[^.\n]{{0,200}}?{_FAILS}(?:(?: [\w'-]+){{0,8}}|,? (?:because|since|as)[^.,;\n]*| \([^()]*\)):\Z",
@@ -97,7 +97,7 @@ FINAL = _cues(
     rf" (?:this(?: {_CODE}| instead|(?=[:.,]|$))|the following)|recommended|preferred)\b",
     r"\b(?:is|'s) (?:the one (?:to|i|you)|my answer)|\bi(?:'d| would)? recommend:",
 )
-# After the name of a mistake, these turn to its remedy: "A common mistake is to skip zero, so we check:".
+# These cues turn from a mistake to its remedy: "A common mistake is to skip zero, so we check:".
 REMEDY = _cues(
     r"\b(?:let me|let's|i'll|i will|i've|we(?:'ll)? (?:need|must|should|can|add|check|use|write))\b"
     r"(?! (?:avoid|not|see|show|look))",
@@ -107,7 +107,7 @@ REMEDY = _cues(
     r"\bhere(?:'s| is) (?:mine|my|what works)\b",
 )
 
-# These speak of the code that came before.
+# These cues describe the code that came before.
 LOOKING_BACK = _cues(
     r"^(?:\w+, |but )?(?:that(?:'s| is| was| has| had)|(?:this|it) (?:was|had))\b",
     rf"^(?:\w+, |but )?(?:(?:the|my) (?:above|previous)|that {_CODE}|the {_CODE} above)\b",
@@ -161,10 +161,10 @@ AGAINST_THE_NTH = (
 )
 HEDGE = _cues(r"\b(?:if|when|unless|for|but|also|too|though|although|otherwise|while|could|can)\b")
 
-# A heading with one of these holds for more than the next piece of code.
+# A heading with one of these words applies to all the code under it.
 SEVERAL = _cues(
     r"\b(?:mistakes|pitfalls|errors|bugs|traps|gotchas|alternatives|variations|variants|ways|approaches"
     r"|versions|solutions|implementations)\b"
 )
-# A paragraph that only carries on the one before it.
+# A paragraph that only continues the one before it.
 CARRIES_ON = re.compile(r"(?:for (?:example|instance)|e\.g\.|like (?:this|so)|as in|example|then|code),?:?")

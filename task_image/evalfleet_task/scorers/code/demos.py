@@ -1,4 +1,4 @@
-"""Which top-level statements only try the solution out. A mistake there is none in the solution."""
+"""Finds demos: top-level statements that only try the solution out, and whose errors must not count."""
 
 import ast
 import builtins
@@ -28,7 +28,7 @@ class _Facts(NamedTuple):
 
 
 def demos_among(statements: Sequence[ast.stmt], asked: set[str], wanted: set[str]) -> set[ast.stmt]:
-    """`asked` holds the names of the solution, and `wanted` all that code outside these statements reads."""
+    """`asked` holds the solution's names, and `wanted` all names that code outside these statements reads."""
     facts = _facts_of(statements)
     solving = [item for item in statements if _solves(item, asked)]
     own = asked & syntax.bound(solving)
@@ -36,7 +36,7 @@ def demos_among(statements: Sequence[ast.stmt], asked: set[str], wanted: set[str
     kept = _set_up([fact for fact in facts if fact.statement not in sure], likely, wanted | asked)
     end = solving[0].lineno if solving else 0
     spare = [fact for fact in facts if fact.statement not in kept]
-    # What stands above the solution is part of it, even if it is of no use, unless it is there for a demo.
+    # Statements above the solution are kept even if they are unused, unless they serve a demo.
     demos = {
         fact.statement
         for fact in spare
@@ -56,7 +56,7 @@ def demos_among(statements: Sequence[ast.stmt], asked: set[str], wanted: set[str
 
 
 def set_up_of(statements: Sequence[ast.stmt], asked: set[str], names: set[str]) -> set[ast.stmt]:
-    """What gives these names their values, among statements that are not the solution."""
+    """The statements, other than the solution, that give these names their values."""
     facts = _facts_of(statements)
     sure, likely = _trying(facts, asked)
     return _set_up(
@@ -73,7 +73,7 @@ def _solves(statement: ast.stmt, asked: set[str]) -> bool:
 
 
 def _trying(facts: Sequence[_Facts], own: set[str]) -> tuple[set[ast.stmt], set[ast.stmt]]:
-    """Those that are demos whatever they change, and those that are unless the solution depends on it."""
+    """The certain demos, and the statements that are demos unless the solution depends on them."""
     definitions = [fact for fact in facts if fact.is_definition]
     links = [(fact.needs, fact.changes) for fact in definitions]
     calling = syntax.spread(own, links)
@@ -119,9 +119,9 @@ def _set_up(facts: Sequence[_Facts], likely: set[ast.stmt], wanted: set[str]) ->
     while True:
         before = len(kept), len(wanted)
         wanted = syntax.spread(wanted, [(changes, needs) for needs, changes in links])
-        # Whatever is handed a table of the solution's, or calls a function that knows it, may fill it.
+        # A statement may fill one of the solution's tables if it uses the table, or a function that does.
         filling = syntax.spread((wanted | aliases) - fixed, links)
-        # A function may read what is set after it. Any other statement reads only what stands above.
+        # A function may read names that are set below it. Other statements read only names set above.
         below: set[str] = set()
         for item, needs, changes in reversed(facts):
             if item in likely:

@@ -1,4 +1,4 @@
-"""From a reply to the one program that is tested. Nothing is run to choose it."""
+"""Extracts the one program to test from a reply. No code is run to choose it."""
 
 import ast
 import re
@@ -28,10 +28,10 @@ _IMPORT = re.compile(r"^(?:import [\w., ]+|from \S+ import [\w., *]+)$", re.M)
 
 class _Start(NamedTuple):
     text: str
-    # As a program by itself, for a reply that writes its function again.
+    # The start as a complete program, for a reply that writes the function again.
     whole: str
     statements: Sequence[ast.stmt]
-    # That of the body of the function that it leaves open.
+    # The indentation of the body of the function that the start leaves open.
     indent: str
 
 
@@ -69,7 +69,7 @@ def _program(blocks: Sequence[Block], start: _Start, tested: set[str]) -> list[s
 def _any_code(
     blocks: Sequence[Block], candidates: Sequence[tuple[Candidate, Block]], start: _Start
 ) -> list[str] | None:
-    """Code that is broken, or that defines something else, is a wrong answer and not an unreadable one."""
+    """Broken code, or code that defines something else, is graded as wrong instead of unparsed."""
     for block in sorted(blocks, key=lambda block: not block.is_fenced):
         for candidate, _ in reversed([item for item in candidates if item[1] is block]):
             if candidate.continues:
@@ -87,7 +87,7 @@ def _any_code(
 def _start_of(text: str) -> _Start:
     last = text.rstrip().rpartition("\n")[2]
     deeper = last[: len(last) - len(last.lstrip())] + "    "
-    # It may end with a signature, or in the middle of a statement.
+    # The start may end with a signature, or in the middle of a statement.
     for whole in (text, f"{text.rstrip()}\n{deeper}pass"):
         with suppress(SyntaxError):
             statements = syntax.parse(whole)
@@ -100,7 +100,7 @@ def _start_of(text: str) -> _Start:
 
 
 def _whole(block: Block, asked: set[str]) -> Candidate | None:
-    """The block as a program by itself."""
+    """Reads the block as a complete program."""
     text = textwrap.dedent(block.text).lstrip()
     lead = ""
     if not block.is_fenced and (first := _OPENS_CODE.search(text)):
@@ -115,7 +115,7 @@ def _whole(block: Block, asked: set[str]) -> Candidate | None:
 
 
 def _continuation(block: Block, start: _Start) -> Candidate | None:
-    """The block as the rest of the function that the start leaves open."""
+    """Reads the block as the rest of the function that the start leaves open."""
     if not start.text.strip():
         return None
     given = start.text.rstrip().count("\n") + 1
@@ -133,7 +133,7 @@ def _continuation(block: Block, start: _Start) -> Candidate | None:
         if syntax.returns(added):
             return Candidate(snippet, True, RETURNS)
         if added:
-            # It may change its arguments. If it had to be indented, it may as well be an example.
+            # A body may work by changing its arguments. If it needed indenting, it may be just an example.
             weak = weak or Candidate(snippet, True, CONTINUES if text == start.text + block.text else 0)
     return weak
 

@@ -1,4 +1,4 @@
-"""Runs one program at a time for each caller, through a supervisor."""
+"""The sandbox, which runs each program in a supervisor process of its own."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from evalfleet_task.scorers.code.supervisor import linux
 from evalfleet_task.scorers.code.supervisor.job import CLOCK_FACTOR, MIB, Job, Verdict
 from evalfleet_task.scorers.code.supervisor.remains import remove_folder
 
-# What a program can do where each is missing.
+# What a program can do if each protection is missing.
 PROTECTIONS = {
     "files": "read and change this user's files",
     "secrets": "read the environment of this user's other processes",
@@ -39,12 +39,12 @@ _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
     "TZ": "UTC",
-    # Otherwise the address space that is taken depends on the number of cores.
+    # Without these, the address space in use depends on the number of cores.
     "MALLOC_ARENA_MAX": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-# Some installations of Python do not start without them.
+# Some installations of Python do not start without these variables.
 _PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONHOME")
 _SPARE_SECONDS = 300
 _CLEARING_SECONDS = 5
@@ -58,11 +58,11 @@ class SandboxError(Exception):
 class Sandbox:
     seconds: float
     memory_mib: int
-    # Means of protection to do without, as on a system that lacks them.
+    # Mechanisms to switch off, to imitate a system that lacks them.
     without: Collection[str] = ()
-    # Known after `prove`. No later program runs with fewer.
+    # Set by `prove`. No later program runs with fewer protections.
     protections: Collection[str] = ()
-    # Once set, the programs that other threads are running are given up.
+    # Setting this event aborts the programs that other threads are running.
     closed: threading.Event = field(default_factory=threading.Event)
 
     def prove(self) -> None:
@@ -78,7 +78,7 @@ class Sandbox:
 
     def run(self, pieces: Sequence[str], tests: str) -> Verdict:
         verdict, _ = self._ask(pieces, tests)
-        # It was the program's own doing only if it happens again.
+        # A kill may have come from outside, so it counts only if it happens again.
         return self._ask(pieces, tests)[0] if verdict.status == "killed" else verdict
 
     def _ask(self, pieces: Sequence[str], tests: str) -> tuple[Verdict, list[str]]:
@@ -113,7 +113,7 @@ def _converse(job: Job, closed: threading.Event) -> str:
         stderr=subprocess.STDOUT,
         env=environment | {"HOME": job.folder, "TMPDIR": job.folder},
         cwd="/",
-        # It must outlive a signal to the task's whole group, to clear up.
+        # The supervisor must outlive a signal to the task's process group, so that it can clean up.
         start_new_session=True,
     )
     assert supervisor.stdin is not None
@@ -154,7 +154,7 @@ def _read_to_end(pipe: int, seconds: float, closed: threading.Event) -> str:
 
 @cache
 def _libraries() -> list[str]:
-    """Those that this process has loaded. A cluster's own build of Python may keep zlib anywhere."""
+    """The shared libraries loaded in this process. A cluster's own Python may keep zlib anywhere."""
     with suppress(OSError):
         mapped = Path("/proc/self/maps").read_text(errors="replace")
         paths = set(re.findall(r" (/.*/lib[^/\n]*\.so[.\d]*)$", mapped, re.MULTILINE))

@@ -1,4 +1,4 @@
-"""A reply is right if the row's tests run to their end."""
+"""The Code scorer: a reply is right if the row's tests run to their end."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Source that parses, made from text that may have prose or a cut-off statement among its code."""
+"""Makes parsable source from text that may have prose or a truncated statement among its code."""
 
 import ast
 import re
@@ -15,18 +15,18 @@ _AT_THE_MARGIN = re.compile(r"[^\s#)\]}]")
 class Snippet:
     lines: Sequence[str]
     statements: Sequence[ast.stmt]
-    # The numbers of the lines that are not Python, from 0.
+    # The zero-based numbers of the lines that are not Python.
     broken: Collection[int] = ()
 
     def without(self, unwanted: Collection[ast.stmt]) -> str:
-        """A line stays if it also holds a statement that is wanted."""
+        """The source without these statements. A line stays if it also holds a statement that is wanted."""
         dropped = {number for item in unwanted for number in _lines_of(item)}
         dropped -= {number for item in self.statements if item not in unwanted for number in _lines_of(item)}
         dropped.update(self.broken)
         return "\n".join(line for number, line in enumerate(self.lines) if number not in dropped)
 
     def words_between(self, first: ast.stmt | None, second: ast.stmt | None) -> str:
-        """The comments and prose that stand between two statements, or one and an end."""
+        """The comments and prose between two statements. None stands for the start or the end."""
         start = _lines_of(first).stop if first else 0
         stop = _lines_of(second).start if second else len(self.lines)
         return "\n".join(
@@ -57,7 +57,7 @@ def snippet_of(text: str, keep: int = 0) -> Snippet | None:
                 lines[number] = ""
                 broken.add(number)
         else:
-            # Such a `return` belongs to a function's body, whose indentation is lost.
+            # A top-level `return` belongs to a function body that has lost its indentation.
             return None if syntax.returns(statements) else Snippet(text.split("\n"), statements, broken)
     return None
 

@@ -1,7 +1,7 @@
-"""What a reply says of each piece of its code: that it is the answer, an alternative or a mistake.
+"""The role that a reply gives each piece of its code: the answer, an alternative, a mistake, and so on.
 
-Passing over the last version could credit a reply whose real answer is wrong. So that takes plain words,
-while any hint of a correction is enough to take it.
+Skipping the last version could credit a reply whose real answer is wrong. So skipping takes explicit words,
+while any hint of a correction is enough to choose the last version.
 """
 
 import re
@@ -11,17 +11,17 @@ from typing import NamedTuple
 from evalfleet_task.extraction.words import words_of
 from evalfleet_task.scorers.code import cues
 
-# In characters. What introduces code or comments on it stands close to it.
+# Only this many characters of the text around code are searched.
 _NEAR = 2000
 _HEADING = re.compile(r"(#{1,6}) |\*\*[^*]+\*\*:?$")
 _ITEM = re.compile(r"(?:\*\*)?(?:[-*•]|\d+[.)]) ")
-# Below Markdown's six levels of heading.
+# These outline levels rank below Markdown's six levels of heading.
 _BOLD_LEVEL, _LIST_LEVEL, _BOLD_ITEM_LEVEL = 7, 8, 9
 
 
 class Standing(IntEnum):
     MISTAKE = 0
-    # It is for a reader who has some need or tool: "If you have a GPU".
+    # Code for a reader with some particular need or tool: "If you have a GPU".
     OFFER = 1
     DRAFT = 2
     ALTERNATIVE = 3
@@ -31,15 +31,15 @@ class Standing(IntEnum):
 
 
 class Verdict(NamedTuple):
-    """Such as "I would go with the first version"."""
+    """A preference such as "I would go with the first version"."""
 
-    # Among the versions, from 0; the last is -1.
+    # The zero-based index of the version, or -1 for the last.
     position: int
     is_for: bool
 
 
 class Outline:
-    """Reads a reply from top to bottom, as a heading such as "Common mistakes" holds for all under it."""
+    """Tracks a reply's headings, since one such as "Common mistakes" applies to all the code under it."""
 
     def __init__(self) -> None:
         self._headings: dict[int, str] = {}
@@ -68,7 +68,7 @@ class Outline:
         return Standing.FINAL if is_endorsed else said
 
     def _introduction(self, before: str) -> list[str]:
-        """The last paragraph, and the headings over it from the nearest outwards."""
+        """The last paragraph, followed by the headings above it from the innermost outwards."""
         self._headings = {level: text for level, text in self._headings.items() if cues.SEVERAL.search(text)}
         paragraph: list[str] = []
         is_closed = is_listed = False
@@ -106,20 +106,20 @@ class Outline:
 
 
 def verdicts_in(prose: str) -> list[Verdict]:
-    """What it says for or against versions that it names by their order."""
+    """What the prose says for or against versions that it names by their order."""
     return [
         Verdict(cues.ORDINALS[found["word"]] if found["word"] else int(found["digit"]) - 1, is_for)
         for claim in _claims(_plain(prose[:_NEAR]))
         for is_for, patterns in ((True, cues.FOR_THE_NTH), (False, cues.AGAINST_THE_NTH))
         for pattern in patterns
         for found in pattern.finditer(claim)
-        # In a reply that mends the asker's code, that is the original.
+        # In a reply that fixes the user's code, "the original" means the user's code.
         if is_for or found["word"] != "original"
     ]
 
 
 def _named(texts: list[str]) -> Standing | None:
-    """What the first of them that says anything calls the code. Later words are nearer to that code."""
+    """The role that the first text with a cue gives the code. Within a text, later cues win."""
     if not texts:
         return None
     text, outer = texts[0], _named(texts[1:])
@@ -150,7 +150,7 @@ def _named(texts: list[str]) -> Standing | None:
 
 
 def _in_any_language(introduction: str) -> Standing | None:
-    """By single words, where no phrase is known. The last of them is nearest to the code."""
+    """A fallback on single words, for languages without cue phrases. The last word wins."""
     words = words_of(introduction)
     found = list(words["(?P<mended><mended mistake wait>)|<faulty>"].finditer(introduction))
     if found:
@@ -160,7 +160,7 @@ def _in_any_language(introduction: str) -> Standing | None:
 
 
 def _plain(text: str) -> str:
-    """In lower case, and without Markdown, comment signs and inline code, whose words say nothing."""
+    """The text in lower case, without Markdown, comment signs and inline code."""
     text = re.sub(r"`[^`\n]*`", "x", text.lower().replace("’", "'").replace("ï", "i").replace("：", ":"))
     text = re.sub(r"[—–]", " - ", re.sub(r"[*_]", "", text))
     lines = (re.sub(r"^[-#>=•⚠\ufe0f\s]*(?:\d+[.)] )?", "", line) for line in text.split("\n"))

@@ -1,4 +1,4 @@
-"""Questions about Python source, answered without running it."""
+"""Static analysis of Python source."""
 
 import ast
 import threading
@@ -14,7 +14,7 @@ _FILE = "<graded code>"
 _EXITS = ("exit", "quit", "sys.exit", "os._exit")
 # Python 3.11 keeps one count of the tree's depth for all threads.
 _PARSING = threading.Lock()
-# A model's invalid escapes are not for the task's log.
+# Keep warnings about a model's invalid escapes out of the task's log.
 warnings.filterwarnings("ignore", module=_FILE)
 
 
@@ -32,7 +32,7 @@ def parse(source: str) -> list[ast.stmt]:
 
 
 def outside_functions(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """With the definitions themselves, but nothing that is in them."""
+    """Walks the nodes. Definitions are yielded, but their contents are not."""
     waiting = list(nodes)
     while waiting:
         yield (node := waiting.pop())
@@ -47,7 +47,7 @@ def returns(statements: Iterable[ast.stmt]) -> bool:
 
 
 def last_function(statements: Sequence[ast.stmt]) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
-    """The function or method with which they end."""
+    """The function or method that ends the statements, if any."""
     last = statements[-1] if statements else None
     if isinstance(last, ast.ClassDef):
         return last_function(last.body)
@@ -59,7 +59,7 @@ def bound(statements: Iterable[ast.stmt]) -> set[str]:
 
 
 def needed(statements: Iterable[ast.stmt]) -> set[str]:
-    """The names that they read, but for a function's own."""
+    """The names that the statements read, except for functions' local names."""
     names: set[str] = set()
     for node in outside_functions(statements):
         inside = list(ast.walk(node)) if isinstance(node, (*DEFINITIONS, ast.Lambda)) else [node]
@@ -70,7 +70,7 @@ def needed(statements: Iterable[ast.stmt]) -> set[str]:
 
 
 def spread(names: set[str], links: Sequence[tuple[set[str], set[str]]]) -> set[str]:
-    """With the second half of each link whose first half is reached."""
+    """The transitive closure of `names`. A link adds its second set once any name of its first is reached."""
     reached, waiting = set(names), list(names)
     by_name = defaultdict(list)
     for first, second in links:
@@ -91,7 +91,7 @@ def root_of(node: ast.AST) -> str | None:
 
 
 def changed(statement: ast.stmt) -> set[str]:
-    """The names that it binds, and those before the dot or bracket of `a.b = 1`, `a[0] = 1` or `a.add(1)`."""
+    """The names that a statement binds or mutates, such as the `a` of `a.b = 1`, `a[0] = 1` or `a.add(1)`."""
     names = bound([statement])
     for node in outside_functions([statement]):
         match node:
@@ -105,7 +105,7 @@ def changed(statement: ast.stmt) -> set[str]:
 
 
 def is_prose(statement: ast.stmt) -> bool:
-    """Such as `Done`, `Output: 3` or `[1, 2]`, which happen to be Python."""
+    """Whether the statement is prose that happens to parse, such as `Done`, `Output: 3` or `[1, 2]`."""
     if isinstance(statement, ast.AnnAssign):
         return statement.value is None
     return isinstance(statement, ast.Expr) and not any(
@@ -120,7 +120,7 @@ def is_stub(statement: ast.stmt) -> bool:
 
 
 def problem_with_tests(tests: str) -> str | None:
-    """Tests that every program would pass, or that none could."""
+    """Describes the problem with tests that every program would pass, or that none could."""
     try:
         statements = parse(tests)
     except SyntaxError as error:

@@ -1,4 +1,4 @@
-"""Which of the versions of a function in a reply is its answer, by the reply's own words and order."""
+"""Chooses which version of a function is the reply's answer, by the reply's wording and order."""
 
 import ast
 import builtins
@@ -13,7 +13,7 @@ from evalfleet_task.scorers.code.blocks import Block
 from evalfleet_task.scorers.code.snippets import Snippet
 from evalfleet_task.scorers.code.standing import Outline, Standing, Verdict, verdicts_in
 
-# The merit of less than a whole function: `name = lambda ...`, a body that returns, and any other body.
+# The merit of partial candidates: `name = lambda ...`, a body that returns, and any other body.
 ASSIGNS, RETURNS, CONTINUES = 0.75, 0.5, 0.25
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+).*\n(?:[ \t]*(?:#.*)?\n)*+[ \t]+[^\s.]", re.MULTILINE)
@@ -21,34 +21,34 @@ _DEFINITION = re.compile(r"^(?:def|class) (\w+).*\n(?:[ \t]*(?:#.*)?\n)*+[ \t]+[
 
 class Candidate(NamedTuple):
     snippet: Snippet
-    # Whether the start is part of it.
+    # Whether the snippet includes the row's `start`.
     continues: bool
-    # How many of the names that are asked for it defines.
+    # How many of the required names the snippet defines.
     merit: float
-    # The prose above it, where it has no fence.
+    # The prose above an unfenced snippet.
     lead: str = ""
 
 
 class _Version(NamedTuple):
     standing: Standing
-    # Where the words do not decide, the greater wins, and of equals the later.
+    # The tie-breaker if the wording does not decide: the greater wins, and among equals the later.
     form: tuple[float, bool]
-    # Those that follow it.
+    # The preferences that the reply states after this version.
     verdicts: Sequence[Verdict] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A block's code, and what the reply says of it."""
+    """A block's code, and what the reply says about it."""
 
     candidate: Candidate
     block: Block
     standing: Standing
     # The prose up to the next code that defines something.
     after: str
-    # Definitions that are written again in the block, only to show a mistake or an alternative.
+    # Definitions that the block repeats only to show a mistake or an alternative.
     passed_over: frozenset[ast.stmt]
-    # It is meant as the function that is asked for, but does not parse or has another name.
+    # The code is meant as the required function, but does not parse or has another name.
     is_broken: bool
 
     @property
@@ -59,7 +59,6 @@ class Part:
 def parts_of(
     candidates: Sequence[tuple[Candidate, Block]], blocks: Sequence[Block], asked: set[str]
 ) -> list[Part]:
-    """In the reply's order."""
     of_block = defaultdict(list)
     for candidate, block in candidates:
         of_block[id(block)].append(candidate)
@@ -93,7 +92,7 @@ def parts_of(
 
 
 def answer_among(parts: Sequence[Part], given: set[str]) -> Part | None:
-    """None if no part has the function that is asked for, or a body for it."""
+    """None if no part has the required function, or a body for it."""
     known = given.union(dir(builtins), *(syntax.bound(part.statements) for part in parts))
     whole = [part for part in parts if part.is_broken or part.candidate.merit > RETURNS]
     written = {line.strip() for part in whole for line in part.block.text.split("\n")}
@@ -126,7 +125,7 @@ def _stands_apart(part: Part, other: Part) -> bool:
 
 
 def _is_a_new_body(part: Part, known: set[str], written: set[str]) -> bool:
-    """And neither some lines that the reply quotes to explain them, nor a patch that cannot stand alone."""
+    """Whether the part is a new body, and not just lines quoted for explanation or an incomplete patch."""
     if part.candidate.merit != RETURNS:
         return False
     if not written:
@@ -146,7 +145,7 @@ def _chosen(versions: Sequence[_Version]) -> int:
     def beats(later: int, earlier: int) -> bool:
         if standings[later] >= Standing.CORRECTION:
             return True
-        # A correction replaces what came before, and is then an answer like any other.
+        # Once a correction has replaced the earlier code, it ranks like any other answer.
         held = Standing.PLAIN if standings[earlier] == Standing.CORRECTION else standings[earlier]
         return (standings[later], versions[later].form) >= (held, versions[earlier].form)
 
@@ -154,7 +153,7 @@ def _chosen(versions: Sequence[_Version]) -> int:
     for index, version in enumerate(versions):
         if beats(index, best):
             best = index
-            # "You could write:" is the answer where there is none before it.
+            # "You could write:" introduces the answer if none came before.
             if version.standing in (Standing.OFFER, Standing.ALTERNATIVE):
                 standings[index] = Standing.PLAIN
         for position, is_for in version.verdicts:
@@ -170,7 +169,7 @@ def _chosen(versions: Sequence[_Version]) -> int:
 
 
 def _passed_over(snippet: Snippet) -> frozenset[ast.stmt]:
-    """Python takes the last definition of a name, so only those after the chosen one need to go."""
+    """The definitions to drop. Python keeps a name's last one, so these are the ones after the chosen."""
     by_name = defaultdict(list)
     for above, item in zip([None, *snippet.statements], snippet.statements, strict=False):
         if isinstance(item, syntax.DEFINITIONS) and not syntax.is_stub(item):
@@ -191,7 +190,7 @@ def _passed_over(snippet: Snippet) -> frozenset[ast.stmt]:
 def _words_around(
     candidate: Candidate, passed_over: frozenset[ast.stmt], asked: set[str]
 ) -> tuple[str, str, str]:
-    """The comments above the definition that counts, its source, and the prose below it."""
+    """The comments above the chosen definition, its source, and the prose below it."""
     snippet = candidate.snippet
     definitions = [item for item in snippet.statements if isinstance(item, syntax.DEFINITIONS)]
     repeats = [item for item in definitions if item.name in asked] or definitions[:1]

@@ -1,4 +1,4 @@
-"""IFEval (Zhou et al. 2023): instructions whose observance a program can check."""
+"""IFEval (Zhou et al. 2023): instructions that a program can check."""
 
 from evalfleet_task.scorers.ifeval.scorer import IFEvalScorer
 

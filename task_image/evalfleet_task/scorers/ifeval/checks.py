@@ -1,7 +1,7 @@
-"""Whether a text follows each of the 25 kinds of instruction.
+"""Checks for the 25 kinds of instruction.
 
-Scores must compare with published ones, so each check draws its line where the original does, oddities
-included. The parameters are named as in the dataset, and their types say how a row is validated.
+Scores must be comparable with published ones, so each check matches the original, including its quirks. The
+parameters have the dataset's names, and their type annotations are used to validate rows.
 """
 
 import json
@@ -15,7 +15,7 @@ Relation = Literal["less than", "at least"]
 Letter = NewType("Letter", str)
 Language = NewType("Language", str)
 
-# Counted apart, as a lone asterisk takes the next line with it.
+# The two bullet marks are counted separately, because a lone asterisk also consumes the next line.
 _BULLETS = [re.compile(rf"^[^\S\n]*+{mark}.*+", re.MULTILINE) for mark in (r"\*[^*]", "-")]
 _HIGHLIGHTS = [re.compile(rf"{mark}([^*\n]*+){mark}") for mark in (r"\*", r"\*\*")]
 _POSTSCRIPTS = {"P.S.": r"p\.\s?s\.", "P.P.S": r"p\.\s?p\.\s?s"}
@@ -72,7 +72,7 @@ def _has_words(text: str, relation: Relation, num_words: int) -> bool:
 
 def _opens_paragraph(text: str, num_paragraphs: int, nth_paragraph: int, first_word: str) -> bool:
     blocks = [block.split(maxsplit=1) for block in text.split("\n\n")]
-    # An empty block is no paragraph, and yet has a place among them.
+    # An empty block does not count as a paragraph, but it does count for the nth position.
     if sum(map(bool, blocks)) != num_paragraphs or not blocks[nth_paragraph - 1]:
         return False
     opening = blocks[nth_paragraph - 1][0].lstrip("'").lstrip('"')

@@ -1,4 +1,4 @@
-"""Sentences and words in capitals. The original counts them with NLTK's trained models; these are rules."""
+"""Counts sentences and capitalised words by rules. The original uses NLTK's trained models."""
 
 import re
 
@@ -7,7 +7,7 @@ _STOP = re.compile(
     r"(?:[\"'”’»)\]}]*+(?:\s++(?=(?P<next>\S)))|(?=[*(\[{:;@]))"
 )
 _TITLE = re.compile(r"mrs?|ms|dr|prof|st|jr|sr|vs|gen|sen|rep|lt|col|ft", re.IGNORECASE)
-# Without e.g., i.e. and P.S., after which the original ends a sentence too.
+# The list omits e.g., i.e. and P.S., after which the original ends a sentence too.
 _ABBREVIATION = re.compile(
     r"u\.[skn]|u\.s\.a|[ap]\.m|d\.c|n\.y|l\.a|ph\.d|inc|corp|co|ltd|jan|feb|aug|sept?|oct|nov|dec",
     re.IGNORECASE,

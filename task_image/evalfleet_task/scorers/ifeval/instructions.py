@@ -1,4 +1,4 @@
-"""A row's instructions and their arguments, checked and put in one form whatever file they came from."""
+"""Validates a row's instructions and their arguments, and gives them one form for all file formats."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
-# By the type that a check declares: what a value must be.
+# For each type that a check may declare: a description of valid values, and a test.
 _KINDS: dict[object, tuple[str, Callable[[Any], bool]]] = {
     int: ("a whole number from 0", lambda value: type(value) is int and value >= 0),
     str: ("some text", _is_text),
@@ -53,7 +53,7 @@ def _list_of(inputs: Mapping[str, Any], name: str) -> list[Any]:
 
 
 def _arguments(name: Any, given: Any) -> dict[str, Any]:
-    """Just those that the instruction takes: the Hub's edition gives every row all the keys."""
+    """Keeps only the arguments that the instruction takes, since the Hub's copy gives every row all keys."""
     if not isinstance(name, str) or name not in CHECKS:
         close = get_close_matches(str(name), CHECKS, n=1)
         hint = f"did you mean {close[0]}?" if close else f"use one of {listing(CHECKS)}"

@@ -1,4 +1,4 @@
-"""Which language a text is in, by langdetect, and the same every time."""
+"""Deterministic language detection with langdetect."""
 
 from functools import cache, lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ def codes() -> list[str]:
 
 
 def may_be_in(text: str, language: str) -> bool:
-    """A text without letters is in any language, as published scores have it."""
+    """A text without letters counts as any language, as it does in published scores."""
     return _detected(text) in (language, None)
 
 
@@ -30,7 +30,7 @@ def _detected(text: str) -> str | None:
 
 @cache
 def _factory() -> Any:
-    """One of our own: the library's samples at random, and loads its profiles in the folder's order."""
+    """The library's shared factory is unseeded, and loads its profiles in the file system's order."""
     factory = DetectorFactory()
     factory.load_json_profile([Path(PROFILES_DIRECTORY, code).read_text("utf-8") for code in codes()])
     factory.set_seed(0)

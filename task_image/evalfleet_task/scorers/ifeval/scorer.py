@@ -1,4 +1,4 @@
-"""From the verdict on each instruction to IFEval's four metrics."""
+"""The IFEval scorer, which combines the checks into four metrics."""
 
 from collections.abc import Mapping
 from dataclasses import replace

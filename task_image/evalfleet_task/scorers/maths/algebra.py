@@ -1,4 +1,4 @@
-"""The worker's program: it compares two expressions for each line of its input, by math-verify."""
+"""The worker's main program: for each line of input, it compares two expressions with math-verify."""
 
 import json
 import logging
@@ -19,11 +19,11 @@ from evalfleet_task.scorers.maths.worker import Verdict
 _LATEX = LatexExtractionConfig(
     normalization_config=replace(LatexExtractionConfig().normalization_config, units=False)
 )
-# The library takes what differs by less than this many digits after the point for equal.
+# math-verify treats numbers as equal if they agree to this many digits after the point.
 _DIGITS = 100
 
 _DECIMAL = re.compile(r"(?<![\d.])(\d*+)\.(\d*+)(?:\\overline\{(\d++)\}|(?<=\d)(?![eE][-+]?\d|\.| ?\\%))")
-# The library takes 2(3) and "2 3" for mixed numbers, and adds them up. It drops the subscript of a number.
+# math-verify reads 2(3) and "2 3" as mixed numbers, and drops the subscript of a number.
 _FACTOR = re.compile(r"(?<![_^\d])\d++(?= ?\()|\)(?= ?(?:[(\d]|\\frac))")
 _NO_VALUE = re.compile(r"\A-?\d++ \d|\d_")
 _SCIENTIFIC = re.compile(r"(-?\d++(?:\.\d++)?)[eE]([-+]?\d++)")
@@ -32,15 +32,15 @@ _SCIENTIFIC = re.compile(r"(-?\d++(?:\.\d++)?)[eE]([-+]?\d++)")
 def compare(gold: str, answer: str) -> Verdict:
     right, given = _parsed(gold), _parsed(answer)
     if right is None:
-        return "different"  # Only its own spelling equals it, and that was tried.
-    # Only the right side counts, so that the left need not be readable, as \det A is not.
+        return "different"  # Only the same spelling could equal it, and that was already checked.
+    # Only the right side counts, so an unparsable left side such as \det A does no harm.
     if given is None and "=" not in gold and re.fullmatch(r"\\?[A-Za-z][^=,+\-]*=[^=]+", answer):
         given = _parsed(answer.partition("=")[2].strip())
     if given is None:
         return "unreadable"
     if all(isinstance(side, Expr) and side.is_number for side in (right, given)):
         with suppress(ArithmeticError, TypeError, ValueError):
-            # Exactly, or 1/2004! would equal 1/2006!.
+            # Compare exactly, or 1/2004! would equal 1/2006!.
             if (difference := right.doit() - given.doit()).is_Rational:
                 return "equal" if difference == 0 else "different"
     is_equal = verify(
@@ -62,8 +62,8 @@ def _parsed(latex: str) -> Any:
         latex = rf"{scientific[1]} \cdot 10^{{{scientific[2]}}}"
     latex = _FACTOR.sub(r"\g<0> \\cdot ", _DECIMAL.sub(_as_fraction, latex))
     if r"\begin" not in latex:
-        latex = latex.replace(r"\\ ", ", ")  # Of several lines, it would read the last.
-    # As LaTeX only: the library's reader of plain expressions hands them to Python's eval.
+        latex = latex.replace(r"\\ ", ", ")  # math-verify would read only the last of several lines.
+    # Parse as LaTeX only, because math-verify passes plain expressions to Python's eval.
     found = parse(
         f"$${latex}$$",
         [_LATEX],
@@ -73,13 +73,13 @@ def _parsed(latex: str) -> Any:
     )
     if not found or not isinstance(found[0], Expr):
         return found[0] if found else None
-    # It guesses from the spelling whether letters are real, so that the i of 5i is not that of 5.0i.
+    # math-verify guesses from the spelling whether a letter is real, so 5i and 5.0i would differ.
     unreal = (symbol for symbol in found[0].free_symbols if symbol.is_real is False)
     return found[0].xreplace({symbol: Symbol(symbol.name, real=True) for symbol in unreal})
 
 
 def _as_fraction(decimal: re.Match[str]) -> str:
-    """The library would round it, and 0.0000001 would be zero."""
+    """math-verify would round a decimal, and read 0.0000001 as zero."""
     whole, places, repeating = decimal.groups("")
     numerator, denominator = int(f"0{whole}{places}"), 10 ** len(places)
     if repeating:
@@ -90,22 +90,22 @@ def _as_fraction(decimal: re.Match[str]) -> str:
 
 def _serve(seconds: float, memory: int) -> None:
     logging.disable()
-    # Ctrl-C is for the task, whose end closes the input.
+    # The task handles Ctrl-C. This process ends when the task closes its input.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for fatal in (signal.SIGPROF, signal.SIGPIPE):
         signal.signal(fatal, signal.SIG_DFL)
     for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, memory)):
-        with suppress(ValueError, OSError):  # It is lower already, or this is macOS.
+        with suppress(ValueError, OSError):  # The limit is already lower, or this is macOS.
             resource.setrlimit(limit, (value, value))
     verdicts, sys.stdout = sys.stdout, sys.stderr
-    compare("x + 1", "1 + x + 0")  # What is loaded on first use is charged to no answer.
+    compare("x + 1", "1 + x + 0")  # Warm up, so that lazy imports count against no answer's time.
     for line in sys.stdin:
         signal.setitimer(signal.ITIMER_PROF, seconds)
         try:
             verdict = compare(*json.loads(line))
         except (MemoryError, RecursionError):
             verdict = "too costly"
-        except Exception:  # SymPy raises anything on what has no value.
+        except Exception:  # SymPy may raise any exception for an undefined value.
             verdict = "unreadable"
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(verdict), file=verdicts, flush=True)

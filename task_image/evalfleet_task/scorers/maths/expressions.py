@@ -1,4 +1,4 @@
-"""Where mathematics begins and ends in a sentence. The library would take any number from the working."""
+"""Finds mathematical expressions in a sentence. math-verify would take any number from the working."""
 
 import re
 from contextlib import suppress
@@ -11,7 +11,7 @@ from evalfleet_task.scorers.maths.notation import ARITHMETIC, FUNCTIONS, SCALES,
 from evalfleet_task.scorers.numerals import Sign
 from evalfleet_task.scorers.reading import sign_in
 
-# In characters. It bounds what the library is given.
+# The most characters that are passed to math-verify.
 MAX_ANSWER = 1000
 
 _SHORT_WORDS = "a[mnst]|b[ey]|do|go|he|i[fnst]|m[ey]|no|o[fhknr]|so|to|u[ps]|we|e[lns]|l[ae]|de|da|di|ni"
@@ -30,7 +30,7 @@ _EXPRESSION = re.compile(
     rf"| ?(?:{'|'.join(SCALES)}|percent|{UNIT_NAMES})(?![A-Za-z]))*+"
 )
 _WORDS = re.compile(r"[^\W\d_]++(?:[ '-](?!(?:because|since|as|so|which|or|is)\b)[^\W\d_]++){0,3}+")
-# With one of these, the expression was only the start of the answer.
+# If one of these follows, the expression is only the start of the answer.
 _GOES_ON = re.compile(rf" ?(?:to \S*\d|or\b|squared|cubed|(?:{ARITHMETIC})\b)")
 _DANGLING = re.compile(r"[-+*/^=<>]\Z")
 _ASSIGNMENT = re.compile(r"(?:\\text\{[^{}]*\}|\\?[A-Za-z]++)(?:_\w|_\{[^{}]*\}|\([^()]*\))? ?=.+")
@@ -47,7 +47,7 @@ _LABEL = re.compile(
     r"|\([A-E]\)(?=\\[ ,;:]|[ ~]))"
     r"(?:\\[ ,;:]|\\q?quad|[ ~:=])*+(?=\\(?!text)|[^\\_(\[^]|(?<=[ }])[(\[])"
 )
-# And after it: the same value again, or a remark, in brackets.
+# What a box may hold after its answer: the same value again, or a remark, in brackets.
 _AGAIN = re.compile(
     r"(?<=[^\s=(,A-Za-z\\])(?:(?:\\[ ,;:]|\\q?quad|~)[ \\,;]*+(?:\\left)?\([^()]*\)"
     r"| ?\((?=[^()]*(?:%|≈|approx|[a-z]{3} ))[^()]*\)|(?:\\[ ,;:]|\\q?quad| )*+\\text\{ ?\(.*\) ?\})\Z"
@@ -88,7 +88,7 @@ class Expressions(Kind[str]):
         is_prose = len(re.findall(r"[A-Za-z]{2,} ", _NOT_PROSE.sub("", reply.normalised.typeset(span)))) > 1
         if is_prose and (values := self.find(reply, span)):
             return values
-        # Several, with "and" or "or" between them.
+        # The span may cover several boxes, with "and" or "or" between them.
         boxes = [
             reply.trimmed(*box)
             for box in reply.marked("box")
@@ -103,7 +103,7 @@ class Expressions(Kind[str]):
 
 
 def in_gold(gold: str, decimal_sign: Sign) -> str | None:
-    """As for a reply, but whatever is not prose counts as an expression."""
+    """Extracts the expression from a right answer. Anything that is not prose counts as an expression."""
     reading = read(gold, Expressions(decimal_sign, may_be_words=True, may_be_equation=True), cut_off=True)
     if reading and reading.is_marked:
         return reading.value
@@ -115,7 +115,7 @@ def in_gold(gold: str, decimal_sign: Sign) -> str | None:
 
 
 def _masked(reply: Reply, span: Span) -> str:
-    """With digits for what is typeset as mathematics, which is one piece whatever words it holds."""
+    """The span with typeset mathematics replaced by digits, so that it matches as one piece."""
     text = list(reply.text[slice(*span)])
     for mark in reply.marked("maths") + reply.marked("box"):
         if mark.start < span.end and span.start < mark.end:
@@ -151,7 +151,7 @@ def _answer(reply: Reply, span: Span, declared: Sign | None) -> str | None:
 
 
 def _without_open_bracket(text: str) -> str:
-    """One that a remark in words follows, as in "12 (three rows of four)"."""
+    """Cuts the text at an unclosed bracket, which starts a remark, as in "12 (three rows of four)"."""
     depth, last = 0, len(text)
     for at, character in enumerate(text):
         last = at if character in "([" and depth == 0 else last

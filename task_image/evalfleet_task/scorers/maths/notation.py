@@ -1,6 +1,6 @@
-"""An answer's value, apart from how it is dressed.
+"""Separates an answer's value from its notation.
 
-The library gets these wrong: it drops bases, takes the m of 2m for a unit, multiplies the letters of a
+math-verify gets notation wrong: it drops bases, takes the m of 2m for a unit, multiplies the letters of a
 word, and does not tell (1, 2) from {1, 2}.
 """
 
@@ -18,7 +18,7 @@ ARITHMETIC = (
 )
 SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 
-# Two of these never equal each other. Any other unit is ignored.
+# Answers with two different units of this table are never equal. Any other unit is ignored.
 _UNITS = {
     "mm": "mm|millimet(?:er|re)s?",
     "cm": "cm|centimet(?:er|re)s?",
@@ -112,7 +112,7 @@ _UNIT = re.compile(
     r"|(?<=\d)(?P<joined>[ckm]m|kg|[\u4e00-\u9fff]++))"
     r"(?:\^\{?\d\}?)?\Z"
 )
-# Typeset like a unit, but part of the answer.
+# These words are typeset like a unit, but are part of the answer.
 _QUALIFIES = re.compile(rf"\b(?:not|least|most|{ARITHMETIC})\b|,|\A ?(?:squared|cubed|[xyz])\Z")
 _NEGATED = re.compile(r"\\text\{[^{}]*\b(?:not?|never|except)\b", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"[0-2]?\d:[0-5]\d")
@@ -127,7 +127,7 @@ _SPACE = re.compile(r"(?<!\d) | (?!\d)")
 @dataclass(frozen=True, slots=True)
 class Written:
     value: str
-    # In lower case, where the answer is text and no formula.
+    # The answer in lower case, if it is text and not a formula.
     words: str | None = None
     unit: str | None = None
     base: int | None = None
@@ -153,10 +153,10 @@ def read(answer: str) -> Written:
 
 
 def settles(gold: Written, answer: Written) -> bool | None:
-    """Whether they are equal, or None if that takes algebra."""
+    """Whether the two are equal, or None if deciding needs algebra."""
     if gold.words or answer.words:
         return _words_of(gold) == _words_of(answer)
-    # The library would skip the words, and take the number.
+    # math-verify would skip the negation, and take the number.
     if _NEGATED.search(answer.value) and not _NEGATED.search(gold.value):
         return False
     if _differ(gold.unit, answer.unit) or _differ(gold.base, answer.base) or _brackets_differ(gold, answer):
@@ -164,7 +164,7 @@ def settles(gold: Written, answer: Written) -> bool | None:
     if _SPACE.sub("", gold.value) == _SPACE.sub("", answer.value):
         return True
     if _TIME_OF_DAY.fullmatch(gold.value) and _TIME_OF_DAY.fullmatch(answer.value):
-        return gold.value.lstrip("0") == answer.value.lstrip("0")  # And no ratios.
+        return gold.value.lstrip("0") == answer.value.lstrip("0")  # Times of day are not ratios.
     right, given = rational(gold.value), rational(answer.value)
     if right is None or given is None:
         return False if gold.base or answer.base else None
@@ -173,7 +173,7 @@ def settles(gold: Written, answer: Written) -> bool | None:
 
 
 def values_to_compare(gold: Written, answer: Written) -> list[tuple[str, str]]:
-    """50% is both 50 and a half, unless the other is a percentage too."""
+    """50% equals both 50 and a half, unless the other value is a percentage too."""
     pairs = [(gold.value, answer.value)]
     if gold.is_percent != answer.is_percent:
         right, given = (
@@ -227,7 +227,7 @@ def _brackets_differ(gold: Written, answer: Written) -> bool:
 
 
 def _brackets(text: str) -> str | None:
-    """Those around a list: empty if it has none, and None if it is not one list."""
+    """The brackets around a list: empty if it has none, and None if the text is not one list."""
     text = text.replace(r"\{", "{").replace(r"\}", "}")
     depth, closings, comma_depths = 0, 0, set()
     for character in text:

@@ -1,4 +1,4 @@
-"""The Math scorer: what the notation settles is settled here, and the rest by the library."""
+"""The Math scorer. It compares by notation where that is enough, and otherwise with math-verify."""
 
 from dataclasses import replace
 

@@ -1,7 +1,7 @@
-"""A process for the library, which the kernel stops if an answer costs too much.
+"""Runs math-verify in a subprocess, which the kernel stops if an answer costs too much.
 
-The library's own time limit is a signal handler. That works in the main thread only, and waits for a long
-multiplication to end: reading 1E999999999 does not return.
+math-verify's own time limit is a signal handler. That works only in the main thread, and cannot interrupt a
+long multiplication: parsing 1E999999999 never returns.
 """
 
 import json
@@ -15,18 +15,18 @@ from typing import Literal, cast
 
 Verdict = Literal["equal", "different", "unreadable", "too costly"]
 
-# Of processor time for one comparison, so that a busy machine gives the same grades.
+# The limit for one comparison is CPU time, so that a busy machine gives the same grades.
 TIME_LIMIT_SECONDS = 10.0
 MEMORY_LIMIT_BYTES = 2**30
 
-# The timer, and how native code ends when it is out of stack or memory.
+# The timer's signal, and those with which native code dies when it is out of stack or memory.
 _OWN_DOING = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)
-# It reads a model's text, so it gets none of the task's secrets.
+# The worker parses a model's text, so it gets none of the task's secrets.
 _PASSED_ON = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME", "LD_LIBRARY_PATH")
 
 
 class Worker:
-    """It starts on first use. For one thread at a time."""
+    """The process starts on first use. Not thread-safe."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -43,7 +43,7 @@ class Worker:
         status = process.wait()
         self.close()
         if status not in _OWN_DOING:
-            # Something else ended it, which says nothing about the answer.
+            # Something else killed the worker, which says nothing about the answer.
             raise RuntimeError(f"the process that compares mathematical answers ended with status {status}")
         return "too costly"
 
@@ -62,7 +62,7 @@ class Worker:
             # SymPy's results can depend on the order of a set.
             env=variables | {"PYTHONHASHSEED": "0"},
         )
-        # One that is never closed ends with this object, or with this process.
+        # If `close` is never called, the worker ends with this object or with this process.
         self._stop = weakref.finalize(self, _end, self._process)
         return self._process
 

@@ -1,5 +1,5 @@
-"""The process that runs one program, watches it and clears up after it.
+"""The supervisor: a process that runs one program, monitors it and cleans up after it.
 
-It is started for every program, as a package by itself. So it imports little, only from the standard
+It starts once for every program, as a top-level package. So it imports few modules, only from the standard
 library, and its own modules by relative names.
 """

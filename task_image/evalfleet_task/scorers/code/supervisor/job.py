@@ -1,4 +1,4 @@
-"""What the task and the supervisor tell each other, as a line of JSON each way."""
+"""The messages between the task and the supervisor: one line of JSON each way."""
 
 from typing import Literal, NamedTuple
 
@@ -12,30 +12,30 @@ MAX_FILE = 16 * MIB
 MAX_FOLDER = 64 * MIB
 MAX_FILES = 1000
 MAX_OPEN_FILES = 256
-# With threads.
+# Threads count as processes.
 MAX_PROCESSES = 64
-# The time on the clock that a program gets for each second of CPU time.
+# The wall-clock seconds that a program gets for each second of CPU time.
 CLOCK_FACTOR = 3
 
 
 class Job(NamedTuple):
-    # These run in order, and then the tests, with the same globals.
+    # The pieces and then the tests run in order, with the same globals.
     pieces: list[str]
     tests: str
     seconds: float
     memory: int
-    # It is made for the program, and removed after it.
+    # The supervisor creates this folder for the program, and removes it afterwards.
     folder: str
     # Shared libraries that Python may load, wherever they are.
     libraries: list[str]
     # The protections without which the program must not start.
     required: list[str]
-    # Of namespaces, landlock, seccomp and listener: those to do without, as on a system that lacks them.
+    # The mechanisms to switch off, among namespaces, landlock, seccomp and listener.
     without: list[str]
 
 
 class Verdict(NamedTuple):
     status: Status
     error: str | None = None
-    # The line of the tests at which it failed.
+    # The line of the tests at which the program failed.
     test: str | None = None

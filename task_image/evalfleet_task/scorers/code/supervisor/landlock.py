@@ -1,4 +1,4 @@
-"""Which files a process may open. Landlock needs no privilege, so it works in a restricted pod."""
+"""Limits the files that a process may open. Landlock needs no privilege, so it works in a restricted pod."""
 
 import os
 import stat
@@ -7,21 +7,21 @@ from collections.abc import Iterable
 
 from .linux import call
 
-# The same on every architecture.
+# These system call numbers are the same on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
 _O_PATH = 0o10000000
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _OF_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-# By version, how many rights there are.
+# The number of access rights in each version of Landlock.
 _RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16}
 _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 SCOPES_SIGNALS = 6
 
 
 def restrict(readable: Iterable[str], writable: Iterable[str]) -> int:
-    """Gives Landlock's version. It also bars the memory and environment of every process outside."""
+    """Returns Landlock's version. The memory and environment of outside processes are blocked too."""
     version = call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
     every = (1 << _RIGHTS[min(version, max(_RIGHTS))]) - 1
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPES_SIGNALS else 0

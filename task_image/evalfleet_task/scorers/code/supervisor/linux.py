@@ -1,4 +1,4 @@
-"""Linux's calls that Python has no function for. Each raises OSError."""
+"""Linux system calls that Python has no function for. Each raises OSError on failure."""
 
 import ctypes
 import os
@@ -34,11 +34,11 @@ def adopt_orphans() -> None:
 
 
 def hide_this_process() -> None:
-    """Its user's other processes can then read neither its environment nor its memory."""
+    """Stops the user's other processes from reading this process's environment or memory."""
     call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def drop_privileges() -> None:
-    """For good: root does not get them back by starting another program."""
+    """This is permanent: root does not regain privileges by starting another program."""
     call("prctl", _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     call("capset", struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24))

@@ -1,4 +1,4 @@
-"""Takes from this process all that the system lets it give up."""
+"""Applies every restriction that the system offers to the current process."""
 
 # Importing pathlib would slow the start of every program.
 # ruff: noqa: PTH112, PTH123
@@ -25,24 +25,24 @@ _SYSTEM = (
 
 
 def lock_down(job: Job) -> tuple[set[str], int | None]:
-    """Gives the protections that are in force, and the seccomp listener if there is one."""
+    """Returns the protections that are in force, and the seccomp listener if there is one."""
     protections: set[str] = set()
     listener, packages = None, _packages()
     if linux.IS_LINUX:
         protections, listener = _isolate(job, packages)
     elif os.geteuid() != 0:
-        # Here nothing would find a child that has left, so there may be none. Threads do not count.
+        # Without Linux, an escaped child could not be found, so children are forbidden. Threads work.
         _limit(resource.RLIMIT_NPROC, 0)
         protections.add("processes")
     for folder in packages:
-        # Root may have read it by privilege. Every import would now fail, like a wrong answer.
+        # Root may have just lost access to this folder. Failed imports would look like wrong answers.
         os.scandir(folder).close()
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_FSIZE, MAX_FILE)
     _limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
-    # For a process that outlives the supervisor.
+    # This limit stops a process that outlives the supervisor.
     _limit(resource.RLIMIT_CPU, math.ceil(job.seconds) + 2)
-    # macOS does not enforce it.
+    # macOS does not enforce RLIMIT_AS.
     if linux.IS_LINUX:
         if (most := _limit(resource.RLIMIT_AS, job.memory)) < job.memory:
             raise OSError(f"a process may have only {most // MIB} MiB here; lower scorer.memoryMiB")
@@ -82,13 +82,13 @@ def _isolate(job: Job, packages: list[str]) -> tuple[set[str], int | None]:
 
 
 def _python() -> list[str]:
-    """Not the whole prefix, which may be a project's folder or a home."""
+    """Only Python's own folders, since the whole prefix may be a project or a home directory."""
     parts = ("bin", "lib", "lib64", "pyvenv.cfg")
     return [f"{prefix}/{part}" for prefix in (sys.prefix, sys.base_prefix) for part in parts]
 
 
 def _packages() -> list[str]:
-    """Without the source folders of editable installs."""
+    """The package folders, without the source folders of editable installs."""
     prefixes = tuple(prefix.rstrip("/") + "/" for prefix in (sys.prefix, sys.base_prefix))
     return [folder for folder in sys.path if folder.startswith(prefixes) and os.path.isdir(folder)]
 

@@ -1,4 +1,4 @@
-"""Reads a job, and prints the verdict. Any fault of its own ends it with a message and no verdict."""
+"""Reads a job and prints the verdict. If the supervisor itself fails, it prints a message instead."""
 
 # Importing pathlib would slow the start of every program.
 # ruff: noqa: PTH102
@@ -17,14 +17,14 @@ from .lockdown import lock_down
 from .watch import Watch
 
 _HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-# As from the system's OOM killer, or a scheduler.
+# These signals may come from the OOM killer or a scheduler.
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _REPORT = 3
 
 
 def main() -> None:
     job = Job(**json.loads(sys.stdin.buffer.readline()))
-    # A signal is only noted, so that none interrupts the clearing up.
+    # Signals are only recorded, so that none interrupts the cleanup.
     wakeup, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -44,7 +44,7 @@ def main() -> None:
 
 
 def _supervise(job: Job, wakeup: int) -> tuple[Verdict, list[str]]:
-    # Nothing that a program happens to write can pass for a verdict.
+    # The random token keeps a program's own output from being mistaken for a verdict.
     token = os.urandom(16).hex().encode()
     (output, its_output), (report, its_report), (setup, its_setup) = os.pipe(), os.pipe(), socket.socketpair()
     child = os.fork()
@@ -68,7 +68,7 @@ def _supervise(job: Job, wakeup: int) -> tuple[Verdict, list[str]]:
 
 
 def _become_program(job: Job, token: bytes, setup: socket.socket, output: int, report: int) -> NoReturn:
-    # The program may replace any of these.
+    # Keep references, since the program may replace any of these functions.
     write, leave, own_id, encode = os.write, os._exit, os.getpid, json.JSONEncoder().encode
     try:
         try:

@@ -16,14 +16,14 @@ def run(job: Job) -> Verdict:
     sys.modules["solution"] = sys.modules["__main__"] = module
     sys.argv = ["solution"]
     sys.dont_write_bytecode = True
-    # The program may replace any of these.
+    # Keep references, since the program may replace these functions.
     seed, execute = random.seed, exec
     try:
         tests = compile(job.tests, _TESTS, "exec", dont_inherit=True)
         seed(0)
         for piece in job.pieces:
             execute(compile(piece, _SOLUTION, "exec", dont_inherit=True), module.__dict__)
-        # What the tests keep under `if __name__ == "__main__"` must run, unlike the program's.
+        # The tests' `if __name__ == "__main__"` block must run, unlike the program's.
         module.__name__ = "__main__"
         seed(0)
         execute(tests, module.__dict__)
@@ -38,7 +38,7 @@ def _verdict_of(error: BaseException, tests: str) -> Verdict:
     frames = _frames(error.__traceback__)
     files = [frame.tb_frame.f_code.co_filename for frame in frames]
     if isinstance(error, SystemExit):
-        # unittest.main() ends in this way, when it has run the tests.
+        # unittest.main() exits after it has run the tests.
         if _SOLUTION not in files and files[-1].endswith("unittest/main.py"):
             return Verdict("failed", "unittest reports a failure") if error.code else Verdict("passed")
         return Verdict("exited", _words(error))

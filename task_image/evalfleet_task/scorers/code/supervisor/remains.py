@@ -1,4 +1,4 @@
-"""What a program has made: its processes and its files. Both are measured, and in the end removed."""
+"""Measures the processes and files that a program has created, and removes them at the end."""
 
 # Importing pathlib would slow the start of every program.
 # ruff: noqa: PTH106, PTH114, PTH123, PTH208
@@ -17,13 +17,13 @@ from .linux import IS_LINUX
 class Process(NamedTuple):
     id: int
     threads: int
-    # With the children that it has waited for.
+    # CPU time, including that of the children that the process has waited for.
     seconds: float
     memory: int
 
 
 def descendants() -> list[Process]:
-    """The supervisor adopts orphans, so neither setsid nor a double fork leaves this family."""
+    """The supervisor adopts orphans, so neither setsid nor a double fork hides a process from this list."""
     ticks, page = os.sysconf("SC_CLK_TCK"), resource.getpagesize()
     children: dict[int, list[Process]] = {}
     for name in filter(str.isdigit, os.listdir("/proc") if IS_LINUX else ()):
@@ -44,7 +44,7 @@ def seconds_of_the_ended() -> float:
 
 
 def seconds_queued(process: int) -> float:
-    """How long it has waited for a core."""
+    """How long the process has waited for a core."""
     with suppress(OSError), open(f"/proc/{process}/schedstat") as file:
         return int(file.read().split()[1]) / 1e9
     return 0
@@ -83,7 +83,7 @@ def remove_folder(folder: str) -> None:
     except OSError:
         import subprocess
 
-        # Unlike shutil.rmtree, these cope with any depth and with folders that may not be read.
+        # Unlike shutil.rmtree, these commands cope with any depth and with unreadable folders.
         for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
             if command[0] == "rm" or not os.path.islink(folder):
                 subprocess.run([*command, folder], check=False, capture_output=True)

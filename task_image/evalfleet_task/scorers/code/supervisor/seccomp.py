@@ -1,4 +1,4 @@
-"""Which system calls a process may make. A filter needs no privilege, and binds root too."""
+"""Limits the system calls that a process may make. A filter needs no privilege, and binds root too."""
 
 import ctypes
 import errno
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from .linux import call
 
-# For each, its place in the tables below and the kernel's name for it.
+# For each architecture: its column in the tables below, and the kernel's identifier for it.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _Calls = dict[str, tuple[int, int | None]]
 _REFUSED: _Calls = {
@@ -79,7 +79,7 @@ _OTHERS: _Calls = {
     "clone": (56, 220),
     "clone3": (435, 435),
 }
-# Calls from here on are newer than these tables, or of another ABI. Libraries do without them.
+# Higher numbers are newer than these tables, or belong to another ABI. Libraries manage without them.
 _FIRST_UNKNOWN = 453
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
@@ -94,7 +94,7 @@ _Instruction = tuple[int, int, int, int]
 
 
 def restrict(*, may_signal: bool, with_listener: bool) -> int | None:
-    """Gives the listener that must permit each new process or thread. With none, only threads can start."""
+    """Returns the listener that must approve each new process or thread. Without one, only threads start."""
     if os.uname().machine not in _MACHINES or sys.maxsize < 2**32:
         raise OSError("the system calls of this architecture are not known")
     if with_listener and _can_continue():
@@ -107,7 +107,7 @@ def restrict(*, may_signal: bool, with_listener: bool) -> int | None:
 
 
 def answer(listener: int, is_permitted: Callable[[], bool]) -> None:
-    """A process that is not permitted is left waiting."""
+    """Answers one request. A process that is not permitted is left waiting."""
     request = bytearray(_REQUEST_SIZE)
     try:
         fcntl.ioctl(listener, _RECEIVE, request)
@@ -137,7 +137,7 @@ def _rules(may_signal: bool, *, asks: bool) -> dict[str, list[_Instruction]]:
         "fork": _always(_REFUSE),
         "vfork": _always(_REFUSE),
         "clone": [(_LOAD, 0, 0, _ARGUMENTS), (_IF_ANY_BIT, 1, 0, _THREAD), *_always(_REFUSE, _ALLOW)],
-        # A filter cannot read its flags. The C library falls back on clone.
+        # A filter cannot read clone3's flags. The C library falls back on clone.
         "clone3": _always(_ABSENT),
     }
 

@@ -1,4 +1,4 @@
-"""Watches a running program until it ends or passes a limit."""
+"""Monitors a running program until it ends or exceeds a limit."""
 
 import os
 import select
@@ -11,7 +11,7 @@ from .job import CLOCK_FACTOR, MAX_OUTPUT, MAX_PROCESSES, Job, Status
 
 _LOOK_EVERY = 0.1
 _CHUNK = 2**16
-# The task holds the other end, which closes even if it is killed outright.
+# Standard input. The task holds the other end, which closes even if the task is killed.
 _LIFELINE = 0
 
 
@@ -30,7 +30,7 @@ class Watch:
         self.reported = b""
 
     def wait(self, wakeup: int) -> None:
-        """`wakeup` gets the number of each signal. Raises SystemExit if no verdict is wanted any more."""
+        """`wakeup` receives signal numbers. Raises SystemExit if the task no longer wants a verdict."""
         poll = select.poll()
         for source in (_LIFELINE, wakeup, *self._pipes, self._listener):
             if source is not None:
@@ -38,7 +38,7 @@ class Watch:
         looked = time.monotonic()
         while self.exceeded is None:
             self._reap()
-            # Once it has ended, one more round takes what it left in the pipes.
+            # After the program has ended, one more round drains the pipes.
             for source, event in poll.poll(1000 * _LOOK_EVERY if self.exit_code is None else 0):
                 if source == _LIFELINE or (
                     source == wakeup and set(os.read(wakeup, _CHUNK)) - {signal.SIGCHLD}
@@ -56,7 +56,7 @@ class Watch:
                 self._check_running()
 
     def _serve(self, source: int) -> bool:
-        """Whether more may come."""
+        """Handles one readable source. Returns False at its end."""
         if source == self._listener:
             seccomp.answer(source, self._permit_start)
             return True
@@ -83,7 +83,7 @@ class Watch:
                     self.exit_code = os.waitstatus_to_exitcode(ended[1])
 
     def _check_running(self) -> None:
-        """The system's own limits hold for each process. These are for all together."""
+        """Resource limits apply to each process separately, so this checks the totals."""
         family = remains.descendants()
         if sum(process.threads for process in family) > MAX_PROCESSES:
             self.exceeded = "processes"
@@ -95,7 +95,7 @@ class Watch:
             self._check_totals(sum(process.seconds for process in family))
 
     def _check_totals(self, seconds_of_the_living: float = 0) -> None:
-        # The first tenth of a second may have gone into locking it down.
+        # Up to a tenth of a second may have been spent on the lockdown.
         if seconds_of_the_living + remains.seconds_of_the_ended() > self._job.seconds + 0.1:
             self.exceeded = "timeout"
         elif remains.is_overfull(self._job.folder):
