@@ -1,4 +1,4 @@
-"""What the controllers and the tasks both know: resources, messages and stored formats.
+"""The types that the controllers and the tasks share: resources, messages and stored formats.
 
 Their fields are a public contract. The Python names here are not.
 """

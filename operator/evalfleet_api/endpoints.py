@@ -19,7 +19,7 @@ from evalfleet_api.schema import JsonObject, Line, Settings, rules
 
 _ONE_PLACE = "set exactly one of baseURL and launch"
 _STORED = "the manifest is stored with the results, so keep keys out of it"
-# What evalfleet sends itself, or could not read the response to.
+# The fields that evalfleet sends itself, or whose responses it could not read.
 _OWN_FIELDS = {
     **dict.fromkeys(["messages", "prompt", "echo", "stream"], "remove it"),
     **dict.fromkeys(["max_tokens", "max_completion_tokens"], "use generation.maxTokens"),
@@ -29,7 +29,7 @@ _OWN_FIELDS = {
     "n": "use the dataset's repeats",
 }
 _HIDDEN = "***"
-# The name of a header, or of a parameter in an address.
+# Matches the name of a header or a URL parameter that holds a credential.
 CREDENTIAL_NAME = re.compile(
     r"(auth|authorization|authentication|key|token|secret|cookie|password|passwd|credentials?|signature|jwt"
     r"|session|\bsig|^code$)(?![a-z])",
@@ -46,7 +46,7 @@ _HARMLESS_FIELD = re.compile(
 # Such as <|im_end|> or [INST].
 _SPECIAL_TOKEN = re.compile(r"<.*>|\[.*\]")
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
-# Their keys are the words of a model's answer.
+# The keys inside these fields describe a model's output, and are never credentials.
 _FREE_FIELDS = ("logit_bias", "response_format", "guided_json", "json_schema", "structured_outputs", "tools")
 _KEY_OPTION = re.compile(r"(--(?:api|admin[-_]api|hf)[-_](?:key|token)[= ])[\w.~+/=-]{16,}")
 
@@ -199,7 +199,7 @@ def without_keys(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def key_refusal(settings: OpenAI) -> str | None:
-    """For a block that has been through `without_keys`. It would be stored, and is part of the identity."""
+    """Refuses a block in which `without_keys` hid a key, since the block is stored and hashed."""
     for field, address in (("baseURL", settings.base_url), ("movedFrom", settings.moved_from)):
         for name, value in _PARAMETER.findall(address or ""):
             if value == _HIDDEN:

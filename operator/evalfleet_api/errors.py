@@ -1,4 +1,4 @@
-"""Failures, typed by what should happen next. Any other exception is worth a retry."""
+"""Errors, typed by what should happen next. Any other exception is retried."""
 
 from enum import IntEnum
 
@@ -12,7 +12,7 @@ class InvalidInputError(PermanentError):
 
 
 class RunRefusedError(InvalidInputError):
-    """A bridge will not or cannot do what the manifest asks, so the whole run has no point."""
+    """A bridge will not or cannot do what the manifest asks, so the whole run fails."""
 
 
 class InUseError(PermanentError):
@@ -20,24 +20,24 @@ class InUseError(PermanentError):
 
 
 class StoreError(OSError):
-    """Of an object store. An OSError, as a disk's would be, so that none passes for a damaged file."""
+    """An object store failed. It is an OSError like a disk's, so it is never taken for a damaged file."""
 
 
 class StoreAwayError(StoreError, ConnectionError):
-    """It does not answer, or says that it cannot serve now."""
+    """The store does not answer, or says that it is unavailable."""
 
 
 class StoreRefusedError(StoreError):
     """The address, the bucket or the keys are wrong."""
 
     def __init__(self, message: str, *, may_pass: bool = False) -> None:
-        """`may_pass` if a store that is starting, or a proxy before it, can say the same."""
+        """`may_pass` is true if a store that is still starting, or its proxy, can give the same error."""
         super().__init__(message)
         self.may_pass = may_pass
 
 
 class TaskExit(IntEnum):
-    """Exit codes of `evalfleet-task`: the one signal that every scheduler passes on."""
+    """Exit codes of `evalfleet-task`. They are the only signal that every scheduler passes on."""
 
     OK = 0
     RETRY = 1

@@ -34,7 +34,7 @@ from evalfleet_api.storage import S3_SCHEME, Location, Storage
 from evalfleet_api.summary import Score
 
 LATEST = "latest"
-# Each new value of this annotation plans the run again, which asks for whatever has no answer.
+# Each new value of this annotation replans the run, which then requests whatever has no answer.
 RERUN_ANNOTATION = f"{GROUP}/rerun"
 MAX_STATUS_SCORES = 1000
 MAX_JUDGES = 16
@@ -162,7 +162,7 @@ class EvalRunSpec(Settings):
 
     @property
     def models_to_ask(self) -> list[Model]:
-        """A judge's replies are part of grading."""
+        """Asking a judge is part of grading, so judges are asked in mode Eval."""
         models = self.models if self.mode in ("All", "Infer") else []
         return [*models, *(self.judges_at_work if self.mode in ("All", "Eval") else [])]
 
@@ -296,7 +296,7 @@ class EvalRun(Record):
 
     kind: Literal["EvalRun"] = "EvalRun"
     metadata: Metadata
-    # The API server cannot check everything, so a stored run may have a problem in place of a spec.
+    # The API server cannot validate everything, so a stored run may have `problem` instead of a spec.
     spec: EvalRunSpec | None
     problem: str | None = None
     status: EvalRunStatus = EvalRunStatus()

@@ -52,12 +52,12 @@ class EvalTaskSpec(Work):
     runner: TaskRunner
 
 
-# Waiting: no attempt is out. Queued: one is submitted, and has no process yet.
+# Waiting: no attempt is submitted. Queued: an attempt is submitted, and has no process yet.
 TaskPhase = Literal["Waiting", "Queued", "Running", "Succeeded", "Failed"]
-# Died: it was killed, or crashed without a word.
+# Died: the attempt was killed, or crashed without reporting an error.
 Ending = Literal["Failed", "Died", "Stalled", "Interrupted"]
 
-# Waits that pass by themselves. Any other is trouble.
+# The reasons that need no attention. Any other reason counts as trouble.
 _ORDINARY = (None, "Starting", "WaitingForWorker", "WaitingForGPU", "Running", "Succeeded")
 
 
@@ -93,7 +93,7 @@ class EvalTaskStatus(Record):
 
     @property
     def current_state(self) -> TaskState | None:
-        """Unless it is still that of an earlier attempt, which is kept for its counts."""
+        """None if the state is still that of an earlier attempt, which is kept only for its counts."""
         earlier = self.retry_time and self.state_time and self.state_time <= self.retry_time
         return None if earlier else self.state
 

@@ -1,4 +1,4 @@
-"""The one way in which values are hashed. Stored keys depend on it, so it never changes."""
+"""The canonical hash of a value. Stored keys depend on it, so it must never change."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ def digest(value: object) -> str:
 
 
 def digests_after(start: Sequence[object]) -> Callable[[object], str]:
-    """Gives `digest([*start, last])` for any `last`, and goes through `start` only once."""
+    """Returns a function that computes `digest([*start, last])`, but hashes `start` only once."""
     begun = hashlib.sha256(_canonical([*start, 0]).removesuffix("0]").encode())
 
     def finish(last: object) -> str:

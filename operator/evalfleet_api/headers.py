@@ -1,4 +1,4 @@
-"""The values of `openAI.headers` travel in a task's environment. What is stored has a hash of each."""
+"""The values of `openAI.headers` reach a task in its environment. Only their hashes are stored."""
 
 import json
 import os
@@ -14,7 +14,7 @@ _CONCEALED = re.compile(r"\*\*\*[0-9a-f]{16}")
 
 
 def concealed(value: str) -> str:
-    """The same for a value and for what is stored of it, so that either tells one model from another."""
+    """Idempotent, so that a value and its stored form give a model the same identity."""
     return value if _CONCEALED.fullmatch(value) else f"***{digest(['header', value])[:16]}"
 
 
@@ -40,7 +40,7 @@ def as_variables(values: list[str] | None) -> dict[str, str]:
 
 
 def keep_in_environment(values: Iterable[str]) -> None:
-    """For the tasks that a program runs or starts after its Plan."""
+    """Passes the values on to the tasks that this process runs or starts after its Plan."""
     os.environ.update(as_variables(sorted({*_in_environment(), *values})))
 
 

@@ -78,7 +78,7 @@ def condition(
     generation: int,
     now: datetime,
 ) -> Condition:
-    """Its transition time moves only when its status does."""
+    """Builds a condition. Its transition time changes only when its status does."""
     since = (old.last_transition_time for old in previous if (old.type, old.status) == (kind, status))
     return Condition(
         type=kind,
@@ -99,7 +99,7 @@ def outcome_conditions(
     generation: int,
     now: datetime,
 ) -> list[Condition]:
-    """Succeeded and Finished."""
+    """The conditions Succeeded and Finished."""
     statuses: dict[str, Truth] = {
         "Succeeded": "Unknown" if succeeded is None else "True" if succeeded else "False",
         "Finished": "False" if succeeded is None else "True",

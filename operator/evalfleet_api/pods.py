@@ -1,4 +1,4 @@
-"""The listed part of a pod that a run may set."""
+"""The pod settings that a run may set."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ from evalfleet_api.endpoints import without_keys
 from evalfleet_api.headers import concealed
 from evalfleet_api.schema import Line, Native, Settings
 
-# Lists whose items have an identity: an item replaces the one beneath it with the same value.
+# The merge key of each list: an item replaces one in a lower layer that has the same key.
 _ITEM_KEYS = {"env": "name", "volumes": "name", "volumeMounts": "mountPath", "imagePullSecrets": "name"}
 
 
@@ -60,7 +60,7 @@ class PodSettings(Settings):
 
 
 def layer_pods(*layers: PodSettings | None) -> PodSettings:
-    """Lay each over the ones before it: maps merge, lists add up, and anything else is replaced."""
+    """Later layers override earlier ones: maps merge, lists are joined, and other values are replaced."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for field, value in (layer.dump() if layer else {}).items():
@@ -68,7 +68,7 @@ def layer_pods(*layers: PodSettings | None) -> PodSettings:
                 merged[field] = _layer_items(merged.get(field, []), value, _ITEM_KEYS.get(field))
             else:
                 merged[field] = layer_maps(merged.get(field), value)
-    # Unchecked: the bounds are on what one layer may add.
+    # The result is not validated, because the size limits apply to each layer separately.
     return PodSettings.model_construct(**merged)
 
 
@@ -86,7 +86,7 @@ def _layer_items(under: list[Any], over: list[Any], key: str | None) -> list[Any
 
 
 def without_env_values(value: Any, under: str = "") -> Any:
-    """A spec is stored beside the results, and people do paste keys into variables and headers."""
+    """Hides the values of variables and headers, which may be secrets, before a spec is stored."""
     if under == "openAI" and isinstance(value, dict):
         if isinstance(headers := value.get("headers"), dict):
             hashes = {name: concealed(item) for name, item in headers.items() if isinstance(item, str)}

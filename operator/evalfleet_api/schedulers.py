@@ -1,6 +1,7 @@
 """The settings of the runners other than Kubernetes.
 
-No field has a default in the schema: a stage's settings are laid over the run's, and those over a bridge's.
+No field has a default in the schema, because a stage's settings override the run's, which override a
+bridge's.
 """
 
 from typing import Annotated, Any, TypeVar
@@ -21,7 +22,7 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-# Unquoted, an id or a number of minutes is a number to YAML.
+# YAML reads an unquoted id or number of minutes as an integer.
 Word = Annotated[Line, BeforeValidator(as_text), WithJsonSchema({"x-kubernetes-int-or-string": True})]
 Text = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$")]
 Assignment = Annotated[str, Field(max_length=4096, pattern=rf"^{_VARIABLE}=[^\x00]*$")]
@@ -155,13 +156,13 @@ class RunnerSettings(Settings):
         return RunnerSettings.model_validate({kind.lower(): settings})
 
     def of(self, kind: str) -> SchedulerSettings:
-        """By the runner's type. An absent block is an empty one."""
+        """The block of a runner type. An absent block counts as empty."""
         block: SchedulerSettings | None = getattr(self, kind.lower())
         return block or BLOCKS[kind.lower()]()
 
 
 def lay_over(under: _Layered, over: _Layered | None) -> _Layered:
-    """Field by field. The two ways to choose an environment replace each other."""
+    """Overrides field by field. pythonEnvPath and condaEnvName replace each other."""
     lower, upper = under.dump(), over.dump() if over else {}
     if upper.keys() & {"pythonEnvPath", "condaEnvName"}:
         lower = {

@@ -11,7 +11,7 @@ from pydantic.config import JsonDict
 MAX_MODELS = 128
 MAX_DATASETS = 256
 MAX_PAIRS = 4096
-# The spec reaches the Plan pod in an annotation, and those hold 256 KiB together.
+# The spec reaches the Plan pod in an annotation, and a pod's annotations hold 256 KiB in total.
 MAX_SPEC_BYTES = 200_000
 MAX_NAME_BYTES = 200
 MAX_TEMPLATE_LENGTH = 100_000
@@ -32,7 +32,7 @@ class Record(BaseModel):
         return self.model_dump(mode="json", exclude_none=True)
 
     def stored_bytes(self) -> int:
-        """In a resource. The API server writes some characters as escapes of six bytes."""
+        """The size inside a resource. The API server escapes some characters, in six bytes each."""
         text = self.model_dump_json(exclude_none=True)
         return len(text.encode()) + 5 * sum(map(text.count, "<>&\u2028\u2029"))
 
@@ -44,7 +44,7 @@ class Settings(Record):
 
 
 def rules(*pairs: tuple[str, str]) -> JsonDict:
-    """CEL rules with their messages. Python validators never reach the CRD, so each has a twin."""
+    """CEL rules with their messages. Python validators do not reach the CRD, so each needs a rule too."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
@@ -73,7 +73,7 @@ Native = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-preser
 
 def _as_json(value: dict[str, Any]) -> dict[str, Any]:
     try:
-        # Keys become text, as they will on the way to a task.
+        # Keys become strings here, as they would on the way to a task.
         plain: dict[str, Any] = json.loads(json.dumps(value, allow_nan=False))
     except (TypeError, ValueError):
         raise ValueError("it holds a value that JSON lacks, such as a date; put that in quotes") from None
@@ -84,7 +84,7 @@ JsonObject = Annotated[Native, AfterValidator(_as_json)]
 
 
 def _experiment_as_typed(value: object) -> object:
-    """Unquoted, 20260903_120000 is a number to YAML, and arrives without its underscore."""
+    """YAML reads an unquoted 20260903_120000 as an integer, so the underscore is restored here."""
     if not isinstance(value, int) or isinstance(value, bool):
         return value
     digits = str(value)

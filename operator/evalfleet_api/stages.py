@@ -153,7 +153,7 @@ class Runner(RunnerSettings):
 
     @property
     def is_scheduled(self) -> bool:
-        """By a scheduler other than Kubernetes."""
+        """Whether the tasks go to a scheduler other than Kubernetes."""
         return self.type not in (None, "Kubernetes", "Local")
 
     @property

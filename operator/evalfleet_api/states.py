@@ -1,4 +1,4 @@
-"""State records: whole snapshots of a task, one to a line, in a file or among a pod's log lines.
+"""State records: complete snapshots of a task, one per line, in a file or in a pod's log.
 
 They come from a process that may run users' code, so every field is bounded and a bad line is skipped.
 """
@@ -17,7 +17,7 @@ from evalfleet_api.work import Work
 MARK = "#evalfleet-state "
 MAX_RECORD_BYTES = MAX_PACKED_BYTES + 250_000
 MAX_EXTRAS = 16
-# A log of nothing but bad records must not keep the reader from the other tasks.
+# A log full of bad records must not delay the reading of other tasks.
 _MAX_BAD_RECORDS = 64
 
 Activity = Literal[
@@ -32,13 +32,13 @@ Activity = Literal[
     "failed",
     "interrupted",
 ]
-# In these, the work counts its own steps. In the others libraries work, and say nothing.
+# In these phases the task counts its own steps. In the others, libraries work without reporting.
 COUNTED_PHASES = ("inferencing", "watching", "evaluating")
 Count = Annotated[int, Field(ge=0, lt=2**53)]
-# Rounded, since dividing by a smaller one could overflow.
+# Rounded, since dividing by a tiny amount could overflow.
 Amount = Annotated[float, Field(ge=0, lt=1e15), AfterValidator(lambda amount: round(amount, 9))]
 Text = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: one_line(text, 1024))]
-# An escape is longer than its character, and the CRD's schema would refuse the result.
+# The text is cut again after escaping, which lengthens it beyond what the CRD's schema allows.
 _Message = Annotated[
     str,
     Field(max_length=MAX_MESSAGE_LENGTH),
@@ -57,7 +57,7 @@ Extra = Annotated[
 
 
 def record_interval(elapsed_seconds: float) -> float:
-    """A record every second at first and every ten in the end, so that a week's records stay small."""
+    """Grows from one second to ten, so that a week's records stay small."""
     return min(10, max(1, elapsed_seconds / 600))
 
 
@@ -113,7 +113,7 @@ class TaskState(Record):
 
 
 def last_state(text: str, *, mark: str = "") -> TaskState | None:
-    """The newest whole record among the lines that start with the mark."""
+    """The newest valid record among the lines that start with the mark."""
     lines = (line for line in reversed(text.split("\n")) if line.startswith(mark + "{"))
     states = (_read(line[len(mark) :]) for line in islice(lines, _MAX_BAD_RECORDS + 1))
     return next(filter(None, states), None)
@@ -130,7 +130,7 @@ def _read(line: str) -> TaskState | None:
 
 
 def within_share(state: TaskState, work: Work) -> TaskState:
-    """Without what this task has no cause to send. A run has thousands, and each is kept in memory."""
+    """Drops what this task has no reason to send, since thousands of states are kept in memory."""
     if work.stage not in ("Infer", "Eval"):
         return state
     most = len(work.pairs)

@@ -21,7 +21,7 @@ def is_s3(location: str) -> bool:
 
 
 def joined(location: str, name: str) -> str:
-    """In one spelling, so that two runs can be seen to want the same directory."""
+    """Joins and normalises, so that two runs that name the same directory can be compared."""
     scheme = S3_SCHEME if is_s3(location) else ""
     return scheme + posixpath.normpath(posixpath.join(location.removeprefix(scheme), name))
 
@@ -30,14 +30,14 @@ def split_s3(location: str) -> tuple[str, str]:
     """The bucket, and the prefix without a slash at either end. Raises ValueError."""
     bucket, *parts = location.removeprefix(S3_SCHEME).split("/")
     if not is_s3(location) or not re.fullmatch(_BUCKET, bucket):
-        # It is not quoted, since it may hold keys.
+        # The address is not quoted, since it may hold keys.
         raise ValueError(
             "write s3://bucket/prefix; the server goes in storage.s3.endpoint, and keys go in no address"
         )
     if ".." in parts:
         raise ValueError("an s3:// address cannot hold `..`; write the prefix out")
     if "\\" in location:
-        # Some servers read it as a slash, and would then resolve a `..` beside it.
+        # Some servers read a backslash as a slash, and would then resolve a `..` beside it.
         raise ValueError("an s3:// address cannot hold a backslash; use /")
     return bucket, "/".join(part for part in parts if part not in ("", "."))
 
@@ -90,9 +90,9 @@ class S3(Settings):
 
 
 class S3Offer(Settings):
-    """Places in an object store that a bridge lets runs use, with its own keys."""
+    """The locations in an object store that a bridge lets runs use with the bridge's keys."""
 
-    # None is the one that the bridge's environment gives, or else Amazon's.
+    # None means the endpoint in the bridge's environment, or else Amazon's.
     endpoint: Endpoint | None = None
     prefixes: list[Annotated[Line, AfterValidator(_is_s3_location)]]
 

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 
 from evalfleet_api.text import printable
 
-# An underscore inside a word is no emphasis, and names are full of them.
+# An underscore inside a word is not emphasis, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
-# Where a spreadsheet splits at semicolons, one of those begins a cell too.
+# In a spreadsheet that splits at semicolons, a semicolon starts a cell too.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@＝＋－＠])""")
 _HARMLESS = re.compile(r"-|-\d+(\.\d+)?")
 
 
 def cell_text(text: str) -> str:
-    """On one line, with nothing that a terminal obeys. Names that differ in white space still do."""
+    """Escapes line breaks and control characters, so that different names still look different."""
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
@@ -25,7 +25,7 @@ def markdown_table(table: Sequence[Sequence[str]]) -> str:
 
 
 def csv_table(table: Iterable[Sequence[str]]) -> str:
-    """The one writer of CSV. What a spreadsheet would take for a formula gets an apostrophe before it."""
+    """All CSV is written here. A cell that a spreadsheet would run as a formula gets an apostrophe."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in table)
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""Text that comes from a task, a file or an endpoint: its encoding, and making it fit to show."""
+"""Decodes untrusted text and makes it safe to show, and formats counts and times."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def clock_time(seconds: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """As kubectl gives an age: 45s, 12m, 3h20m, 2d4h."""
+    """Formats a duration as kubectl does an age: 45s, 12m, 3h20m, 2d4h."""
     minutes, hours = int(seconds // 60), int(seconds // 3600)
     if minutes < 2:
         return f"{int(seconds)}s"

@@ -1,4 +1,4 @@
-"""Validation errors, in words that name the field and the remedy."""
+"""Validation, with errors that name the field and the remedy."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -20,7 +20,7 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 def parse(kind: type[Parsed], data: object, *, at: str = "") -> Parsed:
     """Raises InvalidInputError, with a line for each problem."""
     try:
-        # By alias alone: the API server would not take max_tokens for maxTokens either.
+        # Only aliases are accepted, since the API server would not take max_tokens for maxTokens either.
         return kind.model_validate(data, by_name=False)
     except ValidationError as error:
         problems = [_describe(problem, kind, at) for problem in error.errors(include_url=False)]

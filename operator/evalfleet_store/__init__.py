@@ -1,1 +1,1 @@
-"""What a run keeps: experiments, plans and answers, on any kind of storage."""
+"""The store: experiments, plans and answers, on any kind of storage."""

@@ -1,6 +1,6 @@
-"""What a task may reach when a bridge or the operator runs it for somebody else.
+"""Limits what a task may access when a bridge or the operator runs it for somebody else.
 
-It is checked where a file or key is used, since a plan on shared storage may have been written by anyone.
+The checks happen where a file or key is used, since anyone may have written a plan on shared storage.
 """
 
 import os
@@ -15,23 +15,23 @@ _limits: Confinement | None = None
 
 
 def confine(limits: Confinement | None) -> None:
-    """For the rest of this process."""
+    """Sets the limits for the rest of this process."""
     global _limits
     if limits is not None and limits.set_by == "operator":
-        # Only here can it be seen where a mount is, as when /var/run is a link in the image.
+        # Links such as /var/run can be resolved only here, inside the image.
         limits = limits.model_copy(update={"directories": list(map(os.path.realpath, limits.directories))})
     _limits = limits
 
 
 def reachable(path: Path) -> Path:
-    """The path itself, unless it or a link on the way leads out."""
+    """Returns the path, or raises if it or a link on the way leads outside the allowed directories."""
     if _limits is not None:
         _limits.require(path)
     return path
 
 
 def require_reachable_folder(folder: Path) -> None:
-    """With all that is in it, for a library that opens the files itself."""
+    """Checks everything in the folder, for a library that opens the files itself."""
     if _limits is not None:
         for parent, folders, files in os.walk(reachable(folder)):
             for name in (*folders, *files):

@@ -1,4 +1,4 @@
-"""An experiment's directory: how one is chosen, and where things are in it."""
+"""Experiments: how a run chooses its directory, and the layout inside it."""
 
 import json
 import re
@@ -51,7 +51,7 @@ class Experiment:
     id: str
     storage: Storage
     created: datetime
-    # Who made the directory. None if it held files before.
+    # The owner that created the directory, or None if it already held files.
     created_by: str | None
 
     def plans(self) -> list[str]:
@@ -61,7 +61,7 @@ class Experiment:
         ]
 
     def note_refusal(self) -> None:
-        """An experiment that was refused before its first plan is not the latest. An interrupted one is."""
+        """Marks an experiment that was refused before its first plan, so that `latest` skips it."""
         with suppress(OSError):
             if not self.plans():
                 self.storage.create(_REFUSED, b"")
@@ -70,7 +70,7 @@ class Experiment:
         return bool(self.storage.child(PREDICTIONS).folders())
 
     def has_only_results(self) -> bool:
-        """As `evalfleet fetch` leaves one."""
+        """True for an experiment that `evalfleet fetch` copied without --all."""
         return bool(summary_files(self.storage)) and not self.has_answers() and not self.plans()
 
     def was_refused(self) -> bool:
@@ -90,12 +90,12 @@ def plan_file(plan: str) -> str:
 
 
 def failures_folder(plan: str, pair: Pair) -> str:
-    """Failures belong to a launch: the next one asks again."""
+    """Failures are stored with their launch, so the next launch retries them."""
     return f"{plan_folder(plan)}/failures/{pair}"
 
 
 def summary_files(storage: Storage) -> list[str]:
-    """One for each launch of an experiment, the newest first."""
+    """The summary of each launch of an experiment, newest first."""
     files = filter(None, map(_SUMMARY.fullmatch, storage.files("summary")))
     return [file[0] for file in sorted(files, key=lambda file: (file[1], int(file[2] or 1)), reverse=True)]
 
@@ -105,7 +105,7 @@ def is_experiment(storage: Storage) -> bool:
 
 
 def require_known_layout(storage: Storage) -> None:
-    """For whoever takes an experiment's files without reading them."""
+    """Refuses a newer release's experiment, for callers that copy its files without parsing them."""
     with suppress(DamagedError):
         read_record(storage, _MARKER, _Marker)
 
@@ -118,7 +118,7 @@ def find_experiment(work_dir: Storage, name: str) -> Experiment | None:
 
 
 def _continue_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
-    """The named experiment, which is created if need be."""
+    """The named experiment, which is created if it does not exist."""
     if found := find_experiment(work_dir, name):
         if found.has_only_results():
             raise InvalidInputError(
@@ -134,7 +134,7 @@ def _continue_experiment(work_dir: Storage, name: str, owner: str) -> Experiment
 def choose_experiment(
     work_dir: Storage, spec: EvalRunSpec, name: str, *, owner: str, new: bool
 ) -> Experiment:
-    """A `new` experiment gets `name`, or the like. Modes that ask no model need one that exists."""
+    """A `new` experiment gets `name`, numbered if taken. Modes that ask no model need an existing one."""
     if spec.mode in ("Eval", "Summarize") and not spec.reads_station:
         found = None if new else find_experiment(work_dir, name)
         if found is None:
@@ -148,9 +148,9 @@ def choose_experiment(
 
 
 def _new_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
-    """A directory that nobody else has made. Asking again with the same owner gives the same one."""
+    """Claims an unused directory. Calling this again with the same owner returns the same one."""
     for number in count(1):
-        # With an underscore, YAML would read the whole name as another number.
+        # The separator is a hyphen, because with an underscore YAML would read the name as a number.
         candidate = name if number == 1 else f"{name}-{number}"
         if work_dir.files(candidate) and not work_dir.exists(f"{candidate}/{_MARKER}"):
             continue
@@ -161,7 +161,7 @@ def _new_experiment(work_dir: Storage, name: str, owner: str) -> Experiment:
 
 
 def read_record(storage: Storage, path: str, kind: type[Stored]) -> Stored | None:
-    """None if it is absent. Raises DamagedError, or PermanentError for one of a newer format."""
+    """None if the file is absent. Raises DamagedError, or PermanentError if its format is newer."""
     data = read_bytes(storage, path)
     if data is None:
         return None
@@ -190,7 +190,7 @@ def _claim(work_dir: Storage, name: str, owner: str | None) -> _Marker:
 
 
 def _latest(work_dir: Storage) -> Experiment | None:
-    """The last timestamp, or else the newest named experiment. One that was refused at planning is none."""
+    """The last timestamped experiment, or else the newest named one. Refused experiments are skipped."""
 
     def age(name: str) -> tuple[str, int, datetime]:
         match = _TIMESTAMPED.fullmatch(name)

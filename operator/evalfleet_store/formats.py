@@ -1,7 +1,7 @@
-"""Telling a file of a newer release from a damaged one, which may be skipped or replaced.
+"""Tells a newer release's file from a damaged one. Only a damaged file may be skipped or replaced.
 
 Records and answers carry a `formatVersion`. A plan's lists take theirs from `plan.json`, a result's rows from
-its totals, and the names and places of files from `experiment.json` or `station.json`.
+its totals, and the directory layout from `experiment.json` or `station.json`.
 """
 
 from collections.abc import Mapping
@@ -17,11 +17,11 @@ CHECKSUM = "checksum"
 
 
 class DamagedError(PermanentError):
-    """The file is of no use to any release."""
+    """No release could read the file."""
 
 
 def with_checksum(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Against faults and slips, not forgery. It is of the values, so spacing and escapes may change."""
+    """Detects corruption, not forgery. It covers the values, so spacing and escapes may change."""
     fields = {name: value for name, value in record.items() if name != CHECKSUM}
     return fields | {CHECKSUM: digest(fields)[:16]}
 
@@ -35,7 +35,7 @@ def newer_format(storage: Storage, path: str) -> PermanentError:
 
 
 def is_newer(error: ValidationError) -> bool:
-    """A record may hold others, each with its own version, and a spec, which refuses an unknown field."""
+    """Whether validation failed on the version of any nested record, or on an unknown field of a spec."""
     return any(
         problem["type"] == "extra_forbidden"
         or (problem["loc"][-1:] == ("formatVersion",) and isinstance(problem["input"], int))

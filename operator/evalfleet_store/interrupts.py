@@ -1,4 +1,4 @@
-"""Stopping a task at once, without losing an answer that has already come."""
+"""Stops a task promptly on a signal, without losing an answer that has already arrived."""
 
 import os
 import signal
@@ -17,7 +17,7 @@ _requested_at: float | None = None
 
 
 class Interrupted(SystemExit):
-    """A SystemExit, because asyncio and `except Exception` both let that through."""
+    """It is a SystemExit, because asyncio and `except Exception` both let that through."""
 
 
 def stop_on_signals() -> None:
@@ -26,7 +26,7 @@ def stop_on_signals() -> None:
 
 
 def ignore_signals() -> None:
-    """For the last words of a task, whose outcome is settled."""
+    """Lets a task whose outcome is decided write its last record."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
 
@@ -51,7 +51,7 @@ def stopping_for() -> float:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal takes effect when the block ends, unless that fails. For the main thread, and never nested."""
+    """Defers signals to the end of the block, unless it raises. Main thread only, and never nested."""
     global _deferring
     already = _requested_at
     _deferring = True

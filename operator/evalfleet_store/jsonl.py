@@ -10,10 +10,10 @@ from typing import Any
 
 from evalfleet_store.storage import Storage
 
-# Valid inside JSON, but some readers take them for the end of a line.
+# These are valid inside JSON strings, but some readers treat them as line breaks.
 _LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
-# gzip has a cost for each call, which short lines would pay many times.
+# Buffering avoids gzip's overhead for each short line.
 _BUFFER_BYTES = 2**17
 
 
@@ -27,7 +27,7 @@ def encode(record: Mapping[str, Any]) -> bytes:
 
 @contextmanager
 def compressed_writer(storage: Storage, path: str) -> Iterator[Callable[[bytes], object]]:
-    """For lists of prompts, which repeat their few-shot block on every line."""
+    """Compression suits lists of prompts, which repeat their few-shot block on every line."""
     with (
         storage.writer(path) as file,
         gzip.GzipFile("", "wb", 1, file, mtime=0) as packed,

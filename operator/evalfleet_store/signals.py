@@ -1,4 +1,4 @@
-"""How inference tells a watching Eval task that it is alive, and which of its rows are settled."""
+"""The files by which Infer tells EvalWatch that it is alive, and which rows are finished."""
 
 import secrets
 import threading
@@ -12,7 +12,7 @@ from evalfleet_store.storage import Storage, read_bytes, write_bytes
 
 @contextmanager
 def beating(storage: Storage, plan: str, seconds: float) -> Iterator[None]:
-    """A beat is a change of content, so no two clocks need agree."""
+    """A heartbeat is a change of content, so clocks need not agree."""
     stop = threading.Event()
 
     def beat() -> None:
@@ -35,14 +35,14 @@ def last_beat(storage: Storage, plan: str) -> bytes | None:
 
 
 def mark_settled(storage: Storage, plan: str, pair: Pair, shards: Iterable[Shard], pending_rows: int) -> None:
-    """Nothing in this launch will ask these rows again."""
+    """Records that this launch will make no more requests for these rows."""
     for shard in shards:
         end = pending_rows if shard.end is None else shard.end
         storage.create(f"{_settled_folder(plan)}/{pair}/{shard.start}-{end}", b"")
 
 
 def settled_rows(storage: Storage, plan: str) -> dict[Pair, int]:
-    """How many of each pair's pending rows are settled, from the first on."""
+    """For each pair, the length of the prefix of its pending rows that is settled."""
     ranges: dict[Pair, list[tuple[int, int]]] = {}
     for path in storage.files(_settled_folder(plan)):
         *_, model, dataset, name = path.split("/")

@@ -43,7 +43,7 @@ class ResultStation:
             self.storage.create(_MARKER, encode_document(_Marker().dump()))
 
     def prepare(self, settings: Station, open_parent: Callable[[], Storage]) -> bool:
-        """Before the work, refuses a station that the run could not use. Says whether it was there."""
+        """Refuses, before any work, a station that the run could not use. Returns whether it existed."""
         try:
             existed = self.exists()
             if not (existed or settings.create or self._is_meant_to_be_new(settings, open_parent)):
@@ -64,7 +64,7 @@ class ResultStation:
         return existed
 
     def _is_meant_to_be_new(self, settings: Station, open_parent: Callable[[], Storage]) -> bool:
-        """Somebody has made an empty folder for it, or publishes where no station is near to be mistyped."""
+        """True for an empty folder, or when publishing with no station nearby that could have been meant."""
         storage = self.storage
         if (
             not is_s3(storage.location)
@@ -74,7 +74,7 @@ class ResultStation:
             return True
         if settings.read:
             return False
-        # A task may have no right to the folder above.
+        # A task may have no access to the parent folder.
         with suppress(InvalidInputError, StoreRefusedError, PermissionError):
             parent = open_parent()
             return not any(parent.exists(posixpath.join(name, _MARKER)) for name in ("", *parent.folders()))
@@ -83,18 +83,18 @@ class ResultStation:
     def _try_writing(self) -> None:
         probe = f"answers/.{secrets.token_hex(8)}"
         write_bytes(self.storage, probe, b"")
-        # Publishers need no right to delete.
+        # Publishers need no permission to delete.
         with suppress(OSError):
             self.storage.delete(probe)
 
     def segments(self, identity: str) -> list[str]:
-        """A model's segments, in the order in which they win."""
+        """A model's segments, in order of precedence."""
         return sorted(answers.segments(self.storage, f"answers/{identity}"), key=_layer, reverse=True)
 
     def publish(self, identity: str, offered: Mapping[str, Answer], *, overwrite: Container[str]) -> int:
         """Only the keys in `overwrite` replace an entry. Returns how many answers were added or replaced."""
         if not self.exists():
-            # Made anew, it might be on a disk that goes with the task.
+            # A station created now might be on a disk that disappears with the task.
             raise InvalidInputError("it is not there for the task that summarises")
         segments = self.segments(identity)
         there = answers.first_answers(self.storage, segments, offered)
@@ -102,7 +102,7 @@ class ResultStation:
         differing = [
             offered[key] for key, answer in there.items() if key in overwrite and offered[key] != answer
         ]
-        # New answers go to the bottom, where they lose to one that somebody published in the meantime.
+        # New answers go to layer 0, where they lose to any that somebody published in the meantime.
         for layer, entries in ((0, new), (1 + max(map(_layer, segments), default=0), differing)):
             if entries:
                 with self.storage.writer(
@@ -113,7 +113,7 @@ class ResultStation:
 
 
 def only_reads(settings: Station, error: Exception) -> bool:
-    """Whether a failure to publish is that of a reader with no right to write, as which a run may come."""
+    """Whether publishing failed only because a run that reads the station has read-only access."""
     if isinstance(error, StoreRefusedError):
         is_denied = not error.may_pass
     else:

@@ -1,1 +1,1 @@
-"""What people run: the `evalfleet` command and `kubectl board`."""
+"""The commands that people run: `evalfleet` and `kubectl board`."""

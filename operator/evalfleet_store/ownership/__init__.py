@@ -1,1 +1,1 @@
-"""Whose a work directory is, and which run holds an experiment."""
+"""Ownership: which namespace owns a work directory, and which run holds an experiment."""

@@ -1,4 +1,4 @@
-"""A folder's lock, which tells at once whether its owner is alive."""
+"""A file lock on a folder, which shows at once whether its owner is alive."""
 
 import fcntl
 import os
@@ -25,7 +25,7 @@ def own(directory: Path, name: str | None = None) -> Iterator[None]:
                 f"{name or directory} is in use by {owner}; wait for it, or stop it"
             ) from None
         except OSError:
-            # Some network file systems have no locks. An experiment has its lease as well.
+            # Some network file systems have no locks. The experiment's lease still protects it.
             pass
         with suppress(OSError):
             file.truncate(0)
@@ -48,7 +48,7 @@ def is_owned(directory: Path) -> bool | None:
 
 
 def _lock(descriptor: int) -> None:
-    # `is_owned` holds the lock for an instant.
+    # Retry, because `is_owned` holds the lock for an instant.
     for _ in range(4):
         with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

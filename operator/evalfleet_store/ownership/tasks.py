@@ -1,4 +1,4 @@
-"""What a task holds for its run on a cluster."""
+"""How a task on a cluster holds its run's lease on the experiment."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def holding(file: TaskFile, experiment: Callable[[], Experiment]) -> Iterator[None]:
-    """Raises InUseError. The task with which the run ends gives the experiment up."""
+    """Raises InUseError. The run's last task releases the lease."""
     if file.cluster_run is None:
         yield
         return
@@ -22,7 +22,7 @@ def holding(file: TaskFile, experiment: Callable[[], Experiment]) -> Iterator[No
     storage = experiment().storage
     lease = Lease(storage, holder, log.info)
     if file.is_first_plan:
-        # That of an earlier `evalfleet run` would go on showing scores that this run replaces.
+        # The board of an earlier `evalfleet run` would keep showing scores that this run replaces.
         storage.delete(BOARD_FILE)
     try:
         with lease.kept():

@@ -1,7 +1,7 @@
-"""A work directory belongs to the namespace whose run came first.
+"""A work directory belongs to the namespace whose run used it first.
 
-Runs in one work directory continue each other's experiments and are each other's baselines. By default it is
-named after the run, so two teams on one export or bucket can meet in it without knowing.
+Runs in one work directory continue each other's experiments and are each other's baselines. Its default name
+is the run's, so two teams on one export or bucket could share it by accident.
 """
 
 from typing import Literal
@@ -21,7 +21,7 @@ class _Owner(Record):
 
 
 def enter_work_dir(work_dir: Storage, namespace: str, *, shared: bool) -> None:
-    """Takes one that is nobody's. Raises InvalidInputError for another's, unless the run means to share."""
+    """Claims an unowned directory. Raises InvalidInputError for another namespace's, unless `shared`."""
     while (owner := read_record(work_dir, _FILE, _Owner)) is None:
         if work_dir.create(_FILE, encode_document(_Owner(namespace=namespace).dump())):
             return

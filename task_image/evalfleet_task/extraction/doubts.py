@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from evalfleet_task.extraction import excerpts
+from evalfleet_task.extraction.edits import Rewritten, Span
 from evalfleet_task.extraction.kinds import T, Topic, Value
 from evalfleet_task.extraction.normalising import Normalised
-from evalfleet_task.extraction.picking import Picker
+from evalfleet_task.extraction.picker import Picker
 from evalfleet_task.extraction.reply import Reply
-from evalfleet_task.extraction.rewriting import Rewritten, Span
 
 # A quotation mark does not start a sentence here, because quoted words are someone else's.
 _SENTENCE_START = r"(?:^|(?<=[.!?…—。]))[ \t(]*+"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from evalfleet_task.extraction.rewriting import Edit, Span
+from evalfleet_task.extraction.edits import Edit, Span
 from evalfleet_task.extraction.words import places_of, words_of
 
 # These lengths are in characters.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, TypeVar
 
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.reply import Reply
-from evalfleet_task.extraction.rewriting import Span
 
 T = TypeVar("T")
 

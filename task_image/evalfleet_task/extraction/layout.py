@@ -8,7 +8,7 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-from evalfleet_task.extraction.rewriting import Span
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.words import Words
 
 Block = Literal["text", "heading", "item", "quotation"]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Literal, get_args
 
-from evalfleet_task.extraction.rewriting import Edit, Rewritten, Span
+from evalfleet_task.extraction.edits import Edit, Rewritten, Span
 
 Mark = Literal["bold", "maths", "box", "tag", "quoted"]
 

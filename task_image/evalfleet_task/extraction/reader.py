@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Generic
 
-from evalfleet_task.extraction import endings, excerpts, fields
-from evalfleet_task.extraction.deciding import decide
+from evalfleet_task.extraction import endings, excerpts, json_fields
+from evalfleet_task.extraction.edits import Rewritten, Span
+from evalfleet_task.extraction.final_answer import decide
 from evalfleet_task.extraction.kinds import Kind, T, Topic
 from evalfleet_task.extraction.normalising import Mark, Normalised
-from evalfleet_task.extraction.picking import Picker
+from evalfleet_task.extraction.picker import Picker
 from evalfleet_task.extraction.questions import Question
 from evalfleet_task.extraction.reply import Reply
-from evalfleet_task.extraction.rewriting import Rewritten, Span
 from evalfleet_task.extraction.statements import Weight
 from evalfleet_task.extraction.words import all_words
 
@@ -44,10 +44,10 @@ def _read(
     text: str, kind: Kind[T], question: str, language: str | None, *, cut_off: bool
 ) -> Reading[T] | None:
     weight = partial(_weight_of_name, kind.topic)
-    tagged = Rewritten(text, fields.as_tags(text, weight))
+    tagged = Rewritten(text, json_fields.as_tags(text, weight))
 
     def mark_of_tag(name: str) -> Mark | None:
-        if name == fields.TAG or weight(name) > 1:
+        if name == json_fields.TAG or weight(name) > 1:
             return "tag"
         return "quoted" if kind.topic is Topic.VERDICT and all_words()["<shown>"].fullmatch(name) else None
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from evalfleet_task.extraction import layout
+from evalfleet_task.extraction.edits import Rewritten, Span
 from evalfleet_task.extraction.layout import Sentence
 from evalfleet_task.extraction.normalising import Mark, Normalised
-from evalfleet_task.extraction.rewriting import Rewritten, Span
 from evalfleet_task.extraction.words import Words, is_written_in, words_of
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Generic, Literal
 
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.kinds import T, Topic, Value
-from evalfleet_task.extraction.picking import Picker
-from evalfleet_task.extraction.rewriting import Span
+from evalfleet_task.extraction.picker import Picker
 
 Form = Literal["label", "sentence", "box", "hashes", "implied", "prose"]
 

@@ -44,7 +44,7 @@ class StoredLog(logging.Handler):
         self.setFormatter(_Formatter())
         self._files: dict[str | None, Appender] = {}
         self._finished: list[str | None] = []
-        self._in_hand: ContextVar[str | None] = ContextVar("log", default=None)
+        self._current: ContextVar[str | None] = ContextVar("log", default=None)
 
     def open(self, storage: Storage, stem: str) -> str:
         """Continues in `<stem>.out`, or `<stem>.2.out` and so on, so that no attempt overwrites a log."""
@@ -64,7 +64,7 @@ class StoredLog(logging.Handler):
         raise AssertionError
 
     def use(self, path: str | None) -> None:
-        self._in_hand.set(path)
+        self._current.set(path)
 
     def done_with(self, path: str | None) -> None:
         """The log stays open until another is opened, so that the task's last messages are stored."""
@@ -72,7 +72,7 @@ class StoredLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         files = dict(self._files)
-        if file := files.get(self._in_hand.get()) or next(reversed(files.values()), None):
+        if file := files.get(self._current.get()) or next(reversed(files.values()), None):
             with suppress(OSError):
                 file.append(f"{self.format(record)}\n".encode())
 

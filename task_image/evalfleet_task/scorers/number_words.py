@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from evalfleet_task.extraction import Reply, Span, Value
-from evalfleet_task.extraction.picking import LEAD
+from evalfleet_task.extraction.picker import LEAD
 from evalfleet_task.extraction.words import Words
 from evalfleet_task.scorers.numerals import CURRENCIES, Number
 

@@ -14,7 +14,7 @@ from evalfleet_task.scorers.reading import ReadingScorer, sign_in
 
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,30}")
 # A spreadsheet may mean minus twelve by (12) or 12-.
-_LEDGER_NEGATIVE = re.compile(rf"\([{CURRENCIES}]?[\d.,]++\)|[\d.,]++-")
+_ACCOUNTING_NEGATIVE = re.compile(rf"\([{CURRENCIES}]?[\d.,]++\)|[\d.,]++-")
 # In a box, one letter straight after a number is a variable, unless it is a common unit.
 _UNKNOWN = re.compile(r"\d(?:[A-Za-z]\b(?<![gkmhsLKMB])|!)|\b[A-Za-z] ?[-+]|[-+] ?[A-Za-z]\b")
 _WORDS_OR_MARKS = re.compile(r"(?<![\\\w{])[^\W\d]{2}|[#\n]|boxed")
@@ -71,7 +71,7 @@ def read_gold(answer: str, decimal_sign: Sign = ".") -> Number | None:
     """Reads a right answer like a reply, so that it may be a worked solution."""
     if _WHOLE_NUMBER.fullmatch(answer):
         return Number(Fraction(int(answer)))
-    if _LEDGER_NEGATIVE.fullmatch(answer.strip()):
+    if _ACCOUNTING_NEGATIVE.fullmatch(answer.strip()):
         return None
     # Several numbers with no word among them are a formula, which is read as strictly as a box.
     is_formula = len(numerals.find(answer, 0, len(answer))) > 1 and not _WORDS_OR_MARKS.search(answer)

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from evalfleet_task.extraction import Kind, Reply, Span, Topic, Value
 from evalfleet_task.extraction.normalising import plain
-from evalfleet_task.extraction.picking import LEAD
+from evalfleet_task.extraction.picker import LEAD
 from evalfleet_task.extraction.words import Words
 from evalfleet_task.scorers.base import Grade, Reference
 from evalfleet_task.scorers.letters import LETTERS, index_of

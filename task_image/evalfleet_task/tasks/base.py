@@ -15,7 +15,7 @@ from evalfleet_api.schema import Record
 from evalfleet_api.storage import S3
 from evalfleet_api.work import TaskFile, task_command
 from evalfleet_store import confinement
-from evalfleet_store.dry import DryStorage
+from evalfleet_store.dry_run import DryStorage
 from evalfleet_store.experiment import Experiment, find_experiment, plan_folder
 from evalfleet_store.outages import Patience
 from evalfleet_store.ownership.tasks import holding

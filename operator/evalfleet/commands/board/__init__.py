@@ -1,1 +1,1 @@
-"""The status board: one view of a run, and one renderer, for a cluster and for this machine."""
+"""The status board. Cluster runs and local runs share one view model and one renderer."""

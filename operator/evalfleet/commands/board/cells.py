@@ -1,4 +1,4 @@
-"""The words of the board. Whatever comes from a task, a file or a cluster is made harmless here."""
+"""The text of the board's cells. Text from tasks, files and clusters is escaped here."""
 
 from typing import NamedTuple
 
@@ -17,8 +17,6 @@ _TASK_STATES = (
 
 
 class Cells(NamedTuple):
-    """The seven columns."""
-
     name: str
     process: str
     progress: str
@@ -57,7 +55,7 @@ def title(board: Board) -> list[str]:
 
 
 def headline(board: Board) -> list[str]:
-    """For a list of runs."""
+    """The phrases of a run's line in a list of runs."""
     requests, left = board.requests, board.seconds_left
     done = (
         [f"{100 * requests.done // requests.total}%"]
@@ -77,7 +75,7 @@ def headline(board: Board) -> list[str]:
 
 
 def totals(board: Board) -> list[list[str]]:
-    """Lines of phrases."""
+    """Up to two lines of phrases: one on the work, and one on the tasks."""
     work = []
     if (requests := board.requests) and requests.total:
         share = "answered" if _falls_short(board) else f"({100 * requests.done // requests.total}%)"
@@ -98,7 +96,7 @@ def totals(board: Board) -> list[list[str]]:
 
 
 def scores(board: Board) -> list[str]:
-    """Of whole datasets and groups. The summary has the subsets."""
+    """The table of whole datasets and groups. Only the summary shows subsets."""
     whole = [score for score in board.scores if score.subset is None]
     if not whole:
         return []
@@ -110,7 +108,7 @@ def failed_gates(board: Board) -> list[str]:
 
 
 def _falls_short(board: Board) -> bool:
-    """Then the share of requests that were answered would pass for the share of the run that is done."""
+    """Whether the run ended without success, so that a percentage of requests would be misleading."""
     return board.phase == "Failed" or (board.over and board.phase != "Succeeded")
 
 
@@ -126,5 +124,5 @@ def _rate(rate: float) -> str:
 
 
 def _place(extra: str) -> int:
-    """The API server sorts a dictionary's keys, so the order of a request's life is put back here."""
+    """Restores the order of a request's life, since the API server sorts a dictionary's keys."""
     return _FIRST_EXTRAS.index(extra) if extra in _FIRST_EXTRAS else len(_FIRST_EXTRAS)

@@ -1,4 +1,4 @@
-"""Putting boards on a terminal, into a pipe, or out as a document."""
+"""Writes boards to a terminal, to a pipe, or as JSON or YAML."""
 
 import json
 import os
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from rich.live import Live
     from rich.text import Text
 
-# What is printed once can be scrolled, so it need not fit a small window.
+# A final board can be scrolled, so it need not fit a small window.
 _LEAST_STILL_HEIGHT = 50
 
 
 class Display:
-    """On a terminal, `update` redraws in place. Anywhere else only `finish` prints, and prints it plain."""
+    """On a terminal, `update` redraws in place. Elsewhere only `finish` prints, as plain text."""
 
     def __init__(self, stream: TextIO, output: str | None = None) -> None:
         self._stream = stream
@@ -28,7 +28,7 @@ class Display:
         self._console: Console | None = None
         self._live: Live | None = None
         if output is None and stream.isatty() and os.environ.get("TERM") != "dumb":
-            # A pipe does without these imports, which take as long as all the others.
+            # Imported lazily: rich takes as long as all other imports, and a pipe does not need it.
             import rich.console
 
             self._console = rich.console.Console(file=stream, force_terminal=True)
@@ -61,7 +61,7 @@ class Display:
         self._live.update(self._text(screen_lines(boards, width, height - 1)), refresh=True)
 
     def finish(self, boards: Sequence[Board]) -> None:
-        """Prints the boards for good."""
+        """Prints the boards permanently."""
         self.erase()
         if self._console is None:
             encoding = self._stream.encoding or "utf-8"

@@ -1,4 +1,4 @@
-"""Which rows get the lines of a screen that is too short for all."""
+"""Decides which rows are shown on a screen that is too short for all of them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,23 +13,23 @@ _EXAMPLES = 2
 
 class Detail(IntEnum):
     FOLDED = 0
-    # Its first line.
+    # Only the row's first line.
     BRIEF = 1
     WHOLE = 2
 
 
 def in_order(rows: Iterable[Row]) -> list[Row]:
-    """Trouble first, and finished rows last. Rows that wait for one reason stay together."""
+    """Sorts rows with trouble first and finished rows last. Rows with the same reason stay together."""
     groups: defaultdict[tuple[Kind, str | None], list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.kind, row.reason if row.kind in ("trouble", "waiting") else None].append(row)
-    # Among those that wait, the ones with a reason are next to start.
+    # Waiting rows that have a reason come first, since they are next to start.
     keys = sorted(groups, key=lambda key: (get_args(Kind).index(key[0]), key[1] is None))
     return [row for key in keys for row in groups[key]]
 
 
 def choose(rows: Sequence[Row], height_of: Callable[[int], int], lines: int) -> list[Detail]:
-    """`rows` are in order. `height_of` gives the lines of a whole row, by its index."""
+    """`rows` must be sorted. `height_of` returns the number of lines of a whole row, by its index."""
     details = [Detail.FOLDED] * len(rows)
 
     def spend(indices: Iterable[int], detail: Detail, *, leaving: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""The board as one plain table, with every row whole: for a pipe, and for `-o wide`."""
+"""The board as one plain table with nothing cut, for a pipe and for `-o wide`."""
 
 from collections.abc import Iterator, Sequence
 from typing import get_args
@@ -13,7 +13,7 @@ _WIDE_HEADINGS = ("ATTEMPT", "GPUS", "EVALTASK")
 
 
 def plain_lines(boards: Sequence[Board], *, wide: bool = False) -> Iterator[str]:
-    """With several runs, the table begins with the run's name."""
+    """With several runs, the first column is the run's name."""
     for board in boards:
         yield ", ".join(cells.title(board))
         yield from (", ".join(phrases) for phrases in cells.totals(board))

@@ -1,4 +1,4 @@
-"""The board on a terminal of a given size."""
+"""Lays the board out for a terminal of a given size."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ class Line(NamedTuple):
 
 
 def screen_lines(boards: Sequence[Board], width: int, height: int) -> list[Line]:
-    """Scores may take more than `height` lines."""
+    """The table of scores may make the result longer than `height`."""
     if len(boards) != 1:
         return _several(boards, width, height)
     (board,) = boards
@@ -45,7 +45,7 @@ def _notes(board: Board) -> list[str]:
 
 
 def _several(boards: Sequence[Board], width: int, height: int) -> list[Line]:
-    """A line for each run, and one table of the rows of those that have not ended."""
+    """A line for each run, and one table with the rows of the runs that have not ended."""
 
     def troubled(board: Board) -> bool:
         return bool(_notes(board)) or any(row.kind == "trouble" for row in board.rows)
@@ -89,7 +89,7 @@ def _with_rows(head: list[Line], rows: Sequence[Row], width: int, height: int) -
 
 
 class _Table:
-    """All seven columns side by side where they fit. Else four, and the other three on a line beneath."""
+    """Shows all seven columns side by side if they fit, and otherwise three of them on a second line."""
 
     def __init__(self, rows: list[Row], width: int) -> None:
         self.rows = rows
@@ -142,13 +142,13 @@ class _Table:
         else:
             left = _padded(texts.name, name) + _GAP + _padded(texts.progress, progress)
         right = _GAP + _padded(texts.time, self._widths["time"]) + _GAP
-        # On a very narrow terminal the middle gives way, so that the status stays.
+        # On a very narrow terminal the middle is cut, so that the status stays visible.
         room = max(1, self._width - cell_len(right) - self._widths["status"])
         return (_padded(left, room) if cell_len(left) > room else left) + right + texts.status
 
 
 def _shortened(text: str, width: int) -> str:
-    """From the middle, since both ends of a name or a path tell it from others."""
+    """Cuts the middle, since both ends of a name or a path are distinctive."""
     if cell_len(text) <= width:
         return text
     half = max(2, (width - 2) // 2)
@@ -161,7 +161,7 @@ def _padded(text: str, width: int) -> str:
 
 
 def _packed(phrases: Iterable[str], width: int, separator: str) -> list[str]:
-    """As many phrases to a line as fit. A long one is cut, with nothing left out."""
+    """Puts as many phrases on a line as fit. A long phrase is split over lines."""
     lines: list[str] = []
     for phrase in phrases:
         if lines and cell_len(lines[-1] + separator + phrase) <= width:

@@ -1,4 +1,4 @@
-"""Whether a run's statuses can be believed. A dead writer leaves every task looking busy."""
+"""Detects stale statuses. If the operator or a bridge dies, its tasks would look busy for ever."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from datetime import datetime
 from evalfleet_api.evalrun import RERUN_ANNOTATION, EvalRun
 from evalfleet_api.evaltask import EvalTask
 
-# One heartbeat may be lost, and the next late.
+# The allowance covers one lost heartbeat and a late one after it.
 _INTERVALS = 2.5
 _TAKING_UP_SECONDS = 10
-# For a status with no heartbeat, which changes only as its tasks get on.
+# The limit for a status without heartbeats, which changes only when its tasks make progress.
 _NO_NEWS_SECONDS = 600
 
 
@@ -18,7 +18,7 @@ _NO_NEWS_SECONDS = 600
 class Staleness:
     since: datetime
     why: str
-    # If some are named, only their tasks are stale.
+    # If bridges are named, only their tasks are stale.
     bridges: Collection[str] = ()
 
     def covers(self, task: EvalTask) -> bool:
@@ -28,7 +28,7 @@ class Staleness:
 def staleness(
     run: EvalRun, tasks: Sequence[EvalTask], now: datetime, cut_off: str | None = None
 ) -> Staleness | None:
-    """Of a run on a cluster. `cut_off` is why the reader gets no news."""
+    """For a run on a cluster. `cut_off` is the reason if the reader has lost its own connection."""
     status, heartbeat = run.status, run.status.heartbeat
     written = heartbeat.time if heartbeat else status.completion_time or _last_news(tasks)
     since = written or status.start_time or run.metadata.creation_timestamp or now
@@ -55,7 +55,7 @@ def staleness(
 
 
 def has_unseen_change(run: EvalRun) -> bool:
-    """An edit, or a request to run again."""
+    """Whether the operator has yet to see an edit or a rerun request."""
     rerun, launch = run.metadata.annotations.get(RERUN_ANNOTATION, ""), run.status.launch
     # The status keeps only the beginning of a long value.
     is_rerun = bool(rerun and launch and rerun[:256] != launch.rerun)

@@ -1,4 +1,4 @@
-"""How long the rest of a run's inference will take, at the speeds seen so far."""
+"""Estimates the remaining time of a run's inference from the speeds seen so far."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ _Pairs = dict[tuple[str | None, str], PairReport]
 def seconds_left(tasks: Sequence[EvalTask], reports: Iterable[PairReport]) -> float | None:
     """None while nothing is being answered. Loading models and grading are not counted.
 
-    A dataset that has not begun is taken to go at its model's tokens a second, or else at the run's.
+    A dataset that has not begun is assumed to go at its model's tokens per second, or else at the run's.
     """
     pairs: _Pairs = {(pair.model, pair.dataset): pair for pair in reports}
     infer = [task for task in tasks if task.spec.stage == "Infer"]
@@ -29,7 +29,7 @@ def seconds_left(tasks: Sequence[EvalTask], reports: Iterable[PairReport]) -> fl
 
 
 def _token_speeds(tasks: Sequence[EvalTask], pairs: _Pairs) -> dict[str | None, float]:
-    """Of one task: by model, and under None for all."""
+    """One task's tokens per second for each model, and under None for all models together."""
     tokens: Counter[str | None] = Counter()
     seconds: Counter[str | None] = Counter()
     for task in tasks:

@@ -1,4 +1,4 @@
-"""What the board shows of a run. It is also `board.json` in an experiment, and the output of `-o json`."""
+"""The view model of the board. It is also the format of `board.json` and of `-o json`."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ class Row(Record):
     """One task's work on one dataset."""
 
     name: str
-    # The EvalTask. None if it has not been made yet.
+    # The name of the EvalTask, or None if it has not been created yet.
     task: str | None = None
     stage: Stage
     model: str | None = None
@@ -38,7 +38,7 @@ class Row(Record):
     total: int | None = None
     rate: float | None = None
     seconds: float | None = None
-    # From the experiment's directory.
+    # The path is relative to the experiment's directory.
     log: str | None = None
     extra: dict[str, int | str] = Field({})
 
@@ -51,17 +51,17 @@ class Board(Record):
     phase: str
     # Nothing more will happen in this launch.
     over: bool = False
-    # Whatever writes the statuses has been silent since, so the board shows the run as it was then.
+    # When the statuses were last written, if they are stale. The board shows the run as it was then.
     stale_since: datetime | None = None
     message: str | None = None
-    # What is wrong with the run as a whole, which no row says.
+    # Problems of the whole run, which no row shows.
     notes: list[str] = Field([])
     directory: str | None = None
     seconds: float | None = None
     seconds_left: float | None = None
     gpus_in_use: int = 0
     requests: RequestCounts | None = None
-    # How many tasks are in each state, with those that have not been made yet.
+    # The number of tasks in each state, including those not yet created.
     tasks: dict[str, int] = Field({})
     rows: list[Row] = Field([])
     scores: list[Score] = Field([])
@@ -84,7 +84,7 @@ def stale_state(state: str) -> str:
 
 
 def gone_stale(board: Board, now: datetime, why: str) -> Board:
-    """A stored board whose writer has fallen silent."""
+    """Marks a stored board whose writer has stopped updating it."""
     tasks: Counter[str] = Counter()
     for state, number in board.tasks.items():
         tasks[stale_state(state)] += number
@@ -94,7 +94,7 @@ def gone_stale(board: Board, now: datetime, why: str) -> Board:
 
 
 def abandoned(board: Board, status: Literal["interrupted", "dead"], why: str) -> Board:
-    """The board of a local run whose launcher has gone, and its tasks with it."""
+    """Marks the board of a local run whose launcher and tasks are gone."""
 
     def stop(row: Row) -> Row:
         if row.kind == "waiting":

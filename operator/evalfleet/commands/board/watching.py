@@ -1,4 +1,4 @@
-"""`--watch`, wherever the boards come from."""
+"""The `--watch` loop, for boards from any source."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,19 +7,19 @@ from evalfleet.commands.board.display import Display
 from evalfleet.commands.board.view import Board
 
 _REDRAW_SECONDS = 0.5
-# Where each update is printed anew, progress alone is worth one only this often.
+# If updates are printed instead of redrawn, mere progress is printed only this often.
 _REPRINT_SECONDS = 30
 # Drawing thousands of rows may take this share of a core.
 _SHARE = 0.1
 
 
 def pause_after(began: float) -> float:
-    """The rest that is due after a redraw that began at this `time.thread_time()`."""
+    """The pause after a redraw that began at this `time.thread_time()`."""
     return max(_REDRAW_SECONDS, (time.thread_time() - began) / _SHARE)
 
 
 def watch(look: Callable[[], Sequence[Board]], display: Display, *, until_over: bool) -> None:
-    """Returns on Ctrl-C; and with `until_over`, when the runs have ended."""
+    """Returns on Ctrl-C or, with `until_over`, when the runs have ended."""
     boards: Sequence[Board] = []
     printed: tuple[object, float] = (None, 0.0)
     try:

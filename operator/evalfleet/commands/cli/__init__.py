@@ -30,11 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def exit_code(program: str, command: Callable[[], int]) -> int:
-    """Runs a command, and puts its failure in words."""
+    """Runs a command, and turns its failure into a message and an exit code."""
     try:
         return int(command())
     except BrokenPipeError:
-        # Its reader has seen enough. Python would complain again when it flushes at exit.
+        # The pipe's reader has quit. Without this, Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.FAILED
     except (PermanentError, OSError) as error:

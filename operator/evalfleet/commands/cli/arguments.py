@@ -13,7 +13,7 @@ BOARD_FORMATS = ("wide", "json", "yaml")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    # An abbreviation that works today would break when a later release adds a flag that starts alike.
+    # Abbreviations are off, because a flag added in a later release could make one ambiguous.
     parser = argparse.ArgumentParser(
         prog="evalfleet",
         description="Evaluate language models on Kubernetes or a laptop, from one manifest.",

@@ -45,7 +45,7 @@ def _entry(name: str, benchmark: Benchmark) -> dict[str, Any]:
 
 
 def _source(benchmark: Benchmark) -> str | None:
-    """None if it has no rows of its own, and so needs a `path`."""
+    """None if the benchmark has no rows of its own, and so needs a `path`."""
     source: str | None = benchmark.dataset.get("hub", {}).get("id") or benchmark.dataset.get("path")
     return source
 
@@ -69,7 +69,7 @@ def _json(document: object) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Shows a template of several lines as those lines."""
+    """Prints a multi-line template as a literal block."""
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         return super().represent_scalar(

@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> Exit:
 def _compare(
     a: Results, b: Results, subset: str | None, arguments: argparse.Namespace
 ) -> tuple[Comparison, str | None]:
-    """With the cause and the remedy, if it has no numbers."""
+    """Also returns the cause and the remedy if the comparison has no numbers."""
     shared = [metric for metric in a.metrics if metric in b.metrics]
     metrics = [metric for metric in shared if arguments.metric in (None, metric)]
     comparison = compare(a, b, metrics, subset, any_prompt=arguments.any_prompt)

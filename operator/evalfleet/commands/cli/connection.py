@@ -1,4 +1,4 @@
-"""The flags that go to kubectl as they are."""
+"""The flags that are passed on to kubectl unchanged."""
 
 import argparse
 

@@ -12,7 +12,7 @@ from evalfleet_api.text import one_line
 def main(arguments: argparse.Namespace) -> Exit:
     converted = convert(arguments.config)
     notes = [one_line(str(note), 1000) for note in converted.notes]
-    # In the manifest too, which outlives the terminal.
+    # The notes also go into the manifest as comments, so that they are not lost.
     print("".join(f"# {note}\n" for note in notes) + dump_yaml(converted.manifest), end="")
     if not sys.stdout.isatty():
         print("".join(f"{note}\n" for note in notes), end="", file=sys.stderr)

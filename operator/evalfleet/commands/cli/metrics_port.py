@@ -1,4 +1,4 @@
-"""The metrics port of a command that runs on somebody's machine, where the default is loopback."""
+"""Opens the metrics port of a local run or a bridge, by default on loopback."""
 
 import argparse
 

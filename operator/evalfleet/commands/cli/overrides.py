@@ -1,4 +1,4 @@
-"""What the flags of `evalfleet run` change in a manifest."""
+"""Applies the flags of `evalfleet run` to a manifest."""
 
 import argparse
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace, say: Callable[[
     if arguments.mode is not None:
         fields["mode"] = MODES[arguments.mode]
     if arguments.debug:
-        # A watcher runs beside inference.
+        # EvalWatch would run beside inference, and --debug runs one task at a time.
         fields.get("eval", {}).pop("task", None)
     _set_station(fields, arguments)
     _set_runner(fields, arguments, say)
@@ -66,7 +66,7 @@ def _set_runner(fields: _Fields, arguments: argparse.Namespace, say: Callable[[s
     stages = [fields.get(stage, {}).get("runner", {}) for stage in ("infer", "eval")]
     if kind and (fields.get("runner") or any(stages)):
         say(f"Warning: --{kind.lower()} overrides the manifest's runner: every stage runs on {kind}.")
-    # A flag holds for every stage, so it is set for the run and taken from the stages.
+    # A flag applies to every stage, so it is set on the run's runner and removed from the stages'.
     runner = fields.get("runner", {}) | plain
     for name, block in blocks.items():
         if block:
@@ -82,7 +82,7 @@ def _set_runner(fields: _Fields, arguments: argparse.Namespace, say: Callable[[s
 
 
 def _read_aliyun_cfg(path: Path) -> _Fields:
-    """Its keys may be spelt as OpenCompass spells them."""
+    """The file may spell its keys in snake case, as OpenCompass does."""
 
     def in_camel_case(document: _Fields) -> _Fields:
         return {to_camel(name) if "_" in str(name) else name: value for name, value in document.items()}
@@ -95,5 +95,5 @@ def _given(**values: object) -> _Fields:
 
 
 def _from_here(location: str) -> str:
-    """A flag's path starts at the current folder, and the manifest's at the manifest."""
+    """Makes a flag's path absolute, since paths in a manifest are relative to the manifest."""
     return location if "://" in location else str(Path(location).resolve())

@@ -60,7 +60,7 @@ def main(arguments: argparse.Namespace) -> Exit:
     offers = _offers(arguments.runner_config)
     with Display(sys.stderr) as display:
         if display.redraws and not arguments.debug:
-            # Its lines would tear the board, whose rows say the same.
+            # These loggers would garble the board, whose rows show the same information.
             for logger in ("evalfleet.control.runners", "evalfleet_store"):
                 logging.getLogger(logger).addHandler(logging.NullHandler())
         observer = _Progress(None if arguments.debug else display, asked_for=spec.experiment)
@@ -84,7 +84,7 @@ def main(arguments: argparse.Namespace) -> Exit:
 
 
 def _exporter(arguments: argparse.Namespace) -> "Exporter":
-    # Here, so that a run without metrics does not wait for aiohttp to be imported.
+    # Imported lazily, so that a run without metrics does not import aiohttp.
     from evalfleet.commands.cli.metrics_port import open_port
     from evalfleet.control.monitoring.local import Exporter
 
@@ -94,7 +94,7 @@ def _exporter(arguments: argparse.Namespace) -> "Exporter":
 
 
 def _offers(path: Path | None) -> Offers:
-    """A bridge's file will do."""
+    """Only `runners` is read, so a bridge's configuration file works too."""
     return (
         read_settings(path, _RunnerConfig, lambda fields: {"runners": fields.get("runners")}).runners
         if path
@@ -122,7 +122,7 @@ def _report(outcome: Outcome, *, as_json: bool) -> None:
         elif summary.scores:
             print(_table(summary.scores), flush=True)
     except OSError as error:
-        # A terminal that has closed makes no run a failure.
+        # A closed terminal must not make the run fail.
         if error.errno != errno.EIO:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -140,7 +140,7 @@ def _table(scores: list[Score]) -> str:
 
 
 class _Progress:
-    """The board on a terminal. In a log, a line for each change of phase, and for progress now and then."""
+    """Shows the board on a terminal. Elsewhere it prints a line for each phase and for some progress."""
 
     def __init__(self, display: Display | None, asked_for: str | None) -> None:
         self._display = display

@@ -1,4 +1,4 @@
-"""Where `evalfleet run` gets its run: a manifest, an OpenCompass configuration, or two lists of names."""
+"""The inputs of `evalfleet run`: a manifest, an OpenCompass configuration, or --models and --datasets."""
 
 import argparse
 import os
@@ -18,11 +18,11 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Source:
-    # What a message calls it.
+    # The name of the source in error messages.
     label: str
     name: str
     spec: EvalRunSpec
-    # Where its relative paths start.
+    # The folder at which relative paths start.
     root: Path = field(default_factory=Path.cwd)
     files: Files = field(default_factory=dict)
 
@@ -50,7 +50,7 @@ def _of_opencompass(file: Path, say: Say) -> Source:
     converted = convert(file)
     for note in converted.notes:
         say(f"Note: {note}")
-    # For the tasks to inherit. The stored manifest has only the names.
+    # Tasks inherit the keys from the environment. The stored manifest has only the variables' names.
     os.environ.update({name: key.replace("\0", "") for name, key in converted.keys.items()})
     return Source(str(file), converted.name, converted.spec)
 
@@ -68,7 +68,7 @@ def _of_names(models: list[str], datasets: list[str], has_gpus: bool, say: Say) 
         return {"name": name, "huggingFace": {"path": path}, "gpus": int(has_gpus)}
 
     def dataset(word: str) -> dict[str, Any]:
-        # No benchmark's name has a slash or a dot, and a folder may well have a benchmark's name.
+        # A path is recognised by a slash or a dot, since a folder may have the same name as a benchmark.
         if "/" in word or "." in word:
             return {"name": as_name(Path(word).name.partition(".")[0]), "path": word}
         if match := None if word in ours else built_in_for(word):

@@ -1,4 +1,4 @@
-"""Values of flags that argparse cannot check by itself."""
+"""Parsers for the values of flags."""
 
 import math
 from argparse import ArgumentTypeError

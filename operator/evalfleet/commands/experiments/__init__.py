@@ -1,1 +1,1 @@
-"""An experiment's directory as the commands see it: where it is, who owns it, and its last board."""
+"""Finds experiment directories for the commands, and stores and loads their boards."""

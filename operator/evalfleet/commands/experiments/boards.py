@@ -1,4 +1,4 @@
-"""`board.json`: the board of an experiment's last local launch, for another shell or a later day."""
+"""`board.json`, which lets `evalfleet board` show an experiment's last local launch."""
 
 from datetime import UTC, datetime
 from pathlib import Path, PurePath, PurePosixPath
@@ -17,7 +17,7 @@ _SILENT_SECONDS = 30
 
 
 def store_board(directory: Path, board: Board) -> None:
-    # With no sync: it is written twice a second, and losing it loses no work.
+    # The file is not synced: it is written twice a second, and losing it loses no work.
     draft = directory / f".{BOARD_FILE}.tmp"
     draft.write_text(board.model_dump_json(exclude_none=True), encoding="utf-8")
     draft.replace(directory / BOARD_FILE)
@@ -46,7 +46,7 @@ def load_board(storage: Storage) -> Board:
 
 
 def _of_summary(storage: Storage, summary: Summary | None, now: datetime) -> Board:
-    """The operator stores no board: `kubectl board` has it."""
+    """Builds a board from the summary, since the operator stores no board."""
     board = Board(name=_path(storage).parent.name, directory=storage.location, time=now, phase="Pending")
     if summary is not None:
         phase = "Succeeded" if summary.complete else "Failed"

@@ -1,4 +1,4 @@
-"""From what is typed on a command line to an experiment's storage."""
+"""Opens the experiment that a command-line argument names."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,19 +12,19 @@ from evalfleet_store.experiment import find_experiment, is_experiment
 from evalfleet_store.outages import Patience
 from evalfleet_store.storage import Storage, open_storage
 
-# Far less than a task's: somebody is waiting at the terminal.
+# These are far shorter than a task's timeouts, because somebody is waiting at the terminal.
 _OUTAGE_SECONDS = 20
 _FIRST_CONTACT_SECONDS = 5
 
 
 def open_location(location: str, s3: S3 | None = None, root: Path = Path()) -> Storage:
-    """A folder or an s3:// address. With no `s3`, the endpoint is the environment's."""
+    """Opens a folder or an s3:// address. Without `s3`, the endpoint comes from the environment."""
     patience = Patience(_OUTAGE_SECONDS, at_first=_FIRST_CONTACT_SECONDS)
     return open_storage(root, location, s3, patience=patience)
 
 
 def find_directory(storage: Storage) -> Storage:
-    """An experiment's directory itself, or the latest experiment of a work directory."""
+    """The given experiment, or the latest experiment if a work directory is given."""
     location = storage.location
     if not (is_s3(location) or Path(location).is_dir()):
         raise InvalidInputError(f"{location} is not a folder; name an experiment or a work directory")

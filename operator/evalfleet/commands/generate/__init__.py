@@ -1,4 +1,4 @@
-"""The files that are generated from the code. `make generate` writes them, and a test compares them."""
+"""The files that are generated from the code. `make generate` writes them, and a test checks them."""
 
 from evalfleet.commands.generate.commands import command_files
 from evalfleet.commands.generate.crds import crd_files
@@ -9,7 +9,7 @@ from evalfleet.commands.generate.values import values_files
 
 
 def generated_files() -> dict[str, str]:
-    """By path, from the repository's root."""
+    """Each file's text, by its path from the repository's root."""
     crds = {
         f"{folder}/{name}": text
         for name, text in crd_files().items()

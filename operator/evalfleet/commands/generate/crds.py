@@ -63,7 +63,7 @@ def _crd(
         "type": "object",
         "description": kind.__doc__,
         "required": ["spec"],
-        # With no status at all, tools such as Flux would take a new resource for a ready one.
+        # Without a default status, tools such as Flux would consider a new resource ready.
         "properties": {"spec": spec, "status": status | {"default": {"observedGeneration": -1}}},
     }
     version = {

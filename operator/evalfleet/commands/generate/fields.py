@@ -24,7 +24,7 @@ def field_files() -> dict[str, str]:
 
 
 def _sections(path: str, schema: Schema, seen: list[tuple[object, str]]) -> Iterator[str]:
-    """A table for each kind of object, at the first place where it occurs."""
+    """Yields a table for each kind of object, at the first place where it occurs."""
     rows, below = [], []
     for name, field in schema["properties"].items():
         inner = field.get("items", field)

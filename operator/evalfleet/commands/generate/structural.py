@@ -1,4 +1,4 @@
-"""From pydantic's JSON Schema to the structural schema that the API server takes."""
+"""Converts pydantic's JSON Schema to the structural schema that the API server requires."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ def _convert(schema: Mapping[str, Any], definitions: Mapping[str, Schema]) -> Sc
 
 
 def _flatten(schema: Mapping[str, Any], definitions: Mapping[str, Schema]) -> Schema:
-    """Inlines a reference and unwraps an optional. What is said at the field wins over its type."""
+    """Inlines a reference and unwraps an optional. The field's own keys override those of its type."""
     own = {key: value for key, value in schema.items() if key not in ("$ref", "anyOf")}
     if "$ref" in schema:
         return _flatten(definitions[schema["$ref"].rpartition("/")[2]], definitions) | own

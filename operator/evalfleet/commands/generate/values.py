@@ -1,4 +1,4 @@
-"""The schema of the chart's values. What they mean, and their defaults, are in values.yaml."""
+"""The schema of the chart's values. Their meanings and defaults are in values.yaml."""
 
 import json
 from typing import Any
@@ -12,7 +12,7 @@ _TEXT = {"type": "string"}
 _NATIVE = {"type": "object"}
 _PORT = {"type": "integer", "minimum": 1, "maximum": 65535}
 _NAME = {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", "maxLength": 63}
-# `--set` makes numbers and booleans of some.
+# `--set` turns some label values into numbers and booleans.
 _LABELS = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
 _ANNOTATIONS = {"type": "object", "additionalProperties": _TEXT}
 
@@ -50,7 +50,7 @@ def _values() -> Schema:
         progressReadsPerSecond={"type": "number", "exclusiveMinimum": 0},
         metrics=_fields(
             enabled=_FLAG,
-            # That one is the probes'.
+            # The probes use port 8081.
             port=_PORT | {"not": {"const": 8081}},
             readers=_list(_fields(name=_TEXT, namespace=_NAME) | {"required": ["name", "namespace"]}),
             tlsSecret=_TEXT,
@@ -70,7 +70,7 @@ def _values() -> Schema:
         tolerations=_list(_NATIVE),
         affinity=_NATIVE,
         priorityClassName=_TEXT,
-        # What a parent chart hands down.
+        # A parent chart passes these values down.
         **{"global": _NATIVE, "enabled": _FLAG},
     )
 
@@ -84,7 +84,7 @@ def _list(items: Any) -> Schema:
 
 
 def _closed(schema: Schema) -> Schema:
-    """A misspelt field is refused, and any may be null, as in a manifest."""
+    """As in a manifest, unknown fields are refused and any field may be null."""
     kept = {key: value for key, value in schema.items() if key not in ("description", "default")}
     if "properties" not in kept:
         return kept

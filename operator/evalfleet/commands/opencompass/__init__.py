@@ -1,5 +1,5 @@
-"""From an OpenCompass configuration to an EvalRun. The file is read, and never executed.
+"""Converts an OpenCompass configuration to an EvalRun. The file is parsed, and never executed.
 
-`reading` works out what its names hold, `converting` and the modules beside it take what has a place in a
-manifest, and whatever nobody took is listed with its line.
+`interpreter` works out the values of its variables, and `converting` maps them to a manifest's fields.
+Whatever is not converted is listed with its line.
 """

@@ -1,4 +1,4 @@
-"""A whole configuration."""
+"""Converts a whole configuration."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,8 +8,8 @@ from typing import Any
 
 from evalfleet.commands.opencompass.datasets import convert_dataset
 from evalfleet.commands.opencompass.fields import UNKNOWN, Fields, given, taking
+from evalfleet.commands.opencompass.interpreter import read_config
 from evalfleet.commands.opencompass.models import convert_model
-from evalfleet.commands.opencompass.reading import read_config
 from evalfleet.commands.opencompass.stages import convert_runner, convert_stage
 from evalfleet.commands.opencompass.values import Note, Table, Unknown
 from evalfleet_api import API_VERSION
@@ -18,7 +18,7 @@ from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.validation import parse
 
 _DEFAULT_WORK_DIR = "outputs/default"
-# OpenCompass reads these too. Any other name is the file's own helper.
+# OpenCompass settings that have no counterpart. Other unknown names are the file's own variables.
 _WITHOUT_A_PLACE = {
     "summarizer": "every score is shown; write its groups as summaryGroups",
     "model_dataset_combinations": "every model is evaluated on every dataset",
@@ -34,11 +34,11 @@ _Entry = dict[str, Any]
 @dataclass(frozen=True)
 class Converted:
     name: str
-    # Only what the file says, with no defaults.
+    # Only the fields that the file sets, without defaults.
     fields: dict[str, Any]
     spec: EvalRunSpec
     notes: list[Note]
-    # The keys that the file holds, by the variable that stands for each.
+    # The API keys in the file, by the environment variable that replaces each.
     keys: dict[str, str]
 
     @property
@@ -52,7 +52,7 @@ class Converted:
 
 
 def convert(path: Path) -> Converted:
-    """Raises InvalidInputError, with the notes, if what could be carried over is no run."""
+    """Raises InvalidInputError, including the notes, if the converted fields are not a valid run."""
     notes: list[Note] = []
     keys: dict[str, str] = {}
     scope = read_config(path, notes)
@@ -98,7 +98,7 @@ def _entries(
 ) -> Iterator[_Entry]:
     found = top.raw(name)
     for item in found if isinstance(found, list) else [] if found is None else [found]:
-        # What a bundled file gives is taken for a list, and may be one entry.
+        # An import from a bundled file is modelled as a list, but may be a single entry.
         if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Table) and item[0].module:
             (item,) = item
         if isinstance(item, Table):
@@ -118,7 +118,7 @@ def _is_in_a_stage(scope: Table, name: str) -> bool:
 
 
 def named_apart(entries: list[_Entry]) -> list[_Entry]:
-    """Two prompts for one benchmark are two datasets, and two folders named `final` two models."""
+    """Numbers duplicate names, as of two prompts for one benchmark or two folders named `final`."""
     taken: set[str] = set()
     for entry in entries:
         first = name = entry.get("name") or entry["benchmark"]

@@ -1,4 +1,4 @@
-"""An entry of `datasets`: a file that OpenCompass bundles, or a table of one's own."""
+"""Converts an entry of `datasets`: a file that OpenCompass bundles, or the user's own data."""
 
 import re
 from pathlib import PurePosixPath
@@ -8,7 +8,7 @@ from evalfleet.commands.opencompass.fields import NOT_HERE, Fields, given
 from evalfleet.commands.opencompass.models import as_name
 from evalfleet_task.benchmarks import catalog
 
-# By the start of a bundled file's name, in lower case.
+# Built-in benchmarks by the start of a bundled file's name, in lower case.
 BUILT_INS = {
     "aime2024": "aime24",
     "aime2025": "aime25",
@@ -113,7 +113,7 @@ def _bundled(fields: Fields, module: str) -> dict[str, Any] | None:
 
 
 def _own(fields: Fields) -> dict[str, Any] | None:
-    """OpenCompass's custom dataset, whose columns say what it is. Ours are read by the same rules."""
+    """Converts OpenCompass's custom dataset. evalfleet also infers its kind from its columns."""
     path = fields.table.values.get("path")
     if "type" in fields or not (isinstance(path, str) and path.endswith((".jsonl", ".csv"))):
         fields.give_up("a dataset that is defined here is left out; write it in the manifest's own fields")

@@ -1,7 +1,4 @@
-"""The value of an expression, as far as it follows from the file alone.
-
-Only data is built: no name is imported, and nothing of the file's is called.
-"""
+"""Evaluates Python expressions statically. Only data is built: nothing is imported or called."""
 
 import ast
 import copy
@@ -35,16 +32,16 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.IsNot: operator.ne,
 }
 _OF_TEXT = ("endswith", "startswith", "lower", "upper", "split", "strip", "rstrip", "replace")
-# What a wrong type or index raises. Running the file would fail there, or does something that we do not.
+# Errors of a wrong type or index. The real file would fail too, or uses an unsupported feature.
 _FAULTS = (TypeError, ValueError, LookupError, ArithmeticError)
 
 
 class UnknowableError(Exception):
-    """Only running the file would tell."""
+    """The value can be known only by running the file."""
 
 
 class Budget:
-    """Of one configuration and the files that it imports. Building an item or a character is a step."""
+    """Limits the work on a configuration and its imports. Building an item or a character is one step."""
 
     def __init__(self) -> None:
         self._left = MAX_STEPS
@@ -62,14 +59,14 @@ class Evaluator:
         self._file = file
         self._scope = scope
         self._budget = budget
-        # The variables of the comprehensions in hand, which `locals()` must not list.
+        # The variables of the enclosing comprehensions, which `locals()` must not list.
         self._inner: dict[str, Any] = {}
 
     def line(self, node: ast.expr | ast.stmt | ast.keyword) -> Line:
         return Line(self._file, node.lineno)
 
     def value(self, node: ast.expr) -> Any:
-        """Unknown where it cannot be told, so that the rest of a dict or a list still counts."""
+        """Returns Unknown instead of raising, so that the rest of a dict or a list is still used."""
         try:
             return self.known(node)
         except UnknowableError:
@@ -94,7 +91,7 @@ class Evaluator:
         return bool(_of((*_SCALARS, list), self.known(node)))
 
     def plus(self, left: Any, right: Any) -> Any:
-        """A list with an unknown part keeps the rest."""
+        """Adding an unknown value to a list keeps the known items."""
         if isinstance(left, list) or isinstance(right, list):
             return [*_as_list(left), *_as_list(right)]
         return _of(_SCALARS, left) + _of(_SCALARS, right)
@@ -159,7 +156,7 @@ class Evaluator:
         return _as_list(self.value(node.value)) if isinstance(node, ast.Starred) else [self.value(node)]
 
     def _add(self, table: Table, key: Any, node: ast.expr, line: Line) -> None:
-        """No key is `**node`."""
+        """A key of None stands for `**node`."""
         if key is None:
             table.update(_of(Table, self.known(node)))
         else:
@@ -176,7 +173,7 @@ class Evaluator:
                 yield from self._turns(loops[1:])
 
     def table_of(self, call: ast.Call) -> Table:
-        """What `dict` or `update` makes of these arguments."""
+        """The dict that `dict` or `update` builds from these arguments."""
         table = Table(self.line(call))
         for key, part in [*((None, part) for part in call.args), *((k.arg, k.value) for k in call.keywords)]:
             self._add(table, key, part, self.line(part))
@@ -207,7 +204,7 @@ class Evaluator:
                 self._budget.spend(len(range(*ends)), self.line(call))
                 return list(range(*ends))
             case "zip" | "enumerate", lists, _ if any(map(_bundled_in, lists)):
-                # How many it holds is not known.
+                # The length of a bundled list is unknown.
                 raise UnknowableError
             case "os.path.join", [str(), *_] as parts, []:
                 return posixpath.join(*parts)
@@ -226,7 +223,7 @@ class Evaluator:
 
     def _method(self, owner: Any, name: str, arguments: list[Any], line: Line) -> Any:
         if isinstance(owner, str) and name == "format":
-            # Only bare braces: a field in them can reach attributes, and a width can fill the memory.
+            # Only `{}` is supported: a named field can reach attributes, and a width can exhaust memory.
             pieces = owner.split("{}")
             if set("{}") & set("".join(pieces)):
                 raise UnknowableError
@@ -252,7 +249,7 @@ class Evaluator:
 
 
 def unpacked(target: ast.expr, value: Any) -> list[tuple[str, Any]]:
-    """The names of a loop or an assignment, each with its part."""
+    """Pairs each name in the target of a loop or an assignment with its part of the value."""
     if isinstance(target, ast.Name):
         return [(target.id, value)]
     names, parts = _of((ast.Tuple, ast.List), target).elts, _of(list, value)
@@ -266,14 +263,14 @@ def _at(owner: Any, key: Any, line: Line) -> Any:
         return Variable(_of(str, key))
     if isinstance(owner, Table):
         if owner.is_partial and key not in owner.values:
-            # So that a change deep inside it is seen.
+            # Create the missing entry, so that an assignment inside it is recorded.
             owner.put(key, Table(line, is_partial=True), line)
         return owner.values[key]
     bundled = _bundled_in(owner)
     for item in bundled:
         item.picked_at = line
     if bundled and len(owner) > 1:
-        # Each stands for a list whose length is not known.
+        # Each bundled entry stands for a list of unknown length.
         raise UnknowableError
     return list(owner) if bundled and isinstance(key, slice) else _of((list, str), owner)[key]
 

@@ -1,4 +1,4 @@
-"""Taking the fields of a dict one by one, so that those which nobody took can be listed."""
+"""Consumes the fields of a dict one by one, so that the unconverted ones can be listed."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -41,7 +41,7 @@ class Fields:
         return self._left.pop(key, None)
 
     def take(self, key: str) -> Any:
-        """As plain data. None if it is absent, or cannot be told."""
+        """The field as plain data, or None if it is absent or unknown."""
         value = self.raw(key)
         try:
             return _plain(value, [MAX_VALUES])
@@ -52,20 +52,20 @@ class Fields:
             return None
 
     def take_without_keys(self, key: str) -> Any:
-        """A list or a dict of free text, less the entries that look as if they hold a key."""
+        """Takes a list or a dict of free text, without the entries that seem to hold an API key."""
         value = self.take(key)
         if not isinstance(value, dict | list):
             return value
         entries = value.items() if isinstance(value, dict) else [("", item) for item in value]
         kept = [(name, item) for name, item in entries if not _KEY.search(f"{name}={item}")]
         if len(kept) < len(value):
-            # Of arguments, half a pair would be left.
+            # Drop all arguments, since dropping one could leave half of an option and its value.
             kept = [] if key in ("extra_args", "extra_command") else kept
             self.note(key, "what looks like a key is left out, since a manifest holds none; use a variable")
         return dict(kept) if isinstance(value, dict) else [item for _, item in kept]
 
     def take_all(self, names: Mapping[str, str]) -> dict[str, Any]:
-        """By our name for each."""
+        """Takes the fields that `names` maps from OpenCompass's names to evalfleet's."""
         return given(
             **{
                 ours: self.take_without_keys(theirs) if theirs in _FREE_TEXT else self.take(theirs)
@@ -82,13 +82,13 @@ class Fields:
         return None
 
     def pass_over(self, key: str, *usual: object) -> None:
-        """A setting that asks for what evalfleet does anyway."""
+        """Drops a setting silently if it asks for what evalfleet does anyway."""
         if any(self._left.get(key) is value or self._left.get(key) == value for value in usual):
             self._left.pop(key, None)
 
     @contextmanager
     def inner(self, key: str) -> Iterator["Fields"]:
-        """Empty if it is absent."""
+        """The fields of a nested dict, which are empty if it is absent."""
         value = self.raw(key)
         if value is not None and not isinstance(value, Table):
             self.note(key, UNKNOWN)

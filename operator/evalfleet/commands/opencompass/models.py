@@ -1,4 +1,4 @@
-"""An entry of `models`."""
+"""Converts an entry of `models`."""
 
 import re
 from typing import Any
@@ -18,7 +18,7 @@ _DTYPES = {"float": "float32", "half": "float16", "bf16": "bfloat16", "fp16": "f
 
 
 def convert_model(fields: Fields, keys: dict[str, str]) -> dict[str, Any] | None:
-    """A key that the file holds is put in `keys`, under the variable that the model then names."""
+    """An API key in the file is moved to `keys`, under the environment variable that the model names."""
     if module := fields.table.module:
         fields.give_up(f"{module} {NOT_HERE}, or add its model to the manifest")
         return None
@@ -81,7 +81,7 @@ def _checkpoint(fields: Fields, kind: str, generation: dict[str, Any]) -> dict[s
         samples = options.take("do_sample")
         sampling = options.take_all({"temperature": "temperature", "top_p": "topP", "top_k": "topK"})
         if sampling.get("topK") in (0, -1):
-            # Both switch it off.
+            # Both values switch top-k off.
             del sampling["topK"]
         if sampling.get("topK") == 1:
             # LMDeploy's way to ask for greedy answers.
@@ -94,7 +94,7 @@ def _checkpoint(fields: Fields, kind: str, generation: dict[str, Any]) -> dict[s
 
 
 def _address(fields: Fields) -> str | None:
-    """None stands in for one that cannot be told: the rows and the key would go to the wrong server."""
+    """None if the address is unknown. A default would send the rows and the key to the wrong server."""
     if "openai_api_base" not in fields:
         fields.note(
             None, f"it names no openai_api_base, so {_OPENAI} is asked, whatever the environment says"
@@ -141,7 +141,7 @@ def _key_variable(fields: Fields, model: str, keys: dict[str, str]) -> str | Non
         return "OPENAI_API_KEY"
     if key in ("", "EMPTY"):
         return None
-    # Its own, so that a key which is meant for another server never goes to this one.
+    # Each model gets its own variable, so that no key goes to a server that it is not meant for.
     variable = f"EVALFLEET_KEY_{re.sub('[^A-Z0-9]+', '_', model.upper())}".rstrip("_")
     while keys.get(variable, key) != key:
         variable += "_2"
@@ -154,7 +154,7 @@ def _key_variable(fields: Fields, model: str, keys: dict[str, str]) -> str | Non
 
 
 def _only_names_roles(value: Any) -> bool:
-    """The usual template of an API model, which says what a chat's roles are anyway."""
+    """Whether this is the usual template of an API model, which only restates a chat's roles."""
     if not isinstance(value, Table) or not value.values.keys() <= {"round", "reserved_roles"}:
         return False
     lists = [part if isinstance(part, list) else [Symbol("")] for part in value.values.values()]

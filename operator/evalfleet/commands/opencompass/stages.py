@@ -1,4 +1,4 @@
-"""`infer` and `eval`: the partitioner, the runner and the task type."""
+"""Converts `infer` and `eval`: the partitioner, the runner and the task type."""
 
 import re
 from typing import Any
@@ -28,7 +28,7 @@ _TASKS = {
 _ENVIRONMENT = ("python_env_path", "bashrc_path", "conda_env_name", "hf_offline", "extra_envs")
 _DLC = ("workspace_id", "resource_id", "worker_image", "dlc_config_path", "data_sources", "priority")
 _RJOB = ("task_id", "image", "mount", "env", "charged_group", "private_machine", "replicas", "extra_args")
-# By runner: its own arguments, the dict that holds the others, and those.
+# For each runner: its direct arguments, the name of its nested dict, and that dict's keys.
 _SETTINGS = {
     "Local": ((), None, ()),
     "Slurm": (("partition", "quotatype", "qos"), None, ()),
@@ -55,7 +55,7 @@ def convert_stage(fields: Fields, stage: str) -> dict[str, Any]:
 
 
 def convert_runner(fields: Fields, stage: str) -> dict[str, Any]:
-    """The stage's fields that come of its runner, whose task is ours beside it."""
+    """Returns the stage's `runner` and `task`. OpenCompass nests the task inside the runner."""
     with fields.inner("task") as task:
         own = _task(task, stage)
     theirs = fields.kind()
@@ -113,7 +113,7 @@ def _block(fields: Fields, kind: str) -> dict[str, Any]:
 
 
 def _are_plain_options(words: object) -> bool:
-    """They are srun's, and as a shell splits them. Only the plainest are surely sbatch's too."""
+    """OpenCompass passes these to srun through a shell. Only plain long options surely suit sbatch."""
     return isinstance(words, list) and all(
         isinstance(word, str) and re.fullmatch(r"--[\w-]+(=\S+)?", word) for word in words
     )

@@ -1,4 +1,4 @@
-"""What a configuration's names can hold, beside Python's own scalars and lists."""
+"""The types of a configuration's values, besides Python's own scalars and lists."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ class Line(NamedTuple):
 
 
 class Note(NamedTuple):
-    """Something that was not carried over as it stood. It quotes no value, which may be a key."""
+    """Reports something that was not converted as written. It quotes no value, which could be a secret."""
 
     line: Line
     words: str
@@ -32,7 +32,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Variable:
-    """What the environment has under this name."""
+    """The value of an environment variable."""
 
     name: str
     fallback: str | None = None
@@ -40,7 +40,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Unknown:
-    """Only running the file would tell."""
+    """A value that can be known only by running the file."""
 
     line: Line
 
@@ -52,11 +52,11 @@ class Table:
         self.line = line
         self.values: dict[Any, Any] = {}
         self.lines: dict[Any, Line] = {}
-        # It is of a file that OpenCompass bundles, so only what was changed in it is known.
+        # The dict comes from a file that OpenCompass bundles, so only the changes to it are known.
         self.is_partial = is_partial
-        # That file, for a whole model or dataset. It stands for all that the file's list holds.
+        # The bundled file, if this dict stands for all the models or datasets in it.
         self.module = module
-        # Where a part of that list was chosen.
+        # The line at which a part of the bundled list was selected.
         self.picked_at: Line | None = None
 
     def put(self, key: Any, value: Any, line: Line) -> None:

@@ -1,4 +1,4 @@
-"""`kubectl board`. It reaches the cluster through kubectl, and so logs in exactly as that does.
+"""`kubectl board`. It reaches the cluster through kubectl, and so logs in exactly as kubectl does.
 
-Python's client would take a second to import, and knows fewer ways to log in.
+The Python client would take a second to import, and supports fewer ways to log in.
 """

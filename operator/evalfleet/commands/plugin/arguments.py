@@ -1,4 +1,4 @@
-"""The plugin's command line, which completion reads too."""
+"""The plugin's command line, which shell completion uses too."""
 
 import argparse
 

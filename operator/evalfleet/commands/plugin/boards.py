@@ -1,4 +1,4 @@
-"""The boards of a cluster's runs."""
+"""Builds the boards of a cluster's runs."""
 
 from collections import defaultdict
 from datetime import UTC, datetime

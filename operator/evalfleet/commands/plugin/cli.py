@@ -1,4 +1,4 @@
-"""`kubectl-board`."""
+"""The entry point of `kubectl-board`."""
 
 import argparse
 import signal
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--follow goes with --logs; for the board, use --watch")
     if arguments.logs and (arguments.watch or arguments.output):
         parser.error("--logs takes neither --watch nor --output")
-    # So that the watches' kubectl processes are stopped too.
+    # These signals raise KeyboardInterrupt, so that the watches' kubectl processes are stopped too.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     return exit_code("kubectl board", lambda: _run(arguments))

@@ -1,4 +1,4 @@
-"""`kubectl_complete-board`: it gets the words so far, the last one unfinished, and prints candidates."""
+"""`kubectl_complete-board`: prints the candidates for the last of the words that it is given."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""The objects of one kind, kept current by a watch. Listing them at every redraw would load the server."""
+"""The objects of one kind, kept current by a watch, so that redrawing does not load the server."""
 
 import json
 import threading
@@ -10,7 +10,7 @@ from evalfleet.control.cluster.kubectl import Body, Call, Kubectl, KubectlError
 
 _LONGEST_PAUSE_SECONDS = 30
 _SETTLED_SECONDS = 2
-# A connection that has silently died is given up after this long.
+# A connection that died silently is given up after this long.
 _WATCH_SECONDS = 300
 
 Item = TypeVar("Item")
@@ -20,7 +20,7 @@ class Feed(Generic[Item]):
     def __init__(
         self, kubectl: Kubectl, path: str, selectors: dict[str, str], read: Callable[[Body], Item | None]
     ) -> None:
-        """Begins to list. `read` gives None for an object that is of no use."""
+        """Starts the first listing. `read` returns None for an object to ignore."""
         # Why the items may be out of date.
         self.problem: str | None = None
         self._kubectl = kubectl
@@ -45,7 +45,7 @@ class Feed(Generic[Item]):
         return list(self._items.values())
 
     def wait(self) -> None:
-        """For the listing."""
+        """Waits for the listing."""
         with self._call:
             listing = self._call.json()
         read = ((body["metadata"]["uid"], self._read(body)) for body in listing["items"])
@@ -67,7 +67,7 @@ class Feed(Generic[Item]):
                 failures = 0
             except KubectlError as error:
                 failures = 1 if time.monotonic() - began > _LONGEST_PAUSE_SECONDS else failures + 1
-                # A watch that merely broke off is no problem, if the next works.
+                # A single broken watch is not reported.
                 self.problem = str(error) if failures > 1 else None
                 self._version = ""
             self._stop.wait(min(2**failures / 2, _LONGEST_PAUSE_SECONDS))

@@ -1,4 +1,4 @@
-"""A task's log, attempt by attempt, without its state records."""
+"""Prints a task's log, attempt by attempt, without its state records."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ _CHOICES_SHOWN = 6
 
 
 def find_task(boards: Sequence[Board], wanted: str) -> tuple[Board, Row]:
-    """By a row's name, where Infer may be left out; or by the name of an EvalTask or of any of its pods."""
+    """Matches a row's name, with or without "Infer", or the name of an EvalTask or one of its pods."""
 
     def is_named(row: Row) -> bool:
         if row.task and re.fullmatch(rf"{re.escape(row.task)}(-[0-9a-f]{{4}}-\d+(-\w+)?)?", wanted):
@@ -60,7 +60,7 @@ def print_log(kubectl: Kubectl, boards: Sequence[Board], wanted: str, *, follow:
             with kubectl.start("logs", *flags, "--", name) as call:
                 _copy(call)
         except KubectlError as error:
-            # An earlier attempt's node may be gone, which should not hide the later ones.
+            # An earlier attempt's node may be gone, which must not hide the later attempts.
             if pod is pods[-1]:
                 raise
             print(printable(f"kubectl board: {error}"), file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Telling a user who forgot --reuse that the run is about to ask again what has been answered."""
+"""Warns a user who forgot --reuse that the run will repeat requests that are already answered."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +13,7 @@ from evalfleet_store.storage import Storage
 
 
 def before_a_new_experiment(work_dir: Storage) -> str | None:
-    # In a bucket, finding the latest takes requests for each experiment.
+    # In a bucket, finding the latest experiment would take requests for every experiment.
     if is_s3(work_dir.location):
         return None
     # An old experiment that cannot be read must not stop a new one.

@@ -1,4 +1,4 @@
-"""The controllers and runners of one run, in this process."""
+"""Runs the controllers and runners of one run in this process."""
 
 import asyncio
 import signal
@@ -30,7 +30,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CANCEL_SECONDS = 90
 _CONFIRM_SECONDS = 5
 
-# Lasts as long as the controllers, and gives the resources that they are to write to.
+# A context that exports metrics while the controllers run, and yields the resources they write to.
 Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources]]
 
 
@@ -38,10 +38,10 @@ class Observer(Protocol):
     def began(self, directory: str, *, is_new: bool) -> None: ...
 
     def say(self, words: str) -> None:
-        """Never at the same time as `show`."""
+        """Never called at the same time as `show`."""
 
     def show(self, board: Board) -> None:
-        """Called now and then, from another thread."""
+        """Called periodically, from another thread."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Options:
     root: Path
     gpus: Sequence[str]
     observer: Observer
-    # Gets each line that a task prints.
+    # Called with each line that a task prints.
     echo: Callable[[str], None] | None = None
     measure: Measure | None = None
     offers: Offers = field(default_factory=Offers)
@@ -59,13 +59,13 @@ class Options:
 
 class Driver:
     def __init__(self, run: EvalRun, location: str, folder: Path, options: Options) -> None:
-        """`folder` takes the board and the attempts of the experiment at `location`."""
+        """`folder` holds the board and the attempts of the experiment at `location`."""
         self._storage = FileStorage(folder)
         self._options = options
         self._location = location
         self._folder = folder
         self._site = Site("Local", len(options.gpus))
-        # In one process there is no outage to wait out: an error would only come again.
+        # Only stale writes are retried. In one process, any other error would just recur.
         self._queue = WorkQueue(retried=StaleError)
         self._resources = MemoryResources(run, self._changed)
         self._over = asyncio.Event()
@@ -110,7 +110,7 @@ class Driver:
                 controllers.cancel()
                 await asyncio.wait([controllers])
                 reattaching.forget(self._storage)
-                # From here on it stands for a further signal, which hurries the cancelling.
+                # From here on, the event means a second signal, which shortens the wait for cancellation.
                 self._over.clear()
                 await asyncio.gather(local.close(), self._cancel_jobs(outside))
         board = monitor.last_board()
@@ -140,7 +140,7 @@ class Driver:
             self._launch = run.status.launch.number
             if run.spec and (run.spec.infer_runner.is_scheduled or run.spec.eval_runner.is_scheduled):
                 reattaching.remember(self._storage, run)
-        # After a failure a new plan would also bring back the job that somebody cancelled.
+        # Replan only after success. After a failure, that would resubmit a job that somebody cancelled.
         if run.status.phase == "Succeeded" and self._reattached:
             self._reattached = False
             self._resources.current = reattaching.planned_again(run)
@@ -149,7 +149,7 @@ class Driver:
 
     async def _deal_with_earlier_jobs(self, outside: ExternalRunner) -> None:
         jobs = outside.open_jobs
-        # Also with no job in sight: a newer release, whose launch is refused, may keep its jobs elsewhere.
+        # Read this even with no jobs: it refuses a newer release's launch, whose jobs may be elsewhere.
         earlier = reattaching.earlier_launch(self._storage, self._resources.current)
         if earlier and jobs:
             self._options.observer.say(
@@ -160,7 +160,7 @@ class Driver:
             await self._cancel_jobs(outside, " of an earlier launch")
 
     async def _cancel_jobs(self, outside: ExternalRunner, whose: str = "") -> None:
-        """A signal ends the wait, once the scheduler has been told."""
+        """A signal ends the wait early, once the scheduler has received the cancel command."""
         jobs = outside.open_jobs
         if not jobs:
             return
@@ -171,7 +171,7 @@ class Driver:
             hurried = self._over.is_set()
             if hurried and all(job.cancel_delivered for job in going):
                 break
-            # With a receipt the task is over, whatever the scheduler does or does not say.
+            # A task that wrote its exit code is over, whatever the scheduler says.
             working = any(job.status.exit_code is None for job in going)
             if time.monotonic() - began > (_CANCEL_SECONDS if working and not hurried else _CONFIRM_SECONDS):
                 break

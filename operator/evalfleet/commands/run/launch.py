@@ -1,4 +1,4 @@
-"""Running one manifest to its end on this machine."""
+"""Runs one manifest to its end on this machine."""
 
 import asyncio
 import shutil
@@ -32,14 +32,14 @@ _BESIDE_THE_MANIFEST = ".evalfleet/experiments"
 
 @dataclass(frozen=True)
 class Outcome:
-    # Unfinished if the run was interrupted.
+    # The run is unfinished if it was interrupted.
     run: EvalRun
     summary: Summary
     board: Board
 
 
 def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
-    """Refuses a model that can never fit. Returns what the user should know of the others."""
+    """Refuses a model that can never fit, and returns notes on the GPU settings of the others."""
     notes: list[str] = []
     if spec.infer_runner.is_scheduled:
         return notes
@@ -55,7 +55,7 @@ def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
 
 
 def check_schedulers(spec: EvalRunSpec, options: Options) -> None:
-    """Refuses a job that could never be submitted, before any is."""
+    """Refuses settings that a scheduler could never accept, before any job is submitted."""
     schedulers = Schedulers(options.offers)
     asked = [model.gpus for model in spec.models_to_ask]
     for runner, sizes in ((spec.infer_runner, asked), (spec.eval_runner, [0])):
@@ -70,7 +70,7 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
     work_dir = open_location(spec.work_dir(name), spec.storage.s3 if spec.storage else None, options.root)
     advice = None if spec.experiment else before_a_new_experiment(work_dir)
-    # Chosen here and not by Plan, because the experiment must be ours before any task touches it.
+    # The launcher chooses the experiment instead of Plan, since it must lock it before any task runs.
     experiment = choose_experiment(
         work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
     )
@@ -101,7 +101,7 @@ def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
 
 
 def _own_folder(experiment: Experiment, root: Path) -> Path:
-    """For the lock, the board and the attempts. A scheduler's jobs reach what is beside the manifest."""
+    """The folder for the lock, the board and the attempts. For S3 it is beside the manifest."""
     if not is_s3(experiment.storage.location):
         return Path(experiment.storage.location)
     folder = root / _BESIDE_THE_MANIFEST / f"{experiment.name}-{digest(experiment.id)[:8]}"
@@ -111,7 +111,7 @@ def _own_folder(experiment: Experiment, root: Path) -> Path:
 
 @contextmanager
 def _leased(storage: Storage, folder: Path, say: Callable[[str], None]) -> Iterator[None]:
-    """A cluster's tasks do not go by the lock in `folder`, and a bucket needs a copy of the board."""
+    """Holds the lease, since a cluster's tasks ignore the lock. For S3, it also uploads the board."""
 
     def publish() -> None:
         if is_s3(storage.location):

@@ -1,6 +1,6 @@
-"""The thread that makes a local run's board, shows it, and stores it for `evalfleet board`.
+"""Builds a local run's board, shows it, and stores it for `evalfleet board`.
 
-It is a thread so that a terminal that blocks, or a slow disk, does not hold up the controllers.
+This happens in a thread, so that a blocked terminal or a slow disk does not hold up the controllers.
 """
 
 import threading
@@ -49,7 +49,7 @@ class Monitor:
             thread.join()
 
     def last_board(self) -> Board:
-        """For when the controllers and the tasks have stopped."""
+        """Call this after the controllers and the tasks have stopped."""
         board = self._board()
         if not board.over:
             board = abandoned(board, "interrupted", "the run was interrupted; --reuse goes on from there")

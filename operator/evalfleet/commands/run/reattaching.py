@@ -1,6 +1,6 @@
-"""`attempts/launch.json`: what lets the next `evalfleet run` take up the jobs of one that was killed.
+"""`attempts/launch.json`, which lets `evalfleet run` adopt the jobs of a launcher that was killed.
 
-The names of tasks and attempts derive from the run and its launch. Given those two, the controllers make
+The names of tasks and attempts derive from the run and its launch. Given those two, the controllers create
 the same tasks again, and find each attempt in its folder.
 """
 
@@ -25,7 +25,7 @@ class _Launched(Record):
 
 def remember(storage: Storage, run: EvalRun) -> None:
     if run.status.launch:
-        # Without it the jobs are cancelled rather than taken up, which loses only what is in flight.
+        # Without the record, jobs are cancelled instead of adopted, which loses only requests in flight.
         with suppress(OSError):
             record = _Launched(metadata=run.metadata, launch=run.status.launch)
             write_bytes(storage, _FILE, encode_document(record.dump()))
@@ -37,7 +37,7 @@ def forget(storage: Storage) -> None:
 
 
 def earlier_launch(storage: Storage, run: EvalRun) -> EvalRun | None:
-    """The run as it was launched before, if that never ended and asked for the same."""
+    """The run as it was launched before, if that launch never ended and had the same spec."""
     record = read_record(storage, _FILE, _Launched)
     if record is None or record.metadata.name != run.metadata.name:
         return None
@@ -48,7 +48,7 @@ def earlier_launch(storage: Storage, run: EvalRun) -> EvalRun | None:
 
 
 def planned_again(run: EvalRun) -> EvalRun:
-    """The old plan knows nothing of the data or weights that changed while no launcher ran."""
+    """Requests a rerun, since data or weights may have changed while no launcher was running."""
     number = run.status.launch.number if run.status.launch else 0
     metadata = run.metadata.model_copy(update={"annotations": {RERUN_ANNOTATION: f"after {number}"}})
     return run.model_copy(update={"metadata": metadata})

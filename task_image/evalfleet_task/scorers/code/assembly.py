@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from evalfleet_task.scorers.code import syntax
 from evalfleet_task.scorers.code.demos import demos_among, set_up_of
-from evalfleet_task.scorers.code.standing import Standing
+from evalfleet_task.scorers.code.roles import Role
 from evalfleet_task.scorers.code.versions import Part
 
 _SETTING_UP = (*syntax.IMPORTS, ast.Assign, ast.AnnAssign, ast.Try)
@@ -19,34 +19,36 @@ def assembled(
     """The pieces of the program. The row's `start` is included only if the chosen part continues it."""
     others = [part for part in parts if part is not chosen and not part.candidate.continues]
     # A helper is taken from a mistake or an alternative only if it is nowhere else.
-    others.sort(key=lambda part: min(part.standing, Standing.PLAIN))
-    mended = _mended(chosen, parts[parts.index(chosen) + 1 :])
+    others.sort(key=lambda part: min(part.role, Role.PLAIN))
+    corrected = _corrected(chosen, parts[parts.index(chosen) + 1 :])
     wanted = tested | syntax.needed(start)
     while True:
         unwanted = demos_among(chosen.statements, asked, wanted) | chosen.passed_over
         own = [item for item in chosen.statements if item not in unwanted]
-        helpers = _helpers([*own, *(item for _, item in mended)], others, asked, tested, syntax.bound(start))
+        helpers = _helpers(
+            [*own, *(item for _, item in corrected)], others, asked, tested, syntax.bound(start)
+        )
         # A helper may in turn need something that the chosen block has.
-        added = [item for _, item in (*helpers, *mended) if isinstance(item, syntax.DEFINITIONS)]
+        added = [item for _, item in (*helpers, *corrected) if isinstance(item, syntax.DEFINITIONS)]
         more = syntax.needed(added) - wanted
         if not more:
             break
         wanted |= more
     helpers.sort(key=lambda found: parts.index(found[0]))
     above, below = (
-        [part.candidate.snippet.source_of(item) for part, item in found] for found in (helpers, mended)
+        [part.candidate.snippet.source_of(item) for part, item in found] for found in (helpers, corrected)
     )
     return [*above, chosen.candidate.snippet.without(unwanted), *below]
 
 
-def _mended(chosen: Part, later: Sequence[Part]) -> list[tuple[Part, ast.stmt]]:
+def _corrected(chosen: Part, later: Sequence[Part]) -> list[tuple[Part, ast.stmt]]:
     """The later corrections of the chosen block's helpers and constants."""
     names = syntax.bound(chosen.statements)
     needed = syntax.needed(item for item in chosen.statements if isinstance(item, syntax.DEFINITIONS))
     return [
         (part, item)
         for part in later
-        if part.standing >= Standing.CORRECTION and not (part.candidate.merit or part.candidate.continues)
+        if part.role >= Role.CORRECTION and not (part.candidate.merit or part.candidate.continues)
         for item in part.statements
         if isinstance(item, (*syntax.DEFINITIONS, ast.Assign)) and not syntax.is_stub(item)
         if syntax.bound([item]) & names & needed

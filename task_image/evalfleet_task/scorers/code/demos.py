@@ -32,7 +32,7 @@ def demos_among(statements: Sequence[ast.stmt], asked: set[str], wanted: set[str
     facts = _facts_of(statements)
     solving = [item for item in statements if _solves(item, asked)]
     own = asked & syntax.bound(solving)
-    sure, likely = _trying(facts, own)
+    sure, likely = _find_demos(facts, own)
     kept = _set_up([fact for fact in facts if fact.statement not in sure], likely, wanted | asked)
     end = solving[0].lineno if solving else 0
     spare = [fact for fact in facts if fact.statement not in kept]
@@ -58,7 +58,7 @@ def demos_among(statements: Sequence[ast.stmt], asked: set[str], wanted: set[str
 def set_up_of(statements: Sequence[ast.stmt], asked: set[str], names: set[str]) -> set[ast.stmt]:
     """The statements, other than the solution, that give these names their values."""
     facts = _facts_of(statements)
-    sure, likely = _trying(facts, asked)
+    sure, likely = _find_demos(facts, asked)
     return _set_up(
         [fact for fact in facts if fact.statement not in sure and not fact.needs & asked], likely, names
     )
@@ -72,7 +72,7 @@ def _solves(statement: ast.stmt, asked: set[str]) -> bool:
     return not isinstance(statement, syntax.IMPORTS) and bool(syntax.bound([statement]) & asked)
 
 
-def _trying(facts: Sequence[_Facts], own: set[str]) -> tuple[set[ast.stmt], set[ast.stmt]]:
+def _find_demos(facts: Sequence[_Facts], own: set[str]) -> tuple[set[ast.stmt], set[ast.stmt]]:
     """The certain demos, and the statements that are demos unless the solution depends on them."""
     definitions = [fact for fact in facts if fact.is_definition]
     links = [(fact.needs, fact.changes) for fact in definitions]

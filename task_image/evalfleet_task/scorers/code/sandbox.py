@@ -18,7 +18,7 @@ from select import POLLIN, poll
 
 from evalfleet_task.scorers.code.supervisor import linux
 from evalfleet_task.scorers.code.supervisor.job import CLOCK_FACTOR, MIB, Job, Verdict
-from evalfleet_task.scorers.code.supervisor.remains import remove_folder
+from evalfleet_task.scorers.code.supervisor.usage import remove_folder
 
 # What a program can do if each protection is missing.
 PROTECTIONS = {
@@ -93,7 +93,7 @@ class Sandbox:
                 required=list(self.protections),
                 without=list(self.without),
             )
-            said = _converse(job, self.closed)
+            said = _run_supervisor(job, self.closed)
         except OSError as error:
             raise SandboxError(f"the sandbox for code cannot start: {error}") from error
         last = said.strip().rpartition("\n")[2]
@@ -104,7 +104,7 @@ class Sandbox:
             raise SandboxError(f"the sandbox for code failed: {last or 'its process was killed'}") from None
 
 
-def _converse(job: Job, closed: threading.Event) -> str:
+def _run_supervisor(job: Job, closed: threading.Event) -> str:
     environment = _ENVIRONMENT | {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     supervisor = subprocess.Popen(
         [sys.executable, "-s", "-P", "-c", _START, str(Path(__file__).parent)],

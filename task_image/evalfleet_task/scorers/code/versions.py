@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from evalfleet_task.scorers.code import syntax
 from evalfleet_task.scorers.code.blocks import Block
+from evalfleet_task.scorers.code.roles import Outline, Preference, Role, preferences_in
 from evalfleet_task.scorers.code.snippets import Snippet
-from evalfleet_task.scorers.code.standing import Outline, Standing, Verdict, verdicts_in
 
 # The merit of partial candidates: `name = lambda ...`, a body that returns, and any other body.
 ASSIGNS, RETURNS, CONTINUES = 0.75, 0.5, 0.25
@@ -30,11 +30,11 @@ class Candidate(NamedTuple):
 
 
 class _Version(NamedTuple):
-    standing: Standing
+    role: Role
     # The tie-breaker if the wording does not decide: the greater wins, and among equals the later.
     form: tuple[float, bool]
     # The preferences that the reply states after this version.
-    verdicts: Sequence[Verdict] = ()
+    preferences: Sequence[Preference] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Part:
 
     candidate: Candidate
     block: Block
-    standing: Standing
+    role: Role
     # The prose up to the next code that defines something.
     after: str
     # Definitions that the block repeats only to show a mistake or an alternative.
@@ -76,18 +76,18 @@ def parts_of(
     previous = ""
     for block, (gap, defines) in zip(blocks, places, strict=True):
         found = of_block[id(block)]
-        standing, after, passed_over = Standing.PLAIN, "", frozenset[ast.stmt]()
+        role, after, passed_over = Role.PLAIN, "", frozenset[ast.stmt]()
         if defines and found:
             best = max(found, key=lambda item: item.merit)
             passed_over = _passed_over(best.snippet)
             comments, code, below = _words_around(best, passed_over, asked)
             before = f"{previous}{gaps[gap]}\n\n{best.lead}"
             previous = "" if block.is_fenced else below
-            standing = outline.standing_of(before, comments, code, after := previous + gaps[gap + 1])
+            role = outline.role_of(before, comments, code, after := previous + gaps[gap + 1])
         names = asked.intersection(_DEFINITION.findall(block.text)) if block.is_fenced else set()
         for candidate in found:
             is_broken = bool(names - syntax.bound(candidate.snippet.statements)) and not candidate.continues
-            parts.append(Part(candidate, block, standing, after, passed_over, is_broken))
+            parts.append(Part(candidate, block, role, after, passed_over, is_broken))
     return parts
 
 
@@ -96,25 +96,25 @@ def answer_among(parts: Sequence[Part], given: set[str]) -> Part | None:
     known = given.union(dir(builtins), *(syntax.bound(part.statements) for part in parts))
     whole = [part for part in parts if part.is_broken or part.candidate.merit > RETURNS]
     written = {line.strip() for part in whole for line in part.block.text.split("\n")}
-    rivals = [part for part in parts if part in whole or _is_a_new_body(part, known, written)]
-    if all(part.is_broken for part in rivals):
-        rivals = [part for part in parts if part.candidate.merit]
-    if not rivals:
+    contenders = [part for part in parts if part in whole or _is_a_new_body(part, known, written)]
+    if all(part.is_broken for part in contenders):
+        contenders = [part for part in parts if part.candidate.merit]
+    if not contenders:
         return None
-    fullest = max(part.candidate.merit for part in rivals)
+    fullest = max(part.candidate.merit for part in contenders)
 
     def form(part: Part) -> tuple[float, bool]:
         if part.is_broken:
             return 0 if part.block.is_cut_off else fullest, True
         return part.candidate.merit, part.block.is_fenced
 
-    chosen = rivals[
-        _chosen([_Version(part.standing, form(part), verdicts_in(part.after)) for part in rivals])
+    chosen = contenders[
+        _chosen([_Version(part.role, form(part), preferences_in(part.after)) for part in contenders])
     ]
-    if chosen.standing == Standing.MISTAKE:
+    if chosen.role == Role.MISTAKE:
         # The real answer may have another name, and the mistake must not be tested in its place.
         for part in reversed(parts):
-            if part.standing >= Standing.CORRECTION and _stands_apart(part, chosen):
+            if part.role >= Role.CORRECTION and _stands_apart(part, chosen):
                 return replace(part, is_broken=True)
     return chosen
 
@@ -140,31 +140,31 @@ def _is_a_new_body(part: Part, known: set[str], written: set[str]) -> bool:
 
 
 def _chosen(versions: Sequence[_Version]) -> int:
-    standings = [version.standing for version in versions]
+    roles = [version.role for version in versions]
 
     def beats(later: int, earlier: int) -> bool:
-        if standings[later] >= Standing.CORRECTION:
+        if roles[later] >= Role.CORRECTION:
             return True
         # Once a correction has replaced the earlier code, it ranks like any other answer.
-        held = Standing.PLAIN if standings[earlier] == Standing.CORRECTION else standings[earlier]
-        return (standings[later], versions[later].form) >= (held, versions[earlier].form)
+        held = Role.PLAIN if roles[earlier] == Role.CORRECTION else roles[earlier]
+        return (roles[later], versions[later].form) >= (held, versions[earlier].form)
 
     best = 0
     for index, version in enumerate(versions):
         if beats(index, best):
             best = index
             # "You could write:" introduces the answer if none came before.
-            if version.standing in (Standing.OFFER, Standing.ALTERNATIVE):
-                standings[index] = Standing.PLAIN
-        for position, is_for in version.verdicts:
+            if version.role in (Role.OFFER, Role.ALTERNATIVE):
+                roles[index] = Role.PLAIN
+        for position, is_for in version.preferences:
             named = index if position < 0 else position
             if named > index:
                 continue
-            standings[named] = Standing.PLAIN if is_for else Standing.MISTAKE
+            roles[named] = Role.PLAIN if is_for else Role.MISTAKE
             if is_for:
                 best = named
             elif named == best:
-                best = max(range(index + 1), key=lambda other: (standings[other], other))
+                best = max(range(index + 1), key=lambda other: (roles[other], other))
     return best
 
 
@@ -178,7 +178,7 @@ def _passed_over(snippet: Snippet) -> frozenset[ast.stmt]:
     for repeats in (found for found in by_name.values() if len(found) > 1):
         versions = [
             _Version(
-                Outline().standing_of("", snippet.words_between(above, item), snippet.source_of(item), ""),
+                Outline().role_of("", snippet.words_between(above, item), snippet.source_of(item), ""),
                 (1, True),
             )
             for above, item in repeats

@@ -11,10 +11,10 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from . import linux, program, remains
+from . import linux, program, usage
 from .job import Job, Verdict
 from .lockdown import lock_down
-from .watch import Watch
+from .monitor import Monitor
 
 _HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 # These signals may come from the OOM killer or a scheduler.
@@ -37,8 +37,8 @@ def main() -> None:
     try:
         verdict, protections = _supervise(job, wakeup)
     finally:
-        remains.end_processes()
-        remains.remove_folder(job.folder)
+        usage.end_processes()
+        usage.remove_folder(job.folder)
     print(json.dumps({"verdict": verdict, "protections": protections}), flush=True)
     os._exit(0)
 
@@ -50,21 +50,21 @@ def _supervise(job: Job, wakeup: int) -> tuple[Verdict, list[str]]:
     child = os.fork()
     if child == 0:
         _become_program(job, token, its_setup, its_output, its_report)
-    watch = None
+    monitor = None
     try:
         its_setup.close()
         message, listeners, _, _ = socket.recv_fds(setup, 2**16, 1)
         ready = json.loads(message or '{"fault": "its process ended before the program began"}')
         if "fault" in ready:
             raise SystemExit(ready["fault"])
-        watch = Watch(job, child, output, report, listeners[0] if listeners else None)
-        watch.wait(wakeup)
+        monitor = Monitor(job, child, output, report, listeners[0] if listeners else None)
+        monitor.wait(wakeup)
     finally:
-        if watch is None or watch.exit_code is None:
+        if monitor is None or monitor.exit_code is None:
             os.kill(child, signal.SIGKILL)
         with suppress(OSError):
             os.killpg(child, signal.SIGKILL)
-    return _verdict_of(watch, token), ready["protections"]
+    return _verdict_of(monitor, token), ready["protections"]
 
 
 def _become_program(job: Job, token: bytes, setup: socket.socket, output: int, report: int) -> NoReturn:
@@ -107,16 +107,16 @@ def _prepare(job: Job, setup: socket.socket) -> None:
         socket.send_fds(setup, [message], [listener])
 
 
-def _verdict_of(watch: Watch, token: bytes) -> Verdict:
-    if watch.exceeded:
-        return Verdict(watch.exceeded)
-    if len(parts := watch.reported.split(token)) == 3:
+def _verdict_of(monitor: Monitor, token: bytes) -> Verdict:
+    if monitor.exceeded:
+        return Verdict(monitor.exceeded)
+    if len(parts := monitor.reported.split(token)) == 3:
         with suppress(ValueError, TypeError):
             return Verdict(*json.loads(parts[1]))
-    assert watch.exit_code is not None
-    number = -watch.exit_code
+    assert monitor.exit_code is not None
+    number = -monitor.exit_code
     if number <= 0:
-        return Verdict("exited", f"exit code {watch.exit_code}")
+        return Verdict("exited", f"exit code {monitor.exit_code}")
     if number in (signal.SIGPROF, signal.SIGXCPU):
         return Verdict("timeout")
     return Verdict("killed" if number in _FROM_OUTSIDE else "crashed", f"signal {number}")

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.excerpts import OMITTED
 from evalfleet_task.extraction.kinds import T, Value
 from evalfleet_task.extraction.layout import Sentence
-from evalfleet_task.extraction.picking import Picker
-from evalfleet_task.extraction.rewriting import Span
+from evalfleet_task.extraction.picker import Picker
 
 # "It's Sydney" may be an answer, and "It is more massive than all the others" is about one.
 _DESCRIBES = r"<pronoun>(?:'s)? (?:\S+ ){3}"
@@ -43,7 +43,7 @@ def own_parts(picker: Picker[T], sentences: Sequence[Sentence], start: int) -> I
         if is_title or (is_row and not (reply.is_marked(span, "bold") or reply.has("<so>", *span))):
             continue
         part = Part(sentence, span, picker.values(span))
-        if part.values and not _is_beside_the_point(picker, part, sentences[:index]):
+        if part.values and not _is_aside(picker, part, sentences[:index]):
             yield part
 
 
@@ -52,7 +52,7 @@ def describes(picker: Picker[T], sentence: Sentence) -> bool:
     return not picker.kind.ends_working and picker.reply.starts(_DESCRIBES, *sentence.span) is not None
 
 
-def _is_beside_the_point(picker: Picker[T], part: Part[T], before: Sequence[Sentence]) -> bool:
+def _is_aside(picker: Picker[T], part: Part[T], before: Sequence[Sentence]) -> bool:
     """Most kinds of aside count as one only if an earlier sentence has a value for them to comment on."""
     reply, sentence, last = picker.reply, part.sentence, part.values[-1]
     concludes = reply.starts("<so>", *sentence.span) is not None

@@ -1,4 +1,4 @@
-"""What the names of a configuration hold at its end."""
+"""Interprets a configuration's statements, to find the final values of its variables."""
 
 import ast
 import sys
@@ -20,17 +20,17 @@ _CHANGING = ("append", "extend", "update")
 
 def read_config(path: Path, notes: list[Note]) -> Table:
     try:
-        return _Reader(path, notes, Budget(), (), ()).read()
+        return _Interpreter(path, notes, Budget(), (), ()).read()
     except (RecursionError, MemoryError):
         raise InvalidInputError(f"{path}: it is nested too deeply; write the values out") from None
 
 
-class _Reader:
+class _Interpreter:
     def __init__(
         self, path: Path, notes: list[Note], budget: Budget, importers: Sequence[Path], package: Sequence[str]
     ) -> None:
         self._path = path
-        # The folders in the name by which it was imported.
+        # The packages in the dotted name by which this file was imported.
         self._package = package
         self._notes = notes
         self._budget = budget
@@ -39,31 +39,31 @@ class _Reader:
         self._values = Evaluator(str(path), self._scope, budget)
 
     def read(self) -> Table:
-        self._follow(_parse(self._path).body)
+        self._run(_parse(self._path).body)
         return self._scope
 
-    def _follow(self, statements: Sequence[ast.stmt], *, in_read_base: bool = False) -> None:
+    def _run(self, statements: Sequence[ast.stmt], *, in_read_base: bool = False) -> None:
         for statement in statements:
             line = self._values.line(statement)
             self._budget.spend(1, line)
             try:
-                self._follow_one(statement, line, in_read_base)
+                self._run_one(statement, line, in_read_base)
             except (UnknowableError, TypeError, LookupError):
                 self._notes.append(Note(line, "only running this would tell what it does, so it is left out"))
-                # What it would have assigned must not pass for what it was before.
+                # The names that the statement assigns must not keep their old values.
                 for node in ast.walk(statement):
                     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                         before = self._scope.values.get(node.id)
                         if not isinstance(before, list):
                             self._scope.put(node.id, Unknown(line), line)
 
-    def _follow_one(self, statement: ast.stmt, line: Line, in_read_base: bool) -> None:
+    def _run_one(self, statement: ast.stmt, line: Line, in_read_base: bool) -> None:
         values = self._values
         match statement:
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
             case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-                # It does nothing until it is used, and that is listed.
+                # A definition has no effect until it is used, and that use gets a note.
                 self._scope.put(name, Unknown(line), line)
             case ast.Import(names=names):
                 for alias in names:
@@ -74,7 +74,7 @@ class _Reader:
             case ast.With(items=[ast.withitem(context_expr=ast.Call(func=function))], body=body):
                 if not ast.unparse(function).endswith("read_base"):
                     raise UnknowableError
-                self._follow(body, in_read_base=True)
+                self._run(body, in_read_base=True)
             case ast.Assign(targets=targets, value=node):
                 value = values.value(node)
                 for target in targets:
@@ -98,9 +98,9 @@ class _Reader:
                     raise UnknowableError
                 for item in list(values.items(source)):
                     self._assign(target, item, line)
-                    self._follow(body)
+                    self._run(body)
             case ast.If(test=test, body=body, orelse=other):
-                self._follow(body if values.is_true(test) else other)
+                self._run(body if values.is_true(test) else other)
             case ast.Delete(targets=targets) if all(isinstance(target, ast.Name) for target in targets):
                 for target in targets:
                     self._scope.values.pop(ast.unparse(target), None)
@@ -154,13 +154,13 @@ class _Reader:
     def _read_other(self, module: str, level: int) -> Table | None:
         above = self._package[: max(0, len(self._package) - level + 1)] if level else ()
         package = [*above, *module.split(".")[:-1]]
-        # A dataset's file names classes of OpenCompass, so it is known by its name even where it is at hand.
+        # A dataset's file refers to OpenCompass's classes, so it is matched by name and never read.
         if ("datasets" in package and "collections" not in package) or "summarizers" in package:
             return None
         file = self._file_of(module, level)
         if file is None:
             return None
-        return _Reader(file, self._notes, self._budget, [*self._importers, self._path], package).read()
+        return _Interpreter(file, self._notes, self._budget, [*self._importers, self._path], package).read()
 
     def _file_of(self, module: str, level: int) -> Path | None:
         folders = self._path.absolute().parents

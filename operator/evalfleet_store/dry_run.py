@@ -7,7 +7,7 @@ from typing import BinaryIO
 from evalfleet_store.storage import Appender, Storage
 
 
-class _Drain(io.BytesIO):
+class _NullFile(io.BytesIO):
     def write(self, data: object, /) -> int:
         return memoryview(data).nbytes  # type: ignore[arg-type]
 
@@ -33,13 +33,13 @@ class DryStorage:
         return DryStorage(self._real.child(path))
 
     def writer(self, path: str) -> AbstractContextManager[BinaryIO]:
-        return _Drain()
+        return _NullFile()
 
     def create(self, path: str, data: bytes) -> bool:
         return not self.exists(path)
 
     def appender(self, path: str) -> Appender:
-        return _Drain()
+        return _NullFile()
 
     def delete(self, path: str) -> None:
         return None

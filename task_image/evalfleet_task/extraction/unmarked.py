@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from evalfleet_task.extraction.asides import Part, describes, own_parts
+from evalfleet_task.extraction.disambiguation import intended
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.kinds import T, Topic, Value
 from evalfleet_task.extraction.layout import Sentence
-from evalfleet_task.extraction.meaning import meant
-from evalfleet_task.extraction.picking import LEAD, Picker
-from evalfleet_task.extraction.remarks import Part, describes, own_parts
-from evalfleet_task.extraction.rewriting import Span
+from evalfleet_task.extraction.picker import LEAD, Picker
 from evalfleet_task.extraction.statements import Statement, Weight
 
 # How many sentences are searched from the end, and how many of those may be closing remarks.
@@ -66,7 +66,7 @@ def conclusion(picker: Picker[T], within: Span | None = None) -> Statement[T] | 
     parts = own_parts(picker, sentences, within.start)
     if (part := next(parts, None)) is None:
         return None
-    value = meant(picker, part.values, part.span)
+    value = intended(picker, part.values, part.span)
     if picker.kind.ends_working:
         part, value = _before_remarks(picker, part, value, list(islice(parts, _MOST_REMARKS)))
     elif not _is_presented(picker, part, value, parts, sentences):
@@ -101,7 +101,7 @@ def _before_remarks(
         return bool(reply.is_marked(value.span, "bold") or reply.starts("<so>", *part.span))
 
     for other in earlier:
-        before = meant(picker, other.values, other.span)
+        before = intended(picker, other.values, other.span)
         unless_same = value if picker.agree(before, value) else Value(value.span, None)
         if all(reply.starts("<if>", *one.span) for one in (part, other)) and not picker.is_result(value):
             # The reply gives one value for each interpretation of the question.
@@ -112,8 +112,8 @@ def _before_remarks(
         restates = reply.starts("<restates>", *part.span) and not picker.is_result(before)
         if not (repeats or restates or (value.parsed is None and is_held_out(other, before))):
             # What follows an answer in bold may be a remark on it, or the real answer.
-            is_rival = reply.is_marked(before.span, "bold") and other.sentence.block != "item"
-            return part, unless_same if is_rival else value
+            competes = reply.is_marked(before.span, "bold") and other.sentence.block != "item"
+            return part, unless_same if competes else value
         part, value = other, before
         if is_held_out(part, value) or picker.is_result(value):
             return part, value
@@ -131,9 +131,16 @@ def _is_presented(
     reply, topic = picker.reply, picker.kind.topic
     later = (other for other in sentences if other.span.start > value.span.end and other.role == "own")
     is_last = all(describes(picker, other) for other in later)
-    rivals = ((other, rival) for other in earlier for rival in other.values if not picker.agree(rival, value))
+    competitors = (
+        (other, competitor)
+        for other in earlier
+        for competitor in other.values
+        if not picker.agree(competitor, value)
+    )
     if _fills(picker, value, part.sentence.line):
-        return is_last and not any(_is_listed_with(picker, part, *rival) for rival in islice(rivals, 1))
+        return is_last and not any(
+            _is_listed_with(picker, part, *competitor) for competitor in islice(competitors, 1)
+        )
     concludes = reply.starts("<so>", *part.span) is not None
     if topic is Topic.VERDICT or not (picker.is_closed(value) or (concludes and topic is Topic.ANSWER)):
         return False
@@ -145,13 +152,13 @@ def _is_presented(
         return is_last and (is_cued or (len(part.values) == 1 and value.is_plain and is_finished))
     if is_cued and (is_last or concludes):
         return True
-    return (is_cued or value.is_plain) and not any(rival.is_plain for _, rival in rivals)
+    return (is_cued or value.is_plain) and not any(competitor.is_plain for _, competitor in competitors)
 
 
-def _is_listed_with(picker: Picker[T], part: Part[T], above: Part[T], rival: Value[T]) -> bool:
+def _is_listed_with(picker: Picker[T], part: Part[T], above: Part[T], competitor: Value[T]) -> bool:
     line = above.sentence.line
-    is_its_label = rival.is_plain and picker.leads(rival, line.start)
-    return _fills(picker, rival, line) or (is_its_label and not part.sentence.opens_paragraph)
+    is_its_label = competitor.is_plain and picker.leads(competitor, line.start)
+    return _fills(picker, competitor, line) or (is_its_label and not part.sentence.opens_paragraph)
 
 
 def _is_stressed(picker: Picker[T], value: Value[T], sentence: Sentence) -> bool:

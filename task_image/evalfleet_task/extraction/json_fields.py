@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from evalfleet_task.extraction.rewriting import Edit
+from evalfleet_task.extraction.edits import Edit
 
 # The limit on objects in a reply and on fields in an object. A looping reply has thousands.
 _MOST = 50

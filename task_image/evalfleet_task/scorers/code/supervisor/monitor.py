@@ -6,7 +6,7 @@ import signal
 import time
 from contextlib import suppress
 
-from . import remains, seccomp
+from . import seccomp, usage
 from .job import CLOCK_FACTOR, MAX_OUTPUT, MAX_PROCESSES, Job, Status
 
 _LOOK_EVERY = 0.1
@@ -15,7 +15,7 @@ _CHUNK = 2**16
 _LIFELINE = 0
 
 
-class Watch:
+class Monitor:
     def __init__(self, job: Job, program: int, output: int, report: int, listener: int | None) -> None:
         self._job = job
         self._program = program
@@ -70,7 +70,7 @@ class Watch:
 
     def _permit_start(self) -> bool:
         if self._may_start <= 0:
-            self._may_start = MAX_PROCESSES - sum(process.threads for process in remains.descendants())
+            self._may_start = MAX_PROCESSES - sum(process.threads for process in usage.descendants())
         self._may_start -= 1
         if self._may_start < 0:
             self.exceeded = "processes"
@@ -84,19 +84,19 @@ class Watch:
 
     def _check_running(self) -> None:
         """Resource limits apply to each process separately, so this checks the totals."""
-        family = remains.descendants()
+        family = usage.descendants()
         if sum(process.threads for process in family) > MAX_PROCESSES:
             self.exceeded = "processes"
         elif sum(process.memory for process in family) > self._job.memory:
             self.exceeded = "memory"
-        elif self._clock - remains.seconds_queued(self._program) > CLOCK_FACTOR * self._job.seconds:
+        elif self._clock - usage.seconds_queued(self._program) > CLOCK_FACTOR * self._job.seconds:
             self.exceeded = "timeout"
         else:
             self._check_totals(sum(process.seconds for process in family))
 
     def _check_totals(self, seconds_of_the_living: float = 0) -> None:
         # Up to a tenth of a second may have been spent on the lockdown.
-        if seconds_of_the_living + remains.seconds_of_the_ended() > self._job.seconds + 0.1:
+        if seconds_of_the_living + usage.seconds_of_the_ended() > self._job.seconds + 0.1:
             self.exceeded = "timeout"
-        elif remains.is_overfull(self._job.folder):
+        elif usage.is_overfull(self._job.folder):
             self.exceeded = "files"

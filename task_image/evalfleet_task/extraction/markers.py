@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evalfleet_task.extraction.disambiguation import intended
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.kinds import T, Topic, Value
 from evalfleet_task.extraction.layout import Sentence
-from evalfleet_task.extraction.meaning import meant
-from evalfleet_task.extraction.picking import LEAD, Picker
+from evalfleet_task.extraction.picker import LEAD, Picker
 from evalfleet_task.extraction.reply import Reply
-from evalfleet_task.extraction.rewriting import Span
 from evalfleet_task.extraction.statements import Form, Statement, Weight, in_context
 
 # The limit on statements of each form. A looping reply has thousands.
@@ -136,13 +136,13 @@ def _stated(picker: Picker[T], passage: Span, *, must_lead: bool) -> Value[T] | 
         first = values[0]
         # In "Answer: 3 rows hold **12** chairs", the first number is only the subject.
         is_subject = not (must_lead or picker.is_closed(first) or first.equation is not None)
-        value = meant(picker, values, passage) if is_subject else first
+        value = intended(picker, values, passage) if is_subject else first
         return first if value.parsed is None else value
     if reply.starts(rf"{LEAD}<nothing>" + (rf"(?={LEAD}\d)" if values else ""), *passage):
         return Value(passage, None)
     if not values:
         return None
-    value = meant(picker, values, passage)
+    value = intended(picker, values, passage)
     if picker.is_negated(value):
         return None if must_lead else Value(passage, None)
     if reply.is_marked(value.span, "bold", "box"):
@@ -173,7 +173,7 @@ def _enclosed(picker: Picker[T]) -> Iterator[Statement[T]]:
         weight = Weight.FINAL if span in tags else Weight.WEAK if topic is Topic.VERDICT else Weight.STATED
         if values := picker.values(inner, enclosed=True):
             is_first = picker.leads(values[0], inner.start) and picker.is_closed(values[0])
-            value = values[0] if is_first else meant(picker, values, inner)
+            value = values[0] if is_first else intended(picker, values, inner)
             # An intermediate result may happen to equal the text of a choice.
             is_by_text = (
                 topic is Topic.CHOICE and value.span.end - value.span.start > 1 and not value.is_plain

@@ -19,7 +19,7 @@ _ITEM = re.compile(r"(?:\*\*)?(?:[-*•]|\d+[.)]) ")
 _BOLD_LEVEL, _LIST_LEVEL, _BOLD_ITEM_LEVEL = 7, 8, 9
 
 
-class Standing(IntEnum):
+class Role(IntEnum):
     MISTAKE = 0
     # Code for a reader with some particular need or tool: "If you have a GPU".
     OFFER = 1
@@ -30,7 +30,7 @@ class Standing(IntEnum):
     FINAL = 6
 
 
-class Verdict(NamedTuple):
+class Preference(NamedTuple):
     """A preference such as "I would go with the first version"."""
 
     # The zero-based index of the version, or -1 for the last.
@@ -44,28 +44,28 @@ class Outline:
     def __init__(self) -> None:
         self._headings: dict[int, str] = {}
 
-    def standing_of(self, before: str, comments: str, code: str, after: str) -> Standing:
+    def role_of(self, before: str, comments: str, code: str, after: str) -> Role:
         """`before` and `after` are the prose up to the neighbouring code, and `comments` stand above it."""
         before = before[-_NEAR:]
         introduction = self._introduction(before)
         said, labelled = _named(introduction), _named([_plain(comments[-_NEAR:])])
         if labelled is None and cues.FLAG.search(code[:_NEAR].lower()):
-            labelled = Standing.MISTAKE
-        if said is None or (labelled is not None and said < Standing.CORRECTION):
-            said = Standing.PLAIN if labelled is None else labelled
-        if said >= Standing.CORRECTION:
+            labelled = Role.MISTAKE
+        if said is None or (labelled is not None and said < Role.CORRECTION):
+            said = Role.PLAIN if labelled is None else labelled
+        if said >= Role.CORRECTION:
             return said
         prose = _plain(before)
-        if said >= Standing.DRAFT and (cues.FAULT.search(prose) or cues.RETRACTION.search(prose)):
-            return Standing.CORRECTION
+        if said >= Role.DRAFT and (cues.FAULT.search(prose) or cues.RETRACTION.search(prose)):
+            return Role.CORRECTION
         remark = _plain(after.strip()[:_NEAR].partition("\n\n")[0])
-        if said == Standing.MISTAKE or cues.REJECTION.search(remark):
-            return Standing.MISTAKE
+        if said == Role.MISTAKE or cues.REJECTION.search(remark):
+            return Role.MISTAKE
         by_words = _in_any_language(next(filter(None, introduction), ""))
-        if said == Standing.PLAIN and by_words is not None:
+        if said == Role.PLAIN and by_words is not None:
             return by_words
         is_endorsed = any(cues.FINAL.search(claim) and "this" in claim for claim in _claims(remark))
-        return Standing.FINAL if is_endorsed else said
+        return Role.FINAL if is_endorsed else said
 
     def _introduction(self, before: str) -> list[str]:
         """The last paragraph, followed by the headings above it from the innermost outwards."""
@@ -105,10 +105,10 @@ class Outline:
         self._headings[level] = _plain(line)
 
 
-def verdicts_in(prose: str) -> list[Verdict]:
+def preferences_in(prose: str) -> list[Preference]:
     """What the prose says for or against versions that it names by their order."""
     return [
-        Verdict(cues.ORDINALS[found["word"]] if found["word"] else int(found["digit"]) - 1, is_for)
+        Preference(cues.ORDINALS[found["word"]] if found["word"] else int(found["digit"]) - 1, is_for)
         for claim in _claims(_plain(prose[:_NEAR]))
         for is_for, patterns in ((True, cues.FOR_THE_NTH), (False, cues.AGAINST_THE_NTH))
         for pattern in patterns
@@ -118,7 +118,7 @@ def verdicts_in(prose: str) -> list[Verdict]:
     ]
 
 
-def _named(texts: list[str]) -> Standing | None:
+def _named(texts: list[str]) -> Role | None:
     """The role that the first text with a cue gives the code. Within a text, later cues win."""
     if not texts:
         return None
@@ -131,32 +131,32 @@ def _named(texts: list[str]) -> Standing | None:
     offer, alternative, draft, remedy = map(last, (cues.OFFER, cues.ALTERNATIVE, cues.DRAFT, cues.REMEDY))
     is_retracted = bool(cues.RETRACTION.search(text))
     if mistake > max(fix, improvement, final) and not is_retracted:
-        return Standing.PLAIN if remedy > mistake else Standing.MISTAKE
+        return Role.PLAIN if remedy > mistake else Role.MISTAKE
     # "If you have NumPy, I recommend this optimized version:" is still only an offer.
     closing = len(text) - len(_sentences(text)[-1]) if text else 0
     if offer > min(closing, max(improvement, final)) and not (fix > closing or is_retracted):
-        return Standing.OFFER
+        return Role.OFFER
     if final > alternative:
-        return Standing.FINAL
+        return Role.FINAL
     if is_retracted or fix > min(closing, alternative):
-        return Standing.CORRECTION
+        return Role.CORRECTION
     if alternative > min(closing, improvement):
-        return Standing.ALTERNATIVE if outer is None else min(outer, Standing.ALTERNATIVE)
+        return Role.ALTERNATIVE if outer is None else min(outer, Role.ALTERNATIVE)
     if draft > improvement:
-        return Standing.PLAIN if remedy > draft else Standing.DRAFT
-    if improvement and outer not in (Standing.OFFER, Standing.ALTERNATIVE):
-        return Standing.CORRECTION
+        return Role.PLAIN if remedy > draft else Role.DRAFT
+    if improvement and outer not in (Role.OFFER, Role.ALTERNATIVE):
+        return Role.CORRECTION
     return outer
 
 
-def _in_any_language(introduction: str) -> Standing | None:
+def _in_any_language(introduction: str) -> Role | None:
     """A fallback on single words, for languages without cue phrases. The last word wins."""
     words = words_of(introduction)
     found = list(words["(?P<mended><mended mistake wait>)|<faulty>"].finditer(introduction))
     if found:
-        return Standing.CORRECTION if found[-1]["mended"] else Standing.MISTAKE
+        return Role.CORRECTION if found[-1]["mended"] else Role.MISTAKE
     is_offer = words["<if>"].match(introduction) and not words.english["<if>"].match(introduction)
-    return Standing.OFFER if is_offer else None
+    return Role.OFFER if is_offer else None
 
 
 def _plain(text: str) -> str:

@@ -2,35 +2,37 @@
 
 from dataclasses import replace
 
-from evalfleet_task.extraction import finding, prose
+from evalfleet_task.extraction import markers, unmarked
+from evalfleet_task.extraction.conflicts import resolve
 from evalfleet_task.extraction.doubts import change_of_mind
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.kinds import T, Topic
-from evalfleet_task.extraction.picking import Picker
-from evalfleet_task.extraction.rewriting import Span
-from evalfleet_task.extraction.rivals import last_word
+from evalfleet_task.extraction.picker import Picker
 from evalfleet_task.extraction.statements import Statement, Weight
 
 
 def decide(picker: Picker[T], *, cut_off: bool) -> Statement[T] | None:
     """If the reply was cut off, its last unmarked value is not taken as a conclusion."""
-    found = finding.statements(picker)
+    found = markers.statements(picker)
     if found and _opens_working(picker, found[0]):
         del found[0]
     is_unmarked = all(statement.weight is Weight.SIDE for statement in found)
-    if is_unmarked and (first := prose.opening(picker) or (None if cut_off else prose.singled_out(picker))):
+    if is_unmarked and (
+        first := unmarked.opening(picker) or (None if cut_off else unmarked.singled_out(picker))
+    ):
         found.insert(0, first)
-    standing = last_word(picker, found)
+    current = resolve(picker, found)
     if cut_off:
-        return standing
-    if standing is None:
-        last = prose.conclusion(picker)
+        return current
+    if current is None:
+        last = unmarked.conclusion(picker)
         is_denied = last and any(other.denies and picker.agree(other.value, last.value) for other in found)
         return None if is_denied else last
-    if standing.weight is Weight.SIDE and picker.reply.is_marked(standing.value.span, "box"):
-        standing = replace(standing, weight=Weight.STATED)
-    elif standing.weight is Weight.SIDE:
-        standing = _with_what_precedes(picker, standing)
-    return _with_what_follows(picker, standing)
+    if current.weight is Weight.SIDE and picker.reply.is_marked(current.value.span, "box"):
+        current = replace(current, weight=Weight.STATED)
+    elif current.weight is Weight.SIDE:
+        current = _with_what_precedes(picker, current)
+    return _with_what_follows(picker, current)
 
 
 def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
@@ -40,7 +42,7 @@ def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
     # Only its context makes this statement doubtful, which is no reason to prefer an unmarked value.
     if picker.reply.opens_sentence(aside.span.start) and not is_condition and aside.value.is_plain:
         return replace(aside, weight=Weight.STATED)
-    before = prose.conclusion(picker, Span(0, sentence.span.start))
+    before = unmarked.conclusion(picker, Span(0, sentence.span.start))
     if before is None or picker.agree(before.value, aside.value):
         return aside
     if before.weight is Weight.WEAK or not is_condition:
@@ -49,51 +51,51 @@ def _with_what_precedes(picker: Picker[T], aside: Statement[T]) -> Statement[T]:
     return aside if is_step else aside.unclear()
 
 
-def _with_what_follows(picker: Picker[T], standing: Statement[T]) -> Statement[T]:
+def _with_what_follows(picker: Picker[T], current: Statement[T]) -> Statement[T]:
     """Prose after a statement can retract it, and can outweigh a weak one."""
     reply = picker.reply
-    change = change_of_mind(picker, standing.value, len(reply.text))
-    if change is None and standing.weight > Weight.WEAK:
-        return standing.unclear() if _is_contradicted(picker, standing) else standing
-    last = prose.conclusion(picker, Span(change.start if change else standing.span.end, len(reply.text)))
+    change = change_of_mind(picker, current.value, len(reply.text))
+    if change is None and current.weight > Weight.WEAK:
+        return current.unclear() if _is_contradicted(picker, current) else current
+    last = unmarked.conclusion(picker, Span(change.start if change else current.span.end, len(reply.text)))
     if last is None:
-        is_withdrawn = change.is_retraction if change else _was_on_the_way(picker, standing)
-        return standing.unclear() if is_withdrawn else standing
-    if picker.agree(last.value, standing.value):
-        return standing
+        is_withdrawn = change.is_retraction if change else _was_intermediate(picker, current)
+        return current.unclear() if is_withdrawn else current
+    if picker.agree(last.value, current.value):
+        return current
     is_presented = last.weight is Weight.WEAK
     if change:
         # An unfinished calculation after a mere hesitation is not a new answer.
         if not change.is_retraction and last.value.parsed is None and reply.has("[+×*]", *last.value.span):
-            return standing
+            return current
         is_given = reply.follows(r"(?:<is gives>|[=:])\W*(?:<about> )?", last.value.span.start)
         return last if change.is_retraction or is_presented or is_given else last.unclear()
-    if standing.form != "prose":
+    if current.form != "prose":
         is_result = last.concludes or picker.is_result(last.value)
-        outweighs = is_result or standing.weight is Weight.SIDE or standing.value.parsed is None
-        return last if is_presented and outweighs else standing
+        outweighs = is_result or current.weight is Weight.SIDE or current.value.parsed is None
+        return last if is_presented and outweighs else current
     # The reply opened with one value, and ends on another.
-    is_worked_out = is_presented or reply.has("=", standing.span.end, len(reply.text))
-    is_rival = is_worked_out and not picker.question.gives(last.value.parsed)
-    return last.unclear() if is_rival and (last.concludes or not _recurs(picker, standing)) else standing
+    is_worked_out = is_presented or reply.has("=", current.span.end, len(reply.text))
+    competes = is_worked_out and not picker.question.gives(last.value.parsed)
+    return last.unclear() if competes and (last.concludes or not _recurs(picker, current)) else current
 
 
-def _was_on_the_way(picker: Picker[T], standing: Statement[T]) -> bool:
+def _was_intermediate(picker: Picker[T], current: Statement[T]) -> bool:
     """Asked which choice is false, a reply may call some choices correct and then conclude with another."""
     last = picker.reply.sentences[-1].span
-    named = picker.found(last) if standing.form == "implied" and picker.reply.starts("<so>", *last) else []
-    return bool(named) and not any(picker.agree(standing.value, value) for value in named)
+    named = picker.found(last) if current.form == "implied" and picker.reply.starts("<so>", *last) else []
+    return bool(named) and not any(picker.agree(current.value, value) for value in named)
 
 
-def _is_contradicted(picker: Picker[T], standing: Statement[T]) -> bool:
+def _is_contradicted(picker: Picker[T], current: Statement[T]) -> bool:
     """Whether the reply continues with "but", and presents another value as its conclusion."""
     reply = picker.reply
-    turn = reply.has(r"(?:^|[.,;] )<but>", standing.value.span.end, len(reply.text))
-    last = turn and prose.conclusion(picker, Span(turn.end(), len(reply.text)))
-    if not last or not last.concludes or picker.agree(last.value, standing.value):
+    turn = reply.has(r"(?:^|[.,;] )<but>", current.value.span.end, len(reply.text))
+    last = turn and unmarked.conclusion(picker, Span(turn.end(), len(reply.text)))
+    if not last or not last.concludes or picker.agree(last.value, current.value):
         return False
     is_final = last.span.end >= reply.sentences[-1].span.start and picker.is_closed(last.value)
-    return is_final and not picker.question.gives(last.value.parsed) and not _recurs(picker, standing)
+    return is_final and not picker.question.gives(last.value.parsed) and not _recurs(picker, current)
 
 
 def _opens_working(picker: Picker[T], first: Statement[T]) -> bool:
@@ -111,7 +113,7 @@ def _opens_working(picker: Picker[T], first: Statement[T]) -> bool:
     before = reply.sentences[: reply.index_at(first.span.start)][-3:]
     if (picker.is_closed(value) and not is_sentence) or any(picker.found(part.span) for part in before):
         return False
-    last = prose.conclusion(picker, Span(first.span.end, len(reply.text)))
+    last = unmarked.conclusion(picker, Span(first.span.end, len(reply.text)))
     return last is not None and not picker.question.gives(last.value.parsed)
 
 

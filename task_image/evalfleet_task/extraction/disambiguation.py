@@ -2,31 +2,31 @@
 
 from collections.abc import Callable, Iterator
 
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.kinds import T, Value
-from evalfleet_task.extraction.picking import LEAD, Picker
-from evalfleet_task.extraction.rewriting import Span
+from evalfleet_task.extraction.picker import LEAD, Picker
 
 # How many earlier sentences of the working are considered.
 _WORKING = 6
 
-_Narrowing = Callable[[list[Value[T]]], list[Value[T]]]
+_Filter = Callable[[list[Value[T]]], list[Value[T]]]
 
 
-def meant(picker: Picker[T], values: list[Value[T]], span: Span) -> Value[T]:
+def intended(picker: Picker[T], values: list[Value[T]], span: Span) -> Value[T]:
     """The intended value. It is unparsed if no heuristic tells the candidates apart."""
-    narrowings = _narrowings(picker, span)
+    filters = _filters(picker, span)
     while not all(picker.agree(values[0], value) for value in values[1:]):
-        if (narrow := next(narrowings, None)) is None:
+        if (narrow := next(filters, None)) is None:
             return Value(Span(values[0].span.start, values[-1].span.end), None)
         values = narrow(values) or values
     return values[-1]
 
 
-def _narrowings(picker: Picker[T], span: Span) -> Iterator[_Narrowing[T]]:
+def _filters(picker: Picker[T], span: Span) -> Iterator[_Filter[T]]:
     """Filters for the candidates, the most reliable first."""
     reply, question = picker.reply, picker.question
 
-    def where(test: Callable[[Value[T]], object]) -> _Narrowing[T]:
+    def where(test: Callable[[Value[T]], object]) -> _Filter[T]:
         return lambda values: list(filter(test, values))
 
     def is_circumstance(value: Value[T]) -> bool:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Generic
 
+from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.kinds import Kind, T, Topic, Value
 from evalfleet_task.extraction.questions import Question
 from evalfleet_task.extraction.reply import Reply
-from evalfleet_task.extraction.rewriting import Span
 
 # What may stand between the words that announce a value and the value.
 LEAD = r"(?:[\s:\"'(\[{【「=≈~+,、✓→–—$€£¥₹]|- |\b[a-z] ?=|<about option>)*+"
@@ -53,7 +53,7 @@ class Picker(Generic[T]):
         values = list(self._results(amounts or found if self.kind.topic is Topic.ANSWER else found))
         joined: list[Value[T]] = []
         for value in values:
-            if joined and self._are_rivals(joined[-1], value):
+            if joined and self._conflict(joined[-1], value):
                 joined[-1] = Value(Span(joined[-1].span.start, value.span.end), None)
             else:
                 joined.append(value)
@@ -97,13 +97,13 @@ class Picker(Generic[T]):
                 # Beside a box, another form of the same value is likelier than another value.
                 is_alike = all(reply.is_just(r"[-\d.]+|\(?[a-z]\)?", *one.span) for one in (value, other))
                 is_bare = other.span.start == rest.start and self.is_closed(other)
-                if self._are_rivals(value, other) and (not is_boxed or (is_alike and is_bare)):
+                if self._conflict(value, other) and (not is_boxed or (is_alike and is_bare)):
                     return True
         if is_boxed and not reply.has("either", reply.clause_start(value.span.start), value.span.start):
             return False
         if joint := reply.follows(rf"<or>{LEAD}", value.span.start):
             before = self.found(reply.trimmed(reply.sentence_at(joint.start()).span.start, joint.start()))
-            return bool(before) and self._are_rivals(before[-1], value)
+            return bool(before) and self._conflict(before[-1], value)
         return False
 
     def agree(self, one: Value[T], other: Value[T]) -> bool:
@@ -141,7 +141,7 @@ class Picker(Generic[T]):
             else:
                 yield alone[-1] if len(sides) == 1 else replace(alone[-1], equation=whole.start)
 
-    def _are_rivals(self, one: Value[T], other: Value[T]) -> bool:
+    def _conflict(self, one: Value[T], other: Value[T]) -> bool:
         reply, gap = self.reply, (one.span.end, other.span.start)
         if self.agree(one, other):
             return False
