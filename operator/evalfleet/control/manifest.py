@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -20,12 +20,12 @@ MAX_VALUES = 200_000
 MAX_CHARACTERS = 4_000_000
 
 _RUN_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
-# From a web page or a Chinese keyboard, as indentation or after a key.
+# A web page or a Chinese keyboard puts such spaces in indentation or after a key.
 _UNUSUAL_SPACE = re.compile(r"(?:^|(?<=[-: ]))[\u00a0\u2000-\u200a\u202f\u3000]", re.MULTILINE)
 _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _TAG = "tag:yaml.org,2002:"
-# What JSON has, and the key <<.
+# The types that JSON has, and the merge key <<.
 _TAGS = ("map", "seq", "str", "int", "float", "bool", "null", "merge")
 _NOT_IN_KUBERNETES = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 _EXAMPLE = f"""A manifest looks like this:
@@ -41,42 +41,28 @@ _EXAMPLE = f"""A manifest looks like this:
       - {{benchmark: gsm8k, limit: 20}}"""
 
 
-class _Size(NamedTuple):
-    """Of a node, with aliases expanded."""
-
-    values: int
-    characters: int
-    depth: int
-
-
 class _Loader(yaml.SafeLoader):
     """Refuses repeated keys, and input that aliases or nesting blow up."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        self._depth = 0
-        # Of all documents so far, so that reading stops where a limit is passed.
-        self._values = self._characters = 0
-        self._sizes: dict[yaml.Node, _Size] = {}
+        # The counts cover all documents so far, so that reading stops where a limit is passed.
+        self._depth = self._values = self._characters = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        mark, is_alias = self.peek_event().start_mark, self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
-        values, characters = self._values, self._characters
-        self._count(_Size(0, 0, 1), mark)
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         self._depth += 1
+        if not isinstance(event, yaml.AliasEvent):
+            self._count(getattr(event, "value", ""), self._depth, event.start_mark)
         node: yaml.Node = super().compose_node(parent, index)
-        self._depth -= 1
-        if is_alias:
-            if node not in self._sizes:
+        if isinstance(event, yaml.AliasEvent):
+            if node.end_mark is None:
                 raise _problem("an alias stands inside its own anchor", node.start_mark)
-            self._count(self._sizes[node], mark)
-            return node
-        if node.tag.removeprefix(_TAG) not in _TAGS:
-            raise _problem(f"the tag {node.tag} has no meaning here; remove it", mark)
+            self._count(node.value, self._depth, event.start_mark)
+        elif node.tag.removeprefix(_TAG) not in _TAGS:
+            raise _problem(f"the tag {node.tag} has no meaning here; remove it", event.start_mark)
         _refuse_repeated_keys(node)
-        self._count(_Size(1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0, 1), mark)
-        depth = 1 + max((self._sizes[child].depth for child in _children(node)), default=0)
-        self._sizes[node] = _Size(self._values - values, self._characters - characters, depth)
+        self._depth -= 1
         return node
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -86,15 +72,19 @@ class _Loader(yaml.SafeLoader):
             kind = node.tag.removeprefix(_TAG)
             raise _problem(f"this is no valid {kind}; put it in quotes", node.start_mark) from None
 
-    def _count(self, size: _Size, mark: Any) -> None:
-        self._values += size.values
-        self._characters += size.characters
-        if self._depth + size.depth > MAX_DEPTH:
+    def _count(self, value: str | list[Any], depth: int, mark: Any) -> None:
+        """Counts a node by its value: a text, a list of nodes, or a list of pairs of nodes."""
+        self._values += 1
+        self._characters += len(value) if isinstance(value, str) else 0
+        if depth > MAX_DEPTH:
             raise _problem(f"nested more than {MAX_DEPTH} deep", mark)
         if self._values > MAX_VALUES:
             raise _problem(f"more than {MAX_VALUES:,} values, with aliases expanded", mark)
         if self._characters > MAX_CHARACTERS:
             raise _problem(f"more than {MAX_CHARACTERS:,} characters, with aliases expanded", mark)
+        for item in () if isinstance(value, str) else value:
+            for child in item if isinstance(item, tuple) else [item]:
+                self._count(child.value, depth + 1, mark)
 
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
@@ -120,7 +110,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def dump_yaml(document: object) -> str:
-    """So that kubectl reads it as it is meant."""
+    """YAML in which every text that kubectl would take for another type is quoted."""
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=110)
 
 
@@ -239,12 +229,6 @@ def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return value
-
-
-def _children(node: yaml.Node) -> list[yaml.Node]:
-    if isinstance(node, yaml.MappingNode):
-        return [part for pair in node.value for part in pair]
-    return node.value if isinstance(node, yaml.SequenceNode) else []
 
 
 def _refuse_repeated_keys(node: yaml.Node) -> None:

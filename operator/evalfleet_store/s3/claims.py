@@ -10,9 +10,12 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from evalfleet_api.errors import StoreRefusedError
+
+if TYPE_CHECKING:
+    from evalfleet_store.s3.bucket import Bucket
 
 # A turn takes three requests. A claim that stands this long is of a writer that was killed.
 ABANDONED_SECONDS = 60.0
@@ -22,22 +25,12 @@ _LONGEST_PAUSE_SECONDS = 2.0
 _MOST_UNLISTED = 3
 
 
-class Objects(Protocol):
-    def address(self, key: str) -> str: ...
-
-    def keys(self, prefix: str) -> Iterator[str]: ...
-
-    def put(self, key: str, data: bytes) -> None: ...
-
-    def delete(self, key: str) -> None: ...
-
-
 def is_claim(key: str) -> bool:
     return _NAME.fullmatch(key) is not None
 
 
 @contextmanager
-def turn(bucket: Objects, key: str) -> Iterator[None]:
+def turn(bucket: "Bucket", key: str) -> Iterator[None]:
     first_seen: dict[str, float] = {}
     pause, unlisted = 0.05, 0
 
