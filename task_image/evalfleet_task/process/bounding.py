@@ -1,4 +1,8 @@
-"""Bounds on a small program that a library interprets for us, such as a chat template or a pattern."""
+"""Limits on time and memory for a small program that a library interprets, such as a chat template.
+
+Python handles the timer's signal between its own steps, so one long call into C runs to its end. The
+task's stall timeout covers that case.
+"""
 
 import resource
 import signal
@@ -19,17 +23,17 @@ class OverrunError(Exception):
 
 
 class _Expired(BaseException):
-    """No library takes it for a failure of its own, and goes on."""
+    """It is no Exception, so that no library catches it and carries on."""
 
 
 @contextmanager
 def bounded() -> Iterator[None]:
-    """Raises OverrunError. The limits are the process's, so only its main thread sets them."""
+    """Raises OverrunError. The limits are process-wide, so they are set only in the main thread."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     try:
-        with _little_time(), _little_memory():
+        with _time_limit(), _memory_limit():
             yield
     except _Expired:
         raise OverrunError(f"it takes more than {TIME_LIMIT_SECONDS:g} seconds") from None
@@ -38,8 +42,8 @@ def bounded() -> Iterator[None]:
 
 
 @contextmanager
-def _little_time() -> Iterator[None]:
-    """Of the processor, so that neither a busy machine nor a suspended job runs out of it."""
+def _time_limit() -> Iterator[None]:
+    """Counts CPU time, so that neither a busy machine nor a suspended job uses the limit up."""
     handler = signal.signal(signal.SIGPROF, _expire)
     timer = signal.setitimer(signal.ITIMER_PROF, TIME_LIMIT_SECONDS)
     try:
@@ -54,8 +58,8 @@ def _expire(*_: object) -> NoReturn:
 
 
 @contextmanager
-def _little_memory() -> Iterator[None]:
-    """Beyond what the process has. Only Linux says how much that is."""
+def _memory_limit() -> Iterator[None]:
+    """Adds the limit to the present size of the process, which only Linux reports."""
     before = resource.getrlimit(resource.RLIMIT_AS)
     try:
         most = int(_SIZES.read_bytes().split()[0]) * resource.getpagesize() + MEMORY_LIMIT_BYTES

@@ -5,5 +5,5 @@ import sys
 
 
 def how_to_install() -> str:
-    """It names this Python: another's pip, which has no evalfleet, would look for one in its index."""
+    """The command names this Python, since any other pip would look for evalfleet in its index."""
     return shlex.join([sys.executable, "-m", "pip", "install", "evalfleet[task]"])

@@ -1,4 +1,4 @@
-"""Importing large libraries without the garbage collector's share of the time."""
+"""Importing large libraries with the garbage collector paused, which is faster."""
 
 import gc
 import sys
@@ -16,9 +16,9 @@ def load(module: str) -> None:
 
 @contextmanager
 def for_good() -> Iterator[None]:
-    """For imports, whose objects last as long as the process.
+    """Exempts the block's objects from collection. Use it for imports, which last as long as the process.
 
-    The collector would go through them again and again: that is a third of the time that torch and
+    The collector would scan them again and again, which is a third of the time that torch and
     transformers take to import.
     """
     was_enabled = gc.isenabled()

@@ -1,4 +1,4 @@
-"""Our own filters, and the checks of a value that they share with the sandbox, which meters them."""
+"""evalfleet's own template filters, and the checks of values that they share with the sandbox."""
 
 from collections.abc import Callable
 from typing import Any
@@ -87,7 +87,7 @@ def _from_json(value: Any) -> Any:
 
 
 def _remove_between(value: Any, opening: str, closing: str) -> str:
-    """With the marks, wherever both are on one line."""
+    """Removes each pair of marks that is on one line, together with the text between them."""
     if not (opening and closing):
         raise CellError('remove_between needs two marks, as in remove_between("[", "]")')
     lines = []

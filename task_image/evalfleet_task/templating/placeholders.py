@@ -31,7 +31,7 @@ class Placeholder(NamedTuple):
 
 
 def foreign_placeholders(source: str, environment: Environment) -> Iterator[Placeholder]:
-    """With each column that one may name. Text in a raw block is meant as it stands."""
+    """Yields a placeholder once for each column that it may name. Raw blocks are skipped."""
     previous = ""
     for _, kind, text in environment.lex(source):
         if kind == "data" and previous != "raw_begin":

@@ -16,7 +16,7 @@ MAX_ROW_LENGTH = 16_000_000
 
 
 class CellError(Exception):
-    """A value cannot be used. Whoever knows the row and the field turns this into a full message."""
+    """A value cannot be used. The caller adds the row and the field to the message."""
 
 
 def refusal(origin: str, field: str, problem: object) -> InvalidInputError:
@@ -25,7 +25,7 @@ def refusal(origin: str, field: str, problem: object) -> InvalidInputError:
 
 
 def fold(name: str) -> str:
-    """A column's name without what people vary: padding, letter case, and how accents are encoded."""
+    """Normalises a column's name: its padding, its letter case, and the encoding of accents."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -83,7 +83,7 @@ class TypedList(list[Any]):
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
-    """A cell with no text, such as an image. It is a fault only where a template uses it."""
+    """A cell with no text, such as an image. It is an error only if a template uses it."""
 
     problem: str
 
@@ -146,18 +146,18 @@ def to_json(value: object, indent: int | None = None, _depth: int = 0) -> str:
 
 
 def parse_json(text: str) -> Any:
-    with _json_in_words():
+    with _as_cell_error():
         return _DECODER.decode(text)
 
 
 def parse_json_at(text: str, start: int) -> Any:
-    """The value that starts there, whatever follows it."""
-    with _json_in_words():
+    """Parses the value that begins at `start`, and ignores what follows it."""
+    with _as_cell_error():
         return _DECODER.raw_decode(text, start)[0]
 
 
 @contextmanager
-def _json_in_words() -> Iterator[None]:
+def _as_cell_error() -> Iterator[None]:
     try:
         yield
     except json.JSONDecodeError as error:

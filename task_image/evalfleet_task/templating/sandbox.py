@@ -1,9 +1,9 @@
-"""What a template may do.
+"""The sandbox that templates run in: what they may call, and how much work they may do.
 
 Jinja's sandbox keeps a template away from Python's internals, but not from a loop of 10^10 turns, a
 string of 100 GB, or a memory address in a prompt. So filters and methods are listed one by one, and
-every value is charged to an allowance. The allowance counts work, not time: a template that passes
-on one machine passes on all.
+every value is charged to an allowance that is the same on all machines. `process.bounding` cannot replace
+the allowance: its timer stops neither a long call into C, such as comparing nested lists, nor another thread.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,13 +18,13 @@ from evalfleet_api.text import listing
 from evalfleet_task.templating.filters import FILTERS, as_items, defined, described, or_default, remainder
 from evalfleet_task.templating.rows import MAX_ROW_LENGTH, CellError, Row, as_text
 
-# In characters. Handling a value costs its length and a step.
+# The allowance is in characters. Handling a value costs its length plus one step.
 ALLOWANCE = 8 * MAX_ROW_LENGTH
 STEP = 64
 MAX_RANGE = 100_000
 _MAX_INTEGER_BITS = 14_000
 
-# Those of Jinja's filters that templates may use.
+# Templates may use these of Jinja's filters.
 _WHOLE_TEXT_FILTERS = ("abs", "count", "first", "items", "last", "length", "reverse")
 _LETTER_CASE_FILTERS = ("capitalize", "lower", "title", "upper")
 # These make a list of a text's characters, each of which takes far more than a character.
@@ -70,7 +70,7 @@ def bounded_range(*arguments: int) -> list[int]:
 
 
 class _BelowZero(int):
-    """An index that a cell or a sum gave. A label of -1 means "none", and must not pick the last choice."""
+    """A computed negative index. A label of -1 means "none", and must not pick the last choice."""
 
 
 def _computed(index: Any) -> Any:
@@ -78,7 +78,7 @@ def _computed(index: Any) -> Any:
 
 
 class Sandbox(SandboxedEnvironment):
-    """One for each template, as it holds the allowance of the row being filled in."""
+    """Each template has its own, since it holds the remaining allowance of the row being rendered."""
 
     intercepted_binops = frozenset({"*", "**", "%"})
 
@@ -96,7 +96,7 @@ class Sandbox(SandboxedEnvironment):
         self.tests = self._allowed_tests()
 
     def charge(self, value: Any) -> Any:
-        """Pay for a value with all that it holds, so that [a, a] costs twice a."""
+        """Charges for a value and everything in it, so that [a, a] costs twice as much as a."""
         self._spend(STEP)
         if isinstance(value, str):
             self._build(len(value))
@@ -190,7 +190,7 @@ class Sandbox(SandboxedEnvironment):
     def _allowed_tests(self) -> dict[str, Any]:
         tests: dict[str, Any] = {
             **self.tests,
-            # Jinja's own use %, which on a text is formatting, of any size.
+            # Jinja's versions use %, which on a text is formatting and can build any size.
             "divisibleby": lambda value, num: remainder(value, num) == 0,
             "even": lambda value: remainder(value, 2) == 0,
             "odd": lambda value: remainder(value, 2) == 1,

@@ -1,4 +1,4 @@
-"""A manifest field's template: parsed once, rewritten to pay for its work, and filled in for each row."""
+"""A manifest field's template: parsed once, rewritten so that its work is metered, and rendered per row."""
 
 from collections.abc import Mapping, Set
 from functools import cached_property
@@ -40,14 +40,14 @@ class Template:
             tree = _parse(self._sandbox, source)
             _require_allowed(tree, self._sandbox)
             own = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
-            # The columns that the template may mean.
+            # These are the names that may refer to columns.
             self.names = _names_in(tree) - own
             expression = _sole_expression(tree)
             self.is_one_expression = expression is not None
-            # The column, if the template is just that. Most answers and choices are, and skip Jinja.
+            # Most answers and choices only print one column, and those skip Jinja.
             self.column = _column_named_by(expression)
             self._constant = _sole_text(tree)
-            # It only picks a value from the row and tidies it, where another would compute one.
+            # True if the template only selects and tidies a cell, and computes nothing.
             self.passes_a_cell_on = bool(self.names) and not any(map(_computes, tree.find_all(nodes.Node)))
             self._foreign = [
                 found
@@ -60,7 +60,7 @@ class Template:
             self._tree = tree
             self._looked_up = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
             self._compiled = self._sandbox.from_string(tree)
-            # There are none, and Jinja would go through a ChainMap for every row to learn that.
+            # There are no globals, and Jinja would search an empty ChainMap for every row.
             self._compiled.globals = {}
         except TemplateSyntaxError as error:
             reason = (error.message or "").rstrip(".")
@@ -82,7 +82,7 @@ class Template:
 
     @cached_property
     def variables(self) -> set[str]:
-        """The bare names that it is given values for: x in `{% set x = x | trim %}`, but not in `row.x`."""
+        """The variables that the template reads: x in `{% set x = x | trim %}`, but not in `row.x`."""
         return meta.find_undeclared_variables(self._tree)
 
     def render(self, row: Row, helpers: Mapping[str, Any]) -> str:
@@ -93,7 +93,7 @@ class Template:
         if self.column is not None and self.column in row:
             return row[self.column]
         try:
-            self._require_jinja(row, helpers)
+            self._refuse_foreign_placeholders(row, helpers)
             if self._constant is not None:
                 return self._constant
             return self._run({name: self._look_up(name, row, helpers) for name in self._looked_up})
@@ -111,8 +111,8 @@ class Template:
     def refusal(self, row: Row, problem: object) -> InvalidInputError:
         return refusal(row.origin, self.field, problem)
 
-    def _require_jinja(self, row: Row, helpers: Mapping[str, Any]) -> None:
-        # One letter is a choice's, even beside a column of that name.
+    def _refuse_foreign_placeholders(self, row: Row, helpers: Mapping[str, Any]) -> None:
+        # A single letter is a choice's label, even if a column has that name.
         whole = self._constant or ""
         bare = [Placeholder(whole, whole)] if len(whole) > 1 and whole in row else []
         for text, name in (*bare, *self._foreign):
@@ -218,7 +218,7 @@ def _sole_expression(tree: nodes.Template) -> nodes.Expr | None:
 
 
 def _sole_text(tree: nodes.Template) -> str | None:
-    """Such as a choice that is a letter."""
+    """The text of a template that has no tags, such as a choice that is a letter."""
     match tree.body:
         case [nodes.Output(nodes=[nodes.TemplateData(data=text)])]:
             return text
@@ -239,7 +239,7 @@ def _column_named_by(node: nodes.Node | None) -> str | None:
     return None
 
 
-def _through(name: str, node: nodes.Node, *arguments: nodes.Expr) -> nodes.Filter:
+def _filtered(name: str, node: nodes.Node, *arguments: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(node, name, list(arguments), [], None, None)
 
 
@@ -256,7 +256,7 @@ class _Rewriter(NodeTransformer):
             case nodes.Slice():
                 return self.generic_visit(node)
             case nodes.Expr():
-                return _through("_charge", self._uncharged(node))
+                return _filtered("_charge", self._uncharged(node))
             case nodes.Output():
                 node.nodes = [
                     n if isinstance(n, nodes.TemplateData) else self._printed(n) for n in node.nodes
@@ -265,14 +265,14 @@ class _Rewriter(NodeTransformer):
             case nodes.For():
                 cost = sandbox.STEP * sum(1 for _ in node.find_all(nodes.Node))
                 if isinstance(node.iter, nodes.Const):
-                    node.iter = _through("list", node.iter)  # for letter in "ABCD"
+                    node.iter = _filtered("list", node.iter)  # for letter in "ABCD"
                 self.generic_visit(node)
-                node.iter = _through("_turns", node.iter, nodes.Const(cost))
+                node.iter = _filtered("_turns", node.iter, nodes.Const(cost))
                 return node
         return self.generic_visit(node)
 
     def _printed(self, node: nodes.Expr) -> nodes.Expr:
-        return _through("_text", self.visit(node))
+        return _filtered("_text", self.visit(node))
 
     def _uncharged(self, node: nodes.Expr) -> nodes.Expr:
         match node:
@@ -288,7 +288,7 @@ class _Rewriter(NodeTransformer):
                 if isinstance(node, nodes.Getitem):
                     is_written = isinstance(node.arg, nodes.Const | nodes.Neg | nodes.Slice)
                     index = self.visit(node.arg)
-                    node.arg = index if is_written else _through("_computed", index)
+                    node.arg = index if is_written else _filtered("_computed", index)
                 is_path = isinstance(owner, nodes.Name | nodes.Getitem | nodes.Getattr)
                 is_slice = isinstance(owner, nodes.Getitem) and isinstance(owner.arg, nodes.Slice)
                 node.node = self._uncharged(owner) if is_path and not is_slice else self.visit(owner)
