@@ -1,4 +1,8 @@
-"""The calls to the Hugging Face Hub that models and datasets share, and what their errors mean."""
+"""The calls to the Hugging Face Hub that models and datasets share, and what their errors mean.
+
+`huggingface_hub` does the work. This module adds what it lacks: a time limit on every look-up, and downloads
+from a mirror that serves files and lists none.
+"""
 
 import glob
 import os
@@ -36,23 +40,23 @@ class HubUnreachableError(ConnectionError):
 def look_up(repo_type: RepoType, repo: str, revision: str) -> tuple[str, list[str]]:
     """The commit that a revision names, and its files."""
     ask = HfApi().model_info if repo_type == "model" else HfApi().dataset_info
-    info = _promptly(lambda: ask(repo, revision=revision, timeout=PATIENCE_SECONDS))
+    info = _with_timeout(lambda: ask(repo, revision=revision, timeout=PATIENCE_SECONDS))
     if not info.sha:
         raise ConnectionError("its answer names no commit")
     return info.sha, [file.rfilename for file in info.siblings or ()]
 
 
 def commit_with(repo: str, revision: str, name: str) -> str:
-    """The commit that a model's revision names, told by one of its files and with no call of the API."""
+    """Resolves a model's revision from the headers of one of its files, without the Hub's API."""
     url = hf_hub_url(repo, name, revision=revision)
-    commit = _promptly(lambda: get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)).commit_hash
+    commit = _with_timeout(lambda: get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)).commit_hash
     if not commit:
         raise ConnectionError(f"its answer for {name} names no commit")
     return commit
 
 
 def present(repo: str, commit: str, names: Iterable[str]) -> set[str]:
-    """Those of these files that a model has."""
+    """Returns the names that exist in a model's repository."""
 
     def if_present(name: str) -> str | None:
         try:
@@ -70,15 +74,15 @@ def present(repo: str, commit: str, names: Iterable[str]) -> set[str]:
 def remember(repo_type: RepoType, repo: str, revision: str) -> None:
     """Records the revision in the cache, for a later plan with no network."""
     with suppress(Exception):
-        _promptly(lambda: HfApi().resolve_revision(repo, repo_type=repo_type, revision=revision))
+        _with_timeout(lambda: HfApi().resolve_revision(repo, repo_type=repo_type, revision=revision))
 
 
 def download(
     repo_type: RepoType, repo: str, commit: str, names: Collection[str], *, cached_only: bool = False
 ) -> Path:
-    """The folder in the cache that holds these files."""
-    # This also keeps the commit's listing, for a later plan with no network. But it needs that listing, which
-    # some mirrors lack, and without it fails or returns whatever part of the commit is cached.
+    """Returns the snapshot folder in the cache that holds these files."""
+    # snapshot_download also caches the commit's listing, for a later plan with no network. If a mirror has no
+    # listing, it fails or returns a partial snapshot, and the files are then downloaded one by one.
     with suppress(errors.HfHubHTTPError, errors.LocalEntryNotFoundError):
         patterns = list(map(glob.escape, names))
         folder = snapshot_download(
@@ -93,7 +97,7 @@ def download(
                 repo, name, repo_type=repo_type, revision=commit, local_files_only=cached_only
             )
         except errors.LocalEntryNotFoundError as error:
-            # Its own words name neither the request nor the answer.
+            # Only the cause names the request that failed.
             raise error.__cause__ or error from None
         return Path(file).parents[name.count("/")]
 
@@ -103,7 +107,7 @@ def download(
 
 
 def require_reachable(snapshot: Path, names: Iterable[str]) -> None:
-    """The cache is open to a confined task wherever it is, but runs may have put links in it."""
+    """A confined task may read the cache, but may not follow a link that a run has put there."""
     cache = os.path.realpath(constants.HF_HUB_CACHE)
     for name in names:
         if not Path(os.path.realpath(snapshot / name)).is_relative_to(cache):
@@ -113,7 +117,7 @@ def require_reachable(snapshot: Path, names: Iterable[str]) -> None:
 def why_refused(
     error: Exception, repo_type: RepoType, revision: str, *, id_field: str, revision_field: str
 ) -> str | None:
-    """None unless asking again is futile. The fields are the manifest's."""
+    """Explains a permanent refusal, or returns None if a retry may help. The fields are the manifest's."""
     if isinstance(error, errors.HFValidationError):
         return f"there is no such folder, and it is not the id of a {repo_type} on the Hub; check {id_field}"
     if isinstance(error, errors.GatedRepoError):
@@ -139,7 +143,7 @@ def exchange(error: errors.HfHubHTTPError) -> str:
 
 
 def failure(error: Exception, repo: str, consequence: str) -> OSError:
-    """For an error that is no refusal: the cache's disk has failed, or else the Hub."""
+    """Translates any other error. It is a failure of the cache's disk, or else an outage of the Hub."""
     if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
         return OSError(f"{repo} could not be saved in the Hugging Face cache (HF_HOME): {error}")
     if isinstance(error, errors.HfHubHTTPError):
@@ -149,7 +153,7 @@ def failure(error: Exception, repo: str, consequence: str) -> OSError:
     return HubUnreachableError(f"the Hugging Face Hub cannot be reached ({reason}), and {consequence}")
 
 
-def _promptly(call: Callable[[], T]) -> T:
+def _with_timeout(call: Callable[[], T]) -> T:
     """The client's own time limits leave out name look-ups, and some of its calls have none."""
     outcome: Future[T] = Future()
 

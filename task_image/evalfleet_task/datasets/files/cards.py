@@ -20,13 +20,13 @@ _HAS_CONFIGS = re.compile(r"^\W?configs\W?:", re.MULTILINE)
 
 
 class LayoutError(Exception):
-    """The files do not hold what is asked for. Whoever knows the folder turns this into a full message."""
+    """The files do not hold what is asked for. The caller adds the folder to the message."""
 
 
 @dataclass(frozen=True)
 class Config:
     folder: str
-    # By split, from the top of the repository. None leaves it to the names of the files in the folder.
+    # Each split's glob patterns, from the top of the repository. If None, the files' names decide.
     patterns: Mapping[str, Sequence[str]] | None
     is_default: bool
 
@@ -52,7 +52,7 @@ def default_config(configs: Mapping[str, Config]) -> str | None:
 
 
 def matching(pattern: str, names: Sequence[str]) -> list[str]:
-    """As a shell would. Only the repository's own names can match, so no pattern leads out of it."""
+    """Globs among the repository's own names, so that no pattern can lead out of it."""
     parts, prefix = pattern.split("/"), re.split(r"[*?[]", pattern)[0]
     return sorted(name for name in names if name.startswith(prefix) and _matches(parts, name.split("/")))
 
@@ -83,5 +83,5 @@ def _config(entry: Mapping[str, Any]) -> Config:
 
 
 def _under(folder: str, pattern: str) -> str:
-    # Twice is the same as once, and takes far longer to match.
+    # A repeated **/ means the same as one, and takes far longer to match.
     return re.sub(r"(\*\*/)+", "**/", posixpath.normpath(posixpath.join(folder, pattern)))

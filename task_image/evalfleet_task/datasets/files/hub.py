@@ -1,4 +1,4 @@
-"""A dataset on the Hugging Face Hub, at one commit. The local cache serves when the Hub cannot."""
+"""A dataset on the Hugging Face Hub, at one commit. In an outage, the local cache is used."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ class Repository:
     outage: Exception | None = None
 
     def fetch(self, names: Sequence[str]) -> Path:
-        """The folder in the cache that holds these files. Those that it has cost no request."""
+        """Returns the cache's folder with these files. Files that are cached cost no request."""
         folder = self._fetch(names)
         hub_client.require_reachable(folder, names)
         return folder
@@ -39,7 +39,7 @@ class Repository:
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parents[names[0].count("/")]
         try:
-            with _in_words(self.id, self.commit):
+            with _translating_errors(self.id, self.commit):
                 return hub_client.download(
                     _KIND, self.id, self.commit, names, cached_only=self.outage is not None
                 )
@@ -48,17 +48,14 @@ class Repository:
 
 
 def pin(repo: str, revision: str) -> Repository:
-    """Raises InvalidInputError where asking again is futile, and else ConnectionError."""
+    """Raises InvalidInputError for a permanent refusal, and ConnectionError if a retry may help."""
     try:
-        with _in_words(repo, revision):
+        with _translating_errors(repo, revision):
             commit, names = hub_client.look_up(_KIND, repo, revision)
     except (ConnectionError, _OfflineError) as error:
         try:
-            commit = (
-                HfApi()
-                .resolve_revision(repo, repo_type=_KIND, revision=revision, local_files_only=True)
-                .resolved
-            )
+            cached = HfApi().resolve_revision(repo, repo_type=_KIND, revision=revision, local_files_only=True)
+            commit = cached.resolved
             names = [file.path for file in get_cached_repo_tree(repo, repo_type=_KIND, revision=commit)]
         except (errors.RevisionResolutionError, errors.CachedRepoTreeNotFoundError):
             raise error from error.__cause__
@@ -74,7 +71,7 @@ class _OfflineError(InvalidInputError):
 
 
 @contextmanager
-def _in_words(repo: str, revision: str) -> Iterator[None]:
+def _translating_errors(repo: str, revision: str) -> Iterator[None]:
     try:
         yield
     except errors.OfflineModeIsEnabled as error:

@@ -1,7 +1,7 @@
-"""Which of a folder's or a Hub repository's files make a split of a subset. This sees only their names.
+"""Choosing, by their names alone, the files of a folder or a Hub repository that hold a subset's split.
 
-The `datasets` library does this job too, but it joins whatever matches: dev.jsonl with validation.jsonl,
-or test.csv with test.jsonl. Here that is refused, and a local copy needs no extra installed.
+The `datasets` library is not used for this. It takes half a set of shards, or one of two candidate files,
+without a word, follows a README's paths out of the folder, and knows no subsets but a README's configs.
 """
 
 import posixpath
@@ -14,7 +14,7 @@ from functools import cached_property
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.files.cards import DEFAULT, Config, LayoutError, default_config, matching
 
-# The words by which the Hub tells a file's split from its name.
+# The Hub recognises a file's split by these words in its name.
 _SPLIT_WORDS = {
     "train": {"train", "training"},
     "validation": {"validation", "valid", "dev", "val"},
@@ -31,20 +31,20 @@ _NUMBERED_SHARD = re.compile(r"(.*[-_/]|)\d{3,}(?<!\D(?:19|20)\d\d)(\..*)")
 
 @dataclass(frozen=True)
 class Layout:
-    # Of all files, from the top, with slashes.
+    # The paths of all files, relative to the top, with slashes.
     names: Sequence[str]
     endings: Sequence[str]
-    # What a file holds that is named after a subset alone.
+    # The split that a file such as astronomy.csv holds, which is named only after its subset.
     main_split: str
-    # The one that is meant where no subset is named.
+    # The config to read when no subset is named.
     config: str | None = None
-    # Those that a README declares.
+    # The configs that a README declares.
     configs: Mapping[str, Config] = field(default_factory=dict)
-    # The manifest names subsets, so they count even beside rows of the whole.
+    # True if the manifest names subsets. They are then read even beside a file for the whole dataset.
     by_subset: bool = False
-    # It is a Hub repository or a copy of one, where piqa_valid.parquet is the split validation.
+    # True for a Hub repository or a copy of one, where piqa_valid.parquet is the split validation.
     is_of_hub: bool = False
-    # A copy may keep its one config at the top.
+    # True for a local copy, which may keep its only config at the top.
     is_copy: bool = True
 
     def subsets(self, split: str) -> list[str]:
@@ -62,13 +62,13 @@ class Layout:
         return sorted(name for name in names if self._candidates(name, split))
 
     def files(self, subset: str | None, split: str) -> list[str]:
-        """Raises LayoutError unless they are there, whole, and the only ones that could be meant."""
+        """Raises LayoutError if the split's files are missing, incomplete or ambiguous."""
         found = self._candidates(subset, split)
         if self.configs:
             found = self._checked_against_card(found, subset, split)
         elif not found:
-            raise LayoutError(self._lack(subset or self.config, split))
-        elif len(found) > 1 and len(set(map(_family, found))) > 1:
+            raise LayoutError(self._why_missing(subset or self.config, split))
+        elif len(found) > 1 and len(set(map(_shard_set, found))) > 1:
             raise _ambiguity(found, split)
         _require_all_shards(found)
         return found
@@ -158,12 +158,12 @@ class Layout:
             if not any(map(self._ending, matching(pattern, self.names))):
                 raise LayoutError(f"README.md names {quote(pattern)}, but no file of rows matches; add it")
         if not found:
-            raise LayoutError(self._lack(self.configs[name].folder, split))
-        if len(set(map(self._ending if patterns else _family, found))) > 1:
+            raise LayoutError(self._why_missing(self.configs[name].folder, split))
+        if len(set(map(self._ending if patterns else _shard_set, found))) > 1:
             raise _ambiguity(found, split)
         return found
 
-    def _lack(self, folder: str | None, split: str) -> str:
+    def _why_missing(self, folder: str | None, split: str) -> str:
         if not self._folders and any(name.endswith(".py") for name in self.names):
             return (
                 "its rows come from a script, which is never run; set hub.revision to refs/convert/parquet, "
@@ -191,8 +191,8 @@ def _names_a_split(name: str, splits: Set[str], plain: Set[str]) -> bool:
     return bool(found & _SURE_SPLIT_WORDS or (found and words - found <= plain))
 
 
-def _family(name: str) -> object:
-    """The same for the shards of one split, and for no other two files."""
+def _shard_set(name: str) -> object:
+    """A key that the shards of one split share, and no other two files do."""
     if found := _COUNTED_SHARD.match(name):
         return found[1], found[3], name[found.end() :]
     found = _NUMBERED_SHARD.fullmatch(name)
