@@ -1,4 +1,4 @@
-"""Waiting for an object store that is away."""
+"""Retrying requests through an outage of an object store."""
 
 import logging
 import random
@@ -13,9 +13,9 @@ from evalfleet_store import interrupts
 T = TypeVar("T")
 
 _LONGEST_PAUSE_SECONDS = 4.0
-# For an answer that is seldom an outage's: keys that were withdrawn look the same, and need a new process.
+# A refusal is retried only this long. It may come from revoked keys, which need a new process.
 _DOUBT_SECONDS = 30
-# Less than any runner gives a task between SIGTERM and SIGKILL.
+# This is less than any runner gives a task between SIGTERM and SIGKILL.
 _STOPPING_SECONDS = 6
 
 log = logging.getLogger(__name__)
@@ -28,24 +28,24 @@ def trouble() -> str | None:
 
 
 class Patience:
-    """Tries a request again for as long as one store's outage may last."""
+    """Retries one store's requests, with backoff, for as long as an outage may last."""
 
     def __init__(self, seconds: float, *, at_first: float | None = None) -> None:
-        """`at_first` holds until the store has answered once: till then, its address may be mistyped."""
+        """`at_first` is the limit until the store's first answer, since its address may be mistyped."""
         self._seconds = seconds
         self._at_first = seconds if at_first is None else min(seconds, at_first)
         self._has_answered = False
-        # Then each request is tried once, or a task's last words would each wait as long again.
+        # After giving up, each request is tried once. Otherwise a task's last writes would each wait again.
         self._has_given_up = False
 
-    def insist(self, request: Callable[[], T]) -> T:
+    def retry(self, request: Callable[[], T]) -> T:
         began, pause, waiter = time.monotonic(), 0.1, object()
         try:
             while True:
                 try:
                     result = request()
                 except StoreError as error:
-                    self._bear(error, time.monotonic() - began, waiter)
+                    self._raise_unless_retrying(error, time.monotonic() - began, waiter)
                     time.sleep(pause * random.uniform(0.5, 1))
                     pause = min(2 * pause, 1 if interrupts.stopping_for() else _LONGEST_PAUSE_SECONDS)
                     continue
@@ -54,7 +54,7 @@ class Patience:
         finally:
             _troubles.pop(waiter, None)
 
-    def _bear(self, error: StoreError, waited: float, waiter: object) -> None:
+    def _raise_unless_retrying(self, error: StoreError, waited: float, waiter: object) -> None:
         """Raises unless the request is to be tried again."""
         limit = self._seconds if self._has_answered else self._at_first
         if isinstance(error, StoreRefusedError):

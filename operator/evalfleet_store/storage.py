@@ -1,4 +1,4 @@
-"""Where a run's files live.
+"""The storage interface for a run's files, and its implementation for a folder.
 
 The interface asks only for what an object store can do: whole files, create-if-absent, listing, and
 files that grow under a single writer. Nothing is renamed, locked or changed in place by its callers.
@@ -51,7 +51,7 @@ class Storage(Protocol):
         """Raises FileNotFoundError."""
 
     def writer(self, path: str) -> AbstractContextManager[BinaryIO]:
-        """The file appears or is replaced whole, and only if the block ends well."""
+        """The file appears or is replaced whole, and only if the block does not raise."""
 
     def create(self, path: str, data: bytes) -> bool:
         """Write a whole file unless it exists, and say whether it was written."""
@@ -66,7 +66,7 @@ class Storage(Protocol):
 def open_storage(
     root: Path, location: str, s3: S3 | None = None, *, shared: bool = False, patience: Patience | None = None
 ) -> Storage:
-    """`patience` is for an object store that is away. By default it is a task's."""
+    """`patience` says how long to retry in an object store's outage. The default is a task's."""
     if is_s3(location):
         from evalfleet_store.s3 import open_s3
 

@@ -1,4 +1,9 @@
-"""The requests to one bucket. Each is safe to repeat, and is repeated through an outage."""
+"""The requests to one bucket. Each is idempotent, and is retried through an outage.
+
+botocore is called directly, since an error must never pass for an absent file. obstore reports a missing
+bucket or a proxy's 404 as one, and a proxy's error page as an empty listing. s3fs holds botocore back to
+the few releases that aiobotocore accepts.
+"""
 
 import io
 import os
@@ -46,7 +51,7 @@ def _loader() -> Any:
 
 
 def _session() -> botocore.session.Session:
-    """The API's description is slow to read, and a plan may open a bucket for each dataset."""
+    """Sessions share the API's description, which is slow to load: a plan may open a bucket per dataset."""
     for name in _KEY_VARIABLES & os.environ.keys():
         # A Secret made with `echo` ends in a newline, which no header may hold.
         os.environ[name] = os.environ[name].strip()
@@ -64,7 +69,7 @@ def _connect(settings: S3, config: Config) -> Any:
 
 
 def _forbid_overwriting(request: Any, **_: object) -> None:
-    """OSS's own condition, for a creation that lacks S3's. In a bucket with versions it has no effect."""
+    """Adds OSS's header to a creation without If-None-Match. A bucket with versioning ignores it."""
     if f"x-amz-meta-{_CREATOR}" in request.headers and "If-None-Match" not in request.headers:
         request.headers["x-oss-forbid-overwrite"] = "true"
 
@@ -99,7 +104,7 @@ class Bucket:
         return (item["Prefix"] for page in pages for item in page.get("CommonPrefixes", ()))
 
     def download(self, key: str, file: BinaryIO) -> None:
-        """Adds the object to the file. Raises FileNotFoundError."""
+        """Appends the object to the file. Raises FileNotFoundError."""
         start = file.tell()
 
         def request() -> None:
@@ -107,7 +112,7 @@ class Bucket:
             with closing(self._send("get_object", "ETag", Key=key)["Body"]) as body:
                 shutil.copyfileobj(body, file, 2**20)
 
-        self._insist(key, request)
+        self._retry(key, request)
 
     def put(self, key: str, data: bytes) -> None:
         self._ask("put_object", "ETag", Key=key, Body=data)
@@ -134,7 +139,7 @@ class Bucket:
             raise
 
     def create(self, key: str, data: bytes) -> bool:
-        # Some servers ignore the condition. There, this leaves only a race.
+        # Some servers ignore If-None-Match. On those, this check leaves only a short race.
         if self.first_key(key) == key:
             return False
         if self._has_conditions:
@@ -142,7 +147,7 @@ class Bucket:
                 return self._put_new(key, data, IfNoneMatch="*")
             except errors.UnsupportedError:
                 self._has_conditions = False
-        with claims.turn(self, key):
+        with claims.lock(self, key):
             return self.first_key(key) != key and self._put_new(key, data)
 
     def _put_new(self, key: str, data: bytes, **condition: str) -> bool:
@@ -150,7 +155,7 @@ class Bucket:
         try:
             self._ask("put_object", "ETag", Key=key, Body=data, Metadata={_CREATOR: mark}, **condition)
         except FileExistsError:
-            # It may be this very request, sent again after its reply was lost.
+            # The object may be this request's own, if it was retried after a lost reply.
             reply = self._ask("get_object", "ETag", Key=key)
             reply["Body"].close()
             return (_CREATOR, mark) in ((name.lower(), value) for name, value in reply["Metadata"].items())
@@ -163,7 +168,7 @@ class Bucket:
     def _pages(self, prefix: str, **more: object) -> Iterator[dict[str, Any]]:
         arguments = {"Prefix": prefix, "MaxKeys": PAGE_KEYS} | more
         while True:
-            page = self._insist(prefix, partial(self._send, "list_objects_v2", "IsTruncated", **arguments))
+            page = self._retry(prefix, partial(self._send, "list_objects_v2", "IsTruncated", **arguments))
             yield page
             if not page["IsTruncated"]:
                 return
@@ -172,10 +177,10 @@ class Bucket:
     def _ask(self, operation: str, proof: str | None, **arguments: Any) -> dict[str, Any]:
         key = arguments["Key"]
         with self._spacing.changing(key) if operation in _CHANGES else nullcontext():
-            return self._insist(key, partial(self._send, operation, proof, **arguments))
+            return self._retry(key, partial(self._send, operation, proof, **arguments))
 
     def _send(self, operation: str, proof: str | None, **arguments: Any) -> dict[str, Any]:
-        """`proof` is a field that S3's reply always has, and a proxy's page of apology has not."""
+        """`proof` is a field that S3's reply always has, and that a proxy's error page lacks."""
         try:
             reply: dict[str, Any] = getattr(self._client, operation)(Bucket=self._name, **arguments)
         except ClientError as error:
@@ -188,11 +193,11 @@ class Bucket:
             raise errors.not_s3(self._server)
         return reply
 
-    def _insist(self, key: str, request: Callable[[], T]) -> T:
+    def _retry(self, key: str, request: Callable[[], T]) -> T:
         def translated() -> T:
             try:
                 return request()
             except errors.ERRORS as error:
                 raise errors.translate(error, self._server, self.address(key)) from error
 
-        return self._patience.insist(translated)
+        return self._patience.retry(translated)

@@ -1,7 +1,7 @@
-"""Taking turns at creating an object, on a server that has no conditional writes.
+"""A lock for creating an object, on a server that has no conditional writes.
 
-Each writer stores a claim named `<key>~claim-<random>`, and then lists the claims. Of two, the later sees the
-earlier. So whoever sees only its own has the turn, and the others withdraw and try again.
+Each writer stores a claim named `<key>~claim-<random>`, and then lists the claims. Of two writers, the
+later sees the earlier's claim. A writer that sees only its own holds the lock, and the others try again.
 """
 
 import random
@@ -17,7 +17,7 @@ from evalfleet_api.errors import StoreRefusedError
 if TYPE_CHECKING:
     from evalfleet_store.s3.bucket import Bucket
 
-# A turn takes three requests. A claim that stands this long is of a writer that was killed.
+# The lock is held for three requests, so a claim of this age belongs to a writer that was killed.
 ABANDONED_SECONDS = 60.0
 _MARK = "~claim-"
 _NAME = re.compile(rf".*{_MARK}[0-9a-f]{{32}}", re.DOTALL)
@@ -30,7 +30,7 @@ def is_claim(key: str) -> bool:
 
 
 @contextmanager
-def turn(bucket: "Bucket", key: str) -> Iterator[None]:
+def lock(bucket: "Bucket", key: str) -> Iterator[None]:
     first_seen: dict[str, float] = {}
     pause, unlisted = 0.05, 0
 

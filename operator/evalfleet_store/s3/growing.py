@@ -1,4 +1,4 @@
-"""Writing and reading a file that grows, in pieces."""
+"""Appending to a file in S3 by uploading pieces, and reading such a file back."""
 
 import threading
 from contextlib import suppress
@@ -9,7 +9,7 @@ from evalfleet_store.s3 import pieces
 from evalfleet_store.s3.bucket import Bucket
 from evalfleet_store.s3.pieces import Piece
 
-# What a kill can cost, beside the time that one request takes.
+# A kill loses what was appended in this time, plus the time of one request.
 SEND_SECONDS = 2.0
 _READS = 20
 
@@ -21,7 +21,7 @@ class S3Appender:
         self._bucket = bucket
         self._key = key
         self._lock = threading.Lock()
-        # The file from `_kept_from` on: what is unsent, and what may be sent again in a larger piece.
+        # This holds the file from `_kept_from` on: unsent bytes, and those that a larger piece may repeat.
         self._kept = bytearray()
         self._kept_from = 0
         self._sent = 0
@@ -42,7 +42,7 @@ class S3Appender:
             self._closing.set()
             self._closed.wait()
         finally:
-            # Also when a signal has ended the wait: the thread would die with the process.
+            # The wait is repeated after a signal, since the thread would die with the process.
             self._closing.set()
             self._closed.wait()
         if self._error:
@@ -102,6 +102,6 @@ def download(bucket: Bucket, key: str, file: BinaryIO) -> None:
                 end = piece.end
             return
         except FileNotFoundError:
-            # It was taken into a larger one.
+            # The writer has merged that piece into a larger one.
             file.truncate(file.seek(0))
     raise StoreAwayError(f"{bucket.address(key)} changes faster than it can be read")

@@ -1,7 +1,7 @@
 """How a growing file is cut into objects, which cannot grow.
 
 While it grows, the file's own object is empty, and its bytes are in pieces named `<key>~<end>-<start>`.
-A new piece takes in the last ones once it is as large as they are. So a file has few pieces, and a byte
+A new piece absorbs the last ones once it is as large as they are. So a file has few pieces, and a byte
 is sent a few times, however long the file grows. No piece is ever written with other bytes, so a request
 that arrives late does no harm. The end comes first in the name, so that a piece sorts after those that it
 replaces, and a listing cannot miss both.
@@ -31,7 +31,7 @@ def piece_named(key: str) -> Piece | None:
 
 
 def mergeable(stored: Sequence[Piece], end: int) -> list[Piece]:
-    """The last pieces, which one that reaches to `end` could still take in."""
+    """The last pieces, which a piece that reaches to `end` could still absorb."""
     return [piece for piece in stored if end - piece.start <= LARGEST_BYTES]
 
 

@@ -1,4 +1,4 @@
-"""Keeping the changes to one object apart, for a server that orders an object's versions by the second."""
+"""A pause between changes to one object, for a server that orders versions by the second."""
 
 import threading
 import time

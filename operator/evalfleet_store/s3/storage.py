@@ -25,7 +25,7 @@ def open_s3(location: str, settings: S3, patience: Patience) -> "S3Storage":
 
 
 class S3Storage:
-    """Files pass through a temporary one, so that no request is held open while its caller works."""
+    """Reads and writes go through a temporary file, so that no request stays open while the caller works."""
 
     def __init__(self, bucket: Bucket, prefix: str) -> None:
         self._bucket = bucket
@@ -39,7 +39,7 @@ class S3Storage:
         return S3Storage(self._bucket, self._key(path))
 
     def exists(self, path: str) -> bool:
-        # By a listing, since the reply to HEAD cannot tell a missing file from a missing bucket.
+        # This uses a listing, since the reply to HEAD cannot tell a missing file from a missing bucket.
         key = self._key(path)
         first = self._bucket.first_key(key)
         return first is not None and (first == key or self._bucket.first_key(self._inside(path)) is not None)
@@ -82,7 +82,7 @@ class S3Storage:
         self._bucket.delete(self._key(path))
 
     def _key(self, path: str) -> str:
-        # Some servers resolve it, and a plan's paths may have been written by anyone.
+        # Some servers resolve such paths, and a plan's paths may have been written by anyone.
         if ".." in path.split("/") or "\\" in path:
             raise InvalidInputError(f"{path} leads outside {self.location}")
         return "/".join(part for part in f"{self._root}/{path}".split("/") if part not in ("", "."))
