@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
-
-from markdown_it import MarkdownIt
+from typing import TYPE_CHECKING, Literal
 
 from evalfleet_task.extraction.edits import Span
 from evalfleet_task.extraction.words import Words
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 Block = Literal["text", "heading", "item", "quotation"]
 # `others` is reported speech, or what the writer would say in a hypothetical case.
@@ -144,7 +145,10 @@ def _blocks(source: str, lines: list[str]) -> list[Block | None]:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    # Every task imports this module, and few of them meet Markdown.
+    from markdown_it import MarkdownIt
+
     # In replies, indented text is not code, and a line of dashes does not make a heading.
     return MarkdownIt().disable(["inline", "text_join", "code", "lheading", "html_block", "reference"])
 

@@ -208,7 +208,7 @@ class Normalised:
 
 
 def plain(text: str) -> str:
-    return Normalised(text).plain.text
+    return Normalised(text).plain.text if "\r" in text or _TOKEN.search(text) else text
 
 
 @lru_cache(maxsize=4096)

@@ -4,12 +4,15 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from evalfleet_task.extraction import layout
 from evalfleet_task.extraction.edits import Rewritten, Span
 from evalfleet_task.extraction.layout import Sentence
 from evalfleet_task.extraction.normalising import Mark, Normalised
 from evalfleet_task.extraction.words import Words, is_written_in, words_of
+
+_START = attrgetter("span.start")
 
 
 class Reply:
@@ -38,7 +41,7 @@ class Reply:
 
     def index_at(self, position: int) -> int:
         """The index of the sentence that contains or precedes the position."""
-        return max(bisect_right(self.sentences, position, key=lambda sentence: sentence.span.start) - 1, 0)
+        return max(bisect_right(self.sentences, position, key=_START) - 1, 0)
 
     def sentence_at(self, position: int) -> Sentence:
         return self.sentences[self.index_at(position)]

@@ -22,7 +22,9 @@ _NEVER = "(?!)"
 @cache
 def languages() -> Mapping[str, Mapping[str, Any]]:
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    found: dict[str, dict[str, Any]] = yaml.safe_load(unicodedata.normalize("NFC", text))
+    # PyYAML's parser in C, where it was built, is ten times as fast.
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    found: dict[str, dict[str, Any]] = yaml.load(unicodedata.normalize("NFC", text), loader)
     # YAML puts a space where an entry is folded over lines.
     return {
         code: {

@@ -37,7 +37,8 @@ class Numbers(Kind[Number]):
             number = numerals.value_of(numeral, sign_in(reply, self._sign))
             # After another number, "minus" subtracts.
             minus = reply.follows(rf"(?<![\d)] )<negative> ?[{CURRENCIES}]?", at.start, span.start)
-            number = number and replace(number, value=number.value * (-factor if minus else factor))
+            if number and (minus or factor != 1):
+                number = replace(number, value=number.value * (-factor if minus else factor))
             at = Span(minus.start(), at.end) if minus else at
             if last_factor > factor and reply.is_just(" ?", values[-1].span.end, at.start):
                 # 3万5千 and 2 lakh 500 are one number each. 3万5 may be 35,000.

@@ -106,6 +106,8 @@ def value_of(numeral: re.Match[str], decimal_sign: Sign = ".") -> Number | None:
 
 def decimal(text: str, sign: Sign) -> Fraction:
     """Raises ValueError. Even if the decimal sign is a comma, an unambiguous 2.5 is accepted."""
+    if text.isdecimal():
+        return Fraction(int(text))
     swapped = text.translate(_SWAPPED)
     if sign == "either" and _THOUSANDS.fullmatch(text):
         return Fraction(re.sub("[.,]", "", text))

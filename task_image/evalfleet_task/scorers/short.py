@@ -1,6 +1,8 @@
 """The ShortAnswer scorer. The form of the right answer decides what kind of value is extracted."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from evalfleet_task.extraction import Kind, Reading
@@ -22,19 +24,19 @@ class ShortAnswerScorer(ReadingScorer):
     takes_several_answers = True
 
     def _grade(self, output: str, reference: Reference, *, cut_off: bool) -> Grade:
-        phrase = self._read(output, Phrases(), reference, cut_off=cut_off)
+        # A reply that ends on a value of the right kind need not be read a second time, for words.
+        read_phrase = cache(lambda: self._read(output, Phrases(), reference, cut_off=cut_off))
         grades = []
         for gold in (phrases.bare(plain(answer)) for answer in reference.answers):
             if typed := self._kind_of(gold, reference):
                 reading = self._read(output, typed[0], reference, cut_off=cut_off)
-                grades.append(
-                    _by_value(reading, *typed, None if reading is None else _later(phrase, reading, output))
-                )
+                grades.append(_by_value(reading, *typed, reading and _later(read_phrase, reading, output)))
             else:
-                grades.append(_by_words(phrase, gold))
+                grades.append(_by_words(read_phrase(), gold))
         if graded := [grade for grade in grades if grade]:
             return max(graded, key=lambda grade: grade.scores["accuracy"])
         # A stated answer of the wrong kind is graded as wrong instead of unparsed.
+        phrase = read_phrase()
         if phrase and phrase.value and phrase.is_marked:
             return Grade(phrase.value.words, {"accuracy": 0}, span=phrase.span)
         return self._unread(phrase)
@@ -50,8 +52,11 @@ class ShortAnswerScorer(ReadingScorer):
         return None
 
 
-def _later(phrase: Reading[Phrase] | None, reading: Reading[Any], output: str) -> Phrase | None:
+def _later(
+    read_phrase: Callable[[], Reading[Phrase] | None], reading: Reading[Any], output: str
+) -> Phrase | None:
     """An answer in words that the reply states below a letter, a number or a yes."""
+    phrase = read_phrase() if "\n" in output[reading.span.end :] else None
     is_below = phrase and phrase.is_marked and "\n" in output[reading.span.end : phrase.span.start]
     return phrase.value if phrase and is_below else None
 
