@@ -50,9 +50,9 @@ def rjob_listing(jobs):
 
 LISTINGS = {
     "slurm": (slurm_listing, slurm.read_table, ["PENDING", "RUNNING", "COMPLETED"]),
-    "dlc": (dlc_listing, dlc.read_listing, ["Queuing", "Running", "Succeeded"]),
-    "volc": (volc_listing, volc.read_listing, ["Queue", "Running", "Success"]),
-    "rjob": (rjob_listing, rjob.read_listing, ["Inqueue", "Running", "Succeeded"]),
+    "dlc": (dlc_listing, dlc.DLC.read_listing, ["Queuing", "Running", "Succeeded"]),
+    "volc": (volc_listing, volc.VOLC.read_listing, ["Queue", "Running", "Success"]),
+    "rjob": (rjob_listing, rjob.RJOB.read_listing, ["Inqueue", "Running", "Succeeded"]),
 }
 # The id's prefix, the reply, and its reader.
 SUBMISSIONS = {
@@ -131,8 +131,8 @@ def test_any_output_is_read_or_refused_in_printable_words(kind, data, code, on_s
     text = data.draw(spoilt | forged([status]).map(json.dumps) | forged(status).map(json.dumps))
     said = reply("", code, text) if on_stderr else reply(text, code)
     readers = [LISTINGS[kind][1], SUBMISSIONS[kind][2]]
-    if module := {"dlc": dlc, "volc": volc, "rjob": rjob}.get(kind):
-        readers.append(lambda said: module.read_status(said, "1"))
+    if vendor := {"dlc": dlc.DLC, "volc": volc.VOLC, "rjob": rjob.RJOB}.get(kind):
+        readers.append(lambda said: vendor.read_status(said, "1"))
     for read in readers:
         try:
             read(said)

@@ -487,13 +487,16 @@ TABLE = "+--+\n| Name | JobId | JobStatus |\n+--+\n| a | dlc-2021-x | Running |\
 DETAIL = '[FAILED] x\n{\n "Pods": [\n  {"Status": "Failed"}],\n "Status": "Running"}\n'
 GOOD = [
     (lambda said: dlc.read_submission(said, "a"), '{"a": "| dlcno |"}\n+-+\n| JobId |\n| dlc-2021-x | r |\n'),
-    (dlc.read_listing, f"/bin/bash: warning\n{TABLE}"),
-    (lambda said: dlc.read_status(said, "i"), DETAIL),
+    (dlc.DLC.read_listing, f"/bin/bash: warning\n{TABLE}"),
+    (lambda said: dlc.DLC.read_status(said, "i"), DETAIL),
     (lambda said: volc.read_submission(said, "a"), "创建任务成功，task_id=t-20260101000000-abcde\n\n"),
-    (volc.read_listing, '[1] news\n[{"JobId":"i","JobName":"a","Status":"Running"}]\n'),
-    (lambda said: volc.read_status(said, "i"), '[提示] {x}\n[{"Status":"SuccessHolding"}]\n'),
+    (volc.VOLC.read_listing, '[1] news\n[{"JobId":"i","JobName":"a","Status":"Running"}]\n'),
+    (lambda said: volc.VOLC.read_status(said, "i"), '[提示] {x}\n[{"Status":"SuccessHolding"}]\n'),
     (lambda said: rjob.read_submission(said, "a"), f"{INFO} created rjob_name: a-12\n"),
-    (lambda said: rjob.read_status(said, "i"), f"{INFO} rjob i (showname=a): Running\n{INFO}   failed: 0\n"),
+    (
+        lambda said: rjob.RJOB.read_status(said, "i"),
+        f"{INFO} rjob i (showname=a): Running\n{INFO}   failed: 0\n",
+    ),
 ]
 
 
@@ -580,9 +583,9 @@ def test_rjob_reads_its_own_summary_and_no_other_line():
 {INFO} rjob failed-1: Running
 {INFO}   |- rjob failed-1: Failed
 """
-    assert rjob.read_status(reply(text), "failed-1").state == "Running"
-    assert rjob.read_status(reply(err=text), "failed-10").state == "Stopped"
-    assert rjob.read_status(reply(text), "failed") is None
+    assert rjob.RJOB.read_status(reply(text), "failed-1").state == "Running"
+    assert rjob.RJOB.read_status(reply(err=text), "failed-10").state == "Stopped"
+    assert rjob.RJOB.read_status(reply(text), "failed") is None
 
 
 @only("dlc")

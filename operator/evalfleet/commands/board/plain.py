@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from evalfleet.commands.board import cells
 from evalfleet.commands.board.view import Board, Kind, Row
@@ -44,5 +44,4 @@ def _wide_cells(row: Row) -> list[str]:
 def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        yield "   ".join(padded).rstrip()
+        yield "   ".join(map(set_cell_size, row, widths)).rstrip()

@@ -59,9 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     benchmarks = command("benchmarks", "list the built-in benchmarks")
     benchmarks.add_argument("name", nargs="?", metavar="NAME", help="show this one in full")
-    benchmarks.add_argument(
-        "-o", "--output", choices=("table", "json"), default="table", help="default: table"
-    )
+    _add_output_flag(benchmarks, "default: table")
 
     _add_operator_flags(command("operator", "run the EvalRuns of a cluster as Jobs"))
     _add_bridge_flags(
@@ -111,13 +109,7 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.add_argument(
         "--station-overwrite", action="store_true", help="replace the station's answers with this run's"
     )
-    run.add_argument(
-        "-o",
-        "--output",
-        choices=("table", "json"),
-        default="table",
-        help="with json, standard output holds the summary and nothing else",
-    )
+    _add_output_flag(run, "with json, standard output holds the summary and nothing else")
     _add_metrics_flags(run)
 
     _add_runner_flags(run)
@@ -198,6 +190,10 @@ def _add_metrics_flags(
     )
 
 
+def _add_output_flag(command: argparse.ArgumentParser, words: str) -> None:
+    command.add_argument("-o", "--output", choices=("table", "json"), default="table", help=words)
+
+
 def _add_log_flags(service: argparse.ArgumentParser) -> None:
     service.add_argument("--log-level", choices=LOG_LEVELS, default="info", help="default: info")
     service.add_argument("--log-format", choices=LOG_FORMATS, default="text", help="default: text")
@@ -218,9 +214,7 @@ def _add_compare_flags(compare: argparse.ArgumentParser) -> None:
         help="pair rows by id and right answer alone, to compare two wordings of the same questions",
     )
     compare.add_argument("--all-flips", action="store_true", help="list every row that flipped")
-    compare.add_argument(
-        "-o", "--output", choices=("table", "json"), default="table", help="json has every row that flipped"
-    )
+    _add_output_flag(compare, "json has every row that flipped")
 
 
 def _add_fetch_flags(fetch: argparse.ArgumentParser) -> None:

@@ -25,10 +25,6 @@ class Symbol:
 
     name: str
 
-    @property
-    def last(self) -> str:
-        return self.name.rpartition(".")[2]
-
 
 @dataclass(frozen=True)
 class Variable:

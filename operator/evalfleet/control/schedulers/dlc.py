@@ -62,11 +62,26 @@ class DLC(Vendor[DLCSettings]):
                 raise
             return reason
 
-    def _read_listing(self, reply: Reply) -> list[Entry]:
-        return read_listing(reply)
+    @staticmethod
+    def read_listing(reply: Reply) -> list[Entry]:
+        if replies.failed(reply):
+            raise replies.unreadable(reply)
+        # A row with no id holds the rest of a long cell.
+        return [Entry(*row) for row in replies.read_table(reply, "JobId", "Name", "JobStatus") if row[0]]
 
-    def _read_status(self, reply: Reply, job_id: str) -> Entry | None:
-        return read_status(reply, job_id)
+    @staticmethod
+    def read_status(reply: Reply, job_id: str) -> Entry | None:
+        try:
+            found = replies.read_json(reply)
+        except UnknownError:
+            if replies.says_missing(reply):
+                return None
+            raise
+        match found:
+            case {"Status": str(state)} if found.get("JobId", job_id) == job_id:
+                reason = found.get("ReasonMessage") or found.get("ReasonCode") or ""
+                return Entry(job_id, str(found.get("DisplayName", "")), state, str(reason))
+        raise replies.unreadable(reply)
 
     def _values(self, settings: DLCSettings) -> dict[str, str]:
         return {"workspace": settings.workspace_id or ""}
@@ -106,24 +121,3 @@ def read_submission(reply: Reply, name: str) -> str:
     if len(ids) != 1:
         raise replies.refusal(reply, name)
     return str(ids.pop())
-
-
-def read_listing(reply: Reply) -> list[Entry]:
-    if replies.failed(reply):
-        raise replies.unreadable(reply)
-    # A row with no id holds the rest of a long cell.
-    return [Entry(*row) for row in replies.read_table(reply, "JobId", "Name", "JobStatus") if row[0]]
-
-
-def read_status(reply: Reply, job_id: str) -> Entry | None:
-    try:
-        found = replies.read_json(reply)
-    except UnknownError:
-        if replies.says_missing(reply):
-            return None
-        raise
-    match found:
-        case {"Status": str(state)} if found.get("JobId", job_id) == job_id:
-            reason = found.get("ReasonMessage") or found.get("ReasonCode") or ""
-            return Entry(job_id, str(found.get("DisplayName", "")), state, str(reason))
-    raise replies.unreadable(reply)

@@ -63,11 +63,24 @@ class RJOB(Vendor[RJOBSettings]):
             raise UnknownError(f"the job is not listed after {reply.words}")
         return job_id
 
-    def _read_listing(self, reply: Reply) -> list[Entry]:
-        return read_listing(reply)
+    @staticmethod
+    def read_listing(reply: Reply) -> list[Entry]:
+        """Reads only summary lines. The detail lines always contain `succeeded` and `failed`, as counts."""
+        streams = (reply.out, reply.err)
+        if replies.failed(reply) or any(text and not text.endswith("\n") for text in streams):
+            raise replies.unreadable(reply)
+        lines = [line for text in streams for line in text.split("\n") if line.strip()]
+        summaries = [_SUMMARY.fullmatch(line) for line in lines if _SUMMARY_START.match(line)]
+        # An empty listing has no summary, so other output is accepted only if it ends with an rjob log line.
+        if not all(summaries) or (lines and not summaries and not _ends_as_log(reply)):
+            raise replies.unreadable(reply)
+        return [Entry(found[1], found[2] or found[1], found[3]) for found in summaries if found]
 
-    def _read_status(self, reply: Reply, job_id: str) -> Entry | None:
-        return read_status(reply, job_id)
+    @staticmethod
+    def read_status(reply: Reply, job_id: str) -> Entry | None:
+        if replies.says_missing(reply):
+            return None
+        return next((entry for entry in RJOB.read_listing(reply) if entry.id == job_id), None)
 
     def _name(self, job: Job[RJOBSettings]) -> str:
         return job_name(job)
@@ -121,25 +134,6 @@ def read_submission(reply: Reply, name: str) -> str | None:
     if replies.failed(reply):
         raise replies.refusal(reply, name)
     return None
-
-
-def read_listing(reply: Reply) -> list[Entry]:
-    """Reads only summary lines. The detail lines always contain `succeeded` and `failed`, as counts."""
-    streams = (reply.out, reply.err)
-    if replies.failed(reply) or any(text and not text.endswith("\n") for text in streams):
-        raise replies.unreadable(reply)
-    lines = [line for text in streams for line in text.split("\n") if line.strip()]
-    summaries = [_SUMMARY.fullmatch(line) for line in lines if _SUMMARY_START.match(line)]
-    # An empty listing has no summary, so other output is accepted only if it ends with an rjob log line.
-    if not all(summaries) or (lines and not summaries and not _ends_as_log(reply)):
-        raise replies.unreadable(reply)
-    return [Entry(found[1], found[2] or found[1], found[3]) for found in summaries if found]
-
-
-def read_status(reply: Reply, job_id: str) -> Entry | None:
-    if replies.says_missing(reply):
-        return None
-    return next((entry for entry in read_listing(reply) if entry.id == job_id), None)
 
 
 def _ends_as_log(reply: Reply) -> bool:

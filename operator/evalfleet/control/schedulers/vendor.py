@@ -44,10 +44,10 @@ class Vendor(ABC, Generic[Chosen]):
         self._commands = commands
 
     @abstractmethod
-    def _read_listing(self, reply: Reply) -> list[Entry]: ...
+    def read_listing(self, reply: Reply) -> list[Entry]: ...
 
     @abstractmethod
-    def _read_status(self, reply: Reply, job_id: str) -> Entry | None:
+    def read_status(self, reply: Reply, job_id: str) -> Entry | None:
         """None if the reply suggests that there is no such job."""
 
     def _name(self, job: Job[Chosen]) -> str:
@@ -68,7 +68,7 @@ class Vendor(ABC, Generic[Chosen]):
         return not replies.failed(reply)
 
     async def find(self, job: Job[Chosen]) -> str | None:
-        entries = self._read_listing(await self._call("find", job))
+        entries = self.read_listing(await self._call("find", job))
         # The services match any part of a name.
         found = next((entry.id for entry in entries if self._name(job) in (entry.name, entry.id)), None)
         if found is None and self.paged and len(entries) >= PAGE_SIZE:
@@ -142,7 +142,7 @@ class Vendor(ABC, Generic[Chosen]):
             if sum(job.id not in listed for job in jobs) <= 1:
                 break
             reply = await self._call("list", jobs[0], page=str(page + 1), offset=str(page * PAGE_SIZE))
-            entries = self._read_listing(reply)
+            entries = self.read_listing(reply)
             known = len(listed)
             listed.update((entry.id, entry) for entry in entries)
             # A site's own command may ignore paging, and return the same entries again.
@@ -153,7 +153,7 @@ class Vendor(ABC, Generic[Chosen]):
     async def _ask(self, job: Job[Chosen]) -> Entry | UnknownError | None:
         try:
             reply = await self._call("status", job)
-            entry = self._read_status(reply, job.id or "")
+            entry = self.read_status(reply, job.id or "")
             if entry is None and await self.find(job) == job.id:
                 return replies.unreadable(reply)
         except UnknownError as error:

@@ -70,11 +70,32 @@ class VOLC(Vendor[VOLCSettings]):
             raise SubmitError(f"{job.folder} cannot be written: {error.strerror}", lasting=None) from None
         return read_submission(await self._call("submit", job, *submit_options(job, copy)), job.name)
 
-    def _read_listing(self, reply: Reply) -> list[Entry]:
-        return read_listing(reply)
+    @staticmethod
+    def read_listing(reply: Reply) -> list[Entry]:
+        rows = replies.read_json(reply)
+        if replies.failed(reply) or not isinstance(rows, list):
+            raise replies.unreadable(reply)
+        entries = []
+        for row in rows:
+            match row:
+                case {"JobId": str(job_id), "JobName": str(name), "Status": str(state)}:
+                    entries.append(Entry(job_id, name, state))
+                case {"Id": str(job_id), "Name": str(name), "Status": str(state)}:
+                    entries.append(Entry(job_id, name, state))
+                case _:
+                    raise replies.unreadable(reply)
+        return entries
 
-    def _read_status(self, reply: Reply, job_id: str) -> Entry | None:
-        return read_status(reply, job_id)
+    @staticmethod
+    def read_status(reply: Reply, job_id: str) -> Entry | None:
+        if replies.says_missing(reply):
+            return None
+        match replies.read_json(reply):
+            case [{"Status": str(state)}] | {"Status": str(state)}:
+                return Entry(job_id, "", state)
+            case [] if not replies.failed(reply):
+                return None
+        raise replies.unreadable(reply)
 
     def _preemptible(self, settings: VOLCSettings) -> bool:
         return bool(settings.preemptible)
@@ -133,33 +154,6 @@ def read_submission(reply: Reply, name: str) -> str:
     if len(ids) != 1:
         raise replies.refusal(reply, name)
     return str(ids.pop())
-
-
-def read_listing(reply: Reply) -> list[Entry]:
-    rows = replies.read_json(reply)
-    if replies.failed(reply) or not isinstance(rows, list):
-        raise replies.unreadable(reply)
-    entries = []
-    for row in rows:
-        match row:
-            case {"JobId": str(job_id), "JobName": str(name), "Status": str(state)}:
-                entries.append(Entry(job_id, name, state))
-            case {"Id": str(job_id), "Name": str(name), "Status": str(state)}:
-                entries.append(Entry(job_id, name, state))
-            case _:
-                raise replies.unreadable(reply)
-    return entries
-
-
-def read_status(reply: Reply, job_id: str) -> Entry | None:
-    if replies.says_missing(reply):
-        return None
-    match replies.read_json(reply):
-        case [{"Status": str(state)}] | {"Status": str(state)}:
-            return Entry(job_id, "", state)
-        case [] if not replies.failed(reply):
-            return None
-    raise replies.unreadable(reply)
 
 
 def _field(node: yaml.Node | None, name: str) -> yaml.Node | None:
