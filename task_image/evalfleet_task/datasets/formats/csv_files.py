@@ -1,7 +1,7 @@
-"""CSV as spreadsheets and people write it.
+"""Reads CSV as spreadsheets and people write it.
 
-The separator and the header are found together: they are the pair that yields most of the columns
-that the templates name. Counting commas instead would be misled by titles and by prose in the cells.
+The separator and the header are found together, as the pair that yields most of the columns that the
+templates name. Counting commas would be misled by titles and by prose in the cells.
 """
 
 import csv
@@ -27,12 +27,12 @@ _QUOTING = 'put quotes around a cell that holds a separator, a line break or a q
 class _Layout:
     separator: str
     lines_above_header: int
-    # "a, b, c", as people type it: the spaces are then no part of the cells.
+    # In "a, b, c", as people type it, the spaces are not part of the cells.
     is_spaced: bool = False
 
 
 def read_table(source: Source, wanted: Set[str]) -> Rows:
-    # The limit is one for the whole process, and 128 KiB unless raised.
+    # The limit is global to the process, and is 128 KiB by default.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_LENGTH))
     with closing(source.lines()) as lines:
         head = _head(lines)
@@ -41,7 +41,7 @@ def read_table(source: Source, wanted: Set[str]) -> Rows:
         header = Header.of(source, *next(records, (0, [])))
         width = len(header.names)
         for line, cells in records:
-            # Even an empty cell too many is refused: an unquoted comma pushes an empty last cell out.
+            # Even one extra empty cell is refused: an unquoted comma may have pushed it out.
             if not width <= len(cells) <= len(header.cells) or any(map(str.strip, cells[width:])):
                 found = f"the row has {len(cells)} cells, but the header on line {header.line} has {width}"
                 found += f" (it starts with {quote(cells[0])})"
@@ -132,7 +132,7 @@ def _records(source: Source, lines: Iterable[str], layout: _Layout) -> Iterator[
                 raise source.refusal(f"{problem}; {remedy}", start)
             line_end = line_end or last_line[len(last_line.rstrip("\r\n")) :]
             if any(cell.strip() for cell in cells):
-                # Converting a file's line ends converts those inside cells too, which must not move a score.
+                # Converting a file's line ends also converts those in cells, which must not change a score.
                 yield start, [cell.replace(line_end, "\n") for cell in cells] if "\r" in line_end else cells
             start, length = layout.lines_above_header + reader.line_num + 1, 0
     except csv.Error as error:

@@ -1,4 +1,4 @@
-"""Excel workbooks. A cell is the text that it shows, as in a CSV saved from the sheet."""
+"""Reads Excel workbooks. A cell's value is the text that it shows, as in a CSV saved from the sheet."""
 
 import errno
 import re
@@ -24,10 +24,10 @@ from evalfleet_task.datasets.formats.sources import Source
 from evalfleet_task.templating.rows import CellError, Rows, Unreadable, fold, refusal
 
 MAX_WORKBOOK_BYTES = 2**28
-# Real sheets pack about tenfold. A small one may do as it likes.
+# Real sheets compress about tenfold. Small files are exempt from the limit on the ratio.
 _MAX_PACKING, _SMALL_BYTES = 100, 2**24
 
-# openpyxl has no error of its own for a damaged file. Those of XML are syntax errors.
+# openpyxl has no exception type for a damaged file. XML errors are SyntaxErrors.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(SyntaxError, LookupError, ValueError, TypeError, AttributeError),
@@ -54,14 +54,14 @@ def read_workbook(source: Source, wanted: Set[str]) -> Rows:
     with source.open() as file:
         try:
             is_calculated = _inspect(source, file)
-            with warnings.catch_warnings(action="ignore"):  # They are about what saving would lose.
+            with warnings.catch_warnings(action="ignore"):  # The warnings are about what saving would lose.
                 book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
             with closing(book):
                 if sheet := _chosen_sheet(source, book.worksheets, wanted):
                     source = replace(source, unit=f"sheet {quote(sheet.title)}, row")
                     yield from _rows(source, sheet, _marks_of(sheet, is_calculated), wanted)
         except _DAMAGE as error:
-            # EINVAL is a seek to where a damaged archive says that a part begins.
+            # EINVAL comes from seeking to a bad offset in a damaged archive.
             if getattr(error, "errno", None) not in (None, 0, errno.EINVAL):
                 raise
             problem = f"it cannot be read as a workbook ({one_line(str(error), 200)})"
@@ -69,7 +69,7 @@ def read_workbook(source: Source, wanted: Set[str]) -> Rows:
 
 
 def _inspect(source: Source, file: BinaryIO) -> bool:
-    """Refuses a workbook that unpacks to too much. Tells whether a spreadsheet has calculated it."""
+    """Refuses a workbook that unpacks to too much. Returns whether a spreadsheet has calculated it."""
     with zipfile.ZipFile(file) as archive:
         # zipfile unpacks no more than these sizes, whatever an entry holds.
         size = sum(entry.file_size for entry in archive.infolist())
@@ -83,7 +83,7 @@ def _inspect(source: Source, file: BinaryIO) -> bool:
 
 
 def _chosen_sheet(source: Source, sheets: Sequence[Any], wanted: Set[str]) -> Any:
-    """None if all are empty."""
+    """The sheet that holds the data, or None if all sheets are empty."""
     for sheet in sheets:
         # The size that a sheet states is often wrong, and rows beyond it would be dropped.
         sheet.reset_dimensions()
@@ -99,7 +99,7 @@ def _chosen_sheet(source: Source, sheets: Sequence[Any], wanted: Set[str]) -> An
     headers = {sheet: find_header(heads[sheet], wanted) for sheet in filled}
     tables = [sheet for sheet in filled if headers[sheet].matches]
     if len(tables) == 1:
-        # Notes have one cell in a row. Beside a table of one column, even those may be more of its rows.
+        # Ignore sheets of notes, with one cell per row, unless the table also has only one column.
         width = min(headers[tables[0]].width, 2)
         filled = [
             sheet
@@ -113,7 +113,7 @@ def _chosen_sheet(source: Source, sheets: Sequence[Any], wanted: Set[str]) -> An
 
 
 def _head_of(sheet: Any) -> list[tuple[int, list[str]]]:
-    """The filled cells of its first rows."""
+    """The non-empty cells of a sheet's first rows."""
     with closing(_records(sheet, _Marks())) as records:
         head = islice(records, SEARCHED_ROWS)
         return [(line, [str(cell) for cell in cells if _is_filled(cell)]) for line, cells in head]

@@ -1,4 +1,4 @@
-"""The header of a table, in a CSV or a workbook: the row with most of the columns that the templates name."""
+"""Finds the header of a CSV or a sheet: the row with most of the columns that the templates name."""
 
 import re
 from collections.abc import Iterable, Sequence, Set
@@ -10,18 +10,18 @@ from evalfleet_api.text import quote
 from evalfleet_task.datasets.formats.sources import Source
 from evalfleet_task.templating.rows import Row, first_repeated, fold
 
-# Not counting empty ones.
+# Empty rows are not counted.
 SEARCHED_ROWS = 50
 
 _CHOICE = re.compile(r"(?:(?:option|choice|answer|选项)[ _-]?)?\(?[a-j][.)]?")
 
 
 class Candidate(NamedTuple):
-    """The greater is the likelier header."""
+    """Candidates compare as tuples, and the greatest is the likeliest header."""
 
     matches: int
     has_columns: bool
-    # The first line is 1, so this is -1.
+    # The negated line number, so that earlier lines win.
     height: int
     width: int
 
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
 
 
 def find_header(records: Iterable[tuple[int, Sequence[str]]], wanted: Set[str]) -> Candidate:
-    """Among rows of cells, each with its line."""
+    """`records` are rows of cells, each with its line number."""
     names = {fold(name) for name in wanted}
     candidates: list[Candidate] = []
     widest_above = 0
@@ -54,7 +54,7 @@ class Header:
     source: Source
     line: int
     cells: Sequence[str]
-    # Up to the last column that has one.
+    # The names, up to the last column that has one.
     names: Sequence[str]
 
     @classmethod
@@ -69,7 +69,7 @@ class Header:
     def row(self, cells: Sequence[object], line: int, *, may_group_by_dots: bool = False) -> Row:
         """There must be a cell for each name. Columns without a name are left out."""
         named = list(zip(self.names, cells, strict=False))
-        # Files that were joined end to end keep their headers, and their byte-order marks.
+        # Concatenated files keep their headers and their byte-order marks.
         is_repeated = len(named) > 1 and all(
             isinstance(cell, str) and cell.lstrip("\ufeff").strip() == name for name, cell in named
         )

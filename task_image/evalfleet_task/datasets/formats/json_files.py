@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON files: a list of objects, an object around such a list, or object after object."""
+"""Reads JSON Lines and JSON: a list of objects, an object around such a list, or a series of objects."""
 
 import json
 import re
@@ -24,10 +24,10 @@ MAX_JSON_LENGTH = 256_000_000
 _SUCH_AS = 'such as {"question": "...", "answer": "..."}'
 _ONE_OBJECT_A_LINE = f"write one object on each line, {_SUCH_AS}, or a list of them in a .json file"
 _A_LIST = f"write a list of objects {_SUCH_AS}"
-# Files that were joined end to end keep their byte-order marks.
+# Concatenated files keep their byte-order marks.
 _SPACE = re.compile(r"[\s\ufeff]*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
-# It finds where values end, and takes integers of any length.
+# This decoder only finds where values end, and accepts integers of any length.
 _SCANNER = json.JSONDecoder(parse_int=str)
 
 
@@ -83,7 +83,7 @@ def _documents(source: Source, text: str) -> Iterator[int]:
 
 
 def _values_in(text: str, start: int) -> Iterator[tuple[int, Any]]:
-    """The items of a valid list, or the keys and values of an object in turn, each with where it starts."""
+    """The position and value of each item of a valid list, or of each key and value of an object."""
     position = start + 1
     while text[position := _after(_PUNCTUATION, text, position)] not in "]}":
         value, end = _SCANNER.raw_decode(text, position)
@@ -92,7 +92,7 @@ def _values_in(text: str, start: int) -> Iterator[tuple[int, Any]]:
 
 
 def _list_of_rows(source: Source, text: str, start: int, wanted: Set[str]) -> int | None:
-    """Where it starts. None if the file's one value is itself a row."""
+    """The position of the list of rows, or None if the file's only value is itself a row."""
     if text[start] != "{":
         return start if text[start] == "[" else None
     parts = list(_values_in(text, start))

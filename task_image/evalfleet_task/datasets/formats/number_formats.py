@@ -9,9 +9,9 @@ from fractions import Fraction
 from evalfleet_api.text import quote
 from evalfleet_task.templating.rows import CellError
 
-# A spreadsheet keeps no more, so further digits are noise, or were lost on typing.
+# A spreadsheet keeps only this many digits, so further ones are noise or were lost on typing.
 _DIGITS = 15
-# What arithmetic in binary leaves over, as where 100.1 - 100 gives 0.0999999999999943.
+# The tolerance for floating-point error, as when 100.1 - 100 gives 0.0999999999999943.
 _NOISE = 1e-11
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 _AS_TEXT = "format the column as Text, and type the value again"
@@ -27,7 +27,7 @@ _NUMBER_TOKEN = re.compile(
     re.IGNORECASE,
 )
 _DATE_TOKEN = re.compile(r"AM/PM|y+|m+|d+|h+|s+(?:\.0+)?|[.,T]", re.IGNORECASE)
-# These are shown as the reader's own system writes dates.
+# A spreadsheet shows these formats according to the viewer's system locale.
 _BY_SYSTEM = re.compile(r"mm-dd-yy$|m/d/yy h:mm$|\[\$-(?:F800|F400|x-sys)", re.IGNORECASE)
 _NOT_ENGLISH = re.compile(r"\[\$-(?![0-9A-F]*09]|en)", re.IGNORECASE)
 
@@ -86,7 +86,7 @@ def _number(value: float, number_format: str) -> str:
     text = "".join(token if isinstance(token, str) else _placed(size, token) for token in tokens).strip()
     if not text:
         raise CellError(f"its number format {quote(number_format)} hides the value; {_AS_TEXT}")
-    # Such a section tells a negative number by its colour alone.
+    # This format marks a negative number only by its colour.
     if index == 1 and text == _number(-value, number_format):
         raise CellError(f"its number format {quote(number_format)} hides the minus sign; {_AS_TEXT}")
     for token in places:
@@ -103,7 +103,7 @@ def _number(value: float, number_format: str) -> str:
 
 
 def _value_of(placed: str) -> float:
-    """Of digits such as 1,200.5, 1.2E+03 or 2 3/4."""
+    """Parses digits such as 1,200.5, 1.2E+03 or 2 3/4."""
     parts = [part.partition("/") for part in placed.replace(",", "").split()]
     return sum(float(above) / float(below or 1) for above, _, below in parts)
 

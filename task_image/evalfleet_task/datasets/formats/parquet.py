@@ -1,4 +1,4 @@
-"""Parquet, with each cell as the JSON value that stands for it."""
+"""Reads Parquet, and converts each cell to the equivalent JSON value."""
 
 import datetime
 import math
@@ -18,11 +18,11 @@ from evalfleet_task.datasets.formats.sources import MAX_UNPACKED_BYTES, Source
 from evalfleet_task.templating.rows import Row, Rows, TypedFloat, Unreadable, first_repeated
 
 _BATCH_ROWS = 256
-# Real text packs about fivefold, so a large file that is honest about its size is read.
+# Real text compresses about fivefold, so this ratio admits large ordinary files.
 _MAX_PACKING = 100
 # Without a buffer, a column's whole chunk is read for its first row.
 _BUFFER_BYTES = 2**20
-# By a float's width in bits, how `struct` packs it.
+# The `struct` code for each width of float, in bits.
 _NARROW_FLOATS = {16: "e", 32: "f"}
 
 
@@ -59,7 +59,7 @@ def _opened(source: Source) -> Iterator[tuple[BinaryIO, Any]]:
                 f"{problem}; remove the columns that are not used, or give Plan more"
             ) from None
         except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-            # pyarrow reports damaged data as an OSError too, but only a failing disk gives a number.
+            # pyarrow also reports damaged data as an OSError, but only a real I/O error has an errno.
             if getattr(error, "errno", None):
                 raise
             problem = f"it cannot be read as Parquet ({one_line(str(error), 200)})"
@@ -94,11 +94,11 @@ def _plain(value: Any, kind: Any) -> Any:
 
 def _number(value: float, bits: int) -> float | None:
     if math.isnan(value):
-        return None  # As data frames write a missing cell.
+        return None  # Data frames write a missing cell as NaN.
     if math.isinf(value):
         return TypedFloat("Infinity" if value > 0 else "-Infinity")
     if code := _NARROW_FLOATS.get(bits):
-        # Widened, 0.1 has become 0.10000000149011612. The shortest number with the same bits was meant.
+        # Widening turns 0.1 into 0.10000000149011612, so use the shortest number with the same bits.
         for digits in range(1, 10):
             with suppress(OverflowError):
                 if struct.pack(code, short := float(f"{value:.{digits}g}")) == struct.pack(code, value):

@@ -1,4 +1,4 @@
-"""What a Parquet file unpacks to, learnt without unpacking what it stores once and repeats."""
+"""Estimates a Parquet file's unpacked size, without expanding its repeated values."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-# About what they take in memory, beyond their content. A few bytes can stand for billions of either.
+# The approximate memory overhead of a row and of a value. A few bytes can encode billions of either.
 ROW_BYTES, VALUE_BYTES = 256, 32
-# Measuring takes as much time and memory as reading, so it is kept for columns that are small on disk.
+# Measuring costs as much as reading, so only columns that are small on disk are measured.
 _MEASURED_BYTES = 2**24
 _BATCH_ROWS = 2**16
 
@@ -42,7 +42,7 @@ def _may_repeat_text(column: list[Any]) -> bool:
 
 
 def _text_lengths(binary: BinaryIO, metadata: Any, column: list[Any]) -> Iterator[int]:
-    """In bytes, batch by batch."""
+    """Yields the bytes of text in each batch."""
     path, rows = column[0].path_in_schema, _BATCH_ROWS
     # pyarrow cannot keep these encodings packed, so they are read in batches that are sure to be small.
     is_delta = any(name.startswith("DELTA") for chunk in column for name in chunk.encodings)
@@ -50,7 +50,7 @@ def _text_lengths(binary: BinaryIO, metadata: Any, column: list[Any]) -> Iterato
         rows = max(1, _MEASURED_BYTES // max(1, *(chunk.total_uncompressed_size for chunk in column)))
     file = pq.ParquetFile(binary, metadata=metadata, read_dictionary=None if is_delta else [path])
     for group in range(metadata.num_row_groups):
-        # Damage is refused by whoever reads that far.
+        # Damage is reported later, if the reader gets that far.
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError):
             for batch in file.iter_batches(rows, [group], [path], use_threads=False):
                 yield sum(map(_bytes_in, batch.columns))

@@ -1,4 +1,4 @@
-"""The file formats, by the ending of the name. A reader yields rows one by one, so `limit` can stop it."""
+"""Picks a reader by the file's extension. Readers yield rows lazily, so that `limit` can stop them."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -37,13 +37,13 @@ def read_rows(source: Source, wanted: Set[str]) -> Rows:
 
 
 def _is_of_totals(row: Row, sums: Mapping[str, float]) -> bool:
-    """A spreadsheet's last row may be one: a label, no word, and a cell that may be its column's sum."""
+    """Whether a last row looks like totals: a label, no other word, and a cell that is its column's sum."""
     cells = [(name, cell) for name, cell in row.items() if isinstance(cell, str) and cell.strip()]
     if not cells or fold(cells[0][1][:20]).rstrip(":") not in _TOTALS:
         return False
     if any(any(map(str.isalpha, cell)) and not any(map(str.isdigit, cell)) for _, cell in cells[1:]):
         return False
-    # A sum may be rounded. One that cannot be worked out is NaN, which does not count as different.
+    # A sum may be rounded. One that cannot be computed is NaN, which does not count as different.
     differ = [abs(_number(cell) - sums.get(name, 0)) > abs(_number(cell)) / 100 for name, cell in cells[1:]]
     return not (differ and all(differ))
 
@@ -62,7 +62,7 @@ def read_all(sources: Iterable[Source], wanted: Set[str]) -> Rows:
 
 
 def count_rows(source: Source, wanted: Set[str]) -> int:
-    """For rows that are not scored, so a fault is not refused. Counting ends with a row that has one."""
+    """Counts rows that are not scored, so errors are tolerated. Counting ends at the first bad row."""
     reader, number = _reader_of(source), 0
     try:
         source.require_file()
@@ -82,7 +82,7 @@ def _reader_of(source: Source) -> _Reader | None:
     return next((_READERS[ending] for ending in ENDINGS if source.name.lower().endswith(ending)), None)
 
 
-# pyarrow and openpyxl are slow to import, so only their own files wait for that.
+# pyarrow and openpyxl are slow to import, so they are imported only for their own formats.
 def _read_parquet(source: Source, wanted: Set[str]) -> Rows:
     from evalfleet_task.datasets.formats.parquet import read_parquet
 
@@ -111,7 +111,7 @@ _READERS: dict[str, _Reader] = {
     **_OF_TEXT,
     **{ending + GZIP: reader for ending, reader in _OF_TEXT.items()},
     **_BINARY,
-    # Known, so that a subset in such a file is refused and not passed over.
+    # These are listed so that a subset in such a file is refused instead of skipped.
     **dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods", ".numbers"), _refuse_spreadsheet),
 }
 ENDINGS = tuple(_READERS)

@@ -1,4 +1,4 @@
-"""A PEFT adapter: whether it can be evaluated, and laying it over its base model."""
+"""PEFT adapters: checking that one can be evaluated, and applying it to its base model."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# These change layers and nothing else. Others add tokens or depend on their place, which batching would undo.
+# These methods change only layers. Others add tokens or depend on positions, which batching would break.
 METHODS = ("LORA", "IA3", "LOHA", "LOKR")
-# Others alter the base model by data or by chance, which loading cannot do again.
+# Other initialisations alter the base model using data or randomness, which loading cannot repeat.
 _REPEATABLE_STARTS = ("gaussian", "eva", "olora", "pissa", "orthogonal", "mica", "nora")
-# peft saves resized embeddings, and the biases of whole modules that it trained, under two names,
-# and then has no place for one.
+# peft saves resized embeddings and the biases of fully trained modules under two names, and then cannot load
+# one of the two.
 _DUPLICATES = {r"\.modules_to_save\.weight$": ".weight", r"\.modules_to_save\.bias$": ".bias"}
 _MERGE = "merge it into its base model, and name the result in huggingFace.path"
 
@@ -52,7 +52,7 @@ def check(folder: Path, base_id: str | None) -> None:
 
 
 def apply(network: "PreTrainedModel", folder: Path) -> None:
-    """In place. It is not merged, since half precision would round much of a small change away."""
+    """Applies the adapter in place, unmerged, since half precision would round small changes away."""
     check(folder, None)
     try:
         from peft import PeftModel, get_peft_model_state_dict
@@ -65,7 +65,7 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
     try:
         weights = _shapes(folder)
         _fit_vocabulary(network, weights)
-        # By default, weights that are missing or have no place cost only a warning.
+        # By default, missing or unexpected weights cause only a warning.
         adapted = PeftModel.from_pretrained(
             network, folder, torch_device="cpu", strict_adapter_check="error", key_mapping=_DUPLICATES
         )
@@ -80,8 +80,8 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
 
 
 def _shapes(folder: Path) -> Mapping[str, "Tensor"]:
-    """Its weights without their values, which peft reads itself."""
-    # Here, since planning uses this module too, and needs none of that one.
+    """The adapter's tensors without their values, which peft reads itself."""
+    # Imported lazily, since planning uses this module too and does not need modeling_utils.
     from transformers.modeling_utils import load_state_dict
 
     (name,) = checkpoints.ADAPTER.weight_files(folder, checkpoints.list_files(folder))
@@ -89,7 +89,7 @@ def _shapes(folder: Path) -> Mapping[str, "Tensor"]:
 
 
 def _require_biases(trained: Iterable[str], saved: Iterable[str]) -> None:
-    """Those that it trained are the base model's own, so peft does not miss them."""
+    """Trained biases belong to the base model, so peft does not notice if they are missing."""
 
     def biases(names: Iterable[str]) -> set[str]:
         return {name.replace(".base_layer.", ".") for name in names if name.endswith("bias")}
@@ -99,7 +99,7 @@ def _require_biases(trained: Iterable[str], saved: Iterable[str]) -> None:
 
 
 def _fit_vocabulary(network: "PreTrainedModel", weights: Mapping[str, "Tensor"]) -> None:
-    """Training often adds a token. The model grows only if the adapter has all the rows that it gains."""
+    """Resizes the embeddings for tokens added in training, but only if the adapter has all the new rows."""
     ends = (network.get_input_embeddings(), network.get_output_embeddings())  # type: ignore[no-untyped-call]
     names = [f"base_model.model.{name}" for name, module in network.named_modules() if module in ends]
     saved = [weights.get(f"{name}.weight", weights.get(f"{name}.base_layer.weight")) for name in names]

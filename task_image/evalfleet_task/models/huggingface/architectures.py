@@ -1,6 +1,6 @@
 """How each architecture may be batched.
 
-A model that ignores a mask or a position gives wrong numbers and no error. So it gets nothing but
+A model that ignores a mask or a position gives wrong numbers without an error. So an architecture gets only
 unpadded rows until it is listed here, and the tests compare every listed one with a plain forward pass.
 """
 
@@ -8,7 +8,7 @@ from enum import Enum
 
 from transformers import PreTrainedConfig
 
-# Place comes from `position_ids` alone, and tokens meet nowhere but in plain softmax attention.
+# In these, positions come only from `position_ids`, and tokens interact only in plain softmax attention.
 SHARING = frozenset(
     {
         "gemma",
@@ -30,7 +30,7 @@ SHARING = frozenset(
         "starcoder2",
     }
 )
-# These honour a padding mask, but measure a window or a bias along the cache.
+# These honour a padding mask, but compute a sliding window or a bias from positions in the cache.
 PADDING = frozenset({"bloom", "cohere2", "gemma2", "gemma3", "gemma3_text", "gpt_oss", "olmo3"})
 
 
@@ -44,7 +44,7 @@ class Batching(Enum):
 def batching(config: PreTrainedConfig) -> Batching:
     if config.model_type not in SHARING | PADDING or rope_switch(config) is not None:
         return Batching.EQUAL
-    # A converted checkpoint may carry the setting though its architecture has no such thing.
+    # A converted checkpoint may carry sliding_window although its architecture does not use it.
     slides = (hasattr(type(config), "sliding_window") and config.sliding_window) or any(
         layer != "full_attention" for layer in getattr(config, "layer_types", None) or ()
     )
@@ -54,6 +54,6 @@ def batching(config: PreTrainedConfig) -> Batching:
 
 
 def rope_switch(config: PreTrainedConfig) -> int | None:
-    """The length above which LongRoPE encodes every position anew, going by the longest row of the batch."""
+    """The length above which LongRoPE switches the encoding of all positions, by the batch's longest row."""
     rope = getattr(config.get_text_config(decoder=True), "rope_parameters", None) or {}
     return rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None

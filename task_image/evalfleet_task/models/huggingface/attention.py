@@ -1,4 +1,4 @@
-"""The attention of a model whose rows share prefixes: over tiles, with a cache of slots."""
+"""Attention for batches that share prefixes, computed over tiles with a cache of slots."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _UNSUPPORTED = ("sliding_window", "softcap", "s_aux", "position_bias")
 
 
 class SlotCache:
-    """For each layer, the key and value of every slot. It takes memory only as it fills."""
+    """The key and value of every slot, for each layer. Memory is allocated only as the cache fills."""
 
     def __init__(self, limit: int) -> None:
         self.size = 0
@@ -26,16 +26,16 @@ class SlotCache:
     def write(self, layer: torch.nn.Module, slots: torch.Tensor, states: torch.Tensor) -> None:
         old = self._layers.get(layer, states[:0])
         if len(old) < self.size:
-            # The budget does not count a prefix that all rows share, or a row that is over it by itself.
+            # The cache may outgrow the budget, by a prefix that all rows share or by one oversized row.
             length = min(2 * self.size, self._limit) if self.size <= self._limit else self.size * 9 // 8
             self._layers[layer] = states.new_empty(length, *states.shape[1:])
             self._layers[layer][: len(old)] = old
         self._layers[layer].index_copy_(0, slots, states)
 
     def read(self, layer: torch.nn.Module, slots: torch.Tensor) -> torch.Tensor:
-        """The result is good until the next read."""
+        """The result is valid only until the next read."""
         store = self._layers[layer]
-        # On a CPU, the first touch of fresh memory costs more than the copy.
+        # The buffer is reused, because on a CPU the first touch of fresh memory costs more than the copy.
         scratch = self._scratch.get(store.device)
         if scratch is None or len(scratch) < len(slots):
             scratch = self._scratch[store.device] = store.new_empty(len(slots) * 5 // 4, *store.shape[1:])
@@ -51,13 +51,13 @@ class _Stack(NamedTuple):
 class _Layout(NamedTuple):
     slots: torch.Tensor
     stacks: list[_Stack]
-    # Where each token's result is among those of all stacks.
+    # The index of each token's result among the results of all stacks.
     results: torch.Tensor
 
 
 @dataclass
 class TiledPass:
-    """What the model hands on to each layer. `order` lists the tokens of the pass as they are fed."""
+    """The state that the model passes to each layer. `order` lists the pass's tokens as they are fed."""
 
     tiles: Pass
     order: Indices
@@ -84,7 +84,7 @@ class TiledPass:
             tiles = len(stack.mask)
             seen = self.cache.read(layer, stack.keys).view(tiles, -1, 2, heads, features)
             keys, values = seen.permute(2, 0, 3, 1, 4)
-            # Heads that share their keys become further queries, so that no key is repeated.
+            # Heads that share their keys are treated as extra queries, so that no key is copied.
             asking = query.index_select(0, stack.queries).view(tiles, -1, heads, group, features)
             result = scaled_dot_product_attention(
                 asking.transpose(1, 2).flatten(2, 3), keys, values, stack.mask, scale=scale
@@ -113,7 +113,7 @@ class TiledPass:
 
 
 def install(network: PreTrainedModel) -> None:
-    """From now on the network must be called with `tiled=`, and with no mask and no cache."""
+    """Afterwards, the network must be called with `tiled=`, and with no mask and no cache."""
     AttentionInterface.register(_NAME, _attention)
     network.set_attn_implementation(_NAME)
     # An adapter may have copied layers, each with a config of its own.
@@ -133,7 +133,7 @@ def _attention(
     scaling: float | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    # Should a later transformers give a listed architecture one of these, ignoring it would go unnoticed.
+    # If a later transformers passes one of these options, ignoring it would silently give wrong numbers.
     if asked := [name for name in _UNSUPPORTED if options.get(name) is not None]:
         raise NotImplementedError(f"{type(layer).__name__} asks for {asked[0]}, which tiles do not offer")
     states = torch.cat([key, value]).permute(2, 0, 1, 3)

@@ -1,4 +1,4 @@
-"""Forward passes, and the cache between them: with shared prefixes, or as a plain rectangle."""
+"""Runs forward passes and keeps the cache between them, with shared prefixes or as a plain rectangle."""
 
 import inspect
 import logging
@@ -29,16 +29,16 @@ class Batch(Protocol):
     def running(self) -> list[Job]: ...
 
     def order(self, jobs: list[Job]) -> list[Job]:
-        """The order in which they should wait."""
+        """The order in which the jobs should be queued."""
 
     def step(self, waiting: deque[Job]) -> Logits:
-        """Move jobs that fit from `waiting` to `running`, and give the logits that each running job reads."""
+        """Moves jobs that fit from `waiting` to `running`, and returns the logits that each job needs."""
 
     def release(self, finished: Collection[Job]) -> None: ...
 
 
 class SharedBatch:
-    """Runs the steps of a `Tree`, after `attention.install`. Rows leave and join at any step."""
+    """Runs the steps of a `Tree`. Needs `attention.install`. Rows may leave and join at any step."""
 
     def __init__(self, network: PreTrainedModel, forward: Forward, budget: Budget) -> None:
         self._device = network.device
@@ -69,15 +69,15 @@ class SharedBatch:
         self._tree.release(finished)
 
     def _feed(self, each: tiles.Pass, is_read: np.ndarray) -> torch.Tensor:
-        """One forward pass. Gives the logits of the tokens that are read."""
-        # Order means nothing within a pass, and logits can be limited to the last tokens.
+        """Runs one forward pass, and returns the logits of the tokens that are read."""
+        # Order is free within a pass, so the tokens to read go last, where logits_to_keep selects them.
         order, count = np.argsort(is_read, stable=True), int(is_read.sum())
         fed = torch.from_numpy(np.stack([each.tokens[order], each.positions[order]])).to(self._device)
         tiled = TiledPass(each, order, self._cache)
         output = self._forward(
             fed[:1], position_ids=fed[1:], tiled=tiled, use_cache=False, logits_to_keep=max(1, count)
         )
-        # A layer that attends in its own way lets the rows see each other, and nothing else would show it.
+        # A layer with its own attention would let rows see each other, and nothing else would reveal it.
         if tiled.layers_served != self._layers:
             raise RuntimeError(f"{tiled.layers_served} of the model's {self._layers} layers used the tiles")
         logits: torch.Tensor = output.logits[0, :count]
@@ -85,7 +85,7 @@ class SharedBatch:
 
 
 class PlainBatch:
-    """One row for each sequence, padded on the left if the model allows. Rows leave, but none joins."""
+    """One row for each sequence, left-padded if the model allows. Rows may leave, but none can join."""
 
     def __init__(
         self, network: PreTrainedModel, forward: Forward, budget: Budget, *, pads: bool, caches: bool
@@ -99,7 +99,7 @@ class PlainBatch:
         self._caches = caches and "cache" in self._accepted
         self._rope_switch = architectures.rope_switch(network.config)
         self._cache: Cache | None = None
-        # The rows of the cache that are still wanted, if not all are.
+        # The cache's rows that are still needed, or None for all.
         self._kept: list[int] | None = None
         self._width = 0
 
@@ -113,7 +113,7 @@ class PlainBatch:
         if self._width == self._rope_switch:
             self._cache = None
         if self._cache is not None and self._kept is not None:
-            # Here and not in `release`, since it can run out of memory.
+            # This can run out of memory, so it is done here instead of in `release`.
             self._cache.reorder_cache(torch.LongTensor(self._kept))
         self._kept = None
         if self._cache is None:
@@ -130,7 +130,7 @@ class PlainBatch:
             and (self._cache is not None or any(job.growth for job in self.running)),
             "logits_to_keep": max(job.reads for job in self.running),
         }
-        # Not every model counts on from its cache by itself.
+        # Not every model derives the positions from its cache.
         if self._pads or self._cache is not None:
             options |= self._places(tokens.shape[1])
         output = self._forward(tokens, **{name: options[name] for name in options if name in self._accepted})
@@ -160,7 +160,7 @@ class PlainBatch:
 
 @torch.inference_mode()
 def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
-    """Whether steps from the cache, with a row leaving on the way, predict what a whole pass does."""
+    """Whether cached steps, with one row leaving midway, predict the same as a full forward pass."""
 
     def next_token(*, caches: bool) -> torch.Tensor:
         batch = PlainBatch(network, network, Budget(2, 1024, 1024), pads=False, caches=caches)
@@ -176,7 +176,7 @@ def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
 
     try:
         distance = (next_token(caches=True) - next_token(caches=False)).abs().sum() / 2
-    except Exception:  # If the cache is not the cause, the first request will raise it again.
+    except Exception:  # If the cache is not the cause, the first request raises it again.
         log.debug("The trial of the model's cache failed", exc_info=True)
         return False
     return bool(distance < (1e-3 if network.dtype == torch.float32 else 0.1))

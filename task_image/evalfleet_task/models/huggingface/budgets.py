@@ -1,4 +1,4 @@
-"""Find a model's token budget, from its shape and from the memory that is free once it is loaded."""
+"""Finds a model's token budget from its shape and from the memory that is free once it is loaded."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,16 +10,16 @@ from transformers import PreTrainedModel
 
 from evalfleet_task.models.huggingface.sizing import ALONE, Budget
 
-# Beyond these, a pass is no quicker for each token, and more is lost when a task is killed.
+# Larger batches are no faster per token, and lose more work when a task is killed.
 _CPU_ROWS, _CPU_FED = 64, 512
 _GPU_ROWS, _GPU_FED = 1024, 8192
 
 
 class Footprint(NamedTuple):
-    """In bytes."""
+    """A model's memory use, in bytes."""
 
     weights: int
-    # Of one token in the cache, and of one in a pass.
+    # The cost of one token in the cache, and of one token in a forward pass.
     held: int
     fed: int
 
@@ -33,22 +33,22 @@ def find_budget(network: PreTrainedModel) -> Budget:
 
 
 def cpu_budget(model: Footprint, free: int) -> Budget:
-    """Modest, since a process that takes too much is killed rather than told, and it may have neighbours.
+    """A cautious budget, since a process that takes too much is killed, and others may share the machine.
 
-    Every step reads the weights and the cache, so a cache much larger than they are gains little.
+    Every step reads the weights and the cache, so a cache much larger than the weights gains little.
     """
     cache = min(free // 4, max(2 * model.weights, 2**28))
     return _budget(_CPU_ROWS, min(_CPU_FED, free // 8 // model.fed), cache // model.held)
 
 
 def gpu_budget(model: Footprint, free: list[int]) -> Budget:
-    """The cache is spread with the layers, and a pass goes through every GPU."""
+    """The cache is spread over the GPUs with the layers, and a pass goes through every GPU."""
     cache = min(free) * len(free) * 2 // 3
     return _budget(_GPU_ROWS, min(_GPU_FED, min(free) // 6 // model.fed), cache // model.held)
 
 
 def footprint(network: PreTrainedModel) -> Footprint:
-    """Exact for the cache of the usual transformer, and otherwise a guess that running out corrects."""
+    """Exact for a standard transformer's cache. Otherwise a guess, which is halved if memory runs out."""
     config = network.config.get_text_config(decoder=True)
 
     def setting(name: str, default: int) -> int:
@@ -60,12 +60,12 @@ def footprint(network: PreTrainedModel) -> Footprint:
     activations = config.vocab_size + 4 * setting("intermediate_size", 4 * hidden) + 16 * hidden
     size = network.dtype.itemsize
     weights = sum(weight.nbytes for weight in network.parameters())
-    # One layer more, for the copy that attention reads.
+    # One extra layer accounts for the copy that attention reads.
     return Footprint(weights, (setting("num_hidden_layers", 32) + 1) * states * size, activations * size)
 
 
 def free_host_memory(cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> int:
-    """Within the limit of a pod or a Slurm job, if there is one."""
+    """The free memory, within the cgroup limit of a pod or a Slurm job if there is one."""
     limits = []
     with suppress(OSError):
         for line in own.read_text().splitlines():

@@ -37,7 +37,7 @@ _USUAL_TOKENIZER = (
     *(TOKENIZER_CONFIG, "vocab.json", "vocab.txt", "tokenizer.model", "tiktoken.model"),
     *("spiece.model", "sentencepiece.model", "sentencepiece.bpe.model"),
 )
-# What a checkpoint's own code is, and is likely to read. The trainer rewrites its records as it goes.
+# The files that a checkpoint's own code is likely to use. The trainer's records change, and are left out.
 _FOR_CODE = (
     *("*.py", "*.json", "*.jsonl", "*.txt", "*.csv", "*.tsv", "*.yaml", "*.yml", "*.toml"),
     *("*.pkl", "*.pickle", "*.npy", "*.npz", "*.pt", "*.spm", "*.bpe", "*vocab*", "*tokenizer*"),
@@ -46,27 +46,27 @@ _OF_TRAINER = ("trainer_*", "*_results.json", "optimizer*", "scheduler.pt", "sca
 
 
 class Kind(NamedTuple):
-    """A whole model, or an adapter."""
+    """The kind of a checkpoint: a whole model, or an adapter."""
 
-    # Where the manifest names it.
+    # The manifest's field that names the checkpoint.
     field: str
     config: str
-    # The small files among some names: all that planning reads.
+    # Picks the small files from a listing. Planning reads only these.
     settings_files: Callable[[Collection[str]], list[str]]
-    # The weights that will be loaded. The folder need only hold the settings files.
+    # Picks the weight files to load. The folder needs to hold only the settings files.
     weight_files: Callable[[Path, Collection[str]], list[str]]
-    # What save_pretrained calls its files. Empty if they may have any name.
+    # The names that save_pretrained uses. Empty if the files may have any name.
     usual_names: tuple[str, ...] = ()
 
     def files(self, folder: Path, names: Collection[str]) -> list[str]:
         return sorted([*self.settings_files(names), *self.weight_files(folder, names)])
 
     def trusting(self, is_trusted: bool) -> "Kind":
-        """With the files of its own code, if that may run."""
+        """Includes the files of the checkpoint's own code, if that code is trusted."""
 
         def settings_files(names: Collection[str]) -> list[str]:
             added = set(_matching(names, _FOR_CODE)) - set(_matching(names, _OF_TRAINER))
-            # Such a tokenizer may keep its vocabulary under any name.
+            # A custom tokenizer may keep its vocabulary under any name.
             has_own = self.config == CONFIG and TOKENIZER_CONFIG in names
             usual = _model_files(names) if has_own else self.settings_files(names)
             return sorted({*usual, *added})
@@ -102,7 +102,7 @@ def _model_settings(names: Collection[str]) -> list[str]:
 
 def _model_files(names: Collection[str]) -> list[str]:
     if _ADAPTER_CONFIG in names:
-        # transformers would apply it, to whatever its base model has become.
+        # transformers would apply the adapter to an unpinned version of its base model.
         raise InvalidInputError(
             "it holds a PEFT adapter; name it in huggingFace.adapter.path, "
             "and its base model in huggingFace.path"

@@ -1,4 +1,4 @@
-"""What a checkpoint's configuration says: whether it can be evaluated, and within which bounds."""
+"""Reads a checkpoint's configuration: whether it can be evaluated, and its window, dtype and end tokens."""
 
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from evalfleet_task.models.huggingface import checkpoints, faults, own_code
 
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "max_seq_len", "n_ctx")
 _GENERATING_HEADS = ("ForCausalLM", "ForConditionalGeneration")
-# transformers lists these as causal, but a token sees those after it.
+# transformers lists these as causal, but their tokens attend to later ones.
 _BIDIRECTIONAL = ("xlnet", "cpmant")
-# Any other may be a kernel, which transformers would fetch from the Hub and import.
+# Any other implementation may be a kernel, which transformers would fetch from the Hub and import.
 _PLAIN_IMPLEMENTATIONS = (None, "eager", "sdpa", "batched_mm", "grouped_mm")
 
 
@@ -58,7 +58,7 @@ def window(config: PreTrainedConfig) -> int | None:
 
 
 def saved_dtype(config: PreTrainedConfig) -> str | None:
-    """None if it does not say. float32 holds the narrower ones exactly."""
+    """None if the config names none. float32 represents the narrower types exactly."""
     named = config.dtype or config.get_text_config(decoder=True).dtype
     if named is None:
         return None
@@ -67,7 +67,7 @@ def saved_dtype(config: PreTrainedConfig) -> str | None:
 
 
 def end_tokens(folder: Path, config: PreTrainedConfig) -> set[int]:
-    # Read here because transformers passes over a damaged generation_config.json in silence.
+    # The file is read here, because transformers silently ignores a damaged generation_config.json.
     named = checkpoints.read_json(folder / "generation_config.json").get("eos_token_id")
     if named is None:
         named = getattr(config, "eos_token_id", None)
@@ -77,7 +77,7 @@ def end_tokens(folder: Path, config: PreTrainedConfig) -> set[int]:
 
 
 def _needs_own_network(written: dict[str, Any]) -> bool:
-    """transformers would run a changed Llama as a plain one, without a word."""
+    """Without this check, transformers would silently run a modified Llama as a plain one."""
     named, kind = written.get("auto_map"), str(written.get("model_type"))
     if not isinstance(named, dict) or kind not in CONFIG_MAPPING:
         return named is not None

@@ -1,4 +1,4 @@
-"""Where a model computes."""
+"""Chooses the device on which a model runs."""
 
 import os
 
@@ -11,7 +11,7 @@ from evalfleet_task.models.huggingface.pinning import settings_of
 
 
 def prepare(model: Model) -> bool:
-    """Whether it is on CUDA. The CPU never stands in for GPUs unasked: it would hold them idle for days."""
+    """Returns whether CUDA is used. Never falls back to the CPU, which would leave booked GPUs idle."""
     if settings_of(model).device != "CPU":
         seen = torch.cuda.device_count() if torch.cuda.is_available() else 0
         if seen < model.gpus:
@@ -20,10 +20,10 @@ def prepare(model: Model) -> bool:
                 f"{_likely_causes(seen)}. To run it on the CPU, remove gpus or set huggingFace.device to CPU"
             )
         if seen:
-            # cuDNN's kernel is built anew for each shape, and here every step has another.
+            # cuDNN builds its kernel anew for each shape, and here the shape changes at every step.
             torch.backends.cuda.enable_cudnn_sdp(False)
             return True
-    # Else transformers copies the whole cache for each group of heads, which only CUDA's kernels need.
+    # Otherwise transformers copies the whole cache for each group of heads, as only CUDA's kernels need.
     os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
     return False
 

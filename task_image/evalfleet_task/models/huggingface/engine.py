@@ -36,8 +36,6 @@ _Askers = dict[str, list[RequestGroup]]
 
 @dataclass
 class _Outcome:
-    """The outcome of one forward step."""
-
     replies: list[Reply] = field(default_factory=list)
     not_finite: list[Job] = field(default_factory=list)
     out_of_memory: bool = False
@@ -57,9 +55,9 @@ class HuggingFaceEngine:
             [text] = tokenizer.encode_prompts([_TRIAL_TEXT])
             if not cache_is_faithful(network, text[: bounds.window]):
                 self.batching = Batching.UNCACHED
-        # Each run starts from this budget, since one dataset's long prompts say nothing of the next.
+        # Each run starts from this budget, since one dataset's long prompts say nothing about the next.
         self.budget = budget
-        # Padding included.
+        # This count includes padding.
         self.tokens_fed = 0
         self._pulse = Pulse()
         self._tokenizer = tokenizer
@@ -79,7 +77,7 @@ class HuggingFaceEngine:
         log.info("Fed %s tokens in %.1f s", f"{self.tokens_fed - fed:,}", time.monotonic() - began)
 
     def close(self) -> None:
-        """The weights go with the process."""
+        """The weights are freed when the process ends."""
 
     def _take(self, source: Source, askers: _Askers) -> list[Request]:
         """The requests of as many groups as are tokenised together, less those that are in flight."""
@@ -115,7 +113,7 @@ class HuggingFaceEngine:
             if not (outcome.not_finite or outcome.out_of_memory):
                 continue
 
-            # A NaN spreads through the cache to other rows, and a pass that broke off leaves it half written.
+            # A NaN spreads through the cache to other rows, and an aborted pass leaves it half written.
             suspects, others = outcome.not_finite, batch.running
             if outcome.out_of_memory:
                 if len(others) == 1 or budget.halved() == budget:
@@ -123,18 +121,18 @@ class HuggingFaceEngine:
                 budget = budget.halved()
                 log.warning("Out of memory; going on with %s", budget)
             waiting.extendleft(reversed(others))
-            # Its cache is let go first.
+            # Free the batch's cache first.
             del batch
             for job in suspects:
                 replies = self._run_alone(job)
                 if outcome.out_of_memory and isinstance(replies[0], Failure):
-                    # The request was too large, and not the budget.
+                    # The request was too large, so the budget need not shrink.
                     budget = self.budget
                 yield replies
             batch = self._new_batch(budget)
 
     def _run_alone(self, job: Job) -> Sequence[Reply]:
-        """Only a job that fails by itself is reported as failed."""
+        """Retries a job alone. Only a job that fails alone is reported as failed."""
         batch, waiting = self._new_batch(ALONE), deque([job])
         while True:
             outcome = _step(batch, waiting)
@@ -158,7 +156,7 @@ class HuggingFaceEngine:
 
 @torch.inference_mode()
 def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
-    """Jobs that end or fail leave the batch. When memory runs out, all stay as they were."""
+    """Finished and failed jobs leave the batch. If memory runs out, no job changes."""
     try:
         logits = batch.step(waiting)
         running = batch.running
@@ -174,5 +172,5 @@ def _step(batch: Batch, waiting: deque[Job]) -> _Outcome:
 
 
 def _text(request: Request) -> str:
-    """Sorting by it keeps the requests that share a prefix together."""
+    """A sort key that keeps requests with a common prefix together."""
     return request.context if isinstance(request, LikelihoodRequest) else str(request.prompt)

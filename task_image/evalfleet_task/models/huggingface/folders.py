@@ -1,4 +1,4 @@
-"""A model in a folder is known by the content of its files."""
+"""Identifies a model in a folder by the hashes of its files."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ _FILES_AT_ONCE = 8
 
 class Fingerprint(Record):
     sha256: str
-    # While the file has this stamp it has this hash. None where a write could have kept the stamp.
+    # The hash is valid while the file has this stamp. None if a write could have left the stamp unchanged.
     stamp: str | None = None
 
 
@@ -66,7 +66,7 @@ def content_hash(files: Mapping[str, Fingerprint]) -> str:
 def verify(
     kind: checkpoints.Kind, folder: Path, pinned: Mapping[str, Fingerprint], read: Iterable[str]
 ) -> None:
-    """Raise unless the folder has the pinned files, and those that will be `read` have the pinned content."""
+    """Raises unless the folder has the pinned files, and those in `read` have the pinned content."""
     if not folder.is_dir():
         raise PermanentError(f"there is no folder {folder} where inference runs; put it there and run again")
     try:
@@ -82,7 +82,7 @@ def verify(
 
 @contextmanager
 def undisturbed(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """Raise if a file is written during the block, since what was read may not be what was hashed."""
+    """Raises if a file is written during the block, since what was read may not be what was hashed."""
     before = {name: _stamp((folder / name).stat()) for name in names}
     yield
     for name, stamp in before.items():
@@ -97,7 +97,7 @@ def _matches(path: Path, pinned: Fingerprint) -> bool:
 def _hash(path: Path) -> Fingerprint:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        # Two writes in one tick of the file system's clock leave the same times. Some count whole seconds.
+        # Two writes in one tick of the file system's clock get the same times. Some ticks are whole seconds.
         tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0
         settled = time.time() - status.st_ctime > tick
         digest = hashlib.file_digest(file, "sha256").hexdigest()

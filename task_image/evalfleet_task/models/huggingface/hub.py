@@ -1,4 +1,4 @@
-"""A model on the Hugging Face Hub is known by its commit. The local cache serves when the Hub cannot."""
+"""Identifies a model on the Hugging Face Hub by its commit. The local cache is the fallback."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ from evalfleet_task.process import hub_client
 
 log = logging.getLogger(__name__)
 
-# How a mirror that serves only files answers a call of the API.
+# The statuses with which a mirror that serves only files answers an API call.
 _NO_API = (400, 401, 403, 404, 405, 501)
 
 
@@ -50,7 +50,7 @@ def _look_up(kind: Kind, repo: str, revision: str) -> tuple[str, Collection[str]
 
 
 def _find_unlisted(kind: Kind, repo: str, commit: str, why: str) -> set[str]:
-    """A mirror may serve files and list none. Then each usual name is tried, as transformers does."""
+    """For a mirror that serves files but cannot list them: tries each usual name, as transformers does."""
     if not kind.usual_names:
         raise InvalidInputError(
             f"the Hub does not list its files ({why}), so those of its own code cannot be found; "
@@ -64,7 +64,7 @@ def _find_unlisted(kind: Kind, repo: str, commit: str, why: str) -> set[str]:
 
 
 def fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
-    """The folder in the cache that holds these files. If it has them all, the Hub is not asked."""
+    """The cache folder that holds these files. If all are cached, the Hub is not contacted."""
     folder = _fetch(kind, repo, commit, names)
     hub_client.require_reachable(folder, {*names, *checkpoints.list_files(folder)})
     return folder
@@ -82,7 +82,7 @@ def _fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
     if folder and all((folder / name).is_file() for name in names):
         return folder
     with _in_words(kind, repo, commit):
-        # A download waits very long for a Hub that does not answer.
+        # Probe first, because a download waits very long for a Hub that does not answer.
         hub_client.commit_with(repo, commit, kind.config)
         return hub_client.download("model", repo, commit, names)
 
@@ -93,7 +93,7 @@ def _ask_cache(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]] | N
         return None
     with suppress(errors.CachedRepoTreeNotFoundError):
         return folder.name, {file.path for file in get_cached_repo_tree(repo, revision=folder.name)}
-    # With no listing, a file that is absent may only not have been downloaded, which is not the user's fault.
+    # Without a listing, a missing file may just not have been downloaded, which is not the user's fault.
     names = checkpoints.list_files(folder)
     try:
         kind.files(folder, names)

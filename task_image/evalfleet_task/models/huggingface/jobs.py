@@ -1,4 +1,4 @@
-"""Requests as sequences of tokens: what each needs of the model, and what it makes of the result."""
+"""Jobs: requests as token sequences, which say what they need from the model and build their answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Bounds:
     end_tokens: set[int]
 
     def objection(self, tokens: list[int], prompt: int, answer: int, what: str) -> str | None:
-        """Why a request of `prompt` tokens and `answer` more cannot be asked, if it cannot."""
+        """The reason, if any, why a request of `prompt` tokens and `answer` more cannot be run."""
         if not prompt:
             return "the prompt is empty, and the tokenizer has no BOS or EOS token to stand for it"
         if answer < 1:
@@ -36,7 +36,7 @@ class Bounds:
                 f"the prompt ({prompt} tokens) and {what} ({answer}) come to {prompt + answer} tokens, "
                 f"and the model's window is {self.window}; shorten one of them"
             )
-        # On CUDA this would end the process.
+        # On CUDA, an out-of-range token would crash the process.
         if max(tokens) >= self.vocabulary:
             return f"the tokenizer gives token {max(tokens)}, and the model knows only {self.vocabulary}"
         return None
@@ -48,7 +48,7 @@ class Scored(NamedTuple):
 
 
 class Scoring:
-    """The continuations that one input serves: choices of a single token all have the same input."""
+    """Scores all continuations that share one input, as choices of a single token do."""
 
     growth = 0
 
@@ -83,13 +83,13 @@ class Writing:
         self.sampling = Sampling(
             request.temperature, request.top_k, request.top_p, request.min_p, request.repetition_penalty
         )
-        # The tokens that a repetition penalty falls on.
+        # The tokens to which a repetition penalty applies.
         self.seen = set(prompt if request.repetition_penalty else ())
         self._request = request
         self._prompt_length = len(prompt)
         self._tokenizer = tokenizer
         self._ends = ends
-        # A token holds a byte or more, so a stop string that has just ended lies within this many.
+        # A token has at least one byte, so a stop string that just ended lies within this many tokens.
         self._reach = max((len(stop.encode()) for stop in request.stop), default=0)
         self._stop_endings = {_UNDECODABLE, *(stop[-1] for stop in request.stop)}
 
@@ -99,11 +99,11 @@ class Writing:
 
     @property
     def seed(self) -> int:
-        """Of its next token."""
+        """The seed for the next token."""
         return seed_of(self._request, self._written)
 
     def advance(self, token: int) -> list[Answer]:
-        """Take one more token. There is no answer until the last."""
+        """Appends a token. Returns the answer after the last token, and an empty list before."""
         ended = token in self._ends
         if not ended:
             self.tokens.append(token)
@@ -129,10 +129,10 @@ class Writing:
         return self._tokenizer.decode(self.tokens[len(self.tokens) - min(last, self._written) :])
 
     def _meets_stop(self) -> bool:
-        # Most tokens cannot end one, and decoding for every row at every step would keep a GPU waiting.
+        # Most tokens cannot end a stop string, and decoding every row at every step would stall a GPU.
         if not self._reach or self._stop_endings.isdisjoint(self._tokenizer.piece(self.tokens[-1])):
             return False
-        # Decoding it all each time would take quadratic time.
+        # Decoding the whole text at every step would take quadratic time.
         tail = self._text(self._reach)
         if _UNDECODABLE not in tail and thinking.first_stop(self._request, tail) is None:
             return False

@@ -1,4 +1,4 @@
-"""Turn a pin into an engine, or say why the weights cannot be trusted."""
+"""Loads a pinned model into an engine, or explains why its weights cannot be trusted."""
 
 import logging
 from contextlib import nullcontext
@@ -65,7 +65,7 @@ def _load_network(
     names = list(code.names)
     files = [folder / name for name in checkpoints.MODEL.weight_files(folder, names)]
     if not own:
-        # A stored plan need not have passed this check.
+        # Check again, since a stored plan may not have passed this check.
         quantization.require_known(config, folder, names)
     config = quantization.for_loading(config, files)
     try:
@@ -79,7 +79,7 @@ def _load_network(
                 weights_only=True,
                 local_files_only=True,
                 output_loading_info=True,
-                # They are refused below, by name.
+                # Mismatched weights are refused below, with their names.
                 ignore_mismatched_sizes=True,
             )
     except PermanentError:
@@ -118,7 +118,7 @@ def _load_network(
 
 
 def _detach_from_files(network: PreTrainedModel) -> None:
-    """Weights on the CPU are mapped from their file, and would follow a checkpoint that is copied over it."""
+    """CPU weights are memory-mapped, and would change if the checkpoint were overwritten."""
     for tensor in (*network.parameters(), *network.buffers()):
         if tensor.device.type == "cpu":
             tensor.data = tensor.data.clone()

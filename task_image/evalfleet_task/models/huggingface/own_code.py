@@ -1,8 +1,8 @@
-"""The classes that a checkpoint brings in Python files, and names in `auto_map`.
+"""Imports the classes that a checkpoint defines in its own Python files and names in `auto_map`.
 
-They are imported here and nowhere else: transformers is never told to trust code. Its loader would take
-another repository's newest commit, keep compiled modules in a cache that others may write, run
-`custom_generate`, and register the classes for every later model of the process.
+They are imported only here, and transformers is never told to trust code. Its loader would take another
+repository's newest commit, keep compiled modules in a cache that others may write, run `custom_generate`, and
+register the classes for every later model of the process.
 """
 
 import hashlib
@@ -31,7 +31,7 @@ CONFIG, NETWORK, TOKENIZER = "AutoConfig", "AutoModelForCausalLM", "AutoTokenize
 
 _REFERENCE = re.compile(r"(?:(\w[\w.-]*(?:/\w[\w.-]*)?)--)?(\w[\w-]*)\.(\w+)")
 
-# A checkpoint can name a class that loads further parts with no word on trust. It would ask the terminal.
+# A checkpoint's class may load further parts without trust_remote_code, which would prompt the terminal.
 dynamic_module_utils.TIME_OUT_REMOTE_CODE = 0
 
 
@@ -43,7 +43,7 @@ class Reference(NamedTuple):
 
 
 class Borrowed(Record):
-    """Another repository's code."""
+    """Code that a checkpoint takes from another repository."""
 
     commit: str
     files: list[str]
@@ -51,16 +51,16 @@ class Borrowed(Record):
 
 @dataclass(frozen=True)
 class Code:
-    """Of one checkpoint. Empty without consent."""
+    """The custom code of one checkpoint. It is empty without trustRemoteCode."""
 
     folder: Path
-    # Those of its files that are pinned.
+    # The checkpoint's pinned files.
     names: Iterable[str]
     references: Mapping[str, Reference]
     borrowed: Mapping[str, Borrowed]
 
     def load(self, role: str) -> Any:
-        """The class, or None if transformers' own is to be used."""
+        """The custom class for a role, or None if transformers' own class is to be used."""
         if (reference := self.references.get(role)) is None:
             return None
         confinement.require_remote_code_allowed()
@@ -75,7 +75,7 @@ class Code:
             raise InvalidInputError(f"it lacks {reference.module}.py, which auto_map names; copy that too")
         try:
             found = getattr(import_module(f"{_package_of(sources)}.{reference.module}"), reference.name)
-            # transformers then knows it for custom code.
+            # This marks the class as custom code for transformers.
             found.register_for_auto_class(role)
         except Exception as error:
             if faults.is_transient(error):
@@ -89,7 +89,7 @@ class Code:
 
 
 def references(folder: Path, settings: HuggingFace, hub_id: str | None) -> dict[str, Reference]:
-    """By role. No file but the settings is opened."""
+    """The custom classes by role. Only settings files are opened."""
     if not settings.trust_remote_code:
         return {}
     return {role: _parse(text, hub_id) for role, text in named_classes(folder).items()}
@@ -100,14 +100,14 @@ def named_classes(folder: Path) -> dict[str, object]:
     of_model = of_model if isinstance(of_model, dict) else {}
     tokenizers = checkpoints.read_json(folder / checkpoints.TOKENIZER_CONFIG).get("auto_map")
     tokenizers = tokenizers.get(TOKENIZER) if isinstance(tokenizers, dict) else tokenizers
-    # A slow one and a fast one, of which either may be null.
+    # The list names a slow and a fast tokenizer, and either may be null.
     last = next(filter(None, reversed(tokenizers)), None) if isinstance(tokenizers, list) else tokenizers
     named = {CONFIG: of_model.get(CONFIG), NETWORK: of_model.get(NETWORK), TOKENIZER: last}
     return {role: text for role, text in named.items() if text}
 
 
 def pin_borrowed(wanted: Iterable[Reference]) -> dict[str, Borrowed]:
-    """The other repositories that they name, as those are now."""
+    """Pins the current commit of each other repository that the references name."""
     pinned = {}
     for repo, reference in {reference.repo: reference for reference in wanted if reference.repo}.items():
         try:
@@ -138,7 +138,7 @@ def _kind_of(reference: Reference) -> checkpoints.Kind:
 
 
 def _package_of(sources: Mapping[str, bytes]) -> str:
-    """A private copy, so that neither a later edit nor a compiled file beside the source is what runs."""
+    """Makes a package from a private copy, so that neither a later edit nor a stray .pyc file is run."""
     name = f"evalfleet_checkpoint_{hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]}"
     if name not in sys.modules:
         folder = Path(_scratch().name, name)
@@ -154,5 +154,5 @@ def _package_of(sources: Mapping[str, bytes]) -> str:
 
 @cache
 def _scratch() -> TemporaryDirectory[str]:
-    """It goes with the process."""
+    """The directory is removed when the process ends."""
     return TemporaryDirectory(prefix="evalfleet-code-")

@@ -1,4 +1,4 @@
-"""What a checkpoint's own network needs around loading, so that it gives no wrong numbers in silence."""
+"""Safeguards for loading a checkpoint's custom network, which could silently give wrong numbers."""
 
 import copy
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ from evalfleet_api.text import one_line
 
 @contextmanager
 def sparing_loaded_weights(kind: Any) -> Iterator[None]:
-    """After loading, transformers calls `_init_weights` on every module that has an unsaved buffer.
+    """Hides the loaded weights while transformers initialises the rest.
 
-    Code for its earlier releases then draws the weights of that module, and of all beneath it, anew. So
-    what was loaded is out of its reach meanwhile.
+    After loading, transformers calls `_init_weights` on every module that has an unsaved buffer. Code written
+    for its earlier releases then randomises the weights of that module and of all its submodules.
     """
     initialize = kind.initialize_weights
 
@@ -50,9 +50,9 @@ def sparing_loaded_weights(kind: Any) -> Iterator[None]:
 
 
 def restore_buffers(network: PreTrainedModel) -> None:
-    """transformers leaves those that are not saved, such as rotary frequencies, to `_init_weights`.
+    """Recomputes unsaved buffers, such as rotary frequencies, which transformers leaves to `_init_weights`.
 
-    Code for its earlier releases sets them in `__init__` alone, and would compute with whatever memory held.
+    Code written for its earlier releases sets them only in `__init__`, and would use uninitialised memory.
     """
     kind: Any = type(network)
     with init_empty_weights(include_buffers=False):

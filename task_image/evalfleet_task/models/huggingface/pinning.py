@@ -1,4 +1,4 @@
-"""Fix what a manifest's model is today, so that every task of the plan loads the same thing."""
+"""Pins the current version of a manifest's model, so that every task of the plan loads the same files."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -31,17 +31,17 @@ from evalfleet_task.models.thinking import Marks
 
 
 class Version(Record):
-    """Of a checkpoint: a commit or a content hash."""
+    """The version of a checkpoint: a commit or a content hash."""
 
     commit: str | None = None
     content: str | None = None
 
 
 class Identity(Version):
-    """`Pin.identity`."""
+    """The schema of `Pin.identity`."""
 
     adapter: Version | None = None
-    # Whether classes of its own are used, and the commit of each other repository that they come from.
+    # Whether custom classes are used, and the commit of each other repository that they come from.
     own_code: bool | None = None
     borrowed_code: dict[str, str] | None = None
     dtype: str
@@ -50,25 +50,25 @@ class Identity(Version):
 
 
 class Source(Record):
-    """`Pin.source`."""
+    """The schema of `Pin.source`."""
 
     path: str
     hub_files: list[str] | None = None
     folder_files: dict[str, folders.Fingerprint] | None = None
     adapter: "Source | None" = None
     borrowed_code: dict[str, own_code.Borrowed] | None = None
-    # What its tokenizer declares, for Eval.
+    # The thinking marks that the tokenizer declares, for Eval.
     thinking: Marks | None = None
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model or an adapter, at hand. While planning, one from the Hub lacks its weights."""
+    """A model or an adapter on disk. During planning, one from the Hub lacks its weights."""
 
     folder: Path
     # The files that can affect an answer.
     names: list[str]
-    # As the manifest has it.
+    # The path as the manifest gives it.
     path: str
     commit: str | None = None
 
@@ -112,7 +112,7 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
             config = configs.load_config(code, base.hub_id)
             # A damaged file, or code that cannot be imported, is refused before a GPU is booked.
             configs.end_tokens(base.folder, config)
-            # A network of its own may know a quantization that transformers does not.
+            # A custom network may support a quantization that transformers does not.
             if not code.load(own_code.NETWORK):
                 quantization.require_known(config, base.folder, base.names)
             if loads_here:
@@ -132,7 +132,7 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
                 raise InvalidInputError(
                     "chatTemplate is Always, but its tokenizer has no template; set it to Auto"
                 )
-        # Last, so that a mistake is reported before minutes of hashing.
+        # Hashing comes last, so that a mistake is reported before minutes of work.
         version, source = _pin_files(base, memo)
         adapter_version, adapter_source = _pin_files(adapter, memo) if adapter else (None, None)
     identity = Identity(
@@ -155,7 +155,7 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
 
 
 def tokenizer_owner(base: Checkpoint, adapter: Checkpoint | None) -> Checkpoint:
-    """An adapter is often trained with a chat template that its base model lacks."""
+    """Prefers the adapter's tokenizer, which often has a chat template that the base model lacks."""
     return adapter if adapter and checkpoints.has_tokenizer(adapter.names) else base
 
 
@@ -167,7 +167,7 @@ def settings_of(model: Model) -> HuggingFace:
 
 @contextmanager
 def naming(path: str) -> Iterator[None]:
-    """Say which checkpoint a refusal is about."""
+    """Prefixes errors with the checkpoint's path."""
     try:
         yield
     except PermanentError as error:
@@ -183,7 +183,7 @@ def _dtype(model: Model, base: Checkpoint, config: PreTrainedConfig) -> str:
 
 
 def _pin_borrowed(code: own_code.Code) -> own_code.Code:
-    """With every repository that it borrows from. Those that are pinned stay as they are."""
+    """Pins every repository that the code borrows from. Those already pinned stay as they are."""
     more = own_code.pin_borrowed(item for item in code.references.values() if item.repo not in code.borrowed)
     return replace(code, borrowed={**code.borrowed, **more})
 

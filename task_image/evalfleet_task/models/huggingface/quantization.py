@@ -1,4 +1,4 @@
-"""Quantized checkpoints: whether transformers can compute them rightly, and with no kernel from the Hub."""
+"""Checks that transformers can run a quantized checkpoint correctly, without a kernel from the Hub."""
 
 import copy
 import os
@@ -14,15 +14,15 @@ from evalfleet_api.text import one_line, quote
 from evalfleet_task.models.huggingface import weights
 
 _SERVE = "serve it with openAI.launch, or name a checkpoint that is not quantized"
-# transformers computes these with a kernel from the Hub, unless it widens their weights as it loads them.
+# transformers runs these with a kernel from the Hub, unless it dequantizes them on loading.
 _WIDENED = ("fp8", "mxfp8", "mxfp4", "metal")
 _ONLY_BY_KERNEL = ("eetq",)
-# For these transformers asks for a GPU, which Plan lacks, before it asks for the package.
+# For these, transformers checks for a GPU, which Plan lacks, before it checks for the package.
 _PACKAGES = {"fbgemm_fp8": "fbgemm_gpu", "fp_quant": "fp_quant", "higgs": "flute", "spqr": "spqr_quant"}
 
 
 def require_known(config: PreTrainedConfig, folder: Path, names: Sequence[str]) -> None:
-    """transformers would skip what it does not know, and take the bare codes for weights."""
+    """transformers would ignore an unknown method, and use the quantized codes as weights."""
     settings = _settings(config)
     if settings is None:
         if name := weights.first_quantized(folder, names):
@@ -40,7 +40,7 @@ def require_known(config: PreTrainedConfig, folder: Path, names: Sequence[str]) 
 
 
 def require_packages(config: PreTrainedConfig) -> None:
-    """Of this process, which need have no GPU."""
+    """Checks the packages of this process, which may have no GPU."""
     settings = _settings(config)
     if settings is None or not _is_known(settings):
         return
@@ -65,12 +65,12 @@ def require_packages(config: PreTrainedConfig) -> None:
             f"transformers cannot load its {method} quantization ({one_line(str(error), 300)}); {_SERVE}"
         ) from error
     except RuntimeError:
-        # It wants a GPU, which inference may have.
+        # The quantizer needs a GPU, which the Infer task may have.
         return
 
 
 def for_loading(config: PreTrainedConfig, files: Sequence[Path]) -> PreTrainedConfig:
-    """A copy, which transformers may change."""
+    """A copy of the config, which transformers may modify."""
     config = copy.deepcopy(config)
     if (settings := _settings(config)) is not None and settings.get("quant_method") in _WIDENED:
         _require_whole_blocks(settings.get("weight_block_size"), files)
@@ -79,13 +79,13 @@ def for_loading(config: PreTrainedConfig, files: Sequence[Path]) -> PreTrainedCo
 
 
 def forbid_kernels() -> None:
-    """They are code that nobody consented to, at a commit that nothing pins."""
+    """Kernels from the Hub are code that nobody consented to, at a commit that nothing pins."""
     from transformers.integrations import hub_kernels
 
     def refuse(name: str, **_: object) -> NoReturn:
         raise PermanentError(f"it needs the kernel {name} from the Hub, which is never run; {_SERVE}")
 
-    # The variable makes transformers use plain torch where it can. Some of its models do not look at it.
+    # The variable makes transformers use plain torch where it can, but some of its models ignore it.
     os.environ["USE_HUB_KERNELS"] = "NO"
     vars(hub_kernels)["get_kernel_hub"] = refuse
 
@@ -99,7 +99,7 @@ def _settings(config: PreTrainedConfig) -> dict[str, Any] | None:
 
 
 def _is_known(settings: dict[str, Any]) -> bool:
-    # Here, since it is slow to import and most models are not quantized.
+    # Imported lazily, since the import is slow and most models are not quantized.
     from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
 
     is_bitsandbytes = settings.get("load_in_4bit") or settings.get("load_in_8bit")

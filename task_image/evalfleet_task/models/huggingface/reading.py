@@ -1,7 +1,7 @@
-"""From the logits of a step to the few numbers that its jobs need.
+"""Reduces a step's logits to the log-likelihoods and next tokens that its jobs need.
 
-All rows are read together, since asking a GPU for one number takes as long as asking it for thousands.
-No job is changed, so memory can run out here and nothing is lost.
+All rows are read together, since fetching one number from a GPU takes as long as fetching thousands. No job
+is changed, so running out of memory here loses nothing.
 """
 
 import math
@@ -19,16 +19,16 @@ _AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
 
 
 class Logits(NamedTuple):
-    # Each is computed when it is taken, so that those of a long continuation are never held together.
+    # The tables are computed lazily, so that all logits of a long continuation are never held at once.
     tables: Iterable[torch.Tensor]
-    # For each job, the lines that it reads, counted through all tables. Jobs may share lines.
+    # The lines that each job reads, numbered through all tables. Jobs may share lines.
     lines: Sequence[Sequence[int]]
 
 
 class Reading(NamedTuple):
-    """A job is in neither if what it reads is not finite."""
+    """A job whose logits are not finite is in neither field."""
 
-    # For each of its continuations.
+    # One score for each of the job's continuations.
     scores: dict[Scoring, list[Scored]]
     tokens: dict[Writing, int]
 
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 def read(jobs: Sequence[Job], logits: Logits) -> Reading:
     lines = dict(zip(jobs, logits.lines, strict=True))
     writing = {job: own[-1] for job, own in lines.items() if isinstance(job, Writing)}
-    # The line and the token of each token of each continuation.
+    # A (line, token) pair for each token of each continuation.
     scoring = {
         job: [list(zip(own[-len(tokens) :], tokens, strict=True)) for tokens in job.continuations]
         for job, own in lines.items()

@@ -76,7 +76,7 @@ def _exactly(
     read = names if with_weights else kind.settings_files(names)
     if version.commit:
         folder = hub.fetch(kind, source.path, version.commit, read)
-        # The plan need not have passed planning, which refuses an index that lists files elsewhere.
+        # Check again for an index that lists files elsewhere, since a stored plan may have been edited.
         kind.files(folder, {*checkpoints.list_files(folder), *names})
         yield Checkpoint(folder, names, source.path, version.commit)
         return

@@ -12,7 +12,7 @@ _THINKING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 
 
 def marks_in(template: Any) -> Marks | None:
-    """As plain data, so that Eval can split stored answers without the tokenizer."""
+    """Returns plain data, so that Eval can split stored answers without the tokenizer."""
     if template is None:
         return None
     try:
@@ -30,7 +30,7 @@ def marks_in(template: Any) -> Marks | None:
     content = fields.get("content")
     before, after = (_source(content.open_re), _source(content.close_re)) if content else (None, None)
     if before:
-        # Whatever stands between the thinking and the answer's own mark is no answer.
+        # Text between the thinking and the answer's opening mark is not part of the answer.
         closing = f"(?:{closing}).*?(?:{before})|{before}" if closing else before
     if closing is None:
         return None

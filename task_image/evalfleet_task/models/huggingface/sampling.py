@@ -1,4 +1,4 @@
-"""Draw the next token of many rows at once."""
+"""Samples the next token of many rows at once."""
 
 import hashlib
 import math
@@ -10,7 +10,7 @@ import torch
 
 from evalfleet_store.requests import GenerationRequest
 
-# Colder is greedy in effect, and dividing by it could overflow.
+# A lower temperature is greedy in effect, and dividing by it could overflow.
 _COLDEST = 1e-30
 
 
@@ -23,13 +23,13 @@ class Sampling(NamedTuple):
 
 
 def seed_of(request: GenerationRequest, place: int) -> int:
-    """Each token has a seed of its own, so an answer can be taken up again at any point."""
+    """Each token has its own seed, so that a generation can be resumed at any point."""
     source = request.key if request.seed is None else request.seed
     return int.from_bytes(hashlib.blake2b(f"{source} {place}".encode(), digest_size=8).digest())
 
 
 def penalised(logits: torch.Tensor, penalty: float, seen: Sequence[Collection[int]]) -> torch.Tensor:
-    """With each row's `seen` tokens made less likely, in float32 as transformers does it."""
+    """Makes each row's `seen` tokens less likely, in float32 as transformers does."""
     sizes = torch.tensor(list(map(len, seen)))
     rows = torch.arange(len(seen)).repeat_interleave(sizes).to(logits.device)
     tokens = torch.tensor(list(chain.from_iterable(seen)), device=logits.device)
@@ -43,7 +43,7 @@ def penalised(logits: torch.Tensor, penalty: float, seen: Sequence[Collection[in
 
 
 def draw(logits: torch.Tensor, sampling: Sampling, seeds: Sequence[int]) -> torch.Tensor:
-    """A token for each row. It depends on that row's logits and seed, and on no other's."""
+    """Samples a token for each row. It depends only on that row's logits and seed."""
     scores = logits.to(torch.float64, copy=True).sub_(logits.amax(-1, keepdim=True))
     scores /= max(sampling.temperature, _COLDEST)
     if sampling.top_k is not None and sampling.top_k < scores.shape[1]:
@@ -56,8 +56,8 @@ def draw(logits: torch.Tensor, sampling: Sampling, seeds: Sequence[int]) -> torc
     if sampling.min_p:
         # The likeliest token's score is 0.
         scores.masked_fill_(scores < math.log(sampling.min_p), -torch.inf)
-    # The Gumbel-max draw. The rounding that differs between batches changes it only at a near tie,
-    # whereas it shifts a cumulative distribution by more than the width of most tokens.
+    # Gumbel-max sampling. Rounding differences between batches change its result only at a near tie, whereas
+    # they shift a cumulative distribution by more than the probability of most tokens.
     noise, generator = torch.empty_like(scores), torch.Generator(logits.device)
     for row, seed in zip(noise, seeds, strict=True):
         row.exponential_(generator=generator.manual_seed(seed))

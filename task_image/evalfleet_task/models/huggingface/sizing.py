@@ -1,4 +1,4 @@
-"""The size of a batch, and what a batch needs to know of its rows. Nothing here knows of torch."""
+"""Batch sizes, and what a batch needs to know about its rows. This module does not import torch."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 
 class Budget(NamedTuple):
-    """The size of a batch. A sequence that is over it by itself runs alone."""
+    """The limits of a batch. A sequence that exceeds them by itself runs alone."""
 
     rows: int
     # Tokens in one forward pass.
@@ -22,26 +22,26 @@ class Budget(NamedTuple):
 
 
 ALONE = Budget(rows=1, fed=64, held=64)
-# A rectangle's prompts go in at once. Generation is quick only with many rows, which is worth a large pass.
+# A rectangle's prompts are fed at once. Generation needs many rows to be fast, which justifies a large pass.
 _FIRST_PASS_FACTOR = 8
 
 
 class Row(Protocol):
     @property
     def tokens(self) -> list[int]:
-        """It may grow at its end, and never changes otherwise."""
+        """The list may grow at its end, and never changes otherwise."""
 
     @property
     def reads(self) -> int:
-        """How many positions, counted from the end, its logits are needed at."""
+        """How many of the last positions need logits."""
 
     @property
     def growth(self) -> int:
-        """How many more tokens it may be fed."""
+        """How many more tokens the row may be fed."""
 
 
 def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
-    # By halves, since comparing slices is far quicker than a loop over tokens.
+    # Binary search, since comparing slices is far faster than looping over tokens.
     equal, most = 0, min(len(first), len(second))
     while equal < most:
         middle = (equal + most + 1) // 2
@@ -53,7 +53,7 @@ def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def plain_batch_size(waiting: Iterable[Row], budget: Budget, *, pads: bool) -> int:
-    """How many of the first rows form a rectangle that fits. Unless it `pads`, they are equally long."""
+    """How many leading rows form a rectangle that fits. Without `pads`, they must be equally long."""
     size = longest = growth = 0
     for row in islice(waiting, budget.rows):
         if size and not pads and len(row.tokens) != longest:

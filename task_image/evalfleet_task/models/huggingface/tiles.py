@@ -1,8 +1,8 @@
-"""Cut a step into forward passes, and the attention of a pass into tiles.
+"""Cuts a step into forward passes, and the attention of a pass into tiles.
 
-Were each token to attend to the whole cache under a mask, the work would grow with the square of the
-batch. A *tile* is a few neighbouring tokens, and just the keys that any of them sees. Tiles of like shape
-form a *stack*, which is one call of the attention kernel.
+If each token attended to the whole cache under a mask, the work would grow with the square of the batch. A
+*tile* is a few neighbouring tokens with only the keys that they see. Tiles of similar shape form a *stack*,
+which is one call of the attention kernel.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,10 +34,10 @@ class Stack(NamedTuple):
     `k <= p < until[k]`.
     """
 
-    # Which of the pass's tokens they are. Padding is -1.
+    # Indices into the pass's tokens. Padding is -1.
     queries: Indices
     places: Indices
-    # Their slots.
+    # The slots of the keys.
     keys: Indices
     until: Indices
 
@@ -51,7 +51,7 @@ class Pass(NamedTuple):
 
 @dataclass
 class _Tile:
-    # Which of the pass's tokens is its first query.
+    # The index of the tile's first query among the pass's tokens.
     first: int
     spans: list[Span] = field(default_factory=list)
     queries: int = 0
@@ -117,7 +117,7 @@ def _tiles(spans: Sequence[Span], most_queries: int, first: int) -> list[_Tile]:
 
 
 def _alike(tiles: list[_Tile], most_keys: int) -> Iterator[list[_Tile]]:
-    """Groups whose padding is small, and whose keys can be copied at once."""
+    """Groups tiles so that padding is small, and a group's keys can be copied at once."""
     tiles = sorted(tiles, key=lambda tile: tile.keys, reverse=True)
     first = 0
     for place, tile in enumerate(tiles):
@@ -136,7 +136,7 @@ def _stack(tiles: list[_Tile]) -> Stack:
     queries, places = np.full((len(tiles), height), -1), np.zeros((len(tiles), height), np.int64)
     keys, until = np.empty((len(tiles), width), np.int64), np.zeros((len(tiles), width), np.int64)
     counting = np.arange(width)
-    # The place among the keys of each token of the row in hand.
+    # For each token of the current row, its place among the keys.
     trail = np.empty(width, np.int64)
     for line, tile in enumerate(tiles):
         asked = listed = depth = 0
@@ -147,7 +147,7 @@ def _stack(tiles: list[_Tile]) -> Stack:
             places[line, asked : asked + end - start] = trail[start:end]
             asked, listed, depth = asked + end - start, listed + end - shared, end
         until[line, trail[:depth]] = listed
-        # A slot that has been written, because a masked NaN would still spoil the sum.
+        # Pad with a slot that has been written, because a masked NaN would still spoil the sum.
         keys[line, listed:] = keys[line, 0]
         queries[line, :asked] = range(tile.first, tile.first + asked)
     return Stack(queries, places, keys, until)

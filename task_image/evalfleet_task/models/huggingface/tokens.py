@@ -1,4 +1,4 @@
-"""Text to tokens and back. Planning and inference share this, so that they count alike."""
+"""Tokenization. Planning and inference share this module, so that their counts agree."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,8 +30,8 @@ class _StoppedClock(datetime):
         return cls(2025, 1, 1, tzinfo=tz)
 
 
-# Templates call `strftime_now`, and their text is part of an answer's key. The clock is replaced because
-# `apply_chat_template` passes a template nothing but plain data, so that function cannot be overridden.
+# Templates call `strftime_now`, and their output is part of an answer's key. The clock is replaced because
+# `apply_chat_template` passes only plain data to a template, so that function cannot be overridden.
 vars(chat_template_utils)["datetime"] = _StoppedClock
 
 
@@ -63,7 +63,7 @@ class Tokenizer:
         return bool(self._backend.chat_template)
 
     def template_arguments(self) -> set[str]:
-        """The names that its template reads, less those that transformers or evalfleet fills in."""
+        """The variables that the chat template reads, except those that transformers or evalfleet sets."""
         try:
             with bounded():
                 template = self._backend.get_chat_template()
@@ -77,7 +77,7 @@ class Tokenizer:
 
     def render_chat(self, messages: list[Message], arguments: Mapping[str, Any] | None = None) -> str:
         try:
-            # transformers' sandbox keeps it from Python, and from nothing else.
+            # transformers' sandbox blocks access to Python, but does not limit time or memory.
             with bounded():
                 text: str = self._backend.apply_chat_template(
                     messages, tokenize=False, add_generation_prompt=True, **arguments or {}
@@ -92,7 +92,7 @@ class Tokenizer:
         return text
 
     def encode_prompts(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
-        """What the model is fed for each. Empty only if there is neither text, BOS nor EOS."""
+        """The input tokens of each prompt. They are empty only if there is no text, BOS or EOS."""
         texts = [prompt if isinstance(prompt, str) else self.render_chat(prompt) for prompt in prompts]
         return (tokens or self._stand_in for tokens in self._encode(texts))
 
@@ -144,7 +144,7 @@ class Tokenizer:
 
 
 def _opened(tokens: list[int], opening: list[int]) -> list[int]:
-    """The tokens, beginning with `opening` exactly once."""
+    """The tokens, starting with `opening` exactly once."""
     while opening and tokens[: len(opening)] == opening:
         tokens = tokens[len(opening) :]
     return opening + tokens
@@ -162,7 +162,7 @@ def _valid(text: str) -> str:
 
 
 def _require_reachable_files(folder: Path, written: dict[str, Any]) -> None:
-    """A tokenizer's settings are its arguments, and some of those are paths."""
+    """A tokenizer's settings become its arguments, and some of those are paths."""
     for name, value in written.items():
         if name not in ("vocab", "merges", "init_inputs") and not name.endswith(("_file", "_files")):
             continue
@@ -180,7 +180,7 @@ def _load(code: own_code.Code, config: PreTrainedConfig, written: dict[str, Any]
     named = written.get("tokenizer_class")
     is_unknown = isinstance(named, str) and not tokenizer_class_from_name(named.removesuffix("Fast"))
     if not own and is_unknown and own_code.TOKENIZER in own_code.named_classes(folder):
-        # transformers would put a general one in its place, which may cut text in another way.
+        # transformers would substitute a generic tokenizer, which may split text differently.
         raise own_code.needs_consent("its tokenizer")
     try:
         if own:

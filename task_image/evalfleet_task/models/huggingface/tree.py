@@ -1,9 +1,9 @@
-"""Which rows are in a batch that shares prefixes, and which tokens it is fed next.
+"""The prefix tree of a batch that shares prefixes: which rows are in it, and which tokens are fed next.
 
-Such a batch is not a rectangle. Each of its tokens has a *slot* in one cache, and a row attends only to
-the slots of its own tokens. Rows that begin alike begin with the same slots, so their prefix is fed and
-stored once, and there is no padding. They join in sorted order, in which each shares most with the one
-before. So one number for each row, the length that it shares with that one, describes the whole tree.
+Such a batch is not a rectangle. Each token has a *slot* in one cache, and a row attends only to the slots of
+its own tokens. Rows with a common prefix share its slots, so the prefix is fed and stored once, without
+padding. Rows join in sorted order, in which each shares most with the one before. So the length that each row
+shares with its predecessor describes the whole tree.
 """
 
 from array import array
@@ -26,12 +26,12 @@ class Span(NamedTuple):
     slots: Slots
     start: int
     end: int
-    # How many slots its row shares with that of the span before.
+    # How many slots this span's row shares with the previous span's row.
     shared: int
 
 
 class Step(NamedTuple):
-    """A token comes after all that it attends to, so the spans can be cut into passes anywhere."""
+    """Each token comes after all that it attends to, so the spans can be cut into passes anywhere."""
 
     growing: list[Span]
     joining: list[Span]
@@ -41,7 +41,7 @@ class Step(NamedTuple):
 class _Branch:
     tokens: list[int] = field(default_factory=list)
     slots: Slots = field(default_factory=lambda: array("q"))
-    # With the branch before.
+    # How many slots are shared with the previous branch.
     shared: int = 0
     generates: bool = False
 
@@ -50,10 +50,10 @@ class Tree(Generic[R]):
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._branches: dict[R, _Branch] = {}
-        # Follows the last branch, and keeps the prefix that the next row can share when that has left.
+        # A sentinel after the last branch. It keeps that branch's prefix for the next row to share.
         self._tip = _Branch()
         self._free: Slots = array("q")
-        # No slot has a number as high as this.
+        # All slot numbers are below this.
         self.size = 0
         self._generated = self._ended = 0
 
@@ -65,9 +65,9 @@ class Tree(Generic[R]):
         return self._branches[row].slots
 
     def step(self, waiting: deque[R]) -> Step:
-        """Give slots to each row's new tokens, and let waiting rows join while they fit."""
+        """Gives slots to each row's new tokens, and lets waiting rows join while they fit."""
         while len(self._branches) > 1 and self._used + len(self._branches) - self._trunk > self._budget.held:
-            # It keeps its tokens, and they are fed again when there is room.
+            # Evict the newest row. It keeps its tokens, which are fed again when there is room.
             newest = next(reversed(self._branches))
             self._remove({newest})
             self._cut_tip(self._tip.shared)
@@ -86,7 +86,7 @@ class Tree(Generic[R]):
 
     @property
     def _trunk(self) -> int:
-        """What all rows share. It is not charged: a long prefix is no reason to run one row at a time."""
+        """The prefix that all rows share. It is free, so that a long one does not force single rows."""
         _, *others = self._branches.values()
         return min((branch.shared for branch in others), default=self._used)
 
@@ -121,9 +121,9 @@ class Tree(Generic[R]):
         return spans
 
     def _expected_growth(self, row: R) -> int:
-        """All that it may generate at first, and the mean length of an answer as more of them end.
+        """Starts at the row's maximum, and approaches the mean length of an answer as more of them end.
 
-        Tokens of unfinished answers count too, or the short ones, which end first, would mislead.
+        Tokens of unfinished answers count too, since the short answers end first and would bias the mean.
         """
         return min(row.growth, (self._generated + row.growth) // (self._ended + 1))
 

@@ -1,4 +1,4 @@
-"""What a checkpoint's tensors are, read without their values, and which of them a network may go without."""
+"""Inspects a checkpoint's tensors without loading them, and decides which may be left unused."""
 
 import math
 import re
@@ -20,9 +20,9 @@ _FLOATS = {"F16": "float16", "BF16": "bfloat16", "F32": "float32", "F64": "float
 _QUANTIZED = re.compile(r"\.(?:weight_scale\w*|weight_packed|qweight)$")
 _IN_A_LAYER = re.compile(r"(?:^|\.)(?:layers|h|blocks)\.(\d+)\.")
 _WITHOUT_EFFECT = re.compile(
-    # What reads pictures and sound.
+    # Image and audio encoders.
     r"(?:^|[._])(?:vision|visual|image|video|audio|speech|multi_?modal|mm_projector)"
-    # What guesses tokens ahead, to save time.
+    # Heads for speculative decoding.
     r"|(?:^|[._])(?:mtp|nextn|draft|medusa|eagle)"
     # Masks and tables of positions, which earlier releases of transformers saved and later ones compute.
     r"|(?:attn|attention)\.(?:masked_bias|bias|causal_mask)$"
@@ -43,7 +43,7 @@ def tensors(files: Iterable[Path]) -> dict[str, Tensor]:
 
 
 def own_dtype(folder: Path, names: Sequence[str], repo: str | None, commit: str | None) -> str:
-    """That of most numbers in its first file, as a few small tensors are often kept wider."""
+    """The dtype of most numbers in the first file, since a few small tensors are often kept wider."""
     first = checkpoints.MODEL.weight_files(folder, names)[0]
     sizes: Counter[str] = Counter()
     if repo and commit and not (folder / first).is_file() and first.endswith(".safetensors"):
@@ -58,30 +58,30 @@ def own_dtype(folder: Path, names: Sequence[str], repo: str | None, commit: str 
 
 
 def first_quantized(folder: Path, names: Sequence[str]) -> str | None:
-    """The name of a tensor that only a quantized model has, as far as the files at hand tell."""
+    """The name of a tensor that only a quantized model has, if the local files show one."""
     found: list[str] = []
     for name in names:
         if name.endswith(".index.json"):
             places = checkpoints.read_json(folder / name).get("weight_map")
             found += places if isinstance(places, dict) else ()
         elif name == "model.safetensors" and (folder / name).is_file():
-            # Loading says what is wrong with a damaged file, and stored answers are graded without it.
+            # Loading reports a damaged file, and stored answers can be graded without it.
             with suppress(InvalidInputError):
                 found += _tensors_in(folder / name)
     return next(filter(_QUANTIZED.search, found), None)
 
 
 def with_effect(left_over: Iterable[str], network: "PreTrainedModel", files: Sequence[Path]) -> list[str]:
-    """Of the tensors that the network has no place for, those without which it is another model."""
+    """The unexpected tensors that matter: without them, the network would be a different model."""
     parts = {name for whole in (network, network.base_model) for name, _ in whole.named_children()}
     text = network.config.get_text_config(decoder=True)
-    # DeepSeek and GLM save the layers that guess ahead as if they followed the last one.
+    # DeepSeek and GLM save their speculative layers as if they followed the last layer.
     guessing = getattr(text, "num_nextn_predict_layers", None) or 0
 
     def belongs(name: str) -> bool:
         if layer := _IN_A_LAYER.search(name):
             return not (guessing and 0 <= int(layer[1]) - text.num_hidden_layers < guessing)
-        # Any other stands beside the network, as the value head of a trainer does.
+        # Other top-level names are outside the network, like a trainer's value head.
         return name.partition(".")[0] in parts or _QUANTIZED.search(name) is not None
 
     suspects = sorted(name for name in left_over if belongs(name) and not _WITHOUT_EFFECT.search(name))
@@ -90,7 +90,7 @@ def with_effect(left_over: Iterable[str], network: "PreTrainedModel", files: Seq
 
 
 def _is_zero_bias(name: str, file: Path) -> bool:
-    """Some converters give every layer one."""
+    """Some converters add a bias of zeros to every layer."""
     if not name.endswith(".bias") or file.suffix != ".safetensors":
         return False
     with safe_open(file, "pt") as opened:
@@ -106,7 +106,7 @@ def _tensors_in(file: Path) -> dict[str, Tensor]:
                     name: Tensor(_FLOATS.get(part.get_dtype(), part.get_dtype()), part.get_shape(), file)
                     for name, part in slices.items()
                 }
-        # Here, since it is slow to import and planning seldom needs it.
+        # Imported lazily, since the import is slow and planning seldom needs it.
         from transformers.modeling_utils import load_state_dict
 
         state = load_state_dict(file, map_location="meta", weights_only=True)

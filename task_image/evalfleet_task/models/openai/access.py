@@ -1,4 +1,4 @@
-"""What lets a task in at an endpoint: its keys, its headers and whom it trusts."""
+"""Authentication to an endpoint: API keys, headers and trusted certificates."""
 
 import os
 import re
@@ -13,9 +13,9 @@ from evalfleet_api.headers import revealed
 from evalfleet_store import confinement
 from evalfleet_task.reporting.secrets import Mask, proxy_secrets
 
-# A shorter one is a placeholder such as EMPTY, and may be a word of an honest answer.
+# A shorter key is a placeholder such as EMPTY, which may also be a word in a real answer.
 _REAL_KEY_LENGTH = 16
-# A shorter value, unless it is known to be a key, may be a word or a number of a complaint.
+# A shorter value that is not known to be a key may be an ordinary word or number in an error.
 _DISTINCT_LENGTH = 8
 # The value of each cookie in `sid=X; a=b`.
 _ASSIGNED = re.compile(r'="?([^\s";,&]+)')
@@ -42,12 +42,12 @@ class Access:
         self._in_answers = Mask(key for key in keys | parts if len(key) >= _REAL_KEY_LENGTH)
 
     def without_keys(self, text: str, *, is_answer: bool = False) -> str:
-        """Some endpoints quote the key in their complaint about it."""
+        """Some endpoints quote the key in their error messages."""
         return self._in_answers(text) if is_answer else self._in_complaints(text)
 
 
 def _with_bare_values(values: Iterable[str]) -> set[str]:
-    """With and without a scheme such as Bearer."""
+    """Each value with and without a scheme such as Bearer."""
     return {form for value in values for form in (value.strip(), value.strip().rpartition(" ")[2])}
 
 

@@ -1,4 +1,4 @@
-"""The calls that a request takes. Most take one."""
+"""Turns a request into HTTP calls to the endpoint. Most requests take one call."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ from evalfleet_task.models.openai.replies import read_generation
 from evalfleet_task.reporting.collector import Pulse
 
 _NO_ECHOES_BEFORE_GIVING_UP = 8
-# OpenAI's words for a reasoning model that has used up its tokens before it began the answer.
+# OpenAI's message for a reasoning model that used up its tokens before it began the answer.
 _RAN_OUT = re.compile("could not finish the message because max_(completion_)?tokens", re.IGNORECASE)
 _NO_ECHO = re.compile(r"^HTTP .*\b(echo|(prompt_)?logprobs)\b(?!['\"]\s*:\s*(true|1))", re.IGNORECASE)
 # As in "maximum context length is 2048", "must be <= 2048" and "14 + 4096 > 2048".
@@ -56,7 +56,7 @@ class Asker:
         self._thinks = False
         self._echoes = False
         self._no_echoes = 0
-        # The latest contexts that were asked alone. A row's choices come one after another.
+        # The latest contexts that were echoed alone, since a row's choices come one after another.
         self._contexts: dict[str, asyncio.Task[Echo | Problem]] = {}
 
     async def ask(self, request: Request, pulse: Pulse) -> Reply:
@@ -104,7 +104,7 @@ class Asker:
             again = True
             wanted = dialects.generation_fields(request, self._dialect, self._extra, stops=stops)
             if wanted != fields:
-                # The server has only just shown what it is, and had filled in settings of its own.
+                # This reply identified the server, which applied its own defaults. Ask again.
                 fields = wanted
                 continue
             if isinstance(reply, Generated) or reply.complaint is None:
@@ -129,11 +129,11 @@ class Asker:
         )
 
     def _require_room(self, request: GenerationRequest, problem: Problem) -> None:
-        """Some servers call every prompt too long if maxTokens alone is. Others just end a reply sooner."""
+        """Some servers reject every prompt if maxTokens alone is too long. Others just end replies sooner."""
         words = re.sub(r",(?=\d{3})", "", problem.message) if problem.message.startswith("HTTP 4") else ""
         stated = _CONTEXT_SIZE.search(words) if problem.kind == "rejected" else None
         size = self._dialect.context or (int(stated[1]) if stated else None)
-        # If the two are equal, one mention is the context's.
+        # If the two numbers are equal, one mention is that of the context size.
         mentions = len(re.findall(rf"\b{request.max_tokens}\b", words)) - (request.max_tokens == size)
         if size and request.max_tokens >= size and mentions > 0:
             raise PermanentError(
@@ -159,7 +159,7 @@ class Asker:
             self._dialect = replace(shown, context=self._dialect.context)
             log.info("The server is %s, by its reply", shown.kind)
         reply = read_generation(request, document)
-        # With that field of vLLM's, the manifest itself asks for the prompt to be cut.
+        # With this field of vLLM's, the manifest itself asks for the prompt to be truncated.
         if not isinstance(reply, Generated) or "truncate_prompt_tokens" in self._extra:
             return reply
         words = context.objection(request, reply, document, self._dialect)

@@ -1,4 +1,4 @@
-"""What can be known of an endpoint without asking it for a completion."""
+"""Checks an endpoint without asking it for a completion."""
 
 import asyncio
 import re
@@ -15,14 +15,14 @@ from evalfleet_task.models.openai.protocol import Retry, at, document_of
 
 _TRIES = 3
 _PAUSE_SECONDS = 0.5
-# A key of OpenAI's may be allowed to ask a model, and not to list any.
+# An OpenAI key may be allowed to use a model, but not to list models.
 _ONLY_RESTRICTED = re.compile("scope|permission", re.IGNORECASE)
 # Gemini says this under the status 400.
 _BAD_KEY = re.compile("valid api key|api key not valid", re.IGNORECASE)
 
 
 def require_usable(settings: OpenAI, root: Path) -> None:
-    """Raises PermanentError or ConnectionError only on good evidence, since not every server has /models."""
+    """Raises PermanentError or ConnectionError only when certain, since not every server has /models."""
     access = Access(settings, root)
     if settings.base_url:
         asyncio.run(_look(Connection(settings, settings.base_url, access), settings))
@@ -45,7 +45,7 @@ async def _look(connection: Connection, settings: OpenAI) -> None:
         if page.status == 200 and kind != "llama.cpp":
             _require_listed(url, settings.model, _names(page), kind)
             return
-        # The listing may have other rules than the address that counts. llama.cpp's needs no key.
+        # /models may have other access rules than the completions URL. llama.cpp's needs no key.
         own = await connection.get(connection.url)
         if isinstance(own, Retry):
             return
@@ -58,14 +58,14 @@ async def _look(connection: Connection, settings: OpenAI) -> None:
 
 
 def _require_listed(url: str, model: str, names: list[str], kind: dialects.Kind | None) -> None:
-    """The others answer under any name, or list only some."""
+    """Only vLLM and Ollama are checked. Other servers answer under any name, or list only some models."""
     known = {spelled for name in names for spelled in (name.lower(), name.lower().removesuffix(":latest"))}
     if kind in ("vLLM", "Ollama") and model.lower() not in known:
         raise PermanentError(f"{url} has no model {model}; use {listing(names)}")
 
 
 async def _listing_nearby(connection: Connection) -> str | None:
-    """Where /v1 is missing from the address, or mistyped. The key goes nowhere but beneath the address."""
+    """Looks for a missing or mistyped /v1. The key is sent only to paths under the given address."""
     beneath = connection.beneath("/v1/models")
     usual = urlsplit(beneath)._replace(path="/v1/models").geturl()
     for url in dict.fromkeys([beneath, usual]):

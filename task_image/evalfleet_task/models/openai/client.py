@@ -1,4 +1,4 @@
-"""Seeing one request through to its reply: its turn under the limits, and its retries."""
+"""Sends one request until it has a reply, with rate limits and retries."""
 
 import asyncio
 import logging
@@ -21,19 +21,19 @@ from evalfleet_task.models.openai.protocol import Problem, Retry, document_of, r
 from evalfleet_task.reporting.collector import Pulse
 
 _QUIET_SECONDS = 30
-# A request that was sent again and has not failed for this long may be getting a long answer.
+# A resent request that has not failed for this long may be receiving a long answer.
 _TROUBLE_SECONDS = 10
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 30
-# By then a limit for each minute has been reset.
+# A per-minute limit has been reset after this long.
 _THROTTLED_SECONDS = 90
-# A request that is still out when one sent this much later has been refused is being worked on.
+# A request counts as accepted if it is still in flight when one sent this much later is refused.
 _REFUSAL_SECONDS = 5
 _FAILURES_TO_GO_BY = 8
-# Once the endpoint has answered, a run of bad rows is likelier than a bad account.
+# Once the endpoint has answered, a series of bad rows is likelier than a bad account.
 _FAILURES_AFTER_ANSWERS = 64
 _LOOK_SECONDS = 0.02
-# Numbers and ids, which differ between complaints that are the same.
+# Numbers and ids, which differ between errors that are otherwise the same.
 _PARTICULARS = re.compile(r"\S*\d\S*")
 # OpenAI's reasoning models say this of max_tokens.
 _RENAME = "use 'max_completion_tokens' instead"
@@ -46,14 +46,14 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Call(Generic[Result]):
     body: dict[str, Any]
-    # Gets the response as JSON.
+    # Receives the response as parsed JSON.
     read: Callable[[Any], Result | Problem | Retry]
-    # Its dataset's, for the counts.
+    # The progress counters of the request's dataset.
     pulse: Pulse
 
 
 class StoppedError(Exception):
-    """Nothing more is sent, because of what happened to another request."""
+    """Nothing more is sent, because another request failed fatally."""
 
 
 class Client:
@@ -61,18 +61,18 @@ class Client:
         self.concurrency = max(1, settings.concurrency // peers)
         self._settings = settings
         self._connection = connection
-        # The most in flight. It shrinks if the server has no room for them all.
+        # The limit on requests in flight. It shrinks if the server has no room for that many.
         self._room = self.concurrency
         self._last_contact = self._last_answer = self._busy_since = time.monotonic()
         self._limits = Limits(settings, peers, self._last_contact)
-        # When each was sent, oldest first.
+        # When each request in flight was sent, oldest first.
         self._in_flight: list[float] = []
         self._has_answered = False
         self._given_up = 0
         self._trouble: tuple[str | None, float] = (None, 0)
-        # Since the last answer.
+        # How often each error has occurred since the last answer.
         self._complaints: Counter[str] = Counter()
-        # What the endpoint seems to say of every request.
+        # The error that the endpoint seems to give for every request.
         self.always_says: str | None = None
         self._renames_max_tokens = False
 
@@ -83,11 +83,11 @@ class Client:
             yield
 
     def stop(self) -> None:
-        """The requests in flight are paid for, and may yet be answered."""
+        """Stops new requests. Those in flight are paid for, and may still be answered."""
         self._stopped.set()
 
     def count_complaint(self, problem: Problem | None) -> None:
-        """Of a row that ends so, or None for one that does not."""
+        """Counts the error with which a row ended. None resets the counts."""
         if problem is None:
             self._complaints, self.always_says = Counter(), None
             return
@@ -112,7 +112,7 @@ class Client:
         return None
 
     async def ask(self, call: Call[Result], *, again: bool = False) -> Result | Problem:
-        """Raises PermanentError or ConnectionError where every other request would fare the same."""
+        """Raises PermanentError or ConnectionError if every other request would fail in the same way."""
         began, faults = time.monotonic(), 0
         for tries in count():
             tried_at, room = time.monotonic(), self._room
@@ -147,7 +147,7 @@ class Client:
         return Problem("error", reply.message)
 
     def _is_shut_out(self, tried_at: float) -> bool:
-        """For as long as the endpoint takes others, a throttled request only has to wait for its turn."""
+        """While the endpoint accepts other requests, throttling does not use up a request's retries."""
         if self._in_flight and tried_at - self._in_flight[0] > _REFUSAL_SECONDS:
             return False
         return time.monotonic() - self._last_answer >= _THROTTLED_SECONDS
@@ -180,7 +180,7 @@ class Client:
         call.pulse.resent += again
         reply = await self._send(call, body)
         if isinstance(reply, Retry):
-            # A rate limit is the account's, and not this request's.
+            # A rate limit applies to the whole account, so all requests wait.
             self._limits.hold(time.monotonic() + reply.after_seconds * reply.throttled)
         elif not isinstance(reply, Problem):
             self._last_answer, self._has_answered = time.monotonic(), True

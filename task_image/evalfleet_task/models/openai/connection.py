@@ -1,4 +1,4 @@
-"""HTTP to one endpoint, by way of the proxy if there is one."""
+"""The HTTP connection to one endpoint, through the proxy if there is one."""
 
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -38,11 +38,11 @@ class Connection:
         self._proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
     def beneath(self, path: str) -> str:
-        """Without the query, which may hold a key. That is added as a request is sent."""
+        """A URL under the base, without the query. The query may hold a key, and is added on sending."""
         return self._at(self._base.path.rstrip("/") + path)
 
     def beside(self, path: str) -> str:
-        """A server's own pages, which lie outside /v1."""
+        """A URL of the server's own pages, which lie outside /v1."""
         return self._at(self._base.path.rstrip("/").removesuffix("/v1") + path)
 
     def _at(self, path: str) -> str:
@@ -51,7 +51,7 @@ class Connection:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         connector = aiohttp.TCPConnector(limit=0, ssl=self.access.trust or True)
-        # With no headers of its own, which aiohttp would also send to the proxy, outside the tunnel.
+        # The session has no default headers, since aiohttp would also send those to the proxy.
         async with aiohttp.ClientSession(connector=connector) as self._session:
             yield
 
@@ -61,7 +61,7 @@ class Connection:
         return await self._send("POST", self.url, json=body, timeout=timeout)
 
     async def get(self, url: str, *, with_keys: bool = True, body: Any = None) -> Response | Retry:
-        """A page that takes no work of the model. One that needs a `body` is asked for with POST."""
+        """Fetches a page that does not run the model. With a `body`, it uses POST."""
         timeout = aiohttp.ClientTimeout(total=_PAGE_SECONDS, connect=_CONNECT_SECONDS)
         method = "GET" if body is None else "POST"
         try:
@@ -90,7 +90,7 @@ class Connection:
                 raise PermanentError(f"{url}: {words}; check https_proxy and no_proxy") from None
             return Retry(words, unreachable=True)
         except aiohttp.InvalidURL:
-            # Its words would be the address, with the password.
+            # The error's message would contain the address with its password.
             raise PermanentError(
                 f"{url} or the proxy's address cannot be read; "
                 "write any special character of a password as %XX"

@@ -1,6 +1,6 @@
-"""Telling from a reply's token counts that the server cut the prompt, or ended the reply before maxTokens.
+"""Detects from token counts that a server truncated the prompt, or ended the reply before maxTokens.
 
-Neither is reported in words. There is no tokenizer to ask, so each test wants more than a small count.
+Servers report neither. There is no tokenizer to check against, so a low count alone is never enough.
 """
 
 import re
@@ -10,22 +10,22 @@ from evalfleet_store.requests import Generated, GenerationRequest, Message, Prom
 from evalfleet_task.models.openai.dialects import Dialect
 from evalfleet_task.models.openai.protocol import token_count
 
-# No server has less, so a smaller count is one that the endpoint made up.
+# No server has a smaller context, so a smaller count is one that the endpoint made up.
 _LEAST_CONTEXT = 128
 _IDEOGRAPH = r"\u3040-\u9fff\uac00-\ud7af"
 _SYMBOL = r"!-/:-@\[-`{-~"
 # With the vowel signs that \w leaves out.
 _LETTER = rf"[^\s\d{_SYMBOL}{_IDEOGRAPH}]"
-# Each is a token at least: a word, a number, a few ideographs, or the marks that end a word.
+# Each match is at least one token: a word, a number, a few ideographs, or punctuation after a word.
 _PIECE = re.compile(rf"[{_IDEOGRAPH}]{{1,4}}|{_LETTER}{{1,16}}|\d{{1,16}}|[.,;:?!](?=\s)")
-# Closer to what tokenizers do, at their most sparing: a ruled line, a word with the symbol before it,
-# part of a run of letters that is no word, two ideographs, three digits or symbols, an indentation.
+# A closer lower bound on tokens: a ruled line, a word with the symbol before it, part of a long run of
+# letters, two ideographs, three digits or symbols, or an indentation.
 _FINE_PIECE = re.compile(
     rf"([{_SYMBOL}])\1{{3,63}}|(\w)\2{{7,15}}|[{_SYMBOL}]?{_LETTER}{{1,16}}(?!{_LETTER})|{_LETTER}{{4}}"
     rf"|[{_IDEOGRAPH}]{{1,2}}|\d{{1,3}}|[{_SYMBOL}]{{1,3}}|\n  +"
 )
 _LEAST_BYTES_PER_PIECE = 4
-# A tokenizer may have tokens of several words. Less room is left for that where more points to a cut.
+# The margin allows for tokens of several words. It is tighter if other signs point to truncation.
 _TOKENS_PER_PIECE, _SUSPECT_TOKENS_PER_PIECE = 0.7, 0.95
 _CACHED = (
     ("prompt_tokens_details", "cached_tokens"),
@@ -43,7 +43,7 @@ _MORE_CONTEXT = {
 
 
 def objection(request: GenerationRequest, reply: Generated, document: Any, dialect: Dialect) -> str | None:
-    """Why the reply is not the model's answer to this request."""
+    """The reason, if any, why the reply is not the model's answer to this request."""
     remedy = f"{_MORE_CONTEXT[dialect.kind]}, and continue the experiment"
     prompt = reply.prompt_tokens or 0
     if dialect.kind is None and _is_made_up(reply):
@@ -52,7 +52,7 @@ def objection(request: GenerationRequest, reply: Generated, document: Any, diale
         return f"the server cut the prompt, and read only {prompt:,} tokens of it; {remedy}"
     if reply.finish_reason != "length" or not (prompt and reply.output_tokens):
         return None
-    # Some count the thinking only in the total, or only beside the reply.
+    # Some servers count thinking only in the total, or only in a separate field.
     output = max(reply.output_tokens, (token_count(document, "total_tokens") or 0) - prompt)
     thought = (
         0 if dialect.kind else token_count(document, "completion_tokens_details", "reasoning_tokens") or 0
@@ -77,10 +77,10 @@ def objection(request: GenerationRequest, reply: Generated, document: Any, diale
 
 def _is_cut(prompt: Prompt, counted: int, document: Any, dialect: Dialect) -> bool:
     is_full = _is_context_size(counted)
-    # A gateway may report any number, so there only the size of a context is a sign.
+    # A gateway may report any number, so only a typical context size counts as a sign there.
     if counted < _LEAST_CONTEXT or not (is_full or dialect.kind):
         return False
-    # Some leave the cached part out of the count.
+    # Some servers leave cached tokens out of the count.
     cached = sum(token_count(document, *path) or 0 for path in _CACHED)
     counted += cached if dialect.kind is None or cached > counted else 0
     text = prompt if isinstance(prompt, str) else _as_a_template_keeps_it(prompt)
@@ -92,7 +92,7 @@ def _is_cut(prompt: Prompt, counted: int, document: Any, dialect: Dialect) -> bo
 
 
 def _is_made_up(reply: Generated) -> bool:
-    """Both counts are round, and the reply, which ended by itself, is too short for its own."""
+    """Whether the counts are fake: both are round, and a finished reply is shorter than its count."""
     output = reply.output_tokens or 0
     said = f"{reply.unmarked or reply.text}{reply.reasoning or ''}{reply.tool_calls or ''}"
     is_round = _is_round(reply.prompt_tokens or 0) and (output % 50 == 0 or _is_round(output))
@@ -100,7 +100,7 @@ def _is_made_up(reply: Generated) -> bool:
 
 
 def _as_a_template_keeps_it(messages: list[Message]) -> str:
-    """It may leave out the thinking of earlier turns."""
+    """A chat template may drop the thinking of earlier turns."""
     return "\n".join(
         message["content"].rpartition("</think>")[2] if message["role"] == "assistant" else message["content"]
         for message in messages
@@ -116,5 +116,5 @@ def _is_context_size(tokens: int) -> bool:
 
 
 def _is_round(tokens: int) -> bool:
-    """As people set a limit."""
+    """Whether the number looks like a limit that a person chose."""
     return tokens >= _LEAST_CONTEXT and (tokens.bit_count() == 1 or tokens % 1024 == 0 or tokens % 500 == 0)

@@ -1,7 +1,7 @@
-"""Which server is behind an address, and how it spells each generation setting.
+"""Detects which server is behind an address, and how it spells each generation setting.
 
-vLLM, SGLang and llama.cpp fill what a request leaves out from the model's files or their own defaults, so
-they get a neutral value for it. Hosted APIs refuse fields that they do not know, and get only what is set.
+vLLM, SGLang and llama.cpp fill in omitted settings from the model's files or their own defaults, so they get
+a neutral value for each. Hosted APIs refuse unknown fields, and get only what is set.
 """
 
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from evalfleet_task.models.openai.protocol import at
 Kind = Literal["vLLM", "SGLang", "llama.cpp", "Ollama"]
 
 _OWNERS: dict[str, Kind] = {"vllm": "vLLM", "sglang": "SGLang", "llamacpp": "llama.cpp", "library": "Ollama"}
-# OpenAI takes four. All are applied to the text that comes back.
+# OpenAI accepts four stop strings. evalfleet applies all of them to the returned text.
 _MAX_STOPS_SENT = 4
 _USUAL = {"top_p": 1.0, "min_p": 0.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 _NEUTRAL: dict[Kind | None, dict[str, Any]] = {
@@ -25,7 +25,7 @@ _NEUTRAL: dict[Kind | None, dict[str, Any]] = {
     "llama.cpp": _USUAL
     | {"top_k": 0, "repeat_penalty": 1.0, "dry_multiplier": 0.0, "mirostat": 0, "dynatemp_range": 0.0}
     | {"typical_p": 1.0, "top_n_sigma": -1.0, "xtc_probability": 0.0}
-    # By default the temperature comes last, where transformers and vLLM apply it before the cuts.
+    # llama.cpp applies the temperature last by default. transformers and vLLM apply it before top-k.
     | {
         "samplers": [
             "penalties",
@@ -50,7 +50,7 @@ class Dialect:
     kind: Kind | None = None
     # The most tokens in a prompt and its reply together.
     context: int | None = None
-    # It is known only by a reply, so a gateway may stand between that takes fewer fields.
+    # The server was identified only from a reply, so a gateway in between may accept fewer fields.
     is_indirect: bool = False
 
 
@@ -58,13 +58,13 @@ class Field(NamedTuple):
     """A field of a request that an endpoint may refuse."""
 
     value: Any
-    # Its name in the manifest. None where the answer is as the manifest wants it without the field.
+    # The setting's name in the manifest, or None if omitting the field does not change the answer.
     setting: str | None = None
     written: bool = False
 
 
 def from_listing(document: Any, model: str) -> Dialect:
-    """From the page /models. llama.cpp answers under any name."""
+    """Identifies the server from /models. llama.cpp answers under any model name."""
     cards = at(document, "data")
     cards = cards if isinstance(cards, list) else []
     cards = [card for card in cards if at(card, "id") == model] or cards
@@ -75,7 +75,7 @@ def from_listing(document: Any, model: str) -> Dialect:
 
 
 def from_reply(document: Any) -> Dialect | None:
-    """By the fields that each server adds, which a gateway or router usually passes on."""
+    """Identifies the server by the fields that it adds to a reply, which gateways usually pass on."""
     choice, fingerprint = at(document, "choices", 0), str(at(document, "system_fingerprint"))
     fields = {*document, *choice} if isinstance(choice, dict) else set()
     signs: dict[Kind, bool] = {
@@ -88,7 +88,7 @@ def from_reply(document: Any) -> Dialect | None:
 
 
 def may_send_stops(request: GenerationRequest) -> bool:
-    """A server stops inside thinking too. If a chat template opened that, nothing would show it."""
+    """A server would also stop inside thinking, undetectably if the chat template opened the thinking."""
     if request.reasoning == "Never":
         return True
     return isinstance(request.prompt, str) and not thinking.starts_inside(request)
@@ -97,7 +97,7 @@ def may_send_stops(request: GenerationRequest) -> bool:
 def generation_fields(
     request: GenerationRequest, dialect: Dialect, extra: Mapping[str, Any], *, stops: bool
 ) -> dict[str, Field]:
-    """The settings, over `extra`, over neutral values. Raises PermanentError for one that cannot apply."""
+    """Settings override `extra`, which overrides neutral values. Refuses a setting that cannot apply."""
     is_llama = dialect.kind == "llama.cpp"
     settings = {
         "temperature": ("temperature", request.temperature),
@@ -120,7 +120,7 @@ def generation_fields(
     _require_heeded(dialect, given.values())
     neutral = dict(_NEUTRAL.get(dialect.kind, {}))
     if "repeat_penalty" in given:
-        # Over the whole text, and not its last 64 tokens. Not every release takes -1 for that.
+        # Penalise the whole text, not only its last 64 tokens. Not every release accepts -1 for that.
         neutral["repeat_last_n"] = (
             len(prompt_text(request.prompt).encode(errors="replace")) + _TEMPLATE_TOKENS + request.max_tokens
         )
@@ -128,7 +128,7 @@ def generation_fields(
     fields |= {name: Field(value, f"extraBody.{name}", written=True) for name, value in extra.items()} | given
     arguments = dict(request.chat_template_kwargs or {})
     if is_llama and request.reasoning_effort:
-        # It takes the field of that name, and does nothing with it.
+        # llama.cpp accepts the top-level field, but ignores it.
         arguments["reasoning_effort"] = request.reasoning_effort
     if arguments:
         under = extra.get("chat_template_kwargs")

@@ -1,4 +1,4 @@
-"""Asks an endpoint, a bounded number of requests at a time, whichever datasets they are of."""
+"""The endpoint engine, which keeps a bounded number of requests in flight across datasets."""
 
 import asyncio
 from collections import deque
@@ -28,7 +28,7 @@ _Item = tuple[RequestGroup, Request]
 
 class EndpointEngine:
     def __init__(self, settings: OpenAI, peers: int, root: Path = Path()) -> None:
-        """With `launch`, it returns when the server is ready."""
+        """With `launch`, this returns when the server is ready."""
         access = Access(settings, root)
         self._server = Server(settings.launch, root, access) if settings.launch else None
         address = self._server.base_url if self._server else settings.base_url
@@ -87,7 +87,7 @@ class EndpointEngine:
         """One idle worker at a time waits for the source, and the others wait for their turn."""
         async with queue.turn:
             while not queue.ended:
-                # A refusal comes sooner than an answer, so those in flight may yet show that some rows pass.
+                # Refusals come sooner than answers, so requests in flight may yet show that some rows pass.
                 while self._client.always_says and self._being_asked:
                     await asyncio.sleep(_LOOK_SECONDS)
                 if self._client.always_says and self._fatal is None:
@@ -107,7 +107,7 @@ class EndpointEngine:
             return None
 
     async def _try_others_or_stop(self, queue: "_Queue") -> None:
-        """Rows that are refused alike may only be neighbours, as in a file that is sorted by length."""
+        """Rows with the same error may only be neighbours, as in a file that is sorted by length."""
         for _ in range(await queue.bring_others_forward()):
             if self._client.always_says and self._fatal is None and (item := await queue.take()):
                 await self._ask(*item)

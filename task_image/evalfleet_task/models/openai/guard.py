@@ -1,7 +1,7 @@
-"""A program that runs a command, and ends all that the command started when either it or the task is over.
+"""A wrapper that runs a server, and kills all its descendants when the server or the task ends.
 
-Its input is a pipe from the task. A byte there asks it to stop the server gently; the pipe's end, which comes
-however the task has died, to kill it. It is run by its path, and imports nothing of evalfleet.
+Its input is a pipe from the task. A byte on the pipe stops the server gracefully. The pipe's end, which comes
+however the task has died, kills it. This file is run by its path, and imports nothing from evalfleet.
 """
 
 import ctypes
@@ -14,14 +14,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-# Less than any runner gives the task itself.
+# This is less than any runner's grace period for the task itself.
 _GRACE_SECONDS = 5
 _LOOK_SECONDS = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(command: list[str]) -> int:
-    # Orphans become ours, so none gets away by leaving its parent or its process group.
+    # Adopt orphans, so that none escapes by leaving its parent or its process group.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -44,7 +44,7 @@ def main(command: list[str]) -> int:
 
 
 def _signal_all(group: int, number: int) -> bool:
-    """Whether any descendant was there to get it. Without /proc, only the server's own group is known."""
+    """Returns whether any descendant got the signal. Without /proc, only the server's group is known."""
     with suppress(OSError):
         os.killpg(group, number)
     reached = False
@@ -56,7 +56,7 @@ def _signal_all(group: int, number: int) -> bool:
 
 
 def _descendants() -> list[int]:
-    """With zombies: a process shows as one once its first thread has ended, and still has its children."""
+    """Includes zombies, since a process whose first thread has ended shows as one and may have children."""
     children: dict[int, list[int]] = {}
     for file in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):

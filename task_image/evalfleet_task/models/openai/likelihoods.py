@@ -22,9 +22,9 @@ class Echo:
     """A prompt, token by token."""
 
     tokens: list[str]
-    # The first has none.
+    # The log-probability of each token. The first token has none.
     values: list[float | None]
-    # Of the likeliest token at each place.
+    # The log-probability of the likeliest token at each position.
     best: list[float | None]
     served_as: str | None
 
@@ -34,7 +34,7 @@ class Echo:
 
 
 def echo_body(text: str) -> dict[str, Any]:
-    # To some servers, no tokens means no limit.
+    # Some servers take max_tokens 0 to mean no limit.
     return {"prompt": text, "max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
 
 
@@ -60,14 +60,14 @@ def read_echo(text: str, document: Any) -> Echo | Problem | Retry:
     is_prompts = "\ufffd" in last or (last != "" and text.endswith(last))
     is_prompts |= token_count(document, "completion_tokens") == 0
     end = len(tokens) - (not (said == text and is_prompts and len(tokens) <= (counted or len(tokens))))
-    # A BOS token may be counted and not listed. Any more, and a cache has swallowed part of the prompt.
+    # A BOS token may be counted but not listed. A larger gap means that a cache hid part of the prompt.
     if end == 0 or (counted and end < counted - 1):
         return NO_ECHO
     return Echo(tokens[:end], values[:end], best[:end], served_as(document))
 
 
 def evident_seam(request: LikelihoodRequest, whole: Echo) -> int | None:
-    """The first token to score, if the tokens' texts leave no doubt. Else the context must be asked alone."""
+    """The first token to score, or None if the context must be echoed alone to find it."""
     # Tokenizers split white space by what follows it.
     if not request.context or request.context[-1].isspace():
         return None

@@ -1,4 +1,4 @@
-"""Keeping to a task's share of requestsPerMinute and tokensPerMinute."""
+"""Keeps a task within its share of requestsPerMinute and tokensPerMinute."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_store.requests import Prompt, prompt_text
 
-# With room for one request to travel longer than another.
+# The extra second allows for differences in network latency.
 _MINUTE = 61.0
 _TOKENS_PER_MESSAGE = 8
 # Up to four letters, or any other character that is no space.
@@ -17,17 +17,17 @@ _MEMORY = 0.9
 
 
 class PromptSize(NamedTuple):
-    """There is no tokenizer to ask."""
+    """An estimate, since no tokenizer is available."""
 
     likely_tokens: int
     bytes: int
 
 
 class Allowance:
-    """Spreads what is sent evenly, so that no minute holds more than `share`.
+    """Spreads requests evenly, so that no minute holds more than `share`.
 
-    Each request waits for its cost before it goes, and the first also for one like it. So a task need not
-    know what the one before it sent.
+    Each request waits for its cost before it is sent, and the first waits twice that. So a task need not know
+    what the previous task sent.
     """
 
     def __init__(self, share: int, now: float) -> None:
@@ -63,11 +63,11 @@ class Limits:
             for limit in (settings.requests_per_minute, settings.tokens_per_minute)
         )
         self._held_until = 0.0
-        # Of recent prompts.
+        # Decaying sums of the estimated and the reported tokens of recent prompts.
         self._guessed = self._counted = 0.0
 
     def measure(self, prompt: Prompt) -> PromptSize:
-        """Zero unless tokens are limited, since a long prompt takes a while."""
+        """Zero unless tokens are limited, since measuring a long prompt takes time."""
         if self._tokens is None:
             return PromptSize(0, 0)
         text, messages = prompt_text(prompt), 1 if isinstance(prompt, str) else len(prompt)
@@ -75,7 +75,7 @@ class Limits:
         return PromptSize(likely, len(text.encode(errors="replace")))
 
     def objection(self, prompt: PromptSize, max_tokens: int) -> str | None:
-        """Why a request can never be sent."""
+        """The reason, if any, why a request can never be sent."""
         if self._tokens and (tokens := prompt.likely_tokens + max_tokens) > self._tokens.share:
             return (
                 f"the prompt and maxTokens count as {tokens:,} tokens, but the task's share of "
@@ -97,7 +97,7 @@ class Limits:
             allowance.spend(cost, now)
 
     def learn(self, prompt: PromptSize, charged: int, counted: int) -> None:
-        """A prompt that was longer than it looked is made up for."""
+        """Corrects the estimate, and charges the difference if a prompt was longer than estimated."""
         if self._tokens:
             self._guessed = _MEMORY * self._guessed + prompt.likely_tokens
             self._counted = _MEMORY * self._counted + counted

@@ -1,4 +1,4 @@
-"""Leaving out the fields that an endpoint refuses, where the manifest has not asked for them."""
+"""Omits the fields that an endpoint refuses, unless the manifest sets them explicitly."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -15,9 +15,9 @@ _OBJECTS = re.compile(
 
 
 class Negotiation:
-    """A field is left out of every request only once a request has been answered without it.
+    """A field is omitted from all requests only after one request has been answered without it.
 
-    So a complaint about one row, which happens to name a field, changes no other row.
+    So an error about one row, which happens to name a field, changes no other row.
     """
 
     def __init__(self) -> None:
@@ -34,25 +34,25 @@ class Negotiation:
             (self._refused if name in left_out else self._accepted).add(_key(name, field))
 
     def untried(self, fields: Fields, left_out: Collection[str]) -> list[str]:
-        """Those that were sent, and that the endpoint has never taken."""
+        """The fields that were sent, and that the endpoint has never accepted."""
         sent = (name for name in fields if name not in left_out)
         return [name for name in sent if _key(name, fields[name]) not in self._accepted]
 
 
 def named_in(complaint: str, names: Collection[str]) -> list[str]:
-    """The fields that a complaint objects to, in its order."""
+    """The fields that an error message objects to, in its order."""
     places = {name: found.start() for name in names if (found := _mention(name).search(complaint))}
     return sorted(places, key=places.__getitem__) if _OBJECTS.search(complaint) else []
 
 
 def _mention(name: str) -> re.Pattern[str]:
     word = "[_ -]?".join(map(re.escape, name.split("_")))
-    # A name such as stop or user is also a word of many a sentence.
+    # A name such as stop or user is also an ordinary word, so it must be set off as a name.
     opening = r"\b" if "_" in name or name in ("temperature", "seed") else r"""(?:^|(?<=[`'"])|(?<=: ))"""
-    # Not in a copy of the request, which names every field.
+    # Skip mentions in an echo of the request, which names every field.
     return re.compile(rf"""{opening}{word}\b(?!\\?['"]\s*:\s*[-\d\[{{])""", re.IGNORECASE)
 
 
 def _key(name: str, field: Field) -> tuple[str, str]:
-    """A model may take one temperature and no other. Seeds and lengths differ from row to row."""
+    """Refusals are per value, as a model may take only one temperature. Seeds and lengths vary by row."""
     return name, "" if name in ("seed", "repeat_last_n") else repr(field.value)

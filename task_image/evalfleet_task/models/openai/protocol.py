@@ -1,4 +1,4 @@
-"""What it means when an endpoint gives no answer, whatever status it says that under."""
+"""Classifies an endpoint's errors, whatever HTTP status they come with."""
 
 import json
 import re
@@ -25,15 +25,15 @@ _FILTERED = (
 )
 _REFUSED_FOR_GOOD = re.compile(f"{_TOO_LONG}|{_FILTERED}", re.IGNORECASE)
 _CODE_FIELDS = ("code", "status", "status_code")
-# What an error means that has no status of its own.
+# The status to assume for an error that has none, by its wording.
 _STATUS_BY_WORDS = {
     429: "rate[ _-]?limit|too[ _]many[ _]requests|resource_exhausted|insufficient_quota",
     401: "(invalid|incorrect)[ _]api[ _]key|authentication_error",
     400: "invalid_(request|argument)|(unsupported|unknown|unrecognized)[ _](parameter|value|request)",
 }
-# Some fill the field for an error when all is well.
+# Some endpoints fill in the error field on success too.
 _ALL_IS_WELL = re.compile(r"(0|200|ok|none|null|no error|(request )?succe\w+|成功)\.?", re.IGNORECASE)
-# llama.cpp's slots share one context, which requests that each fit can fill together.
+# llama.cpp's slots share one context, which several requests that each fit can fill together.
 _CROWDED = "context size has been exceeded"
 _REMEDIES = {
     401: "check the key in the variable that apiKeyEnv names",
@@ -47,11 +47,11 @@ _LONGEST_COMPLAINT = 8192
 
 @dataclass(frozen=True)
 class Problem:
-    """Sending it again would change nothing."""
+    """A failure that sending the request again would not change."""
 
     kind: Literal["error", "rejected"]
     message: str
-    # All that the endpoint said, if it found fault with the request. Keys are not masked in it.
+    # The endpoint's whole message, if it objected to the request. Keys are not masked in it.
     complaint: str | None = None
 
 
@@ -63,7 +63,7 @@ class Retry:
     after_seconds: float = 0
     unreachable: bool = False
     throttled: bool = False
-    # It may succeed with fewer requests beside it.
+    # The request may succeed with fewer concurrent requests.
     crowded: bool = False
 
 
@@ -75,7 +75,7 @@ def document_of(text: str) -> Any:
 
 
 def at(document: Any, *path: str | int) -> Any:
-    """What lies there, or None if the document has another shape."""
+    """The value at a path, or None if the document has another shape."""
     for step in path:
         if not isinstance(document, dict | list):
             return None
@@ -103,11 +103,11 @@ def read_refusal(
     hide: Callable[[str], str] = str,
     url: str = "the endpoint",
 ) -> Problem | Retry:
-    """Raises PermanentError where every other request would be refused too. `hide` takes keys out."""
+    """Raises PermanentError if every other request would be refused too. `hide` masks keys."""
     error = _error_in(document_of(text))
     said = _words_of(error) or text
     words = f"HTTP {status}: {one_line(hide(said), 300)}"
-    # OpenAI says 429 when the money has run out.
+    # OpenAI answers 429 when the account's credit has run out.
     meaning = 402 if status == 429 and "insufficient_quota" in text else status
     if meaning in _REMEDIES or 300 <= status < 400:
         raise PermanentError(f"{url} answered {words}; {_REMEDIES.get(meaning, 'check baseURL')}")
@@ -121,7 +121,7 @@ def read_refusal(
 def read_failure(
     document: Any, body: str, retry_after: str | None, hide: Callable[[str], str], url: str
 ) -> Problem | Retry | None:
-    """Gateways send the status 200 before the model has answered, and then report its failure in the body."""
+    """Gateways send status 200 before the model answers, and then report its failure in the body."""
     error = _error_in(document, strict=True)
     if error is None:
         if at(document, "choices", 0) is not None:
@@ -141,7 +141,7 @@ def read_failure(
 
 
 def _error_in(document: Any, *, strict: bool = False) -> Any:
-    """Unless `strict`, the whole of a document that has no field for it."""
+    """Unless `strict`, a document without an error field is itself taken as the error."""
     # Gemini sends a list of one.
     document = at(document, 0) or document
     choice = at(document, "choices", 0)
@@ -161,10 +161,10 @@ def _is_error(error: Any) -> bool:
 
 def _words_of(error: Any) -> str:
     if isinstance(detail := at(error, "detail"), list):
-        # Without the input, which such a list repeats.
+        # Leave out the input, which each item of such a list repeats.
         return "; ".join(f"{at(item, 'loc')}: {at(item, 'msg')}" for item in detail)
     message = at(error, "message") or detail or at(error, "msg") or at(error, "status_msg")
-    # OpenRouter keeps the provider's own words apart.
+    # OpenRouter puts the provider's own message in a separate field.
     parts = [message, at(error, "metadata", "raw")]
     return error if isinstance(error, str) else " ".join(map(str, filter(None, parts)))
 

@@ -1,4 +1,4 @@
-"""From a completion of the Chat or Completions API to an answer."""
+"""Parses a completion of the Chat or Completions API into an answer."""
 
 import re
 from dataclasses import replace
@@ -42,7 +42,7 @@ def read_generation(request: GenerationRequest, document: Any) -> Generated | Pr
     if not (calls or (text and text.strip())):
         if not ending:
             return Retry("the response has neither text nor a finish reason")
-        # A model may well say nothing, or use up its tokens in thinking that the endpoint hides.
+        # An empty answer can be real: a model may say nothing, or spend its tokens on hidden thinking.
         is_blank = "content" not in message and reasoning is None and ending in _ENDED
         if not message or is_blank or ending in _CALLED:
             return Retry("the response has no answer in its message")

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 class Server:
     def __init__(self, launch: ServerLaunch, root: Path, access: Access) -> None:
-        """Returns when it is ready. The runner's loadTimeoutSeconds bounds that."""
+        """Returns when the server is ready. The runner's loadTimeoutSeconds limits the wait."""
         self._access = access
         self._lines: deque[str] = deque(maxlen=_LAST_LINES)
         with ExitStack() as held:
@@ -44,7 +44,7 @@ class Server:
             held.callback(self._stop)
             while not self._is_ready(launch.ready_path):
                 self.require_alive(_LOOK_SECONDS, "before it was ready")
-            # Were it dead, that answer would be a stranger's.
+            # If our server were dead, the answer would have come from another process.
             self.require_alive(0, "before it was ready")
             log.info("The server is ready")
             self._held = held.pop_all()
@@ -81,7 +81,7 @@ class Server:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            # So that it is there to clear up when the task's own group is killed.
+            # In its own process group, the guard survives to clean up when the task's group is killed.
             process_group=0,
         )
 
@@ -96,7 +96,7 @@ class Server:
         assert self._process.stdout is not None
         with self._process.stdout as output:
             while data := output.readline(_LONGEST_LINE):
-                # Of a progress bar, its last state.
+                # Keep only the last state of a progress bar.
                 line = self._access.without_keys(data.decode(errors="replace")).rstrip().rpartition("\r")[2]
                 if line:
                     self._lines.append(one_line(line, _LAST_WORDS))
@@ -105,7 +105,7 @@ class Server:
     def _is_ready(self, path: str | None) -> bool:
         if path:
             return self._status(path) == 200
-        # A server that has neither page is ready when it says so.
+        # A server that has neither page counts as ready once it answers at all.
         for usual in ("/health", "/v1/models"):
             if (status := self._status(usual)) not in (401, 403, 404, 405, 501):
                 return status == 200
@@ -121,7 +121,7 @@ class Server:
 
 
 def _claim_port() -> socket.socket:
-    """A free TCP port, held as a UDP one: a server may be slow to take it, and no other task must."""
+    """Reserves a free TCP port by binding it for UDP, so that no other task takes it before the server."""
     while True:
         with socket.create_server((_HOST, 0)) as probe:
             claim = socket.socket(type=socket.SOCK_DGRAM)

@@ -1,4 +1,4 @@
-"""Asks a server what its chat template makes of a conversation. That generates nothing."""
+"""Asks a server to render its chat template, which generates nothing."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _LAST_TOKENS = 32
 
 
 async def end_of_prompt(connection: Connection, dialect: Dialect, body: dict[str, Any]) -> str | None:
-    """Of the chat request with this body. None if the server does not tell."""
+    """The end of the rendered prompt of this chat request, or None if the server cannot render it."""
 
     async def ask(path: str, fields: dict[str, Any]) -> Any:
         page = await connection.get(connection.beside(path), body={"model": body["model"]} | fields)
@@ -23,7 +23,7 @@ async def end_of_prompt(connection: Connection, dialect: Dialect, body: dict[str
     if dialect.kind == "llama.cpp":
         rendered = await ask("/apply-template", body)
     elif dialect.kind == "vLLM":
-        # A chat request hands its effort to the template in this form. This request has no field for it.
+        # A chat request passes its effort to the template in this form. /tokenize has no field for it.
         effort = body.get("reasoning_effort")
         implied = {"reasoning_effort": effort, "enable_thinking": effort != "none"} if effort else {}
         arguments = {"chat_template_kwargs": implied | (body.get("chat_template_kwargs") or {})}
