@@ -40,7 +40,7 @@ def test_only_the_split_is_downloaded_and_its_cells_stay_as_typed(hub, load, tmp
 
 def test_all_files_come_from_one_commit_while_the_branch_moves(hub, tmp_path, caplog):
     with caplog.at_level(logging.INFO, "evalfleet_task"):
-        place = locations.place_of(Dataset.model_validate({"name": "quiz"} | QUIZ), tmp_path)
+        place = locations.find_files(Dataset.model_validate({"name": "quiz"} | QUIZ), tmp_path)
     hub.commit({"train.csv": b"q,a\nnew,1\n"})
     assert place.sources(None, "train")[0].path.read_text() == "q,a\ntrain.csv,007\n"
     assert place.revision == hub.first

@@ -10,7 +10,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.work import Confinement
 from evalfleet_store import confinement
 from evalfleet_task.datasets.files import folders
-from evalfleet_task.datasets.files.locations import place_of
+from evalfleet_task.datasets.files.locations import find_files
 from support.row_files import repository, write_folder
 
 
@@ -145,7 +145,7 @@ def test_each_config_of_a_downloaded_repository_has_its_own_examples(load, tmp_p
 
 def files_of(root, *, path=None, **hub):
     dataset = Dataset.model_validate({"benchmark": "any", "path": path, "hub": {"id": "data"} | hub})
-    sources = place_of(dataset, root).sources(None, dataset.scored_split)
+    sources = find_files(dataset, root).sources(None, dataset.scored_split)
     return [source.name.removeprefix("data/") for source in sources]
 
 

@@ -55,7 +55,7 @@ def other_code(dataset: Dataset) -> dict[str, str]:
         found: dict[str, str] = {}
         for entry in entry_points(group=ENTRY_POINTS, name=settings.name or ""):
             package = entry.module.partition(".")[0]
-            found |= _code_of([package], package, entry.dist and entry.dist.name)
+            found |= _code_of([package], package, entry.dist.name if entry.dist else None)
         return found
     return {name: version(name) for name in _LIBRARIES.get(settings.type or "", ())}
 

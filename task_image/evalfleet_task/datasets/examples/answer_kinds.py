@@ -1,4 +1,4 @@
-"""What the answers of a file with no settings are, and so which scorer grades them."""
+"""Choosing a scorer by what the right answers look like, where the manifest names none."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.text import count, quote
 from evalfleet_task.datasets.examples.answer_lists import LATEX_COMMAND, answers_in, cell_of, listed_answers
-from evalfleet_task.scorers.base import Reference
+from evalfleet_task.datasets.examples.example import Example
 from evalfleet_task.templating.rows import CellError, Row, as_text, refusal
 
 _LONGEST_ANSWER = 200
@@ -25,7 +25,7 @@ _SYMBOLS = re.compile(
 _OPERATION = re.compile(
     r"[\w)][\^²³]|[√π]|sqrt|\dpi\b|\d[a-z] ?[-+−] ?\w|\b[a-z] ?(?:\+ ?\w|= ?[-−\w]|[-−] \d)"
 )
-# Math grades these well, but they do not call for it: a point, an interval, a term or a share.
+# Points, intervals, terms and percentages suit the Math scorer, but are no reason to choose it.
 _QUANTITY = re.compile(r"[(\[{].*,.*[)\]}]|[-−]?[0-9]*[a-z]|[-−]?[0-9.]+ ?[%°]")
 
 
@@ -54,7 +54,7 @@ def scorer_for(rows: Sequence[Row], column: str, *, has_lists: bool) -> str:
 
 
 def _texts_in(row: Row, column: str, *, has_lists: bool) -> list[str]:
-    """The row's right answers. A faulty cell gives an empty one, and is refused where it is filled in."""
+    """The row's right answers. A faulty cell gives an empty one, and is refused when the row is rendered."""
     try:
         cell = cell_of(row, column)
         value = listed_answers(cell) if has_lists else answers_in(cell, column)
@@ -64,9 +64,9 @@ def _texts_in(row: Row, column: str, *, has_lists: bool) -> list[str]:
 
 
 def notes_on_answers(
-    given: Dataset, whole: Dataset, references: Sequence[Reference], *, has_lists: bool
+    given: Dataset, whole: Dataset, examples: Sequence[Example], *, has_lists: bool
 ) -> list[str]:
-    """Where what was filled in for the `given` dataset may not be what its author meant."""
+    """Warnings where the fields inferred for the `given` dataset may not be what its author meant."""
     notes = []
     if has_lists:
         notes.append(
@@ -75,7 +75,7 @@ def notes_on_answers(
         )
     is_inferred = given.answer is None and not (given.scorer and given.scorer.type)
     if is_inferred and whole.effective_scorer.type == "ShortAnswer":
-        formulas = [row.gold for row in references if _is_latex(row.gold)]
+        formulas = [row.gold for row in examples if _is_latex(row.gold)]
         if formulas:
             notes.append(
                 f"answers in LaTeX, such as {quote(formulas[0])}, were not compared by value "

@@ -1,68 +1,70 @@
-"""A row's cells as plain JSON values, for its line of results and for a program."""
+"""A row's cells as plain JSON, for its line of results and for a program."""
 
-import math
+import json
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from evalfleet_api.text import quote
-from evalfleet_task.templating.rows import CellError, Row, Unreadable, is_unicode, refusal
+from evalfleet_task.templating.rows import CellError, Row, Unreadable, as_text, is_unicode, refusal
 
-# A result row leaves out a cell with more characters, unless a program needs it.
-MAX_KEPT_LENGTH = 10_000
+# A result row leaves out a cell whose JSON has more bytes, unless a program needs it.
+MAX_KEPT_BYTES = 10_000
 # JSON readers refuse what is nested much deeper.
 MAX_DEPTH = 64
 
 
-def kept_cells(row: Row) -> dict[str, Any]:
-    """Without those that are very large or have no JSON value."""
-    cells = {}
-    for name, cell in row.items():
-        if type(cell) is str and cell.isascii() and name.isascii():
-            if len(cell) <= MAX_KEPT_LENGTH:
-                cells[name] = cell
-        elif _length(cell) <= MAX_KEPT_LENGTH:
-            with suppress(CellError):
-                cells[_plain(name)] = _plain(cell)
-    return cells
+def id_of(row: Row, position: int) -> str:
+    """The row's `id` column, or else its position in its subset."""
+    try:
+        column = row.column("id")
+        text = "" if column is None else as_text(row[column])
+    except CellError:
+        text = ""  # An id only labels a line of the results, so the position will do.
+    if not is_unicode(text):
+        raise refusal(row.origin, "path", "the id is not valid Unicode; remove the lone surrogate")
+    return text.strip() or str(position)
 
 
-def all_cells(row: Row) -> dict[str, Any]:
-    cells = {}
+def cells_of(row: Row, *, whole: bool) -> bytes:
+    """Leaves out cells that are large or have no JSON value. A `whole` row is refused for the latter."""
+    with suppress(CellError):
+        if len(encoded := _encode(row)) <= MAX_KEPT_BYTES or whole:
+            return encoded
+    kept = {}
     for name, cell in row.items():
         try:
-            cells[_plain(name)] = _plain(cell)
+            if len(_encode({name: cell})) <= MAX_KEPT_BYTES:
+                kept[name] = cell
         except CellError as error:
-            problem = f"it gets the whole row, but the column {quote(name)} cannot be given: {error}"
-            raise refusal(row.origin, "program", f"{problem}, or remove the column") from None
-    return cells
+            if whole:
+                problem = f"it gets the whole row, but the column {quote(name)} cannot be given: {error}"
+                raise refusal(row.origin, "program", f"{problem}, or remove the column") from None
+    return _encode(kept)
 
 
-def _length(cell: object) -> int:
-    """About that of its JSON. Counting stops at the limit."""
-    length, waiting = 0, [cell]
-    while waiting and length <= MAX_KEPT_LENGTH:
-        value = waiting.pop()
-        length += len(value) if isinstance(value, str) else 4
-        if isinstance(value, list | dict):
-            length += len(value)
-            waiting += [*value, *value.values()] if isinstance(value, dict) else value
-    return length
+def _encode(cells: dict[str, Any]) -> bytes:
+    try:
+        encoded = _ENCODER.encode(cells).encode()
+        if encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH or _depth(cells) <= MAX_DEPTH + 1:
+            return encoded
+    except UnicodeEncodeError:
+        raise CellError("its text is not valid Unicode; remove the lone surrogate") from None
+    except ValueError:
+        raise CellError("a number is infinite or too large; write it as text") from None
+    except RecursionError:
+        pass
+    raise CellError(f"it is nested more than {MAX_DEPTH} deep; flatten it")
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
-    if depth > MAX_DEPTH:
-        raise CellError(f"it is nested more than {MAX_DEPTH} deep; flatten it")
-    match value:
-        case str() if not is_unicode(value):
-            raise CellError("its text is not valid Unicode; remove the lone surrogate")
-        case float() if not math.isfinite(value):
-            raise CellError("a number is infinite or too large; write it as text")
-        case float():
-            return float(value)
-        case list():
-            return [_plain(item, depth + 1) for item in value]
-        case dict():
-            return {_plain(key): _plain(item, depth + 1) for key, item in value.items()}
-        case Unreadable():
-            raise CellError(value.problem)
-    return value
+def _depth(value: object) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if items is None else 1 + max(map(_depth, items), default=0)
+
+
+def _refuse(cell: Unreadable) -> NoReturn:
+    raise CellError(cell.problem)
+
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":"), default=_refuse
+)

@@ -1,7 +1,7 @@
-"""Rows that are conversations: a given history, and a last question."""
+"""Rendering what a row asks: one prompt, or a conversation that the user ends."""
 
 from collections.abc import Mapping, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalfleet_api.datasets import MAX_MESSAGES, Dataset
 from evalfleet_api.text import quote
@@ -13,13 +13,7 @@ _ROLES = ("system", "user", "assistant")
 _SHAPE = 'write a list such as [{"role": "user", "content": "Hello"}]'
 
 
-class Conversation(NamedTuple):
-    system: str | None
-    history: tuple[Turn, ...]
-    prompt: str
-
-
-class Conversations:
+class QuestionTemplates:
     """A dataset's `prompt`, `messages` or `messagesFrom`."""
 
     def __init__(self, dataset: Dataset, file: str, withheld: Set[str]) -> None:
@@ -40,7 +34,8 @@ class Conversations:
     def templates(self) -> list[Template]:
         return [self._listed] if self._listed else [template for _, template in self._turns]
 
-    def fill(self, row: Row, helpers: Mapping[str, Any]) -> Conversation:
+    def render(self, row: Row, helpers: Mapping[str, Any]) -> tuple[str | None, tuple[Turn, ...], str]:
+        """The system message, the earlier turns and the last question."""
         if self._listed:
             turns = _turns_in(self._listed.evaluate(row, helpers), self._listed, row)
         else:
@@ -51,7 +46,7 @@ class Conversations:
         if not turns[-1].content.strip():
             raise self.templates[-1].refusal(row, "the prompt is empty; fill in the row, or remove it")
         system = turns.pop(0).content if turns[0].role == "system" else None
-        return Conversation(system, tuple(turns[:-1]), turns[-1].content)
+        return system, tuple(turns[:-1]), turns[-1].content
 
 
 def _turns_in(value: Any, template: Template, row: Row) -> list[Turn]:

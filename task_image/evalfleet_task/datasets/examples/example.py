@@ -1,5 +1,6 @@
 """A row after its templates are filled in. It is the same for every model."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,27 +17,35 @@ class Shot:
     answer: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Example:
+    """Loading fills it in step by step, and nothing changes it afterwards."""
+
     # The position among the dataset's rows, from 0.
     index: int
     # The row's `id` column, or else its position in its subset.
     id: str
     # The file and line, for messages: "data/quiz.csv, line 7".
     origin: str
-    system: str | None
-    shots: tuple[Shot, ...]
-    prompt: str
-    choices: tuple[str, ...]
+    system: str | None = None
+    shots: tuple[Shot, ...] = ()
+    prompt: str = ""
+    choices: tuple[str, ...] = ()
     # What the scorer compares with: a choice's letter under Option, the number under Number.
-    gold: str
+    gold: str = ""
     # The turns of a conversation that come before the prompt.
     history: tuple[Turn, ...] = ()
     subset: str | None = None
     also_right: tuple[str, ...] = ()
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    # The row's cells as plain JSON values, under their names in the file.
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    # `columns` as JSON, which takes less than half the memory.
+    cells: bytes = b"{}"
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """A new copy of the row's cells as plain JSON values, under their names in the file."""
+        columns: dict[str, Any] = json.loads(self.cells.decode())
+        return columns
 
 
 def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:
@@ -47,6 +56,6 @@ def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:
 
 
 def whole_question(system: str | None, history: Sequence[Turn], prompt: str) -> str:
-    """All that a row asks, without its examples."""
+    """All that a row asks, without its few-shot examples."""
     earlier = [f"{role}: {content}" for role, content in history]
     return "\n\n".join(filter(None, [system, *earlier, f"user: {prompt}" if earlier else prompt]))

@@ -1,32 +1,28 @@
-"""Templates that ask every row the same, and so cannot be what was meant."""
+"""Refusing templates that would ask every row the same question."""
 
-from evalfleet_api.datasets import Dataset
 from evalfleet_api.text import listing, quote
-from evalfleet_task.datasets.examples.rendering import Filled, Filler
+from evalfleet_task.datasets.examples.rendering import Rendered, Renderer
 from evalfleet_task.templating.rows import Row, fold, refusal
 
 # These helpers say nothing of one row.
 _SHARED = frozenset({"letters", "range", "subset"})
 
 
-class Sameness:
-    """Is shown each row that is asked."""
-
-    def __init__(self, dataset: Dataset, filler: Filler) -> None:
-        self._dataset = dataset
-        self._filler = filler
-        self._used = {"id", *map(fold, filler.used_names)}
-        self._first: tuple[Row, Filled] | None = None
+class IdenticalPrompts:
+    def __init__(self, renderer: Renderer) -> None:
+        self._renderer = renderer
+        self._used = {"id", *map(fold, renderer.used_names)}
+        self._first: tuple[Row, Rendered] | None = None
         self._questions_differ = self._answers_differ = False
         # A column of text that no template uses, and in which the rows differ.
         self._left_out: str | None = None
 
-    def see(self, row: Row, filled: Filled) -> None:
+    def add(self, row: Row, rendered: Rendered) -> None:
         if self._questions_differ:
             return
-        first_row, first = self._first = self._first or (row, filled)
-        self._questions_differ = self._asked(filled) != self._asked(first)
-        self._answers_differ |= filled.answers != first.answers
+        first_row, first = self._first = self._first or (row, rendered)
+        self._questions_differ = self._asked(rendered) != self._asked(first)
+        self._answers_differ |= rendered.answers != first.answers
         if self._left_out is None:
             varying = (name for name in self._unused(row) if row[name] != first_row.get(name))
             self._left_out = next((name for name in varying if isinstance(row[name], str)), None)
@@ -34,8 +30,8 @@ class Sameness:
     def require_different_questions(self) -> None:
         if self._first is None:
             return
-        row, field = self._first[0], self._filler.prompt_field
-        shown = self._filler.shown_names - (_SHARED - set(map(fold, row)))
+        row, field = self._first[0], self._renderer.prompt_field
+        shown = self._renderer.shown_names - (_SHARED - set(map(fold, row)))
         if not shown and (self._unused(row) or self._answers_differ):
             problem = "it shows no column, so every row would get the same text"
             remedy = f"write {{{{ name }}}} with one of {listing(row)}"
@@ -48,7 +44,8 @@ class Sameness:
     def _unused(self, row: Row) -> list[str]:
         return [name for name in row if fold(name) not in self._used]
 
-    def _asked(self, filled: Filled) -> object:
+    def _asked(self, row: Rendered) -> object:
+        example = row.example
         # A log-likelihood is asked of the choices, or where there are none of the answer.
-        scored = (filled.choices or filled.answers) if self._dataset.ranks_choices else ()
-        return filled.system, filled.history, filled.prompt, scored
+        scored = (example.choices or row.answers) if self._renderer.dataset.ranks_choices else ()
+        return example.system, example.history, example.prompt, scored

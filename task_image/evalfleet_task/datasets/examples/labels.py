@@ -29,10 +29,13 @@ _LETTER = re.compile(
 class Label:
     origin: str
     text: str
+    # In the order of the file.
     choices: tuple[str, ...]
-    # A JSON integer beside choices that are JSON strings: its type says that it is not one of them.
+    # For each choice as the model sees it, its position in the file.
+    order: Sequence[int]
+    # The label is a JSON integer and the choices are JSON strings, so it cannot be a choice's text.
     is_typed_index: bool
-    # The manifest's template worked it out, so it counts from 0 whatever the file does.
+    # The manifest's template computed the label, so it counts from 0 even if the file does not.
     is_computed: bool
 
     @property
@@ -42,7 +45,7 @@ class Label:
 
     @property
     def may_name_a_choice(self) -> bool:
-        """In any form, counting from 1 included."""
+        """Whether it names one in some form, which may be an index that counts from 1."""
         return self.number == len(self.choices) or any(map(self.read_as, FORMS))
 
     def read_as(self, form: Form) -> list[int]:
@@ -87,9 +90,10 @@ def decide_forms(labels: Sequence[Label]) -> tuple[Form, ...]:
 
 
 def right_choice(label: Label, forms: Sequence[Form]) -> int:
+    """Its position among the choices as the model sees them."""
     readings = [(form, index) for form in forms for index in label.read_as(form)]
     if len({index for _, index in readings}) == 1:
-        return readings[0][1]
+        return label.order.index(readings[0][1])
     count = len(label.choices)
     if not readings:
         ways = {

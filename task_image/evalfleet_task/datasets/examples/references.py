@@ -1,62 +1,81 @@
 """A row's right answer, in the form that its scorer compares with."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
 
-from evalfleet_api.text import quote
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_task.datasets.examples import labels
 from evalfleet_task.datasets.examples.example import whole_question
-from evalfleet_task.datasets.examples.labels import Form
-from evalfleet_task.datasets.examples.rendering import Filled
-from evalfleet_task.scorers import Reference, UnusableRowError
-from evalfleet_task.scorers.base import BaseScorer
+from evalfleet_task.datasets.examples.inference import LOOK_AHEAD
+from evalfleet_task.datasets.examples.labels import Form, Label
+from evalfleet_task.datasets.examples.rendering import Rendered, Renderer
+from evalfleet_task.datasets.files.selection import Selection
+from evalfleet_task.scorers.base import BaseScorer, Reference, UnusableRowError
 from evalfleet_task.scorers.letters import LETTERS
 from evalfleet_task.templating.rows import refusal
 
-# Where `answer` names a choice, these compare with its text.
+# Where `answer` names a choice, these scorers compare with that choice's text.
 OF_A_CHOICES_TEXT = ("Number", "Math", "F1")
 
-_GROUPED_OR_DECIMAL = re.compile(r"[^\d.,]*+[1-9]\d{0,2}[.,]\d{3}\D*+")
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
 
-def reference_of(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Reference:
+def label_forms(rows: Sequence[Rendered], renderer: Renderer, selection: Selection) -> tuple[Form, ...]:
+    """A small `limit` must not change what a label means, so later rows are read where it could."""
+    if form := renderer.dataset.answer_is:
+        return (form,)
+    found = [row.label for row in rows if row.label]
+    if not found:
+        return labels.FORMS
+    if not labels.is_settled(found):
+        with closing(_labels_beyond_limit(renderer, selection)) as later:
+            found += [label for label in islice(later, LOOK_AHEAD) if label.may_name_a_choice]
+            if labels.may_count_from_1(found):
+                # In a file that is sorted by its labels, the first 0 may be anywhere.
+                found += islice((label for label in later if label.number == 0), 1)
+    return labels.decide_forms(found)
+
+
+def set_reference(row: Rendered, scorer: BaseScorer, forms: Sequence[Form]) -> None:
+    """Has the scorer check the row, and gives its example the right answers and the scorer's inputs."""
+    example = row.example
     gold, *others = _answers(row, scorer, forms) or [""]
-    question = whole_question(row.system, row.history, row.prompt)
+    question = whole_question(example.system, example.history, example.prompt)
     try:
-        return scorer.prepare(Reference(gold, row.choices, others, row.inputs, question, row.origin))
+        found = scorer.prepare(
+            Reference(gold, example.choices, others, example.inputs, question, example.origin)
+        )
     except UnusableRowError as error:
-        raise refusal(row.origin, error.field, error) from None
+        raise refusal(example.origin, error.field, error) from None
+    example.gold, example.also_right, example.inputs = found.gold, tuple(found.also_right), found.inputs
 
 
-def _answers(row: Filled, scorer: BaseScorer, forms: Sequence[Form]) -> Sequence[str]:
-    kind = scorer.settings.type
+def _labels_beyond_limit(renderer: Renderer, selection: Selection) -> Generator[Label, None, None]:
+    for row, subset, _ in selection.rows_beyond_limit():
+        with suppress(InvalidInputError):
+            if label := renderer.render(row, subset).label:
+                yield label
+
+
+def _answers(row: Rendered, scorer: BaseScorer, forms: Sequence[Form]) -> Sequence[str]:
+    kind, choices = scorer.settings.type, row.example.choices
     if row.label:
-        index = row.order.index(labels.right_choice(row.label, forms))
-        letter, text = LETTERS[index], row.choices[index].strip()
+        index = labels.right_choice(row.label, forms)
+        letter, text = LETTERS[index], choices[index].strip()
         if kind == "Judge":
             return [f"{letter}. {text}"]
         if kind in OF_A_CHOICES_TEXT:
             return [text]
         # A choice's text that is itself a letter would pass for another choice.
-        is_plain = text and text.upper() not in LETTERS[: len(row.choices)]
+        is_plain = text and text.upper() not in LETTERS[: len(choices)]
         return [letter, text] if scorer.takes_several_answers and is_plain else [letter]
     if kind == "Probability":
-        return _flagged_choices(row)
-    is_sign_unknown = (
-        kind in ("Number", "Math") and row.may_group_by_dots and not scorer.settings.decimal_sign
-    )
-    if is_sign_unknown and _GROUPED_OR_DECIMAL.fullmatch(row.answers[0]):
-        problem = f"in a file with semicolons, {quote(row.answers[0])} may have thousands or decimals"
-        remedy = "write it like 1200 or 1.2, or set scorer.decimalSign"
-        raise refusal(row.origin, "answer", f"{problem}; {remedy}")
+        flags = [_FLAGS.get(answer.strip().lower()) for answer in row.answers]
+        if len(flags) != len(choices) or None in flags or not any(flags):
+            problem = f"the Probability scorer needs a list of {len(choices)} flags, one for each choice"
+            remedy = "write 1 for a right choice, and 0 for a wrong one"
+            raise refusal(row.example.origin, "answer", f"{problem}; {remedy}")
+        return [letter for letter, flag in zip(LETTERS, flags, strict=False) if flag]
     # A continuation's white space is part of its tokens.
     return row.answers if kind == "Greedy" else [answer.strip() for answer in row.answers]
-
-
-def _flagged_choices(row: Filled) -> list[str]:
-    flags = [_FLAGS.get(answer.strip().lower()) for answer in row.answers]
-    if len(flags) != len(row.choices) or None in flags or not any(flags):
-        problem = f"the Probability scorer needs a list of {len(row.choices)} flags, one for each choice"
-        raise refusal(row.origin, "answer", f"{problem}; write 1 for a right choice, and 0 for a wrong one")
-    return [letter for letter, flag in zip(LETTERS, flags, strict=False) if flag]

@@ -2,83 +2,67 @@
 
 import hashlib
 import json
+import re
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from evalfleet_api.datasets import MAX_CHOICES, Dataset
 from evalfleet_api.hashing import digest
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.examples.answer_lists import answers_in, listed_answers
-from evalfleet_task.datasets.examples.cells import kept_cells
-from evalfleet_task.datasets.examples.columns import (
+from evalfleet_task.datasets.examples.cells import cells_of, id_of
+from evalfleet_task.datasets.examples.conversations import QuestionTemplates
+from evalfleet_task.datasets.examples.example import Example
+from evalfleet_task.datasets.examples.inference import (
     LETTER_COLUMNS,
-    USUAL_NAMES,
     is_blank,
     letter_columns,
     up_to_the_last_filled,
 )
-from evalfleet_task.datasets.examples.conversations import Conversations
-from evalfleet_task.datasets.examples.example import Turn
 from evalfleet_task.datasets.examples.labels import Label
-from evalfleet_task.datasets.examples.shots import question_key
+from evalfleet_task.datasets.examples.shot_picking import question_key
+from evalfleet_task.datasets.files.selection import Selection
+from evalfleet_task.datasets.formats.column_names import USUAL_NAMES
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.letters import LETTERS
-from evalfleet_task.templating.rows import (
-    CellError,
-    Row,
-    TypedList,
-    as_text,
-    fold,
-    is_unicode,
-    parse_json,
-    refusal,
-    to_json,
-)
+from evalfleet_task.templating.rows import CellError, Row, TypedList, fold, parse_json, refusal, to_json
 from evalfleet_task.templating.templates import Template
 
 _CHOICE_HELPERS = frozenset({"choices", "letters", "lettered"})
+_GROUPED_OR_DECIMAL = re.compile(r"[^\d.,]*+[1-9]\d{0,2}[.,]\d{3}\D*+")
 
 
-@dataclass(frozen=True, slots=True)
-class Filled:
-    origin: str
-    id: str | None
-    subset: str | None
-    system: str | None
-    history: tuple[Turn, ...]
-    prompt: str
-    # As the model gets them.
-    choices: tuple[str, ...]
-    # For each of those, its place in the row.
-    order: Sequence[int]
-    # Empty if the scorer needs none.
+class Rendered(NamedTuple):
+    """An example that still lacks its right answer, whose meaning may depend on the other rows."""
+
+    example: Example
+    # What `answer` gives. Empty if the scorer needs none.
     answers: tuple[str, ...]
-    # How `answer` names one of the choices in the row's order, where the dataset is graded by choice.
+    # Set where that names one of the choices.
     label: Label | None
-    inputs: Mapping[str, Any]
-    may_group_by_dots: bool
-    columns: Mapping[str, Any]
 
 
-class Filler:
-    """Fills in rows as questions, or as the solved examples that go before them."""
+class Renderer:
+    """Renders rows as questions, or as the few-shot examples that go before them."""
 
     def __init__(
         self,
         dataset: Dataset,
         scorer: BaseScorer,
-        file: str,
+        selection: Selection,
         seed: int,
+        file: str,
         *,
+        has_lists: bool,
         as_shots: bool = False,
-        has_lists: bool = False,
     ) -> None:
         """`has_lists` says that the answer's cells list several right answers, whatever their name."""
         shot_answer = dataset.few_shot.answer if as_shots and dataset.few_shot else None
-        self._dataset = dataset
+        self.dataset = dataset
         self._scorer = scorer
-        self._seed = seed
+        self.seed = seed
         self._as_shots = as_shots
         self._has_lists = has_lists
         names_a_choice = dataset.effective_scorer.type in ("Option", "Judge") or dataset.answer_is is not None
@@ -87,82 +71,60 @@ class Filler:
         )
         self._answer = None if dataset.answer is None else Template(dataset.answer, "answer", file)
         withheld = {"answer", fold((self._answer and self._answer.column) or "answer")}
-        self._prompt = Conversations(dataset, file, withheld)
+        self._prompt = QuestionTemplates(dataset, file, withheld)
         self.prompt_field = self._prompt.field
         self._system = None
         if dataset.system and not as_shots:
             self._system = Template(dataset.system, "system", file, withheld=withheld)
         if shot_answer is not None:
             self._answer = Template(shot_answer, "fewShot.answer", file)
-        self._subset = _expression(dataset.subset_from, "subsetFrom", file)
         self._inputs = {} if as_shots else _input_templates(scorer, file)
         self._each_choice = [
             Template(text, f"choices[{n}]", file) for n, text in enumerate(dataset.choices or ())
         ]
-        self._choice_list = _expression(dataset.choices_from, "choicesFrom", file)
-        shown = {name for template in self._prompt.templates for name in template.names}
-        # The options' texts then stand in the prompt, and the helpers would print A. A in their place.
+        self._choice_list = None
+        if dataset.choices_from is not None:
+            self._choice_list = Template.of_expression(dataset.choices_from, "choicesFrom", file)
+        shown = _names_in(*self._prompt.templates)
+        # If the choices are bare letters, `lettered` would print "A. A" in place of their texts.
         self._has_only_letters = dataset.choices == list(LETTERS[: len(self._each_choice)])
         self._require_choices_shown(shown, file, has_own_answer=shot_answer is not None)
-        used = shown | (self._answer.names if self._answer else set())
+        used = shown | _names_in(self._answer)
         if shot_answer is not None and _CHOICE_HELPERS.isdisjoint(used):
-            # So a file of examples needs no more than questions and answers.
+            # A file of examples then needs no more than questions and answers.
             self._each_choice, self._choice_list = [], None
 
-    @property
-    def names(self) -> set[str]:
-        """Those that tell a header from a title."""
-        return self.used_names | (USUAL_NAMES if LETTER_COLUMNS in self.used_names else set())
-
-    @property
-    def used_names(self) -> set[str]:
-        templates = (
-            *self._prompt.templates,
-            self._system,
-            self._answer,
-            self._subset,
-            self._choice_list,
-            *self._each_choice,
-            *self._inputs.values(),
+        asking = [*self._prompt.templates, self._system]
+        choosing = [self._choice_list, *self._each_choice]
+        self.used_names = _names_in(*asking, *choosing, self._answer, *self._inputs.values())
+        self.used_names |= selection.subset_columns
+        # The names that tell a table's header from a title.
+        self.header_names = self.used_names | (USUAL_NAMES if LETTER_COLUMNS in self.used_names else set())
+        ranked = (choosing if dataset.has_choices else [self._answer]) if dataset.ranks_choices else []
+        # The columns that the model sees.
+        self.shown_names = _names_in(*asking, *ranked)
+        self.for_shots = partial(
+            Renderer, dataset, scorer, selection, seed, has_lists=has_lists, as_shots=True
         )
-        return {name for template in templates if template for name in template.names}
 
-    @property
-    def shown_names(self) -> set[str]:
-        """Those that make what a model is asked."""
-        templates = [*self._prompt.templates, self._system]
-        if self._dataset.ranks_choices:
-            templates += (
-                [self._choice_list, *self._each_choice] if self._dataset.has_choices else [self._answer]
-            )
-        return {name for template in templates if template for name in template.names}
-
-    def subset_of(self, row: Row) -> str | None:
-        if self._subset is None:
-            return None
-        name = self._subset.render(row, {}).strip()
-        if not 0 < len(name) <= 200 or not name.isprintable():
-            raise self._subset.refusal(
-                row, f"{quote(name)} cannot name a subset; give 1 to 200 plain characters"
-            )
-        return name
-
-    def fill(self, row: Row, subset: str | None) -> Filled:
-        # First, since a cell of choices may be replaced by the list that it spells.
-        columns = {} if self._as_shots else kept_cells(row)
+    def render(self, row: Row, subset: str | None, index: int = 0, position: int = 0) -> Rendered:
+        # This comes first, since a cell of choices may be replaced by the list that it spells.
+        cells = b"{}" if self._as_shots else cells_of(row, whole=False)
         helpers: dict[str, Any] = {"letters": LETTERS} | ({} if subset is None else {"subset": subset})
         values = self._choice_values(row, helpers)
         in_row = self._choice_texts(values, row)
         order: Sequence[int] = range(len(in_row))
-        if self._dataset.shuffle_choices:
-            unshuffled = self._prompt.fill(self._showing(row, in_row), helpers | _choice_helpers(in_row))
-            order = _shuffled(len(in_row), unshuffled.prompt, self._seed)
-        choices = tuple(in_row[index] for index in order)
+        if self.dataset.shuffle_choices:
+            *_, unshuffled = self._prompt.render(
+                self._showing(row, in_row), helpers | _choice_helpers(in_row)
+            )
+            order = _shuffled(len(in_row), unshuffled, self.seed)
+        choices = tuple(in_row[place] for place in order) if self.dataset.shuffle_choices else in_row
 
         asked, shown = self._showing(row, choices), helpers | _choice_helpers(choices)
         if self._has_only_letters:
             shown.pop("choices", None)
-        own_system, history, prompt = self._prompt.fill(asked, shown)
+        own_system, history, prompt = self._prompt.render(asked, shown)
         if history and self._as_shots:
             problem = "a conversation of several turns cannot be an example; write the examples into messages"
             raise refusal(row.origin, "fewShot", problem)
@@ -176,22 +138,31 @@ class Filler:
         if self._is_graded_by_choice:
             is_typed_index = type(value) is int and all(isinstance(choice, str) for choice in values)
             is_computed = self._answer is not None and not self._answer.passes_a_cell_on
-            label = Label(row.origin, answers[0].strip(), in_row, is_typed_index, is_computed)
-        return Filled(
-            origin=row.origin,
-            id=None if self._as_shots else id_of(row),
-            subset=subset,
-            system="\n\n".join(filter(None, [shared, own_system])) or None,
+            label = Label(row.origin, answers[0].strip(), in_row, order, is_typed_index, is_computed)
+        elif row.may_group_by_dots and not self._as_shots:
+            self._require_known_decimal_sign(answers, row)
+        example = Example(
+            index,
+            "" if self._as_shots else id_of(row, position),
+            row.origin,
+            # Most rows have the same system message, and need no copy of it.
+            system=sys.intern("\n\n".join(filter(None, [shared, own_system]))) or None,
             history=history,
             prompt=prompt,
             choices=choices,
-            order=order,
-            answers=answers,
-            label=label,
+            subset=subset,
             inputs=self._inputs_of(row, helpers),
-            may_group_by_dots=row.may_group_by_dots,
-            columns=columns,
+            cells=cells,
         )
+        return Rendered(example, answers, label)
+
+    def _require_known_decimal_sign(self, answers: Sequence[str], row: Row) -> None:
+        settings = self._scorer.settings
+        is_unknown = settings.type in ("Number", "Math") and not settings.decimal_sign
+        if is_unknown and _GROUPED_OR_DECIMAL.fullmatch(answers[0]):
+            problem = f"in a file with semicolons, {quote(answers[0])} may have thousands or decimals"
+            remedy = "write it like 1200 or 1.2, or set scorer.decimalSign"
+            raise refusal(row.origin, "answer", f"{problem}; {remedy}")
 
     def _require_choices_shown(self, shown: set[str], file: str, *, has_own_answer: bool) -> None:
         """The model must see the choices under the letters that they are graded by."""
@@ -199,15 +170,15 @@ class Filler:
             problem = "the choices are bare letters, so lettered has no texts to show"
             remedy = "write the row's options out, from their columns"
             raise refusal(file, self._prompt.field, f"{problem}; {remedy}")
-        if self._dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
+        if self.dataset.shuffle_choices and shown.isdisjoint({"choices", "lettered"}):
             problem = "the prompt does not show the shuffled choices; write them as {{ lettered }}"
             raise refusal(file, "shuffleChoices", problem)
-        if self._dataset.shuffle_choices and has_own_answer:
+        if self.dataset.shuffle_choices and has_own_answer:
             problem = "it cannot know where shuffleChoices has put the right choice; remove one of the two"
             raise refusal(file, "fewShot.answer", problem)
 
     def _showing(self, row: Row, choices: Sequence[str]) -> Row:
-        if not self._dataset.shuffle_choices:
+        if not self.dataset.shuffle_choices:
             return row
         # A column named choices would show the row's own order.
         return Row((row | _choice_helpers(choices)).items(), row.origin)
@@ -232,7 +203,7 @@ class Filler:
         return {name: _as_json(template, row, helpers) for name, template in self._inputs.items()}
 
     def _require_one_blank(self, prompt: str, row: Row) -> None:
-        blank = self._dataset.blank
+        blank = self.dataset.blank
         if blank is not None and (prompt.count(blank) != 1 or prompt.strip() == blank):
             problem = f"the prompt must hold {quote(blank)} once, and some text; correct the row"
             raise refusal(row.origin, "blank", problem)
@@ -269,14 +240,14 @@ class Filler:
         texts = []
         for index, value in enumerate(values):
             template = self._choice_list or self._each_choice[index]
-            if is_blank(value) and not self._dataset.keep_empty_choices:
+            if is_blank(value) and not self.dataset.keep_empty_choices:
                 raise template.refusal(row, f"choice {LETTERS[index]} is empty; fill it in, or remove it")
             texts.append("" if value is None else template.text_of(value, row))
         return tuple(texts)
 
 
-def _expression(source: str | None, field: str, file: str) -> Template | None:
-    return None if source is None else Template.of_expression(source, field, file)
+def _names_in(*templates: Template | None) -> set[str]:
+    return {name for template in templates if template for name in template.names}
 
 
 def _input_templates(scorer: BaseScorer, file: str) -> dict[str, Template]:
@@ -303,7 +274,7 @@ def _choice_helpers(choices: Sequence[str]) -> dict[str, Any]:
 
 
 def _shuffled(count: int, prompt: str, seed: int) -> list[int]:
-    """It follows from the question alone, so no limit, file format or unused column can change it."""
+    """The order depends on the question alone, so no limit, file format or unused column can change it."""
     key = digest([seed, question_key(prompt).hex()])
     return sorted(range(count), key=lambda index: hashlib.sha256(f"{key}:{index}".encode()).digest())
 
@@ -317,14 +288,3 @@ def _list_in(text: str, template: Template, row: Row) -> TypedList:
         remedy = 'write the cell as a JSON list, such as ["yes", "no"], or cut it, as in options.split("|")'
         raise template.refusal(row, f"{quote(text)} is text, not a list; {remedy}")
     return TypedList(items, text)
-
-
-def id_of(row: Row) -> str | None:
-    try:
-        column = row.column("id")
-        text = "" if column is None else as_text(row[column])
-    except CellError:
-        return None  # An id only labels a line of the results, so the row's number will do.
-    if not is_unicode(text):
-        raise refusal(row.origin, "path", r"the id is not valid Unicode; remove the lone surrogate")
-    return text.strip() or None

@@ -1,23 +1,27 @@
-"""Text that a prompt made from the usual columns would leave out."""
+"""Refusing a file in which an inferred prompt would leave out a column of text."""
 
 import re
 from collections.abc import Iterator, Sequence, Set
 
+from evalfleet_api.datasets import Dataset
 from evalfleet_api.text import quote
-from evalfleet_task.datasets.examples.columns import (
+from evalfleet_task.datasets.examples.inference import (
     LETTER_COLUMNS,
+    columns_named_in,
+    first_rows,
     letter_column_names,
     require_no_known_column_left_out,
 )
+from evalfleet_task.datasets.files.selection import Selection
 from evalfleet_task.templating.rows import Row, fold, refusal
 
-# These match the words of a name, with a space after each.
+# The patterns below match the words of a column's name, with a space after each word.
 _ANSWER = "answer|solution|explanation|rationale|reason|reasoning|justification|cot|rubric|target|gold|truth"
 _WHICH = (
     "worked|full|long|short|detailed|final|correct|expected|reference|official|ground|original|raw|"
     "sample|text|step|by|key|grading|scoring|en|zh"
 )
-# They give the answer away, so they are no part of a question. A student_answer may well be one.
+# Such columns give the answer away, so they are no part of a question. A student_answer may be part of one.
 _OF_THE_ANSWER = re.compile(
     rf"(?:(?:{_WHICH}) ?)*(?:{_ANSWER})s? ?(?:(?:{_ANSWER}|{_WHICH})s? ?)*"
     "|(?:参考|标准|正确|答案|解析|解释|解答)+ "
@@ -28,7 +32,7 @@ _METADATA = (
     r"\w*category|categories|type|label|level|difficulty|id|at|date|time|timestamp|created|updated|modified|"
     "meta|metadata|备注|来源"
 )
-# They describe a row, where they are short. A reviewer's note does, but a patient's does not.
+# Such columns are metadata if their cells are short. That holds for a reviewer's note, but not a patient's.
 _OF_THE_ROW = re.compile(
     rf"(?:.* )?(?:{_METADATA})s? |(?:(?:{_METADATA}|internal) )?(?:note|comment|remark)s? "
 )
@@ -44,8 +48,14 @@ _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ADDRESS = re.compile(r"\w+://\S+")
 
 
-def require_nothing_left_out(rows: Sequence[Row], used: Set[str], *, has_choices: bool) -> None:
-    """`used` holds the columns that the templates and the scorer take."""
+def require_no_column_left_out(dataset: Dataset, selection: Selection, rendered: Set[str]) -> None:
+    """`rendered` holds the columns that the row's templates use."""
+    used = {*rendered, *columns_named_in(dataset)}
+    for sources in selection.sources.values():
+        _require_all_used(first_rows(dataset, sources), used, has_choices=dataset.has_choices)
+
+
+def _require_all_used(rows: Sequence[Row], used: Set[str], *, has_choices: bool) -> None:
     require_no_known_column_left_out(rows, has_choices=has_choices)
     known = {*map(fold, used), "canary"}
     if LETTER_COLUMNS in used:

@@ -19,7 +19,7 @@ def with_code_pinned(dataset: Dataset, root: Path) -> Dataset:
         return dataset
     user_code.require_consent(dataset)
     source = Source(reference.file, root, dataset.code_field)
-    config_map = dataset.code and dataset.code.config_map
+    config_map = dataset.code.config_map if dataset.code else None
     if not config_map and dataset.config_map and source.name in config_maps.keys(dataset.config_map.name):
         config_map = dataset.config_map.name
     if config_map:

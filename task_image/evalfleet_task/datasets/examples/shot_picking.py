@@ -1,4 +1,4 @@
-"""Choosing each question's solved examples.
+"""Choosing each question's few-shot examples.
 
 Shots are part of the prompt, and so of an answer's key: a draw that changes needlessly is an answer
 that is computed twice.

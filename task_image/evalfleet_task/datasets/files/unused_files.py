@@ -1,4 +1,4 @@
-"""Files of questions that lie in a dataset's folder, and that its layout would leave out."""
+"""Refusing a folder that holds a file of questions which its layout would leave out."""
 
 import posixpath
 from collections.abc import Set
@@ -7,19 +7,20 @@ from contextlib import closing
 from evalfleet_api.datasets import Dataset, FewShot
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing
-from evalfleet_task.datasets.examples.columns import QUESTION_NAMES, USUAL_NAMES
-from evalfleet_task.datasets.files.locations import Place
-from evalfleet_task.datasets.files.parts import Parts
+from evalfleet_task.datasets.files.selection import Selection
+from evalfleet_task.datasets.formats.column_names import QUESTION_NAMES, USUAL_NAMES
 from evalfleet_task.datasets.formats.readers import read_rows
 from evalfleet_task.datasets.formats.sources import GZIP, Source
 from evalfleet_task.templating.rows import fold, refusal
 
 
-def require_no_file_left_out(dataset: Dataset, place: Place, parts: Parts, names: Set[str]) -> None:
-    """`names` holds the columns that the templates use."""
+def require_no_file_left_out(dataset: Dataset, selection: Selection) -> None:
+    files, parts, names = selection.files, selection.sources, selection.columns
     names_its_files = dataset.subsets is not None and dataset.subset_from is None
     # A benchmark's size is checked, and a repository follows the Hub's rules.
-    if names_its_files or dataset.benchmark or place.revision or (dataset.hub and dataset.hub.config):
+    if names_its_files or dataset.benchmark or files.revision or (dataset.hub and dataset.hub.config):
+        return
+    if files.layout is None:
         return
     scored = [source for sources in parts.values() for source in sources]
     few_shot, split = dataset.few_shot or FewShot(), dataset.scored_split
@@ -32,7 +33,9 @@ def require_no_file_left_out(dataset: Dataset, place: Place, parts: Parts, names
             )
     is_named = bool(dataset.split or (dataset.hub and dataset.hub.split))
     used: set[str] | None = None
-    for source in place.unused(scored, split, few_shot.split, is_split_named=is_named):
+    within = {source.name.removeprefix(posixpath.join(files.source.name, "")) for source in scored}
+    for name in files.layout.unused(within, split, few_shot.split, is_split_named=is_named):
+        (source,) = files.named([name])
         if (posixpath.normpath(source.name) + "/").startswith(examples):
             continue
         used = used or _columns(scored[0], names) & set(map(fold, names))

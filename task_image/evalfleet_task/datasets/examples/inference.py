@@ -1,76 +1,98 @@
-"""The templates that a file with the usual column names does not need."""
+"""Inferring the templates and the scorer that a manifest leaves out, from the usual column names."""
 
 import json
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from contextlib import closing, suppress
+from itertools import islice, takewhile
 from string import ascii_lowercase
-from typing import Any, NamedTuple
+from typing import Any
 
-from evalfleet_api.datasets import Dataset
+from evalfleet_api.datasets import Dataset, FewShot
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing, quote
+from evalfleet_api.validation import parse
 from evalfleet_task.datasets.examples.answer_kinds import scorer_for
 from evalfleet_task.datasets.examples.answer_lists import cell_of, holds_unnamed_lists
+from evalfleet_task.datasets.files.selection import Selection
+from evalfleet_task.datasets.formats.column_names import (
+    ANSWER_NAMES,
+    CHOICES_NAMES,
+    OPTION_WORDS,
+    QUESTION_NAMES,
+    USUAL_NAMES,
+)
+from evalfleet_task.datasets.formats.readers import read_all
+from evalfleet_task.datasets.formats.sources import Source
+from evalfleet_task.scorers.kinds import scorer_of
 from evalfleet_task.templating.rows import Row, fold, refusal
+from evalfleet_task.templating.templates import Template
 
+# The name under which a template gets the cells of the columns A, B, C and so on.
 LETTER_COLUMNS = "letter_columns"
+# How many rows beyond `limit` may be read to learn what the columns and the labels mean.
+LOOK_AHEAD = 1000
 
-_ANSWER_PHRASES = (
-    ("expected", "output"),
-    ("expected", "answer"),
-    ("reference", "answer"),
-    ("correct", "answer"),
-    ("correct", "option"),
-    ("answer", "key"),
-    ("ground", "truth"),
-)
-# The first of each is taken whatever else there is. Of the others there must be just one.
-QUESTION_NAMES = ("question", "prompt", "problem", "query", "input", "q", "问题", "题目")
-_ANSWER = (
-    *("answer", "target", "label", "gold", "reference", "expected", "correct", "answers", "答案", "正确答案"),
-    *(first + gap + second for first, second in _ANSWER_PHRASES for gap in ("", " ", "_")),
-)
-_CHOICES = ("choices", "options", "选项")
-# A prompt without them would ask something else.
+# A prompt that left out one of these columns would ask something else.
 _CONTEXT = (
     *("context", "passage", "paragraph", "article", "document", "story", "text", "premise", "材料"),
     *("instruction", "system", "hint", "image", "scenario", "situation", "background", *QUESTION_NAMES),
 )
-_OPTION_WORDS = ("option", "choice", "answer", "选项")
-_OPTION = re.compile(rf"(?:(?:{'|'.join(_OPTION_WORDS)})[ _-]?)?\(?([a-z])[.):]?")
+_OPTION = re.compile(rf"(?:(?:{'|'.join(OPTION_WORDS)})[ _-]?)?\(?([a-z])[.):]?")
 # These are choices too, but it is not plain which, or whether `answer` counts them from 0 or from 1.
 _OTHER_OPTION = re.compile(
     r"(option|choice|answer|ending|sol|选项)[ _-]?\d+|op[a-z]|(incorrect|wrong|distractor).*|endings"
-)
-
-# What tells the header from a title above it.
-USUAL_NAMES = frozenset(
-    {*QUESTION_NAMES, *_ANSWER, *_CHOICES}
-    | {form.format(letter) for form in ("{}", "{}.", "{})", "({})") for letter in "abcd"}
-    | {word + gap + letter for word in _OPTION_WORDS for gap in ("", " ", "_", "-") for letter in "abcd"}
 )
 
 _OPEN_ENDED = ("Judge", "IFEval", "Code", "Custom")
 _ASK_FOR_A_LETTER = "\n{{ lettered }}\nAnswer with the letter of the right choice."
 
 
-class Lacking(NamedTuple):
-    # By their names in a manifest.
-    fields: dict[str, Any]
-    # The answer's cells list several right answers, though its column's name does not say so.
-    has_lists: bool = False
+def with_inferred_fields(dataset: Dataset, selection: Selection) -> tuple[Dataset, bool]:
+    """The whole dataset, and whether its answer's cells list several right answers under a singular name."""
+    has_lists = False
+    if not dataset.has_question or dataset.answer is None:
+        fields, has_lists = _infer(dataset, first_rows(dataset, next(iter(selection.sources.values()))))
+        dataset = parse(Dataset, dataset.dump() | fields)
+    try:
+        dataset.require_whole()
+    except ValueError as error:
+        raise InvalidInputError(str(error)) from None
+    return dataset, has_lists
 
 
-def lacking_fields(
-    dataset: Dataset, rows: Sequence[Row], *, needs_answer: bool, takes_several: bool
-) -> Lacking:
-    """What the dataset lacks of a prompt, choices, an answer and a scorer."""
+def first_rows(dataset: Dataset, sources: Sequence[Source]) -> list[Row]:
+    """The rows that decide what the columns mean."""
+    with closing(read_all(sources, USUAL_NAMES | columns_named_in(dataset))) as file:
+        rows = [next(file)]
+        with suppress(InvalidInputError):
+            rows.extend(islice(file, LOOK_AHEAD))
+    return rows
+
+
+def columns_named_in(dataset: Dataset) -> set[str]:
+    few_shot, scorer = dataset.few_shot or FewShot(), dataset.effective_scorer
+    sources = [dataset.prompt, dataset.answer, *(dataset.choices or ()), few_shot.answer, scorer.prompt]
+    names: set[str] = set()
+    for source in filter(None, sources):
+        # A faulty template is refused where it is used, with its field.
+        with suppress(InvalidInputError):
+            names |= Template(source, "", "").names
+    return names
+
+
+def _infer(dataset: Dataset, rows: Sequence[Row]) -> tuple[dict[str, Any], bool]:
+    """The prompt, choices, answer and scorer that the manifest leaves out, by their names in a manifest."""
+    named = scorer_of(dataset) if dataset.scorer and dataset.scorer.type else None
+    needs_answer, takes_several = not named or named.needs_answer, not named or named.takes_several_answers
     first = rows[0]
     fields: dict[str, Any] = {}
     has_letters = {"a", "b"} <= _option_columns(first).keys()
     answer = None
     if dataset.answer is None:
-        answer = _column(first, _ANSWER if has_letters else (*_ANSWER, "a"), "answer", required=needs_answer)
+        answer = _column(
+            first, ANSWER_NAMES if has_letters else (*ANSWER_NAMES, "a"), "answer", required=needs_answer
+        )
         fields |= {"answer": _printed(answer)} if answer else {}
     question = None if dataset.has_question else _column(first, QUESTION_NAMES, "prompt", required=True)
     scorer = dataset.scorer and dataset.scorer.type
@@ -81,17 +103,17 @@ def lacking_fields(
     if may_choose and not dataset.has_choices:
         if has_letters:
             fields["choicesFrom"] = LETTER_COLUMNS
-        elif listed := _column(first, _CHOICES, "choicesFrom", required=False):
+        elif listed := _column(first, CHOICES_NAMES, "choicesFrom", required=False):
             fields["choicesFrom"] = _cell(listed)
     has_choices = dataset.has_choices or "choicesFrom" in fields
     if question is not None:
         require_no_known_column_left_out(rows, has_choices=has_choices)
         asking = _ASK_FOR_A_LETTER if has_choices and not dataset.ranks_choices else ""
-        # The heading shows where a base model goes on to a question of its own.
+        # The heading "Question:" marks the point where a base model goes on to a question of its own.
         framed = _if_filled(question, f"Question: {_printed(question)}{asking}\nAnswer:")
         fields["prompt"] = _printed(question) if scorer in _OPEN_ENDED and not has_choices else framed
     if answer is None or dataset.ranks_choices:
-        return Lacking(fields)
+        return fields, False
     if has_choices and scorer not in (None, "Option", "Judge") and dataset.answer_is is None:
         if not _holds_letters(rows, answer):
             problem = f"the {scorer} scorer cannot tell how the answers name a choice"
@@ -102,7 +124,7 @@ def lacking_fields(
         fields["scorer"] = (dataset.scorer.dump() if dataset.scorer else {}) | {
             "type": scorer_for(rows, answer, has_lists=has_lists)
         }
-    return Lacking(fields, has_lists)
+    return fields, has_lists
 
 
 def letter_column_names(row: Row) -> list[str]:
@@ -143,7 +165,9 @@ def require_no_known_column_left_out(rows: Sequence[Row], *, has_choices: bool) 
             problem = f"the column {quote(name)} may belong in the question"
             raise refusal(origin, "prompt", f"{problem}; write a template with the columns to show")
         letter = _OPTION.fullmatch(folded)
-        is_choice = folded in _CHOICES or _OTHER_OPTION.fullmatch(folded) or (letter and letter[1] == "b")
+        is_choice = (
+            folded in CHOICES_NAMES or _OTHER_OPTION.fullmatch(folded) or (letter and letter[1] == "b")
+        )
         if is_choice and not has_choices:
             remedy = "give every row the columns A, B and so on, or set choices, or write a prompt"
             raise refusal(origin, "choices", f"the column {quote(name)} may hold a choice; {remedy}")
@@ -173,7 +197,7 @@ def _holds_letters(rows: Sequence[Row], name: str) -> bool:
 
 
 def _if_filled(name: str, prompt: str) -> str:
-    """A row without a question then has no prompt, and is refused, whatever stands around the question."""
+    """A row with an empty question then renders to nothing and is refused, despite the fixed words."""
     return f"{{% if {_cell(name)} | trim %}}{prompt}{{% endif %}}"
 
 
