@@ -1,159 +1,204 @@
-"""What the controllers leave undone so that thousands of tasks stay cheap, and what they still notice."""
+"""The load that the controllers put on the API server, and how soon they still notice a change.
+
+The controllers run as they do in the operator, on their own queue and timers.
+"""
 
 import asyncio
 from collections import Counter
-
-import pytest
+from contextlib import asynccontextmanager
 
 from evalfleet.control.controllers import manager
 from evalfleet.control.controllers.pacing import Line
 from evalfleet.control.controllers.queue import WorkQueue
-from evalfleet.control.controllers.runs import RunController
-from evalfleet.control.controllers.tasks import TaskController
-from evalfleet.control.resources.base import RunKey
-from evalfleet.control.runners.base import Attempt, Ended, Output, Pace, Queued
+from evalfleet.control.runners.base import Attempt, Ended, Output, Pace, Queued, Running
 from evalfleet_api.states import DatasetState
+from support.virtual_time import freeze_for, in_virtual_time, now
 from support.world import World, state
 
-
-async def crowd(size):
-    infer = {"partitioner": {"type": "NumWorker", "numWorker": size, "minTaskSize": 1}}
-    world = await World(infer=infer, runner={"maxNumWorkers": size}).plan(size)
-    world.runner.reads.clear()
-    return world
+READS_PER_SECOND = 10
+# Long enough for the controllers to act on an event, and too short for any of their timers.
+MOMENT = 0.01
 
 
-def count_polls(world):
-    polled, poll = [], world.runner.poll
+class Operator:
+    """Serves one run, whose Infer tasks have all started."""
 
-    async def counted(attempts):
-        polled.extend(attempt.name for attempt in attempts)
-        return await poll(attempts)
+    def __init__(self, world):
+        self.world, self.runner, self.queue = world, world.runner, WorkQueue()
+        self.attempts = [Attempt.current(task).name for task in world.tasks("Infer")]
+        self.runner.pace = Pace(interval_seconds=2, reads_per_second=READS_PER_SECOND)
+        world.on_change = self.queue.add
 
-    world.runner.poll = counted
-    return polled
+    async def announce(self, attempt, seen):
+        """Changes a job, with the event that a watch would bring."""
+        self.runner.seen[attempt] = seen
+        self.queue.add(self.world.resources.key)
+        await asyncio.sleep(MOMENT)
 
+    async def reads_within(self, seconds):
+        self.runner.reads.clear()
+        await asyncio.sleep(seconds)
+        return Counter(self.runner.reads)
 
-async def at_rest(world):
-    world.runner.pace = Pace(interval_seconds=2, reads_per_second=10)
-    tasks = TaskController(world.resources, world.runner, lambda: world.now)
-    await tasks.reconcile(world.resources.key)
-    return tasks
+    def report_progress(self, attempt):
+        datasets = [DatasetState(name="quiz", done=1, total=2)]
+        self.runner.outputs[attempt] = Output(state(phase="inferencing", datasets=datasets))
 
-
-async def test_between_passes_each_task_has_its_turn_and_only_it_is_looked_at():
-    world = await crowd(50)
-    tasks, writes = await at_rest(world), world.writes
-    polled = count_polls(world)
-    while len(world.runner.reads) < 100:
-        world.now += await tasks.read_progress_only(world.resources.key)
-    assert len(set(world.runner.reads)) == 50
-    assert len(polled) < 1.2 * len(world.runner.reads)
-    assert world.writes == writes
-
-
-async def test_after_an_outage_reads_go_back_to_one_wakening_a_second_and_none_is_passed_over():
-    world = await crowd(50)
-    tasks, wakenings = await at_rest(world), 0
-    world.now = 1000
-    while world.now < 1006:
-        # Timers are late, by more or less.
-        world.now += await tasks.read_progress_only(world.resources.key) + 0.2 * (wakenings % 2)
-        wakenings += 1
-    assert (wakenings <= 5, len(set(world.runner.reads))) == (True, 50)
+    @property
+    def first_task(self):
+        return self.world.tasks("Infer")[0].status
 
 
-async def test_progress_that_is_read_between_passes_is_written():
-    world = await crowd(1)
-    tasks, (task,) = await at_rest(world), world.tasks("Infer")
-    datasets = [DatasetState(name="quiz", done=1, total=2)]
-    world.runner.outputs[Attempt.current(task).name] = Output(state(phase="inferencing", datasets=datasets))
-    world.now += 1
-    await tasks.read_progress_only(world.resources.key)
-    assert world.tasks("Infer")[0].status.progress == "1/2"
-
-
-async def test_an_end_that_no_event_announced_calls_for_a_pass_at_the_tasks_turn():
-    world = await crowd(1)
-    tasks = await at_rest(world)
-    world.runner.seen[Attempt.current(world.tasks("Infer")[0]).name] = Ended(None, disrupted=True)
-    world.now += 1
-    assert await tasks.read_progress_only(world.resources.key) is None
-
-
-async def test_a_queued_task_is_looked_at_again_though_others_only_have_their_progress_read():
-    world = await crowd(2)
-    world.runner.seen[Attempt.current(world.tasks("Infer")[0]).name] = Queued()
-    tasks = await at_rest(world)
-    while (delay := await tasks.read_progress_only(world.resources.key)) is not None and world.now < 60:
-        world.now += delay
-    assert world.now == 10
-
-
-async def test_only_a_timer_after_a_pass_that_went_well_gets_the_lesser_pass():
-    queue, key, passes, done = WorkQueue(), RunKey("team", "run"), [], asyncio.Event()
-
-    async def make(kind):
-        passes.append(kind)
-        if len(passes) == 2:
-            queue.add(key)
-        elif len(passes) == 4:
-            raise OSError("the server is away")
-        elif len(passes) == 5:
-            return done.set()
-        return 0
-
-    queue.add(key)
-    serving = asyncio.create_task(queue.serve(lambda _: make("whole"), 1, lambda _: make("lesser")))
-    await done.wait()
-    serving.cancel()
-    assert passes == ["whole", "lesser", "whole", "lesser", "whole"]
-
-
-@pytest.mark.parametrize(("also_waits", "whole_passes"), [(None, 1), (60, 4)])
-async def test_reading_progress_takes_whole_passes_only_while_something_else_waits(also_waits, whole_passes):
-    world, queue, passes, done = await crowd(1), WorkQueue(), Counter(), asyncio.Event()
-
-    async def also(_):
-        passes["whole"] += 1
-        return also_waits
-
-    def count(*_):
-        passes["all"] += 1
-        if passes["all"] == 4:
-            done.set()
-
-    queue.on_pass = count
-    queue.add(world.resources.key)
+@asynccontextmanager
+async def operating(tasks, **options):
+    infer = {"partitioner": {"type": "NumWorker", "numWorker": tasks, "minTaskSize": 1}}
+    world = await World(infer=infer, runner={"maxNumWorkers": tasks}).plan(tasks)
+    operator = Operator(world)
+    operator.queue.add(world.resources.key)
     serving = asyncio.create_task(
         manager.serve(
-            queue, world.resources, world.runner, world.site, also=[also], all_changes_are_announced=True
+            operator.queue,
+            world.resources,
+            world.runner,
+            world.site,
+            all_changes_are_announced=True,
+            **options,
         )
     )
-    await done.wait()
-    serving.cancel()
-    assert (passes["whole"], len(world.runner.reads)) == (whole_passes, 4)
+    await asyncio.sleep(MOMENT)
+    try:
+        yield operator
+        assert not serving.done()
+    finally:
+        serving.cancel()
 
 
-async def test_a_runs_counts_wait_for_their_turn_and_its_phase_and_troubles_do_not():
-    world = await crowd(5)
-    runs = RunController(world.resources, world.site, count_writes_per_second=1, clock=lambda: world.now)
-    tasks, key, infer = (
-        TaskController(world.resources, world.runner),
-        world.resources.key,
-        world.tasks("Infer"),
-    )
+@in_virtual_time
+async def test_quiet_tasks_are_read_in_turn_at_the_set_rate_and_nothing_is_written():
+    async with operating(50) as operator:
+        await asyncio.sleep(2)
+        writes, operator.runner.polled = operator.world.writes, 0
+        reads = await operator.reads_within(20)
 
-    async def end(task, code=0):
-        world.runner.seen[Attempt.current(task).name] = Ended(code)
-        await tasks.reconcile(key)
-        return await runs.reconcile(key), world.status.tasks.succeeded
+        assert reads == dict.fromkeys(operator.attempts, 20 * READS_PER_SECOND / 50)
+        assert operator.world.writes == writes
+        # Otherwise the operator's CPU time would grow with the number of tasks.
+        assert operator.runner.polled < 1.2 * reads.total()
 
-    assert [await end(task) for task in infer[:3]] == [(None, 2), (1, 2), (1, 2)]
-    world.now += 1
-    assert (await runs.reconcile(key), world.status.tasks.succeeded) == (None, 4)
-    assert (await end(infer[3], code=2), world.status.reason) == ((None, 4), "InvalidInput")
-    assert (await end(infer[4]), world.status.phase) == ((None, 5), "Evaluating")
+
+@in_virtual_time
+async def test_after_an_outage_reads_do_not_come_all_at_once_and_no_task_is_left_out():
+    async with operating(50) as operator:
+        freeze_for(1000)
+        seconds = [await operator.reads_within(1) for _ in range(6)]
+
+        assert max(reads.total() for reads in seconds) <= 3 * READS_PER_SECOND
+        assert set().union(*seconds) == set(operator.attempts)
+
+
+@in_virtual_time
+async def test_logs_that_hang_keep_no_other_task_from_being_read():
+    async with operating(300) as operator:
+        read, hung = operator.runner.read, operator.attempts[::100]
+
+        async def slowly(attempt, *, ended):
+            await asyncio.sleep(10 * (attempt.name in hung))
+            return await read(attempt, ended=ended)
+
+        operator.runner.read = slowly
+        assert set(await operator.reads_within(200)) == set(operator.attempts)
+
+
+@in_virtual_time
+async def test_progress_reaches_the_status_within_one_interval():
+    async with operating(1) as operator:
+        await asyncio.sleep(5)
+        operator.report_progress(operator.attempts[0])
+        await asyncio.sleep(2)
+        assert operator.first_task.progress == "1/2"
+
+
+@in_virtual_time
+async def test_an_end_that_no_event_announced_is_noticed_within_one_interval():
+    async with operating(1) as operator:
+        await asyncio.sleep(5)
+        operator.runner.seen[operator.attempts[0]] = Ended(0)
+        await asyncio.sleep(2)
+        assert operator.first_task.phase == "Succeeded"
+
+
+@in_virtual_time
+async def test_a_queued_job_that_starts_unannounced_is_noticed_within_ten_seconds_while_others_run():
+    async with operating(2) as operator:
+        await operator.announce(operator.attempts[0], Queued())
+        assert operator.first_task.phase == "Queued"
+        operator.runner.seen[operator.attempts[0]] = Running("1")
+        await asyncio.sleep(10 + MOMENT)
+        assert operator.first_task.phase == "Running"
+
+
+@in_virtual_time
+async def test_a_write_that_failed_is_made_again_with_no_further_event():
+    async with operating(2) as operator:
+        resources = operator.world.resources
+        write = resources.set_run_status
+
+        async def fail(run, status):
+            raise OSError("the server is away")
+
+        resources.set_run_status = fail
+        await operator.announce(operator.attempts[0], Ended(0))
+        await asyncio.sleep(5)
+        assert operator.world.status.tasks.succeeded == 1
+        resources.set_run_status = write
+        await asyncio.sleep(30)
+        assert operator.world.status.tasks.succeeded == 2
+
+
+@in_virtual_time
+async def test_reading_progress_does_not_put_off_a_deadline_such_as_a_runs_expiry():
+    met = []
+
+    async def expire(key):
+        if now() < 60:
+            return 60 - now()
+        met.append(now())
+        return None
+
+    async with operating(1, also=[expire]):
+        await asyncio.sleep(61)
+        assert met
+
+
+@in_virtual_time
+async def test_a_runs_counts_are_written_at_the_set_rate_and_its_phase_and_troubles_at_once():
+    async with operating(5, count_writes_per_second=1) as operator:
+        world, attempts = operator.world, operator.attempts
+
+        async def end(attempt, code=0):
+            await operator.announce(attempt, Ended(code))
+            return world.status.tasks.succeeded
+
+        # The Plan task is one of those that have succeeded.
+        assert [await end(attempt) for attempt in attempts[:3]] == [2, 2, 2]
+        await asyncio.sleep(1)
+        assert world.status.tasks.succeeded == 4
+        assert (await end(attempts[3], code=2), world.status.reason) == (4, "InvalidInput")
+        assert (await end(attempts[4]), world.status.phase) == (5, "Evaluating")
+
+
+@in_virtual_time
+async def test_a_task_that_stays_in_trouble_does_not_make_every_count_urgent():
+    async with operating(10, count_writes_per_second=4) as operator:
+        *others, stuck = operator.attempts
+        await operator.announce(stuck, Queued("Unschedulable", "no GPU", "pod"))
+        assert operator.world.status.reason == "Unschedulable"
+
+        statuses = []
+        for attempt in others:
+            await operator.announce(attempt, Ended(0))
+            statuses.append(operator.world.status)
+        assert statuses == [statuses[0]] * 9
 
 
 def test_runs_write_their_counts_in_the_order_in_which_they_asked():
@@ -161,35 +206,3 @@ def test_runs_write_their_counts_in_the_order_in_which_they_asked():
     assert [line.wait(key, 10) for key in "abcb"] == [0, 0.25, 0.5, 0.25]
     line.leave("a")
     assert [line.wait(key, 10.25) for key in "abc"] == [0.5, 0, 0.25]
-
-
-async def test_logs_that_hang_keep_no_other_task_from_being_read():
-    world = await crowd(300)
-    tasks, read = await at_rest(world), world.runner.read
-    hung = {Attempt.current(task).name for task in world.tasks("Infer")[::100]}
-
-    async def slowly(attempt, *, ended):
-        world.now += 10 * (attempt.name in hung)
-        return await read(attempt, ended=ended)
-
-    world.runner.read = slowly
-    world.runner.reads.clear()
-    while world.now < 200:
-        delay = await tasks.read_progress_only(world.resources.key)
-        world.now += delay
-    assert len(set(world.runner.reads)) == 300
-
-
-async def test_a_task_that_stays_in_trouble_does_not_make_every_count_urgent():
-    world = await crowd(10)
-    key, (*others, stuck) = world.resources.key, world.tasks("Infer")
-    runs = RunController(world.resources, world.site, count_writes_per_second=4, clock=lambda: 0.0)
-    tasks, statuses = TaskController(world.resources, world.runner), []
-    world.runner.seen[Attempt.current(stuck).name] = Queued("Unschedulable", "no GPU", "pod")
-    for task in others:
-        world.runner.seen[Attempt.current(task).name] = Ended(0)
-        await tasks.reconcile(key)
-        await runs.reconcile(key)
-        statuses.append(world.status)
-    assert statuses[0].reason == "Unschedulable"
-    assert statuses[1:] == [statuses[1]] * 8

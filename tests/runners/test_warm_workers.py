@@ -8,7 +8,7 @@ import tempfile
 import psutil
 import pytest
 
-from evalfleet.control.runners.local.warm_workers import Need, needs_after
+from evalfleet.control.runners.local.warm_workers import WarmWorkers
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.validation import parse
 from evalfleet_api.work import Work, task_command, warm_worker_command
@@ -18,45 +18,91 @@ from support.manifests import doubling, served
 from support.schedulers import states_in
 from support.waiting import wait_until
 
-NO_GPU, ONE_GPU = {"CUDA_VISIBLE_DEVICES": ""}, {"CUDA_VISIBLE_DEVICES": "7"}
-SCORING = Need("Scoring", NO_GPU)
+pytestmark = pytest.mark.slow
+
+NO_GPU, FIRST_GPU = {"CUDA_VISIBLE_DEVICES": ""}, {"CUDA_VISIBLE_DEVICES": "7"}
 LOCAL = {"name": "local", "huggingFace": {"path": "folder"}, "gpus": 1}
+SERVED = {"models": [served("http://127.0.0.1/v1")]}
 SLURM = {"runner": {"type": "Slurm"}}
 
 
-@pytest.mark.parametrize(
-    ("stage", "fields", "needs"),
-    [
-        ("Plan", {}, [Need("HuggingFace", ONE_GPU)]),
-        ("Plan", {"models": [served("http://127.0.0.1/v1")]}, [Need("Endpoint", NO_GPU)]),
-        ("Plan", {"infer": SLURM}, []),
-        ("Plan", {"mode": "Eval"}, [SCORING, SCORING]),
-        ("Infer", {}, [SCORING, SCORING]),
-        ("Infer", {"eval": SLURM}, []),
-        ("Eval", {}, [SCORING]),
-        ("Summarize", {}, []),
-    ],
-)
-def test_processes_are_started_for_the_local_tasks_that_come_next(stage, fields, needs):
-    spec = parse(EvalRunSpec, {"models": [LOCAL], "datasets": [doubling()]} | fields)
-    assert needs_after(Work.model_construct(stage=stage), spec, ["7", "2"]) == needs
+class Machine:
+    """The warm workers of a run on a machine with the GPUs 7 and 2."""
+
+    def __init__(self, folder, fields):
+        self._folder = folder
+        self._spec = parse(EvalRunSpec, {"models": [LOCAL], "datasets": [doubling()]} | fields)
+        self._workers = WarmWorkers(self._spec, ["7", "2"], folder)
+        self._others = set(psutil.Process().children())
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self._workers.close()
+        assert not self.processes
+
+    @property
+    def processes(self):
+        return set(psutil.Process().children()) - self._others
+
+    async def start(self, stage):
+        await self._workers.prepare_for_next(self._work(stage))
+
+    async def has_one_waiting_for(self, stage, variables):
+        handover = task_command("absent.json"), str(self._folder / "console.out")
+        environments = {process.pid: process.environ() for process in self.processes}
+        if process := self._workers.take(self._work(stage), variables, handover):
+            process.kill()
+            await process.wait()
+            assert environments[process.pid].items() >= variables.items()
+        return process is not None
+
+    def _work(self, stage):
+        return Work.model_construct(stage=stage, model=self._spec.models[0].name)
 
 
 @pytest.mark.parametrize(
-    ("waiting", "task", "serves"),
+    ("fields", "running", "following", "variables"),
     [
-        (Need("HuggingFace", ONE_GPU), Need("HuggingFace", ONE_GPU), True),
-        (Need("HuggingFace", ONE_GPU), Need("HuggingFace", {"CUDA_VISIBLE_DEVICES": "2"}), False),
-        (Need("HuggingFace", ONE_GPU), Need("HuggingFace", ONE_GPU | {"OMP_NUM_THREADS": "1"}), False),
-        (Need("HuggingFace", NO_GPU), SCORING, False),
-        (Need("Endpoint", NO_GPU), SCORING, True),
+        ({}, "Plan", ["Infer"], FIRST_GPU),
+        (SERVED, "Plan", ["Infer"], NO_GPU),
+        # Every answer was stored already.
+        (SERVED, "Plan", ["Eval"], NO_GPU),
+        ({"mode": "Eval"}, "Plan", ["Eval", "Summarize"], NO_GPU),
+        ({}, "Infer", ["Eval", "Summarize"], NO_GPU),
+        ({}, "Eval", ["Summarize"], NO_GPU),
+        ({}, "Summarize", [], NO_GPU),
+        ({"infer": SLURM}, "Plan", [], NO_GPU),
+        ({"eval": SLURM}, "Infer", [], NO_GPU),
     ],
 )
-def test_a_process_serves_only_a_task_that_was_to_get_its_variables(waiting, task, serves):
-    assert waiting.serves(task) is serves
+async def test_the_local_tasks_that_come_next_find_a_process_and_no_other_is_started(
+    tmp_path, fields, running, following, variables
+):
+    async with Machine(tmp_path, fields) as machine:
+        await machine.start(running)
+        for stage in following:
+            assert await machine.has_one_waiting_for(stage, variables)
+        assert not machine.processes
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("gpus", "stage", "variables"),
+    [
+        (1, "Infer", {"CUDA_VISIBLE_DEVICES": "2"}),
+        (1, "Infer", FIRST_GPU | {"OMP_NUM_THREADS": "1"}),
+        (0, "Eval", NO_GPU),
+    ],
+    ids=["another GPU", "fewer threads", "grading, beside torch"],
+)
+async def test_a_task_gets_no_process_that_was_set_up_for_another(tmp_path, gpus, stage, variables):
+    async with Machine(tmp_path, {"models": [LOCAL | {"gpus": gpus}]}) as machine:
+        await machine.start("Plan")
+        assert machine.processes
+        assert not await machine.has_one_waiting_for(stage, variables)
+
+
 def test_eval_and_summarize_get_processes_that_waited_and_a_dead_one_is_passed_over(tmp_path):
     project = Project(tmp_path)
     with Endpoint(lambda body: endpoint.released.wait() and doubles(body)) as endpoint:
@@ -77,7 +123,6 @@ def test_eval_and_summarize_get_processes_that_waited_and_a_dead_one_is_passed_o
     assert "Eval, plan" in states.with_name("console.out").read_text()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fails", [False, True], ids=["a warning is kept", "a failure starts afresh"])
 def test_what_happens_in_the_early_imports_reaches_the_task(tmp_path, fails):
     console, began = tmp_path / "console.out", tmp_path / "began"

@@ -50,6 +50,7 @@ class PlayedRunner:
         self.pace = Pace(interval_seconds=0, reads_per_second=float("inf"))
         self.seen = {}
         self.reads = []
+        self.polled = 0
         self.outputs = {}
         self.submitted = []
         self.cancelled = []
@@ -60,6 +61,7 @@ class PlayedRunner:
         return self.seen[attempt.name]
 
     async def poll(self, attempts):
+        self.polled += len(attempts)
         return {attempt.name: self.seen[attempt.name] for attempt in attempts if attempt.name in self.seen}
 
     async def read(self, attempt, *, ended):
@@ -90,6 +92,7 @@ class World:
         )
         self.runner = PlayedRunner()
         self.writes = 0
+        self.on_change = lambda key: None
         self.now = 0.0
         self.restart()
 
@@ -173,3 +176,4 @@ class World:
 
     def _changed(self, key):
         self.writes += 1
+        self.on_change(key)

@@ -1,5 +1,6 @@
 """Runs both controllers on one queue. Passes over one run never overlap, so no locks are needed."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 
@@ -28,8 +29,10 @@ async def serve(
 
     With `all_changes_are_announced`, a timer may read one task's progress without polling the other tasks.
     """
-    runs = RunController(resources, site, bridge_trouble, count_writes_per_second)
-    tasks = TaskController(resources, runner, max_gpus=site.policy.run_limits.max_gpus)
+    # The delays that the controllers return are waited out on this clock.
+    clock = asyncio.get_running_loop().time
+    runs = RunController(resources, site, bridge_trouble, count_writes_per_second, clock)
+    tasks = TaskController(resources, runner, clock, site.policy.run_limits.max_gpus)
     # The runs whose timer was set by more than the task controller, and so needs a full pass.
     awaited: set[RunKey] = set()
 
