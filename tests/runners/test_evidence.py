@@ -89,7 +89,7 @@ async def test_one_squeue_serves_all_jobs_and_the_accounts_explain_those_that_it
     calls = []
     tools = Tools(commands={"list": ["printf", queue], "history": ["printf", accounts]})
     slurm = Slurm(CommandLine(COMMANDS, tools, lambda command, *_: calls.append(command)))
-    found = await slurm.look(
+    found = await slurm.poll(
         [Job(f"job{n}", "job", tmp_path, 0, SlurmSettings(), str(n)) for n in range(1, 6)]
     )
     assert isinstance(found.pop("job5"), UnknownError)
@@ -109,7 +109,7 @@ async def test_submissions_that_are_always_lost_come_to_an_end():
 
 async def test_a_suspended_job_waits_and_so_cannot_stall(tmp_path):
     tools = Tools(commands={"list": ["printf", "JOBID|STATE|REASON|NAME\n7|SUSPENDED|None|job\n"]})
-    found = await Slurm(CommandLine(COMMANDS, tools)).look(
+    found = await Slurm(CommandLine(COMMANDS, tools)).poll(
         [Job("job", "j", tmp_path, 0, SlurmSettings(), "7")]
     )
     known = JobStatus(id="7", started=True, report=found["job"])
@@ -119,6 +119,6 @@ async def test_a_suspended_job_waits_and_so_cannot_stall(tmp_path):
 async def test_so_does_one_that_rjob_has_suspended(tmp_path):
     tools = Tools(commands={"status": ["echo", "rjob job: Suspended"]})
     scheduler = rjob.RJOB(CommandLine(rjob.COMMANDS, tools))
-    found = await scheduler.look([Job("job", "j", tmp_path, 0, RJOBSettings(), "job")])
+    found = await scheduler.poll([Job("job", "j", tmp_path, 0, RJOBSettings(), "job")])
     known = JobStatus(id="job", started=True, report=found["job"])
     assert observation_of(known, 1) == Queued("Pending", "Suspended in RJOB", "job")

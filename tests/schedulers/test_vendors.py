@@ -89,7 +89,7 @@ class Site(StandIn):
         return replace(job, id=await self.adapter().submit(job))
 
     async def states(self, *jobs, **tools):
-        seen = await self.adapter(**tools).look(jobs)
+        seen = await self.adapter(**tools).poll(jobs)
         return [getattr(seen[job.name], "state", "unknown") for job in jobs]
 
     def wait(self, claim):
@@ -116,7 +116,7 @@ async def test_a_job_waits_runs_and_ends_as_its_script_does(site):
     site.hold()
     good, bad = await site.submit(), await site.submit("ef-a-2", "echo no python here; exit 3")
     site.wait(lambda: all(job["state"] in ("Queuing", "Queue", "Inqueue") for job in site.jobs()))
-    waiting = (await site.adapter().look([good]))[good.name]
+    waiting = (await site.adapter().poll([good]))[good.name]
     assert (waiting.state, waiting.blocked) == ("queued", True)
     assert waiting.words.endswith(f"in {site.kind.upper()}")
     site.release()
@@ -164,7 +164,7 @@ async def test_a_poll_takes_one_call_for_each_hundred_jobs(site):
     jobs = [site.existing(f"ef-a-{n}") for n in range(150)]
     assert await site.states(*jobs) == ["running"] * 150
     assert len(site.calls()) == (1 if site.kind == "rjob" else 2)
-    assert await site.adapter().look([]) == {}
+    assert await site.adapter().poll([]) == {}
 
 
 @only("dlc", "rjob")
@@ -201,7 +201,7 @@ async def test_every_call_that_hangs_is_unknown(site):
     for command in ("submit", "status", "find", "cancel", "log"):
         site.fault(command, "hang", times=9)
     calls = adapter.submit(site.job("ef-a-2")), adapter.find(job), adapter.cancel([job]), adapter.log(job)
-    seen, *errors = await asyncio.gather(adapter.look([job]), *calls, return_exceptions=True)
+    seen, *errors = await asyncio.gather(adapter.poll([job]), *calls, return_exceptions=True)
     for error in (seen[job.name], *errors):
         assert isinstance(error, UnknownError)
         assert "no answer in 0.2s" in str(error)
@@ -594,7 +594,7 @@ async def test_dlc_gives_its_reason_where_there_is_no_log(site):
     site.finish()
     site.fault("log", "fail")
     assert await site.adapter().log(job) == "master-0 exited with 7"
-    assert await site.adapter().look([job]) == {
+    assert await site.adapter().poll([job]) == {
         job.name: JobReport("failed", "its job failed (master-0 exited with 7)")
     }
 

@@ -1,50 +1,50 @@
-# The words by which a reply is read, for each language. English applies to every reply. Another language applies
-# if the dataset declares it, or if the reply shows its `script` or one of its `signs`.
+# The word lists that extraction uses, for each language. English applies to every reply. Another language applies
+# if the dataset declares it, or if the reply contains its `script` or one of its `signs`.
 #
 # Each entry lists regular expressions, in lower case, with "|" between them. Where an entry is folded over lines,
 # the space after a "|" is not part of it. A word is matched whole, unless the language has `spaced: false`.
 #
-#   answer, verdict, rating   Nouns that announce one: "answer: 18", "the grade is B"
-#   choice                    The same, for an answer that is a choice: "the best option is B"
-#   stems                     What a long reply is searched for in place of those nouns, as that is faster
-#   field                     More names of a JSON field or a tag that holds the answer
-#   is                        What links such a noun to its value
-#   seeks                     What makes such a noun the aim of a step: "to find the answer:"
-#   gives                     What else leads to a value in prose: "we get 18"
-#   final                     What makes it the last word: "final answer"
-#   own                       What else may stand beside the noun: "my correct answer"
-#   option                    What may stand before a choice's letter, and `letters` are the language's own
-#   ending                    What may close a sentence after its value
-#   choose, rate              What a choice or a verdict follows without a noun: "I pick B", "I rate it 7"
-#   is_answer, is_right       What follows the answer, or a choice that is called right: "B is correct"
-#   is_wrong                  What follows a value that is rejected, and `not` is what precedes one
-#   besides                   What precedes a value that is only compared with
-#   about                     What may stand before a value and changes nothing
-#   nothing                   What says, where the value should be, that there is no one value
-#   remark                    What speaks of the answer and gives none: "the answer is correct"
-#   or, and, to               What joins two values
+#   answer, verdict, rating   Nouns that announce a value: "answer: 18", "the grade is B"
+#   choice                    Nouns that announce a choice: "the best option is B"
+#   stems                     Plain strings that stand in for those nouns in a long reply, for speed
+#   field                     Further names of a JSON field or a tag that holds the answer
+#   is                        Verbs that link such a noun to its value
+#   seeks                     Verbs that make such a noun the goal of a step: "to find the answer:"
+#   gives                     Other verbs that lead to a value in prose: "we get 18"
+#   final                     Adjectives that mark a statement as final: "final answer"
+#   own                       Other words that may stand beside the noun: "my correct answer"
+#   option, letters           Words before a choice's letter; the language's own letters for choices
+#   ending                    Words that may close a sentence after its value
+#   choose, rate              Verbs before a choice or a verdict: "I pick B", "I rate it 7"
+#   is_answer, is_right       Words after the answer, or after a choice that is called right: "B is correct"
+#   is_wrong, not             Words after a rejected value; words before one
+#   besides                   Words before a value that is only used for comparison
+#   about                     Filler that may stand before a value
+#   nothing                   Words in a value's place that say there is no single value
+#   remark                    Words that comment on the answer without giving it: "the answer is correct"
+#   or, and, to               Words that join two values
 #   equals, operator          "=" and the signs of arithmetic, in words
-#   so, but, because          What begins a conclusion, a contrast and a reason
-#   within                    What makes a number a circumstance: "in 3 hours"
-#   if, would, unreal         What begins a condition, and what shows that it does not hold
-#   others                    What gives a statement to someone else, or calls it a mistake
-#   whose                     What does so straight before a noun: "the student's answer"
-#   check, note               What begins a check, and what begins a side remark or a sign-off
-#   back                      What a check may say, and a step of the working too
-#   elsewhere                 What turns to another problem, and `step` is what a number only counts off
-#   explanation               What begins the reasons for an answer that was given first
-#   restates, pronoun         What begins a sentence that says the same in other terms, or that goes on about it
-#   wait                      How writers interrupt themselves, at the start of a sentence
-#   turn, again               What else may begin a change of mind, at the start of a sentence and anywhere
-#   mistake                   How they take an answer back, and `that_is_wrong` does so only straight after it
-#   fails, unable             How they find that it does not hold, and say that they have no answer
-#   lacks                     How they ask for more, which takes no stated answer back
-#   guess, unsure             What makes a sentence tentative, and other words of doubt
+#   so, but, because          Words that begin a conclusion, a contrast and a reason
+#   within                    Words that make a number a circumstance: "in 3 hours"
+#   if, would, unreal         Words that begin a condition, and words that make it counterfactual
+#   others                    Words that attribute a statement to someone else, or call it a mistake
+#   whose                     The same, directly before a noun: "the student's answer"
+#   check, note               Words that begin a check; words that begin a side remark or a sign-off
+#   back                      Words that occur in a check, but also in a step of the working
+#   elsewhere, step           Words that turn to another problem; words whose number is only an index
+#   explanation               Words that begin the reasons for an answer that was given first
+#   restates, pronoun         Words that begin a restatement; pronouns that begin a description
+#   wait                      Self-interruptions at the start of a sentence
+#   turn, again               Other signs of a change of mind: at the start of a sentence, and anywhere
+#   mistake, that_is_wrong    Retractions; retractions that count only directly after the answer
+#   fails, unable             Words that say a value does not hold; words that say there is no answer
+#   lacks                     Requests for more information, which retract no stated answer
+#   guess, unsure             Words that make a sentence tentative; other words of doubt
 #   correct, incorrect        A judge's verdicts in words
-#   mended, faulty            What presents a version of some code as a correction, and as a mistake
+#   mended, faulty            Words that present code as a correction, and as a mistake
 #   shown                     Tags in which a judge repeats what it was shown
-#   question                  What heads a question, and `asks` precedes the unit that one asks for
-#   negative                  What stands for a minus sign
+#   question, asks            Headings of a question; words before the unit that a question asks for
+#   negative                  Words for a minus sign
 #   scales                    Words that multiply the number before them, with their factors
 
 en:

@@ -69,7 +69,7 @@ class Scheduler(Protocol[Chosen]):
     async def find(self, job: Job[Chosen]) -> str | None:
         """The id of the job of exactly this name, in any state. None if there surely is none."""
 
-    async def look(self, jobs: Sequence[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
+    async def poll(self, jobs: Sequence[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
         """The status of each submitted job by name, fetched in as few commands as possible."""
 
     async def cancel(self, jobs: Sequence[Job[Chosen]]) -> None:

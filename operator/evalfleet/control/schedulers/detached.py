@@ -56,7 +56,7 @@ class Detached:
             raise UnknownError(str(error)) from error
         return pid if pid.isdecimal() else None
 
-    async def look(self, jobs: Sequence[Job[LocalSettings]]) -> dict[str, JobReport | UnknownError]:
+    async def poll(self, jobs: Sequence[Job[LocalSettings]]) -> dict[str, JobReport | UnknownError]:
         self._children = [child for child in self._children if child.poll() is None]
         return {job.name: _report(job) for job in jobs}
 

@@ -77,7 +77,7 @@ class Slurm:
     async def find(self, job: Job[SlurmSettings]) -> str | None:
         return next((entry.id for entry in await self._queue() if entry.name == job.name), None)
 
-    async def look(self, jobs: Sequence[Job[SlurmSettings]]) -> dict[str, JobReport | UnknownError]:
+    async def poll(self, jobs: Sequence[Job[SlurmSettings]]) -> dict[str, JobReport | UnknownError]:
         # Match the name too, because Slurm reuses ids.
         entries = {(entry.id, entry.name): entry for entry in await self._queue()}
         forgotten = [job.id or "" for job in jobs if (job.id, job.name) not in entries]

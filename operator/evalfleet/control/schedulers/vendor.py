@@ -77,11 +77,11 @@ class Vendor(ABC, Generic[Chosen]):
             raise UnknownError(f"{self.block} gives the job an unreadable id: {one_line(found, 80)}")
         return found
 
-    async def look(self, jobs: Sequence[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
+    async def poll(self, jobs: Sequence[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
         groups: dict[tuple[str, ...], list[Job[Chosen]]] = defaultdict(list)
         for job in jobs:
             groups[job.family, *self._values(job.settings).values(), *self._options(job.settings)].append(job)
-        seen = await asyncio.gather(*map(self._look_together, groups.values()))
+        seen = await asyncio.gather(*map(self._poll_together, groups.values()))
         return {name: report for group in seen for name, report in group.items()}
 
     async def cancel(self, jobs: Sequence[Job[Chosen]]) -> None:
@@ -89,7 +89,7 @@ class Vendor(ABC, Generic[Chosen]):
         errors = await asyncio.gather(*map(self._cancel, jobs))
         refused = [(job, error) for job, error in zip(jobs, errors, strict=True) if error]
         # Cancelling a finished job fails too, with a message that varies by release, so check the state.
-        seen = await self.look([job for job, _ in refused])
+        seen = await self.poll([job for job, _ in refused])
         for job, error in refused:
             report = seen[job.name]
             if isinstance(report, UnknownError) or report.state in ("queued", "running"):
@@ -119,7 +119,7 @@ class Vendor(ABC, Generic[Chosen]):
             return error
         return None if self._took_cancel(reply) else replies.unreadable(reply)
 
-    async def _look_together(self, jobs: list[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
+    async def _poll_together(self, jobs: list[Job[Chosen]]) -> dict[str, JobReport | UnknownError]:
         try:
             listed, ailing = await self._list(jobs), False
         except UnknownError:

@@ -124,9 +124,9 @@ class ExternalJob:
         """Blocks. Listing the folder clears NFS's cached knowledge that a file was absent."""
         names = os.listdir(self.folder.path)  # noqa: PTH208
         size = self.folder.states.stat().st_size if self.folder.states.name in names else 0
-        receipt = (self.folder.path / "exit").read_bytes().strip() if "exit" in names else b""
+        code = (self.folder.path / "exit").read_bytes().strip() if "exit" in names else b""
         return Files(
-            "started" in names and "revoked" not in names, size, int(receipt) if receipt.isdigit() else None
+            "started" in names and "revoked" not in names, size, int(code) if code.isdigit() else None
         )
 
     def found(self, files: Files, now: float) -> None:

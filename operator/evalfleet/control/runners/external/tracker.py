@@ -16,7 +16,7 @@ from evalfleet.control.schedulers.site import Connection
 from evalfleet_api.errors import PermanentError, TaskExit
 
 _UNEXPLAINED_REFUSALS = 5
-_LONGEST_LOOK_SECONDS = 0.5
+_LONGEST_TICK_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 class JobTracker:
     def __init__(self, connection: Connection, family: str, on_change: Callable[[ExternalJob], None]) -> None:
         self._scheduler = connection.scheduler
-        self._poll = connection.poll_seconds
+        self._interval = connection.poll_seconds
         self._grace = connection.grace_seconds
-        self._look_seconds = min(_LONGEST_LOOK_SECONDS, self._poll / 5)
+        self._tick = min(_LONGEST_TICK_SECONDS, self._interval / 5)
         self._family = family
         self._on_change = on_change
         # The jobs that are not closed, each with the state last passed to `on_change`.
@@ -35,8 +35,8 @@ class JobTracker:
         self._asked_at = 0.0
         self._trouble: str | None = None
         self._has_jobs = asyncio.Event()
-        self._spawn(self._repeat(self._look_at_files))
-        self._spawn(self._repeat(self._ask_when_due))
+        self._spawn(self._repeat(self._check_files))
+        self._spawn(self._repeat(self._poll_when_due))
 
     def track(self, job: ExternalJob) -> None:
         job.changed_at = time.monotonic()
@@ -73,10 +73,10 @@ class JobTracker:
             except Exception:
                 # This loop must survive, since nothing else tracks these jobs.
                 log.exception("Following jobs failed, and is tried again")
-                await asyncio.sleep(self._poll)
+                await asyncio.sleep(self._interval)
             if not self._open:
                 self._has_jobs.clear()
-            await asyncio.sleep(self._look_seconds)
+            await asyncio.sleep(self._tick)
 
     async def _submit(self, job: ExternalJob) -> None:
         try:
@@ -112,11 +112,11 @@ class JobTracker:
                 raise PermanentError(f"its job was refused: {refusal}")
             job.note(error=f"its job was refused, and is offered again: {refusal}")
             self._notify(job)
-            pause = time.monotonic() + self._poll * min(tries, 12) / 2
+            pause = time.monotonic() + self._interval * min(tries, 12) / 2
             while time.monotonic() < pause and not job.record.cancelled:
-                await asyncio.sleep(self._look_seconds)
+                await asyncio.sleep(self._tick)
 
-    async def _look_at_files(self) -> None:
+    async def _check_files(self) -> None:
         jobs = [job for job in self._open if job.record.ending is None]
         for job, files in await asyncio.to_thread(_read_files, jobs):
             now = time.monotonic()
@@ -143,18 +143,18 @@ class JobTracker:
         job.busy = False
         self._notify(job)
 
-    async def _ask_when_due(self) -> None:
+    async def _poll_when_due(self) -> None:
         now = time.monotonic()
         jobs = [job for job in self._open if not job.busy]
         # Poll more often just after a job was submitted, ended or was cancelled.
         calm = min((now - job.changed_at for job in jobs), default=0)
-        if not jobs or now - self._asked_at < min(self._poll, max(self._poll / 5, calm / 2)):
+        if not jobs or now - self._asked_at < min(self._interval, max(self._interval / 5, calm / 2)):
             return
         self._asked_at = now
         await asyncio.gather(*(self._find(job) for job in jobs if job.record.id is None))
         known = [job for job in jobs if job.record.id]
         await self._cancel([job for job in known if job.record.cancelled and job.status.over_since is None])
-        await self._look(known)
+        await self._poll_jobs(known)
         for job in jobs:
             if job.record.ending and job.status.over_since is not None:
                 self._save(job, closed=True)
@@ -175,7 +175,9 @@ class JobTracker:
     async def _cancel(self, jobs: Sequence[ExternalJob]) -> None:
         """The command is repeated until the scheduler reports that the job is over."""
         now = time.monotonic()
-        due = [job for job in jobs if job.cancel_sent_at is None or now - job.cancel_sent_at >= self._poll]
+        due = [
+            job for job in jobs if job.cancel_sent_at is None or now - job.cancel_sent_at >= self._interval
+        ]
         for job in due:
             job.cancel_sent_at = now
         try:
@@ -186,10 +188,10 @@ class JobTracker:
         for job in due:
             job.cancel_delivered = True
 
-    async def _look(self, jobs: Sequence[ExternalJob]) -> None:
+    async def _poll_jobs(self, jobs: Sequence[ExternalJob]) -> None:
         views = [self._view(job) for job in jobs]
         try:
-            seen = await self._scheduler.look(views) if views else {}
+            seen = await self._scheduler.poll(views) if views else {}
         except UnknownError as error:
             seen = {view.name: error for view in views}
         for job, view in zip(jobs, views, strict=True):
