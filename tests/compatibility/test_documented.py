@@ -9,7 +9,18 @@ from evalfleet_api import __version__
 from support.documented import require_valid
 from support.sample import RELEASES
 from support.shared import REPOSITORY
-from support.surface import surface
+from support.surface import promised, surface
+
+# The sample of 0.1.0 also lists Python members and parameters that its manual never described.
+UNDESCRIBED = {
+    "0.1.0": (
+        "scorers.Reference(",
+        "Reference.also_right",
+        "Reference.origin",
+        "Task.init_state_collector",
+        ": cfg_path)",
+    )
+}
 
 
 def unannounced(lines, changelog):
@@ -42,6 +53,7 @@ def test_the_yaml_of_its_manual_and_its_examples_is_still_valid(release, tmp_pat
 
 def test_no_public_name_is_gone_or_newly_required_without_an_upgrade_step(release):
     then, now = set((release / "surface.txt").read_text().splitlines()), set(surface())
+    then -= {line for line in then for words in UNDESCRIBED.get(release.name, ()) if words in line}
     parents = {line.split()[1].rpartition(".")[0] for line in then if line.startswith("field ")}
     gone = [line for line in then - now if not line.startswith("required ")]
     required = [
@@ -60,3 +72,11 @@ def test_only_an_upgrade_step_announces_a_break():
     )
 
     assert unannounced(lines, changelog) == ["chart image.tag"]
+
+
+def test_a_sample_freezes_only_the_python_names_that_the_manual_shows():
+    shown = ["python shop.Cart", "python shop.Cart.add(*: item)", "chart image.tag"]
+    others = ["python shop.Cart.total", "python shop.Cart.add(*: price)"]
+    manual = "`shop.Cart` keeps the total price.\n\n```python\ncart.add(item=1)\n```\n"
+
+    assert promised([*shown, *others], manual) == shown

@@ -128,13 +128,13 @@ def test_runs_of_one_name_in_two_namespaces_are_told_apart(fleet, scrape):
 
 
 @pytest.mark.parametrize(
-    ("cap", "kept"),
+    ("room", "kept"),
     [(1, {"older"}), (2, {"older", "newer"}), (3, {"older", "newer", "ended-last"})],
 )
-def test_the_cap_keeps_live_runs_and_then_the_latest_and_the_fleet_counts_all(
-    fleet, scrape, monkeypatch, cap, kept
-):
-    monkeypatch.setattr(gauges, "MAX_RUNS", cap)
+def test_the_cap_keeps_live_runs_and_then_the_latest_and_the_fleet_counts_all(fleet, scrape, room, kept):
+    oldest = {f"oldest-{number}" for number in range(gauges.MAX_RUNS - room)}
+    for name in oldest:
+        fleet.add(name, made=4)
     fleet.add("suspended", "Suspended", made=1)
     fleet.add("ended-first", "Succeeded", made=2, ended=3, scores=[score()])
     fleet.add("ended-last", "Failed", made=1, ended=9)
@@ -142,9 +142,10 @@ def test_the_cap_keeps_live_runs_and_then_the_latest_and_the_fleet_counts_all(
     fleet.add("older", made=5)
 
     seen = scrape(fleet.metrics)
-    assert {item.labels["run"] for item in seen.samples if "run" in item.labels} == kept
-    assert (seen("omitted_runs"), seen("omitted_scores")) == (5 - cap, 1)
-    assert seen.by("phase", "runs") == {"Inferring": 2, "Suspended": 1, "Succeeded": 1, "Failed": 1}
+    assert {item.labels["run"] for item in seen.samples if "run" in item.labels} == oldest | kept
+    assert (seen("omitted_runs"), seen("omitted_scores")) == (5 - room, 1)
+    phases = {"Inferring": len(oldest) + 2, "Suspended": 1, "Succeeded": 1, "Failed": 1}
+    assert seen.by("phase", "runs") == phases
 
 
 def test_the_number_of_series_is_bounded(fleet, scrape):

@@ -109,7 +109,10 @@ def test_sentences_are_counted_by_rule(text, count):
 def test_a_doubtful_language_is_the_same_every_time():
     # Unseeded, langdetect gives each of these two or more languages.
     for text in ("hotel taxi", "Otec matka syn."):
-        assert len({languages._detected.__wrapped__(text) for _ in range(12)}) == 1
+        # Trailing spaces tell the detector nothing, and keep an earlier verdict from being reused.
+        texts = [text + " " * spaces for spaces in range(1, 13)]
+        found = [[code for code in languages.codes() if languages.may_be_in(one, code)] for one in texts]
+        assert found == [found[0]] * 12
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from support.judging import model_or_judge
 from support.local import Project
 from support.manifests import doubling, served
 from support.shared import REPOSITORY
-from support.surface import surface
+from support.surface import promised, surface
 from support.tiny_models import tiny_model
 from support.world import World, local_model
 
@@ -106,7 +106,7 @@ def freeze():
         shutil.copytree(folder, release / "project")
     (release / "resources.json").write_text(json.dumps(asyncio.run(resources_in_mid_run()), indent=1) + "\n")
     (release / "documented.json").write_text(json.dumps(pieces_of_yaml(), indent=1) + "\n")
-    (release / "surface.txt").write_text("\n".join(surface()) + "\n")
+    (release / "surface.txt").write_text("\n".join(promised(surface())) + "\n")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import tomllib
 from dataclasses import fields, is_dataclass
 from importlib import import_module
@@ -16,6 +17,7 @@ from evalfleet_api.evalrun import EvalRunSpec, EvalRunStatus
 from evalfleet_api.evaltask import EvalTaskSpec, EvalTaskStatus
 from evalfleet_task.benchmarks.catalog import Benchmark, installed
 from evalfleet_task.reporting.collector import StateCollector
+from support.documented import PAGES
 from support.shared import REPOSITORY
 
 PUBLIC_MODULES = ("evalfleet_task.scorers", "evalfleet_task.tasks")
@@ -33,6 +35,17 @@ def surface():
     lines += [f"benchmark {name}" for one, item in installed().items() for name in (one, *item.also_called)]
     scripts = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["scripts"]
     return sorted({*lines, *(f"program {name}" for name in scripts)})
+
+
+def promised(lines, manual=None):
+    """Leaves out the Python members and parameters that the manual's code never names."""
+    manual = manual or "\n".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
+    return [
+        line
+        for line in lines
+        if not line.startswith("python ") or named.issuperset(re.findall(r"[A-Za-z_]\w*", line)[1:])
+    ]
 
 
 def resource_fields():
