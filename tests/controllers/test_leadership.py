@@ -1,34 +1,13 @@
 """Two operators and one Lease, on a server that the test plays and a clock that only jumps."""
 
 import asyncio
-import selectors
 
 import pytest
 
 from evalfleet.control.cluster.api import ApiError
 from evalfleet.control.operator.leader_election import LeaderElector, LeaseLock
 from evalfleet_api.errors import PermanentError
-
-
-class JumpingLoop(asyncio.SelectorEventLoop):
-    def __init__(self):
-        self.now = 0.0
-        selector = selectors.DefaultSelector()
-
-        def jump(seconds):
-            self.now += seconds
-            return []
-
-        selector.select = jump
-        super().__init__(selector)
-
-    def time(self):
-        return self.now
-
-
-def simulated(scene):
-    with asyncio.Runner(loop_factory=JumpingLoop) as runner:
-        runner.run(scene(Stage()))
+from support.virtual_time import in_virtual_time, now
 
 
 class Stage:
@@ -42,7 +21,7 @@ class Stage:
 
     def start(self, identity):
         async def work():
-            self.terms.append((identity, list(self.working), asyncio.get_running_loop().time()))
+            self.terms.append((identity, list(self.working), now()))
             self.working.append(identity)
             try:
                 await asyncio.Future()
@@ -55,6 +34,11 @@ class Stage:
     def leaders(self):
         assert all(not others for _, others, _ in self.terms), "two worked at once"
         return [identity for identity, _, _ in self.terms]
+
+
+@pytest.fixture
+def stage():
+    return Stage()
 
 
 class Client:
@@ -93,60 +77,52 @@ async def with_a_standby(stage):
     return first
 
 
-def test_a_leader_that_is_cut_off_stops_before_the_standby_begins_and_then_stands_by():
-    async def scene(stage):
-        await with_a_standby(stage)
-        stage.cut_off.add("a")
-        await asyncio.sleep(11)
-        assert stage.working == []
-        await asyncio.sleep(9)
-        assert stage.working == ["b"]
-        stage.cut_off.clear()
-        await asyncio.sleep(60)
-        assert stage.leaders() == ["a", "b"]
-
-    simulated(scene)
+@in_virtual_time
+async def test_a_leader_that_is_cut_off_stops_before_the_standby_begins_and_then_stands_by(stage):
+    await with_a_standby(stage)
+    stage.cut_off.add("a")
+    await asyncio.sleep(11)
+    assert stage.working == []
+    await asyncio.sleep(9)
+    assert stage.working == ["b"]
+    stage.cut_off.clear()
+    await asyncio.sleep(60)
+    assert stage.leaders() == ["a", "b"]
 
 
 @pytest.mark.parametrize("successor", ["standby", "restart"])
-def test_a_lease_that_is_released_or_ones_own_is_taken_at_once(successor):
-    async def scene(stage):
-        leadership, serving = await with_a_standby(stage)
-        serving.cancel()
-        await asyncio.wait([serving])
-        if successor == "standby":
-            await leadership.release()
-        else:
-            stage.start("a")
-        await asyncio.sleep(3)
-        assert stage.leaders() == ["a", "b" if successor == "standby" else "a"]
-
-    simulated(scene)
+@in_virtual_time
+async def test_a_lease_that_is_released_or_ones_own_is_taken_at_once(stage, successor):
+    leadership, serving = await with_a_standby(stage)
+    serving.cancel()
+    await asyncio.wait([serving])
+    if successor == "standby":
+        await leadership.release()
+    else:
+        stage.start("a")
+    await asyncio.sleep(3)
+    assert stage.leaders() == ["a", "b" if successor == "standby" else "a"]
 
 
 @pytest.mark.parametrize(("seconds", "terms"), [(5, 1), (120, 2)])
-def test_after_an_outage_of_the_server_one_leads(seconds, terms):
-    async def scene(stage):
-        await with_a_standby(stage)
-        stage.cut_off |= {"a", "b"}
-        await asyncio.sleep(seconds)
-        stage.cut_off.clear()
-        await asyncio.sleep(60)
-        assert (len(stage.working), len(stage.leaders())) == (1, terms)
-
-    simulated(scene)
+@in_virtual_time
+async def test_after_an_outage_of_the_server_one_leads(stage, seconds, terms):
+    await with_a_standby(stage)
+    stage.cut_off |= {"a", "b"}
+    await asyncio.sleep(seconds)
+    stage.cut_off.clear()
+    await asyncio.sleep(60)
+    assert (len(stage.working), len(stage.leaders())) == (1, terms)
 
 
 @pytest.mark.parametrize("moment", [0, 0.5, 1, 1.5])
-def test_a_deleted_lease_does_not_let_the_standby_in(moment):
-    async def scene(stage):
-        await with_a_standby(stage)
-        await asyncio.sleep(moment)
-        stage.lease = None
-        await asyncio.sleep(60)
-        assert stage.leaders() == ["a"]
-
-    simulated(scene)
+@in_virtual_time
+async def test_a_deleted_lease_does_not_let_the_standby_in(stage, moment):
+    await with_a_standby(stage)
+    await asyncio.sleep(moment)
+    stage.lease = None
+    await asyncio.sleep(60)
+    assert stage.leaders() == ["a"]
 
 
 async def test_a_lease_that_may_not_be_read_ends_the_operator_with_its_name():

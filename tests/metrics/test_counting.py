@@ -16,6 +16,7 @@ from evalfleet_api.evaltask import EvalTaskStatus
 from evalfleet_api.states import DatasetState, Usage
 from support.prometheus import promtool
 from support.shared import REPOSITORY
+from support.virtual_time import in_virtual_time
 from support.world import local_model, state
 
 ONE_TASK = {"partitioner": {"type": "Naive"}}
@@ -206,6 +207,7 @@ async def test_queue_time(measured, before, started, seconds):
     assert seconds_queued(task, EvalTaskStatus(start_time=started)) == seconds
 
 
+@in_virtual_time
 async def test_the_queue_tells_its_depth_and_how_each_pass_ended(measured):
     world, over = measured(), asyncio.Event()
     errors = [StaleError(), OSError("no API server")]
