@@ -9,6 +9,7 @@ from evalfleet_api.pods import PodSettings
 from evalfleet_api.schema import JsonObject, Line, Name, Settings, rules
 
 Mode = Literal["Auto", "Always", "Never"]
+_ONE_KIND = "set exactly one of huggingFace, openAI and custom"
 
 
 class Generation(Settings):
@@ -102,18 +103,51 @@ class HuggingFace(Checkpoint):
     )
 
 
+class Custom(Settings):
+    """A model that a backend of your own runs inside the inference tasks."""
+
+    backend: Line = Field(
+        description="A class in a Python file, as file.py:Class, or the name of an installed backend. "
+        "It runs with all the task's rights, so a cluster or a bridge must allow remote code."
+    )
+    api: Literal["Completions", "Chat"] = Field(
+        "Completions", description="Whether a prompt is plain text, or a list of messages."
+    )
+    options: JsonObject | None = Field(
+        None, description="Keyword arguments for the class. They are stored, so give no secret here."
+    )
+    files: dict[str, Line] | None = Field(
+        None,
+        max_length=32,
+        description="More keyword arguments, each the path of a file or folder, such as the weights. "
+        "Their content is part of an answer's key.",
+    )
+    revision: Line | None = Field(
+        None,
+        description="Your name for everything else that decides the answers. Without one, they are "
+        "reused only within their experiment.",
+    )
+
+    @model_validator(mode="after")
+    def _names_each_argument_once(self) -> Self:
+        if both := sorted((self.options or {}).keys() & (self.files or {}).keys()):
+            raise ValueError(f"{both[0]} is in both options and files; remove one")
+        return self
+
+
 class Model(Settings):
     """A model to evaluate."""
 
     model_config = ConfigDict(
         json_schema_extra=rules(
-            ("has(self.huggingFace) != has(self.openAI)", "set exactly one of huggingFace and openAI")
+            ("[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)", _ONE_KIND)
         )
     )
 
     name: Name = Field(description="The model's name in tables and paths. No part of an answer's key.")
     hugging_face: HuggingFace | None = None
     open_ai: OpenAI | None = Field(None, alias="openAI")
+    custom: Custom | None = None
     gpus: int = Field(0, ge=0, le=64, description="GPUs for each of the model's inference tasks.")
     generation: Generation | None = None
     pod: PodSettings | None = Field(
@@ -121,8 +155,19 @@ class Model(Settings):
     )
 
     @property
+    def kind(self) -> str:
+        """The name of its block in the manifest."""
+        return "huggingFace" if self.hugging_face else "openAI" if self.open_ai else "custom"
+
+    @property
+    def api(self) -> str | None:
+        """None for a Hugging Face model, which takes both text and conversations."""
+        settings = self.open_ai or self.custom
+        return settings.api if settings else None
+
+    @property
     def gives_likelihoods(self) -> bool:
-        return self.open_ai is None or self.open_ai.api != "Chat"
+        return self.api != "Chat"
 
     @property
     def is_remote(self) -> bool:
@@ -131,6 +176,6 @@ class Model(Settings):
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
-        if (self.hugging_face is None) == (self.open_ai is None):
-            raise ValueError("set exactly one of huggingFace and openAI")
+        if [self.hugging_face, self.open_ai, self.custom].count(None) != 2:
+            raise ValueError(_ONE_KIND)
         return self

@@ -92,6 +92,8 @@ def without_env_values(value: Any, under: str = "") -> Any:
             hashes = {name: concealed(item) for name, item in headers.items() if isinstance(item, str)}
             value = value | {"headers": headers | hashes}
         return without_keys(value)
+    if under == "custom":
+        return value
     if under == "extraEnvs" and isinstance(value, str):
         return f"{value.partition('=')[0]}=***"
     if under == "rjob" and isinstance(value, dict) and isinstance(value.get("env"), dict):

@@ -22,8 +22,11 @@ def dry_run(cluster, text):
     ("change", "words"),
     [
         ({"models": []}, "spec.models"),
-        ({"models": [{"name": "m"}]}, "exactly one of huggingFace and openAI"),
-        ({"models": [MODEL | {"huggingFace": {"path": "x"}}]}, "exactly one of huggingFace and openAI"),
+        ({"models": [{"name": "m"}]}, "exactly one of huggingFace, openAI and custom"),
+        (
+            {"models": [MODEL | {"huggingFace": {"path": "x"}}]},
+            "exactly one of huggingFace, openAI and custom",
+        ),
         ({"models": [MODEL, MODEL]}, "served"),
         ({"models": [MODEL | {"name": "../up"}]}, "spec.models[0].name"),
         ({"models": [MODEL | {"gpus": -1}]}, "spec.models[0].gpus"),

@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from evalfleet_store.keys import Pin
-from evalfleet_store.requests import Message, Prompt, Reply, Request
+from evalfleet_store.requests import Message, Prompt, Reply, Request, prompt_text
 from evalfleet_task.reporting.collector import Pulse
+
+_BYTES_PER_TOKEN = 4
 
 Deliver = Callable[[Sequence[Reply]], None]
 
@@ -42,6 +44,21 @@ class TemplatePrompter(Prompter, Protocol):
 
     def with_arguments(self, arguments: Mapping[str, Any]) -> Prompter:
         """A copy of this prompter that passes these arguments to the template."""
+
+
+@dataclass(frozen=True)
+class PlainPrompter:
+    """The prompter of a model whose tokenizer and chat template are not available to evalfleet."""
+
+    pin: Pin
+    chats: bool
+    window = None
+
+    def render_chat(self, messages: list[Message]) -> Prompt:
+        return messages
+
+    def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
+        return [len(prompt_text(prompt).encode()) // _BYTES_PER_TOKEN + 1 for prompt in prompts]
 
 
 @dataclass(frozen=True, eq=False)

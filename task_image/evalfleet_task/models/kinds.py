@@ -1,79 +1,52 @@
-"""From a model's settings to its implementation, which is imported only when it is needed."""
+"""The registry of the kinds of model. Each is one module, which is imported only when it is needed."""
 
-import os
-import re
+from importlib import import_module
 from pathlib import Path
+from typing import Protocol, cast
 
 from evalfleet_api.models import Model
-from evalfleet_store import confinement
 from evalfleet_store.keys import Pin
 from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
 
+# By the model's block in the manifest.
+_MODULES = {"huggingFace": "huggingface", "openAI": "openai", "custom": "custom"}
+
+
+class Kind(Protocol):
+    """The functions of a registered module."""
+
+    def require_allowed(self, model: Model, root: Path) -> None:
+        """Raise unless the administrator lets a run use this model."""
+
+    def open_prompter(
+        self, model: Model, root: Path, memo: Storage | None, *, loads_here: bool
+    ) -> Prompter: ...
+
+    def reopen_prompter(self, model: Model, pin: Pin, root: Path) -> Prompter: ...
+
+    def open_engine(self, model: Model, pin: Pin, root: Path, peers: int) -> Engine: ...
+
 
 def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here: bool = True) -> Prompter:
-    _require_allowed(model, root)
-    if model.open_ai:
-        from evalfleet_task.models.openai.prompter import EndpointPrompter
+    """Pin a model without loading it. `memo` keeps the hashes of its files.
 
-        return EndpointPrompter(model)
-    from evalfleet_task.models import huggingface
-
-    return huggingface.open_prompter(model, root, memo, loads_here=loads_here)
+    `loads_here` says that inference will have the packages that this process has.
+    """
+    return _kind_of(model, root).open_prompter(model, root, memo, loads_here=loads_here)
 
 
 def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
-    """The prompter of exactly the model that Plan pinned."""
-    _require_allowed(model, root)
-    if model.open_ai:
-        from evalfleet_task.models.openai.prompter import EndpointPrompter
-
-        return EndpointPrompter(model, pin)
-    _require_pin_reachable(pin, root)
-    from evalfleet_task.models import huggingface
-
-    return huggingface.reopen_prompter(model, pin, root)
+    """The prompter of exactly the model that was pinned. No weights are read."""
+    return _kind_of(model, root).reopen_prompter(model, pin, root)
 
 
 def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
-    """`peers` tasks run the model at once, and share its limits."""
-    _require_allowed(model, root)
-    if model.open_ai:
-        from evalfleet_task.models.openai.engine import EndpointEngine
-
-        return EndpointEngine(model.open_ai, peers, root)
-    _require_pin_reachable(pin, root)
-    from evalfleet_task.models import huggingface
-
-    return huggingface.open_engine(model, pin, root)
+    """Load exactly the model that was pinned. `peers` tasks run it at once, and share its limits."""
+    return _kind_of(model, root).open_engine(model, pin, root, peers)
 
 
-def _require_pin_reachable(pin: Pin, root: Path) -> None:
-    """What is loaded is the pin's path, which a stored plan need not have taken from its spec."""
-    _require_reachable(root, str(pin.source["path"]))
-    if isinstance(adapter := pin.source.get("adapter"), dict):
-        _require_reachable(root, str(adapter["path"]))
-
-
-def _require_reachable(root: Path, path: str) -> None:
-    """An id on the Hub is no place, and a run on an object store may have no volume at its root."""
-    if path.startswith("/") or ".." in Path(path).parts or os.path.lexists(root / path.partition("/")[0]):
-        confinement.require_reachable_folder(root / path)
-
-
-def _require_allowed(model: Model, root: Path) -> None:
-    if model.hugging_face:
-        if model.hugging_face.trust_remote_code:
-            confinement.require_remote_code_allowed()
-        _require_reachable(root, model.hugging_face.path)
-        if adapter := model.hugging_face.adapter:
-            _require_reachable(root, adapter.path)
-    if settings := model.open_ai:
-        if settings.base_url is None:
-            confinement.require_launch_allowed()
-            # As vLLM, SGLang and transformers spell it.
-            if re.search("--trust[-_]remote[-_]code", str(settings.launch and settings.launch.command)):
-                confinement.require_remote_code_allowed()
-            return
-        for variable in settings.key_variables:
-            confinement.require_key_allowed(variable, settings.base_url)
+def _kind_of(model: Model, root: Path) -> Kind:
+    kind = cast(Kind, import_module(f"{__package__}.{_MODULES[model.kind]}"))
+    kind.require_allowed(model, root)
+    return kind

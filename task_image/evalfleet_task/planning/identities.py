@@ -13,8 +13,10 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.models import Model
 from evalfleet_store.keys import Pin, model_identity, pod_contents
 from evalfleet_store.plans import Plan
-from evalfleet_task.models.openai.prompter import EndpointPrompter
+from evalfleet_task.models.openai import pin_of
 from evalfleet_task.planning import first_release
+
+_NO_REVISION = "has no revision to vouch for its weights"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def identify(
     """`earlier` are the experiment's plans, the newest first."""
     usual = model_identity(pin, experiment_id)
     if model.open_ai is None:
-        return Identified(usual)
+        return Identified(usual, apart_because=None if pin.shareable else _NO_REVISION)
     history = [
         _Named(plan.spec.model(name), planned.pin, planned.identity)
         for plan in earlier
@@ -53,7 +55,7 @@ def identify(
     now = {
         other.name: _Named(other, theirs, identity)
         for other in (*spec.models, *spec.judges_at_work)
-        if other.open_ai and (theirs := EndpointPrompter(other).pin).identity == pin.identity
+        if other.open_ai and (theirs := pin_of(other)).identity == pin.identity
     }
     before = {one.model.name: one for one in reversed(history) if one.identity == identity}
     # Stored answers are of the place where a name was, and those that it will publish of where it is.
@@ -62,7 +64,7 @@ def identify(
         strangers, _strangers(model, pin, before.values(), now)
     )
     if not pin.shareable:
-        return Identified(identity, lenders, "has no revision to vouch for its weights")
+        return Identified(identity, lenders, _NO_REVISION)
     if strangers or identity != usual:
         whose = strangers[0] if strangers else "another"
         return Identified(identity, lenders, f"has the model and revision of {whose}, at another place")

@@ -286,6 +286,47 @@ spec:
                       x-kubernetes-validations:
                       - message: set exactly one of baseURL and launch
                         rule: has(self.baseURL) != has(self.launch)
+                    custom:
+                      description: A model that a backend of your own runs inside the inference tasks.
+                      properties:
+                        backend:
+                          description: A class in a Python file, as file.py:Class, or the name of an installed backend.
+                            It runs with all the task's rights, so a cluster or a bridge must allow remote code.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        api:
+                          default: Completions
+                          description: Whether a prompt is plain text, or a list of messages.
+                          enum:
+                          - Completions
+                          - Chat
+                          type: string
+                        options:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Keyword arguments for the class. They are stored, so give no secret here.
+                        files:
+                          additionalProperties:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                          maxProperties: 32
+                          type: object
+                          description: More keyword arguments, each the path of a file or folder, such as the weights.
+                            Their content is part of an answer's key.
+                        revision:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Your name for everything else that decides the answers. Without one, they
+                            are reused only within their experiment.
+                      required:
+                      - backend
+                      type: object
                     gpus:
                       default: 0
                       description: GPUs for each of the model's inference tasks.
@@ -491,8 +532,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of huggingFace and openAI
-                    rule: has(self.huggingFace) != has(self.openAI)
+                  - message: set exactly one of huggingFace, openAI and custom
+                    rule: '[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)'
                 maxItems: 128
                 minItems: 1
                 type: array
@@ -731,6 +772,47 @@ spec:
                       x-kubernetes-validations:
                       - message: set exactly one of baseURL and launch
                         rule: has(self.baseURL) != has(self.launch)
+                    custom:
+                      description: A model that a backend of your own runs inside the inference tasks.
+                      properties:
+                        backend:
+                          description: A class in a Python file, as file.py:Class, or the name of an installed backend.
+                            It runs with all the task's rights, so a cluster or a bridge must allow remote code.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        api:
+                          default: Completions
+                          description: Whether a prompt is plain text, or a list of messages.
+                          enum:
+                          - Completions
+                          - Chat
+                          type: string
+                        options:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Keyword arguments for the class. They are stored, so give no secret here.
+                        files:
+                          additionalProperties:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\r\n]*$
+                            type: string
+                          maxProperties: 32
+                          type: object
+                          description: More keyword arguments, each the path of a file or folder, such as the weights.
+                            Their content is part of an answer's key.
+                        revision:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: Your name for everything else that decides the answers. Without one, they
+                            are reused only within their experiment.
+                      required:
+                      - backend
+                      type: object
                     gpus:
                       default: 0
                       description: GPUs for each of the model's inference tasks.
@@ -936,8 +1018,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of huggingFace and openAI
-                    rule: has(self.huggingFace) != has(self.openAI)
+                  - message: set exactly one of huggingFace, openAI and custom
+                    rule: '[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)'
                 maxItems: 16
                 type: array
                 description: Models that grade answers. A dataset names one in scorer.judge.

@@ -1,8 +1,8 @@
 """Causal language models on torch and transformers. Both are imported only when a model is opened.
 
-Plan calls `pinning`, and Infer calls `loading`. Both find a checkpoint with `folders` or `hub`, and read it
-with `checkpoints`, `configs`, `tokens`, `responses`, `weights`, `quantization`, `adapters` and `own_code`.
-`devices` says where it runs.
+Plan calls `pinning`. Later tasks call `reopening`, and Infer `loading` too. They find a checkpoint with
+`folders` or `hub`, and read it with `checkpoints`, `configs`, `tokens`, `responses`, `weights`,
+`quantization`, `adapters` and `own_code`. `devices` says where it runs.
 
 A request then goes through these, in a loop that `engine` drives:
 
@@ -20,19 +20,23 @@ from pathlib import Path
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
+from evalfleet_store import confinement
 from evalfleet_store.keys import Pin
 from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
 from evalfleet_task.process import extra, importing
 
-__all__ = ["open_engine", "open_prompter", "reopen_prompter"]
+
+def require_allowed(model: Model, root: Path) -> None:
+    settings = model.hugging_face
+    assert settings is not None
+    if settings.trust_remote_code:
+        confinement.require_remote_code_allowed()
+    for checkpoint in filter(None, (settings, settings.adapter)):
+        _require_reachable(root, checkpoint.path)
 
 
 def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here: bool = True) -> Prompter:
-    """Pin a model without loading or downloading its weights. `memo` keeps the hashes of a folder's files.
-
-    `loads_here`: it is to be loaded with the packages that this process has.
-    """
     _prepare_libraries()
     importing.load(f"{__name__}.pinning")
     from evalfleet_task.models.huggingface.pinning import pin_model
@@ -41,7 +45,7 @@ def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here:
 
 
 def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
-    """The prompter of exactly the model that was pinned. Its weights are not read."""
+    _require_pin_reachable(pin, root)
     _prepare_libraries()
     importing.load(f"{__name__}.reopening")
     from evalfleet_task.models.huggingface.reopening import pinned_prompter
@@ -49,13 +53,26 @@ def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
     return pinned_prompter(model, pin, root)
 
 
-def open_engine(model: Model, pin: Pin, root: Path) -> Engine:
-    """Load exactly the model that was pinned."""
+def open_engine(model: Model, pin: Pin, root: Path, peers: int = 1) -> Engine:
+    _require_pin_reachable(pin, root)
     _prepare_libraries()
     importing.load(f"{__name__}.loading")
     from evalfleet_task.models.huggingface.loading import load_engine
 
     return load_engine(model, pin, root)
+
+
+def _require_pin_reachable(pin: Pin, root: Path) -> None:
+    """The pin's path is the one that is loaded, and a stored plan need not have taken it from its spec."""
+    _require_reachable(root, str(pin.source["path"]))
+    if isinstance(adapter := pin.source.get("adapter"), dict):
+        _require_reachable(root, str(adapter["path"]))
+
+
+def _require_reachable(root: Path, path: str) -> None:
+    """An id on the Hub is not a path, and a run on an object store may have no volume at its root."""
+    if path.startswith("/") or ".." in Path(path).parts or os.path.lexists(root / path.partition("/")[0]):
+        confinement.require_reachable_folder(root / path)
 
 
 def _prepare_libraries() -> None:

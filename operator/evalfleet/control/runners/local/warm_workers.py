@@ -51,7 +51,7 @@ def needs_after(work: Work, spec: EvalRunSpec, gpus: Sequence[str]) -> list[Need
 
 
 def _readiness(model: Model) -> Readiness:
-    return "HuggingFace" if model.hugging_face else "Endpoint"
+    return "HuggingFace" if model.hugging_face else "Endpoint" if model.open_ai else "Scoring"
 
 
 async def start_process(
