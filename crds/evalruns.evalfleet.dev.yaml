@@ -1381,6 +1381,7 @@ spec:
                           - Pattern
                           - Contains
                           - F1
+                          - Translation
                           - Math
                           - IFEval
                           - Code
@@ -1392,7 +1393,7 @@ spec:
                           description: Greedy and Probability grade log-likelihoods, Option both those and text.
                         ignoreCase:
                           type: boolean
-                          description: 'Exact, Pattern and Contains: whether letter case is ignored.'
+                          description: 'Exact, Pattern, Contains and Translation: whether letter case is ignored.'
                         pattern:
                           maxLength: 4096
                           minLength: 1
@@ -1422,6 +1423,18 @@ spec:
                           type: string
                           description: The language of the replies, which sets their decimal sign. Its words for
                             an answer are also recognised without it.
+                        tokenizer:
+                          enum:
+                          - 13a
+                          - intl
+                          - zh
+                          - ja-mecab
+                          - ko-mecab
+                          - char
+                          - none
+                          type: string
+                          description: 'Translation: how BLEU splits text into words. Default: the language''s,
+                            else 13a.'
                         decimalSign:
                           enum:
                           - .
@@ -3352,7 +3365,7 @@ spec:
                       type: string
                     members:
                       description: Datasets, earlier groups, `dataset/subset`, or `dataset/*` for each of its subsets.
-                        No row may be in two of them.
+                        No row may be in two of them, and all must have one unit and direction.
                       items:
                         maxLength: 300
                         minLength: 1
@@ -3397,7 +3410,7 @@ spec:
                 description: Means of scores, which the summary shows after the datasets.
               gates:
                 items:
-                  description: A bound on a score, in points. A withheld score never passes.
+                  description: Bounds on a score, in the score's own unit. A withheld score never passes.
                   properties:
                     model:
                       maxLength: 100
@@ -3417,21 +3430,22 @@ spec:
                       type: string
                       description: 'Default: the primary one.'
                     min:
-                      maximum: 100
-                      minimum: 0
                       type: number
-                      description: The least score that passes, from 0 to 100.
+                      description: The least score that passes. For a Percent, from 0 to 100.
+                    max:
+                      type: number
+                      description: The greatest score that passes.
                     unit:
                       type: string
-                      description: Confirms that a min of 1 or less is in points of 100, and no share. Needed only
-                        there.
+                      description: Confirms that a Percent's min or max of 1 or less means points of 100, and not
+                        a share.
                       enum:
                       - Points
                     maxDrop:
-                      maximum: 100
                       minimum: 0
                       type: number
-                      description: How many points the score may lie below the baseline's.
+                      description: 'How much worse than the baseline''s the score may be: below it, or above it
+                        where lower is better.'
                     baseline:
                       description: The earlier score that `maxDrop` is measured from.
                       properties:
@@ -3457,8 +3471,8 @@ spec:
                   - dataset
                   type: object
                   x-kubernetes-validations:
-                  - message: set min, maxDrop or both
-                    rule: has(self.min) || has(self.maxDrop)
+                  - message: set min, max or maxDrop
+                    rule: has(self.min) || has(self.max) || has(self.maxDrop)
                   - message: baseline is what maxDrop is measured from; set maxDrop, or remove it
                     rule: '!has(self.baseline) || has(self.maxDrop)'
                 maxItems: 512
@@ -3732,6 +3746,9 @@ spec:
                       type: number
                       description: The score. Absent if it is withheld.
                     min:
+                      type: number
+                      description: As in the gate.
+                    max:
                       type: number
                       description: As in the gate.
                     maxDrop:

@@ -14,7 +14,8 @@ MAX_GATES = 512
 LAST_PASSED = "LastPassed"
 GATES_PASSED = "GatesPassed"
 
-_NEEDS_A_BOUND = "set min, maxDrop or both"
+_NEEDS_A_BOUND = "set min, max or maxDrop"
+_MIN_ABOVE_MAX = "min is above max, so no score could pass; correct one of them"
 _BASELINE_NEEDS_A_DROP = "baseline is what maxDrop is measured from; set maxDrop, or remove it"
 
 
@@ -48,11 +49,11 @@ class Baseline(Settings):
 
 
 class Gate(Settings):
-    """A bound on a score, in points. A withheld score never passes."""
+    """Bounds on a score, in the score's own unit. A withheld score never passes."""
 
     model_config = ConfigDict(
         json_schema_extra=rules(
-            ("has(self.min) || has(self.maxDrop)", _NEEDS_A_BOUND),
+            ("has(self.min) || has(self.max) || has(self.maxDrop)", _NEEDS_A_BOUND),
             ("!has(self.baseline) || has(self.maxDrop)", _BASELINE_NEEDS_A_DROP),
         )
     )
@@ -60,20 +61,26 @@ class Gate(Settings):
     model: Name | None = Field(None, description="Default: every model.")
     dataset: ScoreName = Field(description="A dataset, `dataset/subset`, or a summary group.")
     metric: MetricName | None = Field(None, description="Default: the primary one.")
-    min: float | None = Field(None, ge=0, le=100, description="The least score that passes, from 0 to 100.")
+    min: float | None = Field(None, description="The least score that passes. For a Percent, from 0 to 100.")
+    max: float | None = Field(None, description="The greatest score that passes.")
     unit: Literal["Points"] | None = Field(
         None,
-        description="Confirms that a min of 1 or less is in points of 100, and no share. Needed only there.",
+        description="Confirms that a Percent's min or max of 1 or less means points of 100, and not a share.",
     )
     max_drop: float | None = Field(
-        None, ge=0, le=100, description="How many points the score may lie below the baseline's."
+        None,
+        ge=0,
+        description="How much worse than the baseline's the score may be: below it, or above it "
+        "where lower is better.",
     )
     baseline: Baseline | None = None
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
-        if self.min is None and self.max_drop is None:
+        if self.min is None and self.max is None and self.max_drop is None:
             raise ValueError(_NEEDS_A_BOUND)
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(_MIN_ABOVE_MAX)
         if self.baseline is not None and self.max_drop is None:
             raise ValueError(_BASELINE_NEEDS_A_DROP)
         return self
@@ -88,6 +95,7 @@ class GateResult(Record):
     metric: str = Field(description="The metric that was judged.")
     value: float | None = Field(None, description="The score. Absent if it is withheld.")
     min: float | None = Field(None, description="As in the gate.")
+    max: float | None = Field(None, description="As in the gate.")
     max_drop: float | None = Field(None, description="As in the gate.")
     baseline_experiment: str | None = Field(None, description="The experiment that it was compared with.")
     baseline_value: float | None = Field(None, description="The score there.")
@@ -103,7 +111,7 @@ class GateResult(Record):
 def check_gates(
     gates: Sequence[Gate], models: Collection[str], datasets: Collection[str], groups: Collection[str]
 ) -> None:
-    """Raises ValueError for all that the spec alone shows to be wrong."""
+    """Raises ValueError for the mistakes that can be found without reading any data."""
     for number, gate in enumerate(gates):
         if gate.model is not None and gate.model not in models:
             raise ValueError(
@@ -122,7 +130,7 @@ def check_gates(
 
 
 def gate_lines(results: Sequence[GateResult]) -> list[str]:
-    """A line for each, the failed ones first. They are fit for a terminal."""
+    """One printable line for each verdict, with the failed ones first."""
     return [
         one_line(f"Gate {'passed' if result.passed else 'failed'}: {result.subject}: {result.reason}", 1000)
         for result in sorted(results, key=lambda result: result.passed)

@@ -35,7 +35,7 @@ class SummaryGroup(Settings):
         min_length=1,
         max_length=MAX_MEMBERS,
         description="Datasets, earlier groups, `dataset/subset`, or `dataset/*` for each of its subsets. "
-        "No row may be in two of them.",
+        "No row may be in two of them, and all must have one unit and direction.",
     )
     metric: MetricName | None = Field(
         None, description="The metric to take from every member. Default: each one's primary metric."
@@ -76,7 +76,7 @@ def require_known(name: str, datasets: Collection[str], groups: Collection[str])
 
 
 def check_groups(groups: Sequence[SummaryGroup], datasets: Collection[str]) -> None:
-    """Raises ValueError for all that the spec alone shows to be wrong."""
+    """Raises ValueError for the mistakes that can be found without reading any data."""
     taken = {name.casefold() for name in datasets}
     # The rows of each group so far: subsets, and under None whole datasets.
     parts: dict[str, list[tuple[str, str | None]]] = {}
@@ -98,7 +98,7 @@ def check_groups(groups: Sequence[SummaryGroup], datasets: Collection[str]) -> N
 def _disjoint_parts(
     group: SummaryGroup, earlier: dict[str, list[tuple[str, str | None]]]
 ) -> list[tuple[str, str | None]]:
-    """Rows that counted twice would bend the mean, and make its standard error too small."""
+    """Rows that counted twice would bias the mean, and make its standard error too small."""
     holders: dict[str, dict[str | None, str]] = {}
     for member in group.members:
         for dataset, subset in earlier.get(member) or [split_name(member)]:

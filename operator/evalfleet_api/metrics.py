@@ -15,6 +15,20 @@ class Scale(Record):
     unit: Unit = "Percent"
     higher_is_better: bool = True
 
+    @property
+    def better(self) -> Literal["higher", "lower"]:
+        return "higher" if self.higher_is_better else "lower"
+
+    def __str__(self) -> str:
+        return f"{self.unit}, {self.better} is better"
+
+
+def format_number(value: float, unit: Unit, sign: str = "") -> str:
+    """A Percent has two decimals. A Plain number has four, and at least three significant digits."""
+    if unit == "Percent":
+        return f"{value:{sign}z.2f}"
+    return f"{value:{sign}z.4f}" if value == 0 or 0.01 <= abs(value) < 1e7 else f"{value:{sign}.4e}"
+
 
 @dataclass(frozen=True, slots=True)
 class Metric:

@@ -15,6 +15,7 @@ ScorerType = Literal[
     "Pattern",
     "Contains",
     "F1",
+    "Translation",
     "Math",
     "IFEval",
     "Code",
@@ -30,9 +31,10 @@ Language = Literal[
 RANKING_SCORERS = ("Option", "Greedy", "Probability")
 
 _BELONGS_TO: dict[str, tuple[ScorerType, ...]] = {
-    "ignoreCase": ("Exact", "Pattern", "Contains"),
+    "ignoreCase": ("Exact", "Pattern", "Contains", "Translation"),
     "pattern": ("Pattern", "Exact", "ShortAnswer", "Number", "Option", "Contains", "F1", "Math"),
-    "language": ("ShortAnswer", "Number", "Option", "Math", "Judge"),
+    "language": ("ShortAnswer", "Number", "Option", "Math", "Judge", "Translation"),
+    "tokenizer": ("Translation",),
     "decimalSign": ("ShortAnswer", "Number", "Math", "Judge"),
     "inputs": ("IFEval", "Code", "Custom"),
     "allowExecution": ("Code",),
@@ -67,7 +69,7 @@ class Scorer(Settings):
         None, description="Greedy and Probability grade log-likelihoods, Option both those and text."
     )
     ignore_case: bool | None = Field(
-        None, description="Exact, Pattern and Contains: whether letter case is ignored."
+        None, description="Exact, Pattern, Contains and Translation: whether letter case is ignored."
     )
     pattern: str | None = Field(
         None,
@@ -79,6 +81,9 @@ class Scorer(Settings):
         None,
         description="The language of the replies, which sets their decimal sign. "
         "Its words for an answer are also recognised without it.",
+    )
+    tokenizer: Literal["13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"] | None = Field(
+        None, description="Translation: how BLEU splits text into words. Default: the language's, else 13a."
     )
     decimal_sign: Literal[".", ","] | None = Field(
         None,

@@ -7,7 +7,7 @@ from pydantic import Field
 from rich.cells import cell_len
 
 from evalfleet_api.gates import GateResult
-from evalfleet_api.metrics import Unit
+from evalfleet_api.metrics import Scale, Unit, format_number
 from evalfleet_api.schema import Record
 from evalfleet_api.tables import cell_text
 
@@ -56,6 +56,10 @@ class Score(Record):
     def name(self) -> str:
         return self.dataset if self.subset is None else f"{self.dataset}/{self.subset}"
 
+    @property
+    def scale(self) -> Scale:
+        return Scale(unit=self.unit, higher_is_better=self.higher_is_better)
+
     def document(self) -> dict[str, Any]:
         optional = ("value_bounds", "mean", "whole_rows", "partial", "served_as", "dropped_settings")
         absent = {field for field in (*optional, "signature") if getattr(self, field) is None}
@@ -82,13 +86,13 @@ class Summary(Record):
         return all(gate.passed for gate in self.gates)
 
     def document(self) -> dict[str, Any]:
-        """Unlike a resource, the file spells out its nulls."""
+        """The file's content. Unlike a resource, it keeps the fields that are null."""
         fields = self.model_dump(mode="json", exclude={"scores"})
         return fields | {"scores": [score.document() for score in self.scores]}
 
 
 def foremost(scores: Sequence[Score], limit: int, beside: Sequence[GateResult] = ()) -> list[Score]:
-    """Those that a status has room for: whole datasets and groups, then subsets."""
+    """The scores that fit in a run's status. Whole datasets and groups come first, then subsets."""
     room, chosen = MAX_STATUS_BYTES - sum(gate.stored_bytes() for gate in beside), []
     for score in sorted(scores, key=lambda score: score.subset is not None)[:limit]:
         if (room := room - score.stored_bytes()) < 0:
@@ -107,17 +111,31 @@ def score_table(scores: Sequence[Score], *, errors: bool = False) -> list[list[s
         [*labels, *(_value(row.get(model), errors) for model in models), *_conditions(list(row.values()))]
         for labels, row in rows.items()
     ]
-    return [["dataset", "version", "metric", "mode", *models, "rows scored", "chat template"], *body]
+    header = ["dataset", "version", "metric", "mode", *models, "rows scored", "chat template"]
+    scales = [next(iter(row.values())).scale for row in rows.values()]
+    # These two columns appear only where they tell the reader something.
+    if set(scales) - {Scale()}:
+        header += ["unit", "better"]
+        body = [[*cells, scale.unit, scale.better] for cells, scale in zip(body, scales, strict=True)]
+    return [header, *body]
 
 
 def _value(score: Score | None, errors: bool) -> str:
     if score is None or score.value is None:
         return "-"
-    return f"{score.value:.2f}" + (f" ± {score.stderr:.2f}" if errors and score.stderr is not None else "")
+    numbers = [score.value, score.stderr] if errors and score.stderr is not None else [score.value]
+    return " ± ".join(format_number(number, score.unit) for number in numbers)
+
+
+def signature_lines(scores: Sequence[Score]) -> list[str]:
+    signed = (score for score in scores if score.signature and score.subset is None)
+    return list(
+        dict.fromkeys(f"Signature of {one.metric} on {one.dataset}: {one.signature}" for one in signed)
+    )
 
 
 def _conditions(row: Sequence[Score]) -> tuple[str, str]:
-    """What a reader must know before setting these numbers beside published ones."""
+    """The rows scored and the chat template, which a reader needs to compare with published scores."""
     first = row[0]
     part = f" of {first.whole_rows}" if first.whole_rows else " (part)" if first.partial else ""
     known = [score for score in row if score.chat_template is not None]

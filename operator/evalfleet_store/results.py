@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, Literal
+import struct
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
 
 from evalfleet_api import __version__
 from evalfleet_api.schema import Record
@@ -16,6 +18,24 @@ from evalfleet_store.requests import Failure
 from evalfleet_store.storage import Storage, read_bytes, write_bytes
 
 NOT_ANSWERED = "no answer is stored for this prompt and these settings"
+
+
+class Resamples(Record):
+    """A corpus metric's bootstrap values, with which `compare` needs none of the metric's code."""
+
+    metric: str
+    subset: str | None = None
+    # Little-endian doubles, in Base64.
+    packed: str
+
+    @classmethod
+    def of(cls, metric: str, subset: str | None, values: Sequence[float]) -> Self:
+        packed = b64encode(struct.pack(f"<{len(values)}d", *values)).decode()
+        return cls(metric=metric, subset=subset, packed=packed)
+
+    @property
+    def values(self) -> list[float]:
+        return [value for (value,) in struct.iter_unpack("<d", b64decode(self.packed))]
 
 
 class Result(Record):
@@ -31,6 +51,7 @@ class Result(Record):
     # Why the scores are withheld.
     problem: str | None = None
     warnings: list[str]
+    resamples: list[Resamples] | None = None
 
     def document(self) -> dict[str, Any]:
         metrics = {score.metric: score.value for score in self.scores if score.subset is None}

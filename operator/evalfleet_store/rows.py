@@ -1,5 +1,6 @@
 """The result row: a line of `results/<model>/<dataset>.jsonl`. Eval writes it, and all else reads it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
@@ -18,7 +19,10 @@ _ALWAYS = ("subset", "output", "finish_reason", "usage", "extracted")
 class Exchange:
     """One ask and its answer. The answer's fields are empty where none came."""
 
-    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(alias_generator=to_camel)
+    # Release 0.1.0 stored a number as `extracted` if a custom scorer gave one.
+    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(
+        alias_generator=to_camel, coerce_numbers_to_str=True
+    )
 
     # Who was asked. A result row leaves it out, since its file names the model.
     model: str | None = None
@@ -97,7 +101,8 @@ class ResultRow(Exchange):
 
 def parse_row(line: str | bytes) -> ResultRow:
     """Raises ValueError."""
-    return _adapter().validate_json(line)
+    # pydantic's own parser refuses half of a surrogate pair, which an endpoint can send.
+    return _adapter().validate_python(json.loads(line))
 
 
 @cache

@@ -200,7 +200,12 @@ def test_every_panel_shows_a_real_run_whose_series_go_when_it_does(operator, spa
     assert above_zero(during["Run's requests"]) == {"answered"}
     assert above_zero(during["Run's tokens"]) == {"prompt", "output"}
     assert above_zero(during["Time left"] | during["GPU-hours"]) == {"left", "hours"}
-    assert {title for title, series in during.items() if not series} == {"Scores over time", "Run's scores"}
+    assert {title for title, series in during.items() if not series} == {
+        "Scores over time",
+        "Run's scores",
+        "Other scores over time",
+        "Run's other scores",
+    }
     assert space.name in prometheus.choices("namespace")
     assert prometheus.choices("run", namespace=space.name) == {"quiz-run", "never-fits"}
     ((alert, _),) = wait_until(lambda: of_the_namespace("ALERTS"), "an alert")

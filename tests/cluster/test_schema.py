@@ -40,7 +40,7 @@ def dry_run(cluster, text):
         ({"datasets": [doubling(repeats=2, passAtK=[3])]}, "raise repeats"),
         ({"datasets": [{"path": "quiz.csv"}]}, "set name, or name a benchmark"),
         ({"datasets": [doubling(hub={"id": "a/b"})]}, "exactly one of path, hub and configMap"),
-        ({"gates": [{"dataset": "quiz"}]}, "set min, maxDrop or both"),
+        ({"gates": [{"dataset": "quiz"}]}, "set min, max or maxDrop"),
         ({"datasets": [RANKED]}, "needs choices or choicesFrom"),
         ({"infer": {"partitioner": {"type": "Naive", "numWorker": 2}}}, "Naive partitioner takes only n"),
         ({"eval": {"partitioner": {"type": "NumWorker"}}}, "eval cannot split one"),

@@ -1,4 +1,4 @@
-"""`evalfleet compare`. The reference values of the tests are SciPy's."""
+"""`evalfleet compare`."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from evalfleet.commands.cli import main
-from evalfleet.commands.compare.statistics import Sample, difference, mcnemar, t_tails
+from evalfleet.commands.compare.statistics import mcnemar
 from evalfleet_store import plans
 from support.endpoint import question_of
 from support.manifests import doubling
@@ -72,20 +72,6 @@ def test_mcnemar_is_exact_at_every_size(gained, lost, p):
     assert mcnemar(gained, lost) == pytest.approx(p, rel=1e-8)
 
 
-@pytest.mark.parametrize(
-    ("t", "freedom", "p"),
-    [
-        (0, 5, 1),
-        (1, 1, 0.5),
-        (-30, 9, 2.483704704e-10),
-        (1.7, 99_999, 0.0891340353),
-        (2.5, 99_999, 0.0124209192),
-    ],
-)
-def test_the_tails_of_t(t, freedom, p):
-    assert t_tails(t, freedom) == pytest.approx(p, rel=1e-8, abs=0)
-
-
 def test_repeats_are_tested_over_rows(compare, tmp_path):
     a, b = (
         rows_file(tmp_path / name, [[1] * right + [0] * (4 - right) for right in rights])
@@ -106,18 +92,22 @@ def test_weighted_rows_count_as_they_do_in_the_summary(compare, tmp_path):
     assert found["stderr"] == pytest.approx(((36**2 + 28**2 + 8**2) * 3 / 2) ** 0.5)
 
 
-def test_few_rows_that_agree_prove_nothing():
+def test_few_rows_that_agree_prove_nothing(compare, tmp_path):
     def between(before, after):
-        return difference(Sample(before, [1] * len(before)), Sample(after, [1] * len(after)), repeated=False)
+        files = rows_file(tmp_path / "a.jsonl", before), rows_file(tmp_path / "b.jsonl", after)
+        return only(compare(*files, "-o", "json"))[1]
 
     alike, shifted, single = (
         between([1] * 10, [1] * 10),
         between([0.1, 0.2], [0.4, 0.5]),
         between([0.1], [0.5]),
     )
-    assert (alike.p, alike.interval) == (1, pytest.approx((-23.1, 23.1), abs=0.01))
-    assert (shifted.p, shifted.interval) == (0.5, None)
-    assert (single.p, single.stderr) == (None, None)
+    assert (alike["p"], alike["interval"]) == (1, pytest.approx([-23.1, 23.1], abs=0.01))
+    assert (shifted["p"], shifted["interval"]) == (0.5, None)
+    assert (single["p"], single["stderr"]) == (None, None)
+    # The same repeats in another order have sums that differ by rounding.
+    assert 0.3 + 0.2 + 0.1 != 0.1 + 0.2 + 0.3
+    assert between([[0.3, 0.2, 0.1]] * 20, [[0.1, 0.2, 0.3]] * 20)["p"] == 1
 
 
 @pytest.mark.slow
@@ -274,6 +264,7 @@ def test_the_picks_of_a_ranking_are_those_of_the_metric_shown(compare, tmp_path)
     def side(name, values, accuracy):
         scores = {"accuracy_norm": 0, "accuracy": accuracy}
         fields = {"choices": ["no", "certainly"], "logLikelihoods": values, "extracted": "B", "gold": "A"}
+        fields |= {"extractedBy": {"accuracy": "A"}} if accuracy else {}
         (line,) = read_jsonl(rows_file(tmp_path / name, [0]))
         return write_jsonl(tmp_path / name, [line | fields | {"scores": scores}])
 

@@ -83,6 +83,7 @@ def test_max_drop_goes_by_the_newest_experiment_that_was_complete_and_passed(nig
             "metric": "accuracy",
             "value": 85,
             "min": None,
+            "max": None,
             "maxDrop": 5,
             "baselineExperiment": "tue",
             "baselineValue": 95,
@@ -202,9 +203,9 @@ def test_a_baseline_that_goes_during_the_run_fails_its_gate_and_leaves_the_score
 @pytest.mark.parametrize(
     ("gates", "words"),
     [
-        ([{"dataset": "quiz"}], "set min, maxDrop or both"),
+        ([{"dataset": "quiz"}], "set min, max or maxDrop"),
         ([{"dataset": "quiz", "min": 1, "baseline": {"experiment": "a"}}], "set maxDrop"),
-        ([{"dataset": "quiz", "min": 101}], r"gates\[0\].min"),
+        ([{"dataset": "quiz", "min": 60, "max": 50}], "min is above max"),
         ([DROP | {"model": "x"}], r"gates\[0\].model: no model is named 'x'; use 'a', 'b'"),
         ([DROP | {"dataset": "x/y"}], r"gates\[0\].dataset: no dataset or group is named 'x'"),
         ([DROP | {"dataset": "quiz/*"}], "a gate takes one score"),

@@ -11,7 +11,7 @@ from evalfleet_api.metrics import Metric, Scale
 from evalfleet_api.summary import Outcome, Score
 from evalfleet_api.text import count, quote
 from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
-from evalfleet_store.results import Result
+from evalfleet_store.results import Resamples, Result
 from evalfleet_store.rows import ResultRow
 from evalfleet_task.grading.estimates import Sample, UndefinedScoreError, counted_value
 from evalfleet_task.grading.scores import PASS_AT, row_metrics, verdict
@@ -23,7 +23,8 @@ MAX_DISCOVERED_METRICS = 64
 
 # Above this share of answers, a score says more about the prompt or the settings than about the model.
 _DOUBTFUL_SHARE = 0.1
-_READ = ("correct", "wrong", "scored")
+# The outcomes of a row whose answer was read.
+READ = ("correct", "wrong", "scored")
 
 
 class Gaps:
@@ -93,6 +94,7 @@ class Tally:
         self._weights: defaultdict[str, list[float]] = defaultdict(lambda: [1.0] * pair.rows)
         self._subsets: defaultdict[str, list[int]] = defaultdict(list)
         self._gaps = Gaps(self._dataset, pair)
+        self._resamples: list[Resamples] = []
         self._seems_opened = seems_opened
         self.lines = self._cut_off = self._empty = self._only_calls = 0
 
@@ -172,7 +174,13 @@ class Tally:
         warnings += [] if problem else [f"subset {quote(str(part))}: {why}" for part, why in failures[:5]]
         warnings += self._doubts()
         warnings += [warning for served in self._served.values() for warning in served.warnings()]
-        return Result(fingerprint=self._pair.fingerprint, scores=scores, problem=problem, warnings=warnings)
+        return Result(
+            fingerprint=self._pair.fingerprint,
+            scores=scores,
+            problem=problem,
+            warnings=warnings,
+            resamples=self._resamples or None,
+        )
 
     def _doubts(self) -> list[str]:
         answers = len(self._outcomes)
@@ -205,6 +213,8 @@ class Tally:
                 whole = sample(values)
                 numbers = {"value": whole.value, "stderr": whole.standard_error}
                 numbers["signature"] = metric.signature and metric.signature(values)
+                if metric.is_corpus and numbers["stderr"] is not None:
+                    self._resamples.append(Resamples.of(metric.name, subset, whole.resampled))
             elif metric.is_share:
                 settled = [None if self._is_open[at] else v for at, v in zip(places, values, strict=True)]
                 filled = ([bound if value is None else value for value in settled] for bound in (0, 1))
@@ -238,10 +248,10 @@ class Tally:
         if not places:
             return None
         outcome = self._outcomes[places[0]]
-        cause = "it was graded without one" if outcome in _READ else f"it is {outcome}"
+        cause = "it was graded without one" if outcome in READ else f"it is {outcome}"
         remedy = (
             "give every row the same metrics"
-            if outcome in _READ
+            if outcome in READ
             else "only a share can count such a row as zero, so mend the row or leave the metric out"
         )
         return (
@@ -256,8 +266,8 @@ class Tally:
         counted: Counter[str] = Counter()
         endings = Counter(zip(map(self._outcomes.__getitem__, places), keys, strict=True))
         for (outcome, value), number in endings.items():
-            if outcome in _READ and not metric.name.startswith(PASS_AT):
+            if outcome in READ and not metric.name.startswith(PASS_AT):
                 outcome = "error" if value is None else verdict(metric, value, is_graded=is_graded)
             counted[outcome] += number
-        impossible = {verdict(metric, value, is_graded=is_graded) for value in (0, 0.5, 1)} ^ set(_READ)
+        impossible = {verdict(metric, value, is_graded=is_graded) for value in (0, 0.5, 1)} ^ set(READ)
         return {name: counted[name] for name in get_args(Outcome) if counted[name] or name not in impossible}

@@ -85,7 +85,7 @@ class Sample:
             return None
         try:
             if self.metric.is_corpus:
-                return _finite(statistics.stdev(self.resampled()))
+                return _finite(statistics.stdev(self.resampled))
             squares = math.fsum(deviation**2 for deviation in self.deviations())
             return _finite(self.factor * math.sqrt(squares * rows / (rows - 1)) / math.fsum(self.weights))
         except (UndefinedScoreError, OverflowError):
@@ -98,15 +98,16 @@ class Sample:
             weight * (value - middle) for value, weight in zip(self.row_values, self.weights, strict=True)
         )
 
-    def resampled(self, seed: int = 0) -> list[float]:
+    @cached_property
+    def resampled(self) -> list[float]:
         """A corpus metric's value on each bootstrap resample.
 
-        The draws depend only on the seed and the number of rows, so two samples of the same rows are paired.
+        The draws depend only on the number of rows, so two samples of the same rows are paired.
         """
         import numpy as np
 
         # NumPy promises that RandomState's streams never change.
-        random, size = np.random.RandomState(seed), len(self.rows)
+        random, size = np.random.RandomState(0), len(self.rows)
         if self.metric.from_rows:
             number = min(_RESAMPLES, max(_FEWEST_RESAMPLES, _READS // size))
             draws = (

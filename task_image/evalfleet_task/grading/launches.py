@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.hashing import digest
+from evalfleet_api.metrics import Metric, by_name
 from evalfleet_store import answers
 from evalfleet_store.experiment import Experiment, Pair, failures_folder, predictions_folder
 from evalfleet_store.plans import (
@@ -26,6 +27,7 @@ from evalfleet_task.grading.aggregation import Gaps, Tally
 from evalfleet_task.grading.lines import Grader
 from evalfleet_task.grading.verdicts import Verdicts
 from evalfleet_task.models import thinking
+from evalfleet_task.scorers.kinds import scorer_of
 
 
 class Graded(NamedTuple):
@@ -100,6 +102,10 @@ class StoredLaunch:
                 gaps.add(row.index, *refusal)
         return gaps.problem()
 
+    def declared(self, pair: PlannedPair) -> dict[str, Metric]:
+        """The pair's metrics with their code. Raises InvalidInputError if that cannot be loaded here."""
+        return by_name(scorer_of(self.plan.spec.dataset(pair.dataset)).metrics)
+
     def tally(self, pair: PlannedPair) -> Tally:
         return Tally(self.plan, self.versioned(pair))
 
@@ -157,18 +163,20 @@ class StoredLaunch:
     def _launches_with_the_same_judge(self, pair: PlannedPair, judge: str) -> Iterator[str]:
         """This one first. One that found its results standing has had no second round of its own."""
         yield self.name
-        for earlier, _ in launches_of(self.experiment, pair.pair, pair.fingerprint):
+        for earlier, _ in launches_by_result(self.experiment).get((pair.pair, pair.fingerprint), ()):
             theirs = earlier.plan.models.get(judge)
             is_same = theirs is not None and theirs.identity == self.plan.models[judge].identity
             if is_same and earlier.plan.spec.dataset(pair.dataset).judge == judge:
                 yield earlier.name
 
 
-def launches_of(
-    experiment: Experiment, pair: Pair, fingerprint: str
-) -> Iterator[tuple[StoredLaunch, PlannedPair]]:
-    """Those that a result with this fingerprint can have come from, the newest first."""
+def launches_by_result(
+    experiment: Experiment,
+) -> dict[tuple[Pair, str], list[tuple[StoredLaunch, PlannedPair]]]:
+    """By pair and fingerprint: the launches that such a result can have come from, the newest first."""
+    found: dict[tuple[Pair, str], list[tuple[StoredLaunch, PlannedPair]]] = {}
     for name, plan in stored_plans(experiment).items():
+        launch = StoredLaunch(experiment, name, plan)
         for planned in plan.pairs:
-            if (planned.pair, planned.fingerprint) == (pair, fingerprint):
-                yield StoredLaunch(experiment, name, plan), planned
+            found.setdefault((planned.pair, planned.fingerprint), []).append((launch, planned))
+    return found

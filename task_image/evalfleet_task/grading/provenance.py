@@ -19,6 +19,7 @@ from evalfleet_task.scorers.kinds import ENTRY_POINTS
 # The libraries that decide a built-in scorer's verdicts.
 _LIBRARIES = {
     "Math": ("math-verify", "latex2sympy2-extended", "sympy"),
+    "Translation": ("sacrebleu",),
     "IFEval": ("langdetect",),
 }
 _OWN_PACKAGES = ("evalfleet", "evalfleet_api", "evalfleet_store", "evalfleet_task")

@@ -22,6 +22,7 @@ _CLASSES = {
     "F1": "texts:F1Scorer",
     "Number": "numbers:NumberScorer",
     "Option": "options:OptionScorer",
+    "Translation": "translation:TranslationScorer",
     "Math": "maths:MathScorer",
     "IFEval": "ifeval:IFEvalScorer",
     "Code": "code:CodeScorer",

@@ -12,13 +12,13 @@ from evalfleet_api.summary import Summary
 from evalfleet_api.text import listing
 from evalfleet_store.experiment import Experiment, find_experiment, read_record, summary_files
 from evalfleet_store.storage import Storage
-from evalfleet_task.summary.earlier_scores import Ending
+from evalfleet_task.summary.earlier_scores import StoredSummary
 from evalfleet_task.summary.targets import Subject
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """A score as this launch has it."""
+    """The score to look for, with the version and the graders that it has in this launch."""
 
     model: str
     subject: Subject
@@ -29,19 +29,19 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Earlier:
-    """That score in another launch, which has a value for it."""
+    """The wanted score in an earlier summary, where it is not withheld."""
 
     wanted: Wanted
-    ending: Ending
+    summary: StoredSummary
 
     @property
     def experiment(self) -> str:
-        return self.ending.experiment.name
+        return self.summary.experiment.name
 
     @cached_property
     def version(self) -> str:
         key = self.wanted.model, self.wanted.subject
-        return self.ending.version_here(*key) if self.has_other_grader else self.ending.scores[key].version
+        return self.summary.version_here(*key) if self.has_other_grader else self.summary.scores[key].version
 
     @property
     def is_comparable(self) -> bool:
@@ -49,17 +49,19 @@ class Earlier:
 
     @property
     def has_other_grader(self) -> bool:
-        return not self.ending.is_graded_by(self.wanted.graders)
+        return not self.summary.is_graded_by(self.wanted.graders)
 
     def require_value(self) -> None:
         """Raises InvalidInputError where `value` would, without grading anything."""
         if self.has_other_grader:
-            self.ending.require_gradable(self.wanted.model, self.wanted.subject)
+            self.summary.require_gradable(self.wanted.model, self.wanted.subject)
 
     def value(self, on_line: Callable[[], object]) -> float:
         key = self.wanted.model, self.wanted.subject
         value = (
-            self.ending.grade_again(*key, on_line) if self.has_other_grader else self.ending.scores[key].value
+            self.summary.grade_again(*key, on_line)
+            if self.has_other_grader
+            else self.summary.scores[key].value
         )
         assert value is not None
         return value
@@ -71,7 +73,7 @@ class Baselines:
     def __init__(self, work_dir: Storage, own: Experiment) -> None:
         self._work_dir = work_dir
         self._own = own
-        self._endings: dict[tuple[str, str], Ending] = {}
+        self._summaries: dict[tuple[str, str], StoredSummary] = {}
 
     def named(self, name: str, wanted: Wanted) -> Earlier:
         """Raises InvalidInputError unless it has this very score."""
@@ -83,17 +85,17 @@ class Baselines:
             raise InvalidInputError(
                 f"{self._work_dir.location} has no experiment {name}; use {listing(names)}"
             )
-        if next(self._endings_of(experiment), None) is None:
+        if next(self._summaries_of(experiment), None) is None:
             raise InvalidInputError(f"experiment {name} has no summary; finish it, or name another")
         key = wanted.model, wanted.subject
-        ending = next((ending for ending in self._endings_of(experiment) if key in ending.scores), None)
-        if ending is None:
-            models = _models_with(wanted.subject, self._endings_of(experiment))
+        summary = next((summary for summary in self._summaries_of(experiment) if key in summary.scores), None)
+        if summary is None:
+            models = _models_with(wanted.subject, self._summaries_of(experiment))
             remedy = f"set baseline.model to one of {listing(models)}" if models else "name another"
             raise InvalidInputError(f"experiment {name} has no such score of model {wanted.model}; {remedy}")
-        if ending.scores[key].value is None:
+        if summary.scores[key].value is None:
             raise InvalidInputError(f"experiment {name} withholds this score; complete it, or name another")
-        earlier = Earlier(wanted, ending)
+        earlier = Earlier(wanted, summary)
         if not earlier.is_comparable:
             raise InvalidInputError(
                 f"{wanted.subject.dataset} is version {wanted.version} here and {earlier.version} in "
@@ -103,19 +105,19 @@ class Baselines:
         return earlier
 
     def last_passed(self, wanted: Wanted) -> Earlier | None:
-        """The newest of this version, or failing that the newest of another.
+        """The newest passing score of this version, or else the newest of another version.
 
-        So a trial of other models or of a few rows, in the same work directory, does not unhinge a gate.
+        So a trial of other models or of a few rows, in the same work directory, does not break a gate.
         Where no launch has passed yet, the first run stands in.
         """
-        endings: Iterator[Ending] = (ending for ending in self._all_endings() if ending.passed)
-        if not any(ending.passed for ending in self._all_endings()):
-            endings = iter(self._first_run)
+        summaries: Iterator[StoredSummary] = (summary for summary in self._all_summaries() if summary.passed)
+        if not any(summary.passed for summary in self._all_summaries()):
+            summaries = iter(self._first_run)
         other = None
-        for ending in endings:
-            score = ending.scores.get((wanted.model, wanted.subject))
+        for summary in summaries:
+            score = summary.scores.get((wanted.model, wanted.subject))
             if score is not None and score.value is not None:
-                if (earlier := Earlier(wanted, ending)).is_comparable:
+                if (earlier := Earlier(wanted, summary)).is_comparable:
                     return earlier
                 other = other or earlier
         return other
@@ -124,20 +126,22 @@ class Baselines:
         return not self._first_run
 
     @cached_property
-    def _first_run(self) -> list[Ending]:
+    def _first_run(self) -> list[StoredSummary]:
         """The launches of the oldest experiment that has a score, with that launch's models and datasets."""
-        scored = (one for one in self._all_endings() if any(s.value is not None for s in one.scores.values()))
-        oldest = sorted(scored, key=lambda ending: (ending.experiment.created, ending.file))
+        scored = (
+            one for one in self._all_summaries() if any(s.value is not None for s in one.scores.values())
+        )
+        oldest = sorted(scored, key=lambda summary: (summary.experiment.created, summary.file))
         return [
-            ending
-            for ending in oldest
-            if ending.experiment.name == oldest[0].experiment.name
-            and ending.scores.keys() == oldest[0].scores.keys()
+            summary
+            for summary in oldest
+            if summary.experiment.name == oldest[0].experiment.name
+            and summary.scores.keys() == oldest[0].scores.keys()
         ]
 
     def models_with(self, subject: Subject) -> list[str]:
         return _models_with(
-            subject, chain((one for one in self._all_endings() if one.passed), self._first_run)
+            subject, chain((one for one in self._all_summaries() if one.passed), self._first_run)
         )
 
     @cached_property
@@ -150,23 +154,23 @@ class Baselines:
         found = filter(None, (find_experiment(self._work_dir, name) for name in names))
         return sorted(found, key=lambda item: (item.created, item.name), reverse=True)
 
-    def _all_endings(self) -> Iterator[Ending]:
+    def _all_summaries(self) -> Iterator[StoredSummary]:
         """The run's own earlier launches come last: they matter where one experiment is always continued."""
         return (
-            ending for experiment in (*self._others, self._own) for ending in self._endings_of(experiment)
+            summary for experiment in (*self._others, self._own) for summary in self._summaries_of(experiment)
         )
 
-    def _endings_of(self, experiment: Experiment) -> Iterator[Ending]:
+    def _summaries_of(self, experiment: Experiment) -> Iterator[StoredSummary]:
         """The newest first."""
         for file in summary_files(experiment.storage):
             key = experiment.name, file
-            if key not in self._endings and (summary := read_record(experiment.storage, file, Summary)):
-                self._endings[key] = Ending(experiment, file, summary)
-            if key in self._endings:
-                yield self._endings[key]
+            if key not in self._summaries and (record := read_record(experiment.storage, file, Summary)):
+                self._summaries[key] = StoredSummary(experiment, file, record)
+            if key in self._summaries:
+                yield self._summaries[key]
 
 
-def _models_with(subject: Subject, endings: Iterator[Ending]) -> list[str]:
+def _models_with(subject: Subject, summaries: Iterator[StoredSummary]) -> list[str]:
     return list(
-        dict.fromkeys(model for ending in endings for model, scored in ending.scores if scored == subject)
+        dict.fromkeys(model for summary in summaries for model, scored in summary.scores if scored == subject)
     )

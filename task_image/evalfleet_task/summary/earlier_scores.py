@@ -13,11 +13,11 @@ from evalfleet_store.plans import PlannedPair, read_plan, stored_plans
 from evalfleet_store.storage import read_bytes
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.summary.groups import group_scores
-from evalfleet_task.summary.targets import Subject, by_subject, subjects_of
+from evalfleet_task.summary.targets import Subject, Subjects, by_subject, subjects_of
 
 
-class Ending:
-    """One summary of an experiment."""
+class StoredSummary:
+    """The summary that one launch of an experiment left."""
 
     def __init__(self, experiment: Experiment, file: str, summary: Summary) -> None:
         self.experiment = experiment
@@ -28,20 +28,21 @@ class Ending:
         self._regraded: dict[tuple[str, str], list[Score]] = {}
 
     def is_graded_by(self, graders: dict[str, str]) -> bool:
-        """One that fails its checksum was not."""
+        """A summary that fails its checksum counts as graded by other code."""
         return graders.items() <= self._summary.graders.items() and self._is_intact
+
+    @cached_property
+    def subjects(self) -> Subjects:
+        """The datasets and groups of its plan. There are none if the plan is gone."""
+        return subjects_of(self._launch, self._summary.scores) if self._launch else Subjects((), ())
 
     @cached_property
     def _is_intact(self) -> bool:
         return is_intact(json.loads(read_bytes(self.experiment.storage, self.file) or "{}"))
 
     def version_here(self, model: str, subject: Subject) -> str:
-        """What it is if graded again. That is the stored one if its plan is gone."""
-        return (
-            subjects_of(self._launch).version(subject)
-            if self._launch
-            else self.scores[model, subject].version
-        )
+        """The version that the score has if it is graded again, or the stored one if the plan is gone."""
+        return self.subjects.version(subject) if self._launch else self.scores[model, subject].version
 
     def require_gradable(self, model: str, subject: Subject) -> None:
         launch = self._launch
@@ -52,7 +53,7 @@ class Ending:
                 raise self._ungradable(lack)
 
     def grade_again(self, model: str, subject: Subject, on_line: Callable[[], object]) -> float:
-        """From its stored answers. Nothing is written to that experiment."""
+        """Grades the stored answers, and writes nothing to that experiment."""
         self.require_gradable(model, subject)
         assert self._launch is not None
         scores = []
@@ -63,18 +64,14 @@ class Ending:
                     raise self._ungradable(result.problem)
                 self._regraded[model, pair.dataset] = result.scores
             scores += self._regraded[model, pair.dataset]
-        subjects, datasets = subjects_of(self._launch), {score.dataset for score in scores}
-        groups = [
-            group
-            for group in subjects.groups
-            if all(subjects.datasets(member) <= datasets for member in group.members)
-        ]
-        value = by_subject([*scores, *group_scores(groups, scores)])[model, subject].value
-        assert value is not None
-        return value
+        means, _ = group_scores(self.subjects, scores)
+        score = by_subject([*scores, *means]).get((model, subject))
+        if score is None or score.value is None:
+            raise self._ungradable(f"it no longer gives a value for {subject.metric}")
+        return score.value
 
     def _pairs(self, launch: StoredLaunch, model: str, subject: Subject) -> list[PlannedPair]:
-        return [launch.plan.pair(model, name) for name in sorted(subjects_of(launch).datasets(subject))]
+        return [launch.plan.pair(model, name) for name in sorted(self.subjects.datasets(subject))]
 
     def _ungradable(self, why: str) -> InvalidInputError:
         return InvalidInputError(

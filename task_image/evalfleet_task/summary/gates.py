@@ -1,22 +1,22 @@
 """Gates: refusing those that could never be judged, and judging the others."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from evalfleet_api.errors import InvalidInputError, PermanentError, StoreAwayError
 from evalfleet_api.gates import Baseline, Gate, GateResult
+from evalfleet_api.metrics import Scale, format_number
 from evalfleet_api.summary import Score
 from evalfleet_api.text import listing
 from evalfleet_store.storage import Storage
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.summary.baselines import Baselines, Earlier, Wanted
-from evalfleet_task.summary.targets import by_subject, subjects_of
+from evalfleet_task.summary.targets import Subjects, by_subject, subjects_of
 
-# In points. 70.0 less 68.0 must not exceed 2 for the way in which their sums were rounded.
-_TOLERANCE = 1e-9
-
-
+# 70.0 less 68.0 must not exceed 2 for the way in which their sums were rounded.
+_ROUNDING = 1e-11
 _RESTART = "to begin again from this run, set baseline.whenChanged to Restart"
 
 
@@ -29,6 +29,23 @@ class _Check:
     model: str
     # The same score, of the baseline's model.
     wanted: Wanted
+    scale: Scale
+
+    @property
+    def fault(self) -> str | None:
+        """Why a bound does not suit a Percent."""
+        if self.scale.unit != "Percent":
+            return None
+        for name, bound in (("min", self.gate.min), ("max", self.gate.max), ("maxDrop", self.gate.max_drop)):
+            field = f"{self.field}.{name}: {self.wanted.subject.metric} goes from 0 to 100"
+            if bound is not None and not 0 <= bound <= 100:
+                return f"{field}, and {bound:g} is outside that; correct it"
+            if bound and bound <= 1 and name != "maxDrop" and self.gate.unit is None:
+                return (
+                    f"{field}, so {bound:g} would {'pass' if name == 'min' else 'fail'} nearly any. Write "
+                    f"{100 * bound:g} for {100 * bound:g}%, or add `unit: Points` for {bound:g} of 100"
+                )
+        return None
 
     @property
     def baseline(self) -> Baseline:
@@ -52,13 +69,16 @@ class _Finding(NamedTuple):
 
 def require_decidable(launch: StoredLaunch, work_dir: Storage) -> None:
     """Raises InvalidInputError for a group or a gate that is ambiguous, or could never pass."""
-    baselines = Baselines(work_dir, launch.experiment)
-    for check in _checks(launch):
-        if (least := check.gate.min) and least <= 1 and check.gate.unit is None:
-            raise InvalidInputError(
-                f"{check.field}.min: scores go from 0 to 100, so {least:g} would pass nearly any. Write "
-                f"{100 * least:g} for {100 * least:g}%, or add `unit: Points` for {least:g} of 100"
-            )
+    baselines, subjects = Baselines(work_dir, launch.experiment), subjects_of(launch)
+    for group in subjects.groups:
+        if group.conflict:
+            raise InvalidInputError(group.conflict)
+    for check in _checks(launch, subjects):
+        if not subjects.is_known(check.wanted.subject):
+            # A program's metrics are known only once it has graded a row, so Summarize checks this gate.
+            continue
+        if check.fault:
+            raise InvalidInputError(check.fault)
         try:
             earlier = check.earlier(baselines)
             if earlier and check.baseline.named:
@@ -74,21 +94,25 @@ def require_decidable(launch: StoredLaunch, work_dir: Storage) -> None:
 def judge_gates(
     launch: StoredLaunch, scores: Sequence[Score], work_dir: Storage, on_line: Callable[[], object]
 ) -> tuple[list[GateResult], list[str]]:
-    """The verdicts, and a warning for each maxDrop that had nothing to go by.
+    """The verdicts, and a warning for each maxDrop that had no baseline.
 
     `on_line` is called for each row of a baseline that is graded again.
     """
     baselines, known = Baselines(work_dir, launch.experiment), by_subject(scores)
-    results, warnings = [], []
-    for check in _checks(launch):
-        value = known[check.model, check.wanted.subject].value
+    subjects, results, warnings = subjects_of(launch, scores), [], []
+    for check in _checks(launch, subjects):
+        score = known.get((check.model, check.wanted.subject))
+        value = score.value if score else None
         try:
-            findings = list(_findings(check, value, baselines, on_line))
+            if score is None:
+                findings = [_Finding(False, subjects.why_absent(check.wanted.subject))]
+            else:
+                findings = list(_findings(check, value, baselines, on_line))
         except StoreAwayError:
             # Another attempt can give the true verdict.
             raise
         except Exception as error:
-            # Its loss, or a scorer's fault on its answers, must cost the run its gate and not its summary.
+            # A lost baseline, or a scorer that fails on it, fails the gate. The summary is still written.
             findings = [_Finding(False, f"its baseline cannot be read: {error}")]
         there, before = next((finding.against for finding in findings if finding.against), (None, None))
         result = GateResult(
@@ -96,6 +120,7 @@ def judge_gates(
             **check.wanted.subject._asdict(),
             value=value,
             min=check.gate.min,
+            max=check.gate.max,
             max_drop=check.gate.max_drop,
             baseline_experiment=there,
             baseline_value=before,
@@ -107,8 +132,8 @@ def judge_gates(
     return results, warnings
 
 
-def _checks(launch: StoredLaunch) -> Iterator[_Check]:
-    spec, subjects = launch.plan.spec, subjects_of(launch)
+def _checks(launch: StoredLaunch, subjects: Subjects) -> Iterator[_Check]:
+    spec = launch.plan.spec
     graders = {pair.dataset: launch.graded(pair).grader for pair in launch.plan.pairs}
     for number, gate in enumerate(spec.gates or ()):
         field = f"spec.gates[{number}]"
@@ -116,18 +141,24 @@ def _checks(launch: StoredLaunch) -> Iterator[_Check]:
         own = {name: graders[name] for name in subjects.datasets(subject)}
         for model in [gate.model] if gate.model else [model.name for model in spec.models]:
             there = (gate.baseline and gate.baseline.model) or model
-            yield _Check(field, gate, model, Wanted(there, subject, subjects.version(subject), own))
+            wanted = Wanted(there, subject, subjects.version(subject), own)
+            yield _Check(field, gate, model, wanted, subjects.scale(subject))
 
 
 def _findings(
     check: _Check, value: float | None, baselines: Baselines, on_line: Callable[[], object]
 ) -> Iterator[_Finding]:
-    if value is None:
-        yield _Finding(False, "the score is withheld")
+    if value is None or check.fault:
+        yield _Finding(False, check.fault or "the score is withheld")
         return
     if (least := check.gate.min) is not None:
-        met = value >= least - _TOLERANCE
-        yield _Finding(met, f"{_shown(value, least)} {'reaches' if met else 'is below'} min {least:g}")
+        met = not _exceeds(least, value)
+        verdict = "reaches" if met else "is below"
+        yield _Finding(met, f"{_shown(value, least, check.scale)} {verdict} min {least:.12g}")
+    if (most := check.gate.max) is not None:
+        met = not _exceeds(value, most)
+        verdict = "is within" if met else "is above"
+        yield _Finding(met, f"{_shown(value, most, check.scale)} {verdict} max {most:.12g}")
     if (allowed := check.gate.max_drop) is None:
         return
     earlier = check.earlier(baselines)
@@ -147,7 +178,7 @@ def _findings(
         except InvalidInputError as error:
             yield _without_baseline(check, str(error))
         else:
-            yield _drop(value, allowed, earlier, before)
+            yield _drop(value, allowed, earlier, before, check.scale)
 
 
 def _without_baseline(check: _Check, why: str, remedy: str = "") -> _Finding:
@@ -156,16 +187,30 @@ def _without_baseline(check: _Check, why: str, remedy: str = "") -> _Finding:
     return _Finding(False, why if check.baseline.named else f"{why}; {remedy}{_RESTART}")
 
 
-def _drop(value: float, allowed: float, earlier: Earlier, before: float) -> _Finding:
-    drop, against = before - value, (earlier.experiment, before)
-    there = f"{before:.2f} in {earlier.experiment}" + (" (graded again)" if earlier.has_other_grader else "")
-    if drop <= _TOLERANCE:
-        return _Finding(True, f"{value:.2f} is not below {there}", against=against)
-    met = drop <= allowed + _TOLERANCE
-    verdict = f"{'within' if met else 'more than'} maxDrop {allowed:g}"
-    return _Finding(met, f"{value:.2f} is {_shown(drop, allowed)} below {there}, {verdict}", against=against)
+def _drop(value: float, allowed: float, earlier: Earlier, before: float, scale: Scale) -> _Finding:
+    # The score is worse than the baseline by as much as `high` exceeds `low`.
+    high, low, side = (before, value, "below") if scale.higher_is_better else (value, before, "above")
+    now, then = format_number(value, scale.unit), format_number(before, scale.unit)
+    there = f"{then} in {earlier.experiment}" + (" (graded again)" if earlier.has_other_grader else "")
+    against = (earlier.experiment, before)
+    if not _exceeds(high, low):
+        return _Finding(True, f"{now} is not {side} {there}", against=against)
+    met = not _exceeds(high, low + allowed)
+    verdict = f"{'within' if met else 'more than'} maxDrop {allowed:.12g}"
+    return _Finding(
+        met, f"{now} is {_shown(high - low, allowed, scale)} {side} {there}, {verdict}", against=against
+    )
 
 
-def _shown(number: float, bound: float) -> str:
+def _exceeds(number: float, other: float) -> bool:
+    return number > other and not math.isclose(number, other, rel_tol=_ROUNDING)
+
+
+def _shown(number: float, bound: float, scale: Scale) -> str:
     """With the digits that it takes not to read as "60.00 is below 60"."""
-    return f"{number:.6f}" if _TOLERANCE < abs(number - bound) < 0.01 else f"{number:.2f}"
+    shown = format_number(number, scale.unit)
+    if math.isclose(number, bound, rel_tol=1e-9):
+        return shown
+    if scale.unit == "Percent":
+        return f"{number:.6f}" if abs(number - bound) < 0.01 else shown
+    return f"{number:.10g}" if shown == format_number(bound, scale.unit) else shown

@@ -10,7 +10,7 @@ from evalfleet_api.errors import PermanentError, StoreError
 from evalfleet_api.evalrun import MAX_STATUS_SCORES
 from evalfleet_api.gates import GateResult, gate_lines
 from evalfleet_api.reports import SummaryReport
-from evalfleet_api.summary import Score, Summary, foremost, format_table, score_table
+from evalfleet_api.summary import Score, Summary, foremost, format_table, score_table, signature_lines
 from evalfleet_api.tables import csv_table, markdown_table
 from evalfleet_api.text import one_line, printable
 from evalfleet_store import answers
@@ -46,11 +46,12 @@ class SummarizeTask(Task):
         results = {pair.pair: self._result(pair) for pair in self._plan.pairs}
         warnings += [f"{pair}: {warning}" for pair, result in results.items() for warning in result.warnings]
         scores = [score for result in results.values() for score in result.scores]
-        scores += group_scores(subjects_of(self._launch).groups, scores)
+        means, unaveraged = group_scores(subjects_of(self._launch, scores), scores)
+        scores += means
         gates, unapplied = judge_gates(
             self._launch, scores, self._work_dir, self.state_collector.update_task_state
         )
-        problems = {pair: result.problem for pair, result in results.items()}
+        problems = {pair: result.problem for pair, result in results.items()} | unaveraged
         summary = self._summary(scores, problems, unapplied + warnings, gates)
         file = self._write(summary)
         log.info("Wrote %s\n%s", file, _as_text(summary))
@@ -154,7 +155,10 @@ def _report(file: str | None, summary: Summary, unpublished: str | None) -> Summ
 def _notes(summary: Summary) -> list[str]:
     withheld = [f"No score for {problem}" for problem in summary.problems]
     warnings = [f"Warning: {warning}" for warning in summary.warnings]
-    return [printable(note) for note in (*gate_lines(summary.gates), *withheld, *warnings)]
+    return [
+        printable(note)
+        for note in (*gate_lines(summary.gates), *withheld, *warnings, *signature_lines(summary.scores))
+    ]
 
 
 def _as_text(summary: Summary) -> str:

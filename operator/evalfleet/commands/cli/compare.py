@@ -2,11 +2,13 @@
 
 import argparse
 import json
+from itertools import groupby
 
 from evalfleet.commands.cli import Exit
 from evalfleet.commands.compare import report
-from evalfleet.commands.compare.origins import Origins
-from evalfleet.commands.compare.pairing import Comparison, compare
+from evalfleet.commands.compare.groups import compare_groups, members_in, shared_groups
+from evalfleet.commands.compare.origins import Origins, groups_of
+from evalfleet.commands.compare.pairing import Comparison, Pairing
 from evalfleet.commands.compare.reading import read_both
 from evalfleet.commands.compare.rows import Results
 from evalfleet.commands.compare.sides import choose, find_side
@@ -23,18 +25,35 @@ def main(arguments: argparse.Namespace) -> Exit:
         raise InvalidInputError(f"name B, or with --model-a and --model-b two of {listing(a.files)}")
     b = find_side(arguments.b) if arguments.b else a
     dataset, subset = split_name(arguments.dataset) if arguments.dataset else (None, None)
-    chosen, notes = choose(a, b, arguments.model_a, arguments.model_b, dataset)
-    comparisons, causes = [], []
+    groups, on_groups = shared_groups(groups_of(a), groups_of(b))
+    is_group = subset is None and any(group.settings.name == dataset for group, _ in groups)
+    if dataset and not is_group:
+        groups = []
+    chosen, notes = choose(a, b, arguments.model_a, arguments.model_b, None if is_group else dataset)
+    notes += [] if dataset or a.is_file or b.is_file else on_groups
+    # Each with why it has no numbers, if it has none.
+    found: list[tuple[Comparison, str | None]] = []
     origins = Origins()
-    for first, second in chosen:
-        here, there, on_grading = read_both(first, second, origins)
-        comparison, cause = _compare(here, there, subset, arguments)
-        comparisons.append(comparison)
-        notes += [*on_grading, *report.doubts(comparison)]
-        if cause:
-            causes.append(f"{report.title(comparison)}: {cause}")
+    for models, files in groupby(chosen, key=lambda pair: (pair[0].model, pair[1].model)):
+        members = {}
+        for first, second in files:
+            here, there, on_grading = read_both(first, second, origins)
+            pairing = Pairing(here, there, any_prompt=arguments.any_prompt)
+            notes += on_grading
+            if not is_group:
+                found.append(_compare(pairing, here, there, subset, arguments.metric))
+            for member in members_in(groups, first.dataset, here.metrics.keys() & there.metrics):
+                members[member] = pairing.compare([member.metric], member.subset)
+        for (group, _), whole in zip(groups, compare_groups(groups, models, members), strict=True):
+            if dataset in (None, group.settings.name) and arguments.metric in (None, group.metric):
+                found.append((whole, None if whole.metrics else _remarks(whole)))
+    comparisons = [comparison for comparison, _ in found]
+    causes = [f"{report.title(comparison)}: {cause}" for comparison, cause in found if cause]
+    if not found:
+        raise InvalidInputError(f"the group {dataset} has no metric {arguments.metric}; remove --metric")
     if len(causes) == len(comparisons):
         raise InvalidInputError("\n".join(["nothing can be paired", *causes[:_MAX_CAUSES]]))
+    notes += [doubt for comparison in comparisons for doubt in report.doubts(comparison)]
     notes += [f"Not compared: {cause}." for cause in causes]
     if arguments.output == "json":
         document = {"formatVersion": 1, "a": a.path, "b": b.path, "notes": notes}
@@ -45,20 +64,24 @@ def main(arguments: argparse.Namespace) -> Exit:
     return Exit.COMPLETE
 
 
+def _remarks(comparison: Comparison) -> str:
+    return "; ".join(f"{metric} {remark}" for metric, remark in comparison.remarks.items())
+
+
 def _compare(
-    a: Results, b: Results, subset: str | None, arguments: argparse.Namespace
+    pairing: Pairing, a: Results, b: Results, subset: str | None, wanted: str | None
 ) -> tuple[Comparison, str | None]:
     """Also returns the cause and the remedy if the comparison has no numbers."""
     shared = [metric for metric in a.metrics if metric in b.metrics]
-    metrics = [metric for metric in shared if arguments.metric in (None, metric)]
-    comparison = compare(a, b, metrics, subset, any_prompt=arguments.any_prompt)
+    metrics = [metric for metric in shared if wanted in (None, metric)]
+    comparison = pairing.compare(metrics, subset)
     if comparison.metrics:
         return comparison, None
     if not metrics:
         remedy = f"set --metric to one of {listing(shared)}" if shared else "grade both with one scorer"
         return comparison, f"A has the metrics {listing(a.metrics)}, and B {listing(b.metrics)}; {remedy}"
     if comparison.paired:
-        return comparison, "the rows that pair have no weight; use another metric"
+        return comparison, _remarks(comparison)
     if causes := report.left_out(comparison):
         failed = comparison.unpaired.errors_a or comparison.unpaired.errors_b
         remedy = "continue the experiment with --reuse" if failed else "compare runs of the same questions"

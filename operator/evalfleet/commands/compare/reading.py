@@ -1,24 +1,25 @@
 """Reading two results so that the same code has graded both."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from math import isfinite
 
 from evalfleet.commands.compare.origins import Origins
-from evalfleet.commands.compare.rows import Results, Row, add_line
+from evalfleet.commands.compare.rows import Results, Row, add_repeat, not_at_hand
 from evalfleet.commands.compare.sides import WHAT_TO_NAME, Chosen, RowsFile
 from evalfleet_api.errors import InvalidInputError, PermanentError
+from evalfleet_api.metrics import Metric, Scale
 from evalfleet_store.experiment import read_record
 from evalfleet_store.results import Result, was_altered
-from evalfleet_task.grading.scores import row_metrics
+from evalfleet_store.rows import ResultRow, parse_row
 
 _GRADE_AGAIN = "grade it again with `-m eval`"
 
 
 def read_both(first: Chosen, second: Chosen, origins: Origins) -> tuple[Results, Results, list[str]]:
-    """With notes on the grading. Nothing is written."""
+    """Gives A, B, and notes on their grading. Nothing is written."""
     a, b = _Side(first, origins), _Side(second, origins)
-    # Two that one grader made stay as they are, unless both can be brought up to date.
+    # Results of one grader stay as they are, unless both can be graded again.
     sides = [side for side in (a, b) if side.totals]
     keep = len({side.stored_grader for side in sides}) < 2 and not all(side.again for side in sides)
     read, notes, graders = [], [], set()
@@ -31,7 +32,7 @@ def read_both(first: Chosen, second: Chosen, origins: Origins) -> tuple[Results,
             )
             graders.add(totals.grader)
         else:
-            results = _results(side.chosen, _lines(side.chosen.file), side.totals)
+            results = _results(side.chosen, _lines(side.chosen.file, side.totals), side.totals, origins)
             if side.is_altered:
                 raise InvalidInputError(
                     f"{side.chosen.file} or its totals fail their checksum; {_GRADE_AGAIN}"
@@ -65,7 +66,7 @@ def _totals(file: RowsFile) -> Result | None:
 def _graded_again(
     chosen: Chosen, totals: Result, origins: Origins, *, even_if_alike: bool
 ) -> tuple[Results, Result] | None:
-    """None where that is needless or cannot be done."""
+    """None if grading again is needless or impossible."""
     found = origins.launch_of(chosen, totals)
     if found is None:
         return None
@@ -78,42 +79,67 @@ def _graded_again(
         return None
     try:
         with launch.grading(pair, lambda: None) as grading:
-            lines, result = [row.document() for row in grading.lines], grading.result()
+            lines, result = list(grading.lines), grading.result()
     except InvalidInputError:
         # Its scorer is not installed here.
         return None
-    return _results(chosen, lines, result), result
+    return _results(chosen, lines, result, origins), result
 
 
-def _lines(file: RowsFile) -> Iterator[Any]:
+def _lines(file: RowsFile, totals: Result | None) -> Iterator[ResultRow]:
+    """Without totals to give their units, all metrics are shares."""
+    plain = {score.metric for score in totals.scores if score.unit == "Plain"} if totals else set()
     with file.folder.reader(file.name) as lines:
-        yield from (json.loads(line) if line.strip() else None for line in lines)
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                row = parse_row(line)
+            except (ValueError, RecursionError):
+                raise InvalidInputError(
+                    f"{file}: line {number} is no line of results; {WHAT_TO_NAME}"
+                ) from None
+            for name, value in row.scores.items():
+                if value is not None and not (isfinite(value) if name in plain else 0 <= value <= 1):
+                    raise InvalidInputError(
+                        f"{file}: line {number} is no line of results, as its {name} is not from 0 to 1; "
+                        f"a Plain metric needs {file.stem}.json beside its rows"
+                    )
+            yield row
 
 
-def _results(chosen: Chosen, lines: Iterable[Mapping[str, Any] | None], totals: Result | None) -> Results:
-    # Rejected rows score zero only where they do in the summary: within maxRejected.
-    rows = _rows(chosen.file, lines, rejected_counts=totals is not None and totals.problem is None)
-    scores = [score for score in totals.scores if score.subset is None] if totals else []
-    first = rows[0]
-    metrics = [score.metric for score in scores] or list(first.scores[0])
-    shape = (scores[0].rows, scores[0].repeats) if scores else (len(rows), len(first.scores))
-    needed = set(row_metrics(metrics))
-    has_all_rows = all((len(rows), len(row.scores)) == shape for row in rows)
-    if not (has_all_rows and all(needed <= given.keys() for row in rows for given in row.scores)):
-        raise InvalidInputError(f"{chosen.file} lacks some of its rows or scores; {_GRADE_AGAIN}")
-    return Results(chosen.model, chosen.dataset, scores[0].version if scores else None, metrics, rows)
-
-
-def _rows(file: RowsFile, lines: Iterable[Mapping[str, Any] | None], *, rejected_counts: bool) -> list[Row]:
-    rows: dict[int, Row] = {}
-    good = 0
-    try:
-        for line in lines:
-            if line is not None:
-                add_line(rows, line, rejected_counts=rejected_counts)
-            good += 1
-    except (KeyError, TypeError, ValueError, RecursionError):
-        raise InvalidInputError(f"{file}: line {good + 1} is no line of results; {WHAT_TO_NAME}") from None
+def _results(chosen: Chosen, lines: Iterable[ResultRow], totals: Result | None, origins: Origins) -> Results:
+    found: dict[int, Row] = {}
+    names: dict[str, object] = {}
+    of_corpus: set[str] = set()
+    for line in lines:
+        # Rejected rows score zero only where they do in the summary: within maxRejected.
+        add_repeat(found, line, rejected_counts=totals is not None and totals.problem is None)
+        names.update(line.scores)
+        of_corpus.update(line.statistics or ())
+    rows = list(found.values())
     if not rows:
-        raise InvalidInputError(f"{file} is empty; {WHAT_TO_NAME}")
-    return list(rows.values())
+        raise InvalidInputError(f"{chosen.file} is empty; {WHAT_TO_NAME}")
+    scores = [score for score in totals.scores if score.subset is None] if totals else []
+    shape = (scores[0].rows, scores[0].repeats) if scores else (len(rows), len(rows[0].repeats))
+    if any((len(rows), len(row.repeats)) != shape for row in rows):
+        raise InvalidInputError(f"{chosen.file} lacks some of its rows; {_GRADE_AGAIN}")
+    declared = _declared(chosen, totals, origins) if totals and of_corpus else {}
+    metrics = {
+        name: declared.get(name)
+        or Metric(name, **dict(scale), from_rows=not_at_hand if name in of_corpus else None)
+        for name, scale in (
+            {score.metric: score.scale for score in scores} or dict.fromkeys(names, Scale())
+        ).items()
+    }
+    return Results(chosen.model, chosen.dataset, metrics, rows, totals)
+
+
+def _declared(chosen: Chosen, totals: Result, origins: Origins) -> Mapping[str, Metric]:
+    """The metrics with their functions, if the code that graded the rows is installed here."""
+    if found := origins.launch_of(chosen, totals):
+        launch, pair = found
+        with suppress(InvalidInputError):
+            if launch.graded(pair).grader == totals.grader:
+                return launch.declared(pair)
+    return {}

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from evalfleet.commands.compare.pairing import Comparison, Flip, MetricChange
 from evalfleet.commands.compare.rows import Row
 from evalfleet.commands.compare.statistics import CONFIDENCE
+from evalfleet_api.metrics import Unit, format_number
 from evalfleet_api.summary import format_table
 from evalfleet_api.text import count, one_line
 
@@ -41,6 +42,8 @@ def left_out(comparison: Comparison) -> list[str]:
 def doubts(comparison: Comparison) -> Iterator[str]:
     if causes := left_out(comparison):
         yield f"{title(comparison)}: {count(comparison.paired, 'row')} paired. Left out: {', '.join(causes)}."
+    for metric, remark in comparison.remarks.items() if comparison.metrics else ():
+        yield f"{title(comparison)}: {metric} {remark}."
     a, b = comparison.a.version, comparison.b.version
     if a and b and a != b:
         yield f"{title(comparison)}: A has version {a} and B {b}, so its rows or settings differ."
@@ -57,15 +60,18 @@ def as_document(comparison: Comparison) -> dict[str, Any]:
         "a": asdict(comparison.a),
         "b": asdict(comparison.b),
         "subset": comparison.subset,
+        "group": comparison.is_group,
         "paired": comparison.paired,
         "unpaired": {to_camel(cause): rows for cause, rows in asdict(comparison.unpaired).items()},
         "metrics": [
             {
                 "metric": change.metric,
+                **change.scale.dump(),
+                "rows": change.rows,
                 "difference": change.difference.value,
                 **asdict(change.difference),
-                "gained": [_flip_document(flip, change.metric) for flip in change.gained],
-                "lost": [_flip_document(flip, change.metric) for flip in change.lost],
+                "gained": [_flip_document(flip, change.metric) for flip in change.gained or ()],
+                "lost": [_flip_document(flip, change.metric) for flip in change.lost or ()],
             }
             for change in comparison.metrics
         ],
@@ -81,17 +87,17 @@ def _names(comparison: Comparison) -> tuple[str, str]:
 
 
 def _numbers(comparison: Comparison, change: MetricChange) -> list[str]:
-    found = change.difference
+    found, unit = change.difference, change.scale.unit
     return [
         *_names(comparison),
-        change.metric,
-        f"{comparison.paired:,}",
-        f"{found.a:.2f}",
-        f"{found.b:.2f}",
-        f"{found.value:+z.2f}" + ("" if found.stderr is None else f" ± {found.stderr:.2f}"),
-        "{:+.2f} to {:+.2f}".format(*found.interval) if found.interval else "-",
-        f"{len(change.gained):,}",
-        f"{len(change.lost):,}",
+        change.metric + ("" if change.scale.higher_is_better else " (lower is better)"),
+        f"{change.rows:,}",
+        format_number(found.a, unit),
+        format_number(found.b, unit),
+        format_number(found.value, unit, "+")
+        + ("" if found.stderr is None else f" ± {format_number(found.stderr, unit)}"),
+        " to ".join(format_number(end, unit, "+") for end in found.interval or ()) or "-",
+        *("-" if flips is None else f"{len(flips):,}" for flips in (change.gained, change.lost)),
         "-" if found.p is None else "<1e-300" if found.p < 1e-300 else f"{found.p:.3g}",
         found.test,
     ]
@@ -99,21 +105,22 @@ def _numbers(comparison: Comparison, change: MetricChange) -> list[str]:
 
 def _flips(comparison: Comparison, change: MetricChange, *, all_flips: bool) -> str:
     """The largest first."""
+    gained, lost = change.gained or [], change.lost or []
     most = None if all_flips else _SHOWN_FLIPS
     rows = [
         [
             way,
             one_line(_label(flip.a), 80),
             one_line(flip.a.gold, 24),
-            *_answers(flip, change.metric),
+            *_answers(flip, change.metric, change.scale.unit),
             _end(flip.a.excerpt),
         ]
-        for way, flips in (("lost", change.lost), ("gained", change.gained))
+        for way, flips in (("lost", lost), ("gained", gained))
         for flip in sorted(flips, key=lambda flip: -abs(flip.score_b - flip.score_a))[:most]
     ]
     if not rows:
         return ""
-    more = len(change.lost) + len(change.gained) - len(rows)
+    more = len(lost) + len(gained) - len(rows)
     return "\n".join(
         [
             f"Rows whose {change.metric} flipped, of {title(comparison)}:",
@@ -132,13 +139,13 @@ def _end(prompt: str) -> str:
     return line if len(line) <= 60 else "..." + line[-57:]
 
 
-def _answers(flip: Flip, metric: str) -> Iterator[str]:
-    is_plain = {flip.score_a, flip.score_b} == {0, 1}
+def _answers(flip: Flip, metric: str, unit: Unit) -> Iterator[str]:
+    is_right_or_wrong = unit == "Percent" and {flip.score_a, flip.score_b} == {0, 1}
     for row, score in ((flip.a, flip.score_a), (flip.b, flip.score_b)):
         said = " | ".join(
             "(no answer)" if answer is None else answer for answer in dict.fromkeys(row.said(metric))
         )
-        yield one_line(said, 24) + ("" if is_plain else f" ({score:.2f})")
+        yield one_line(said, 24) + ("" if is_right_or_wrong else f" ({format_number(score, unit)})")
 
 
 def _flip_document(flip: Flip, metric: str) -> dict[str, Any]:

@@ -1,16 +1,26 @@
-"""One model's results on one dataset, as much of them as a comparison needs."""
+"""One model's results on one dataset, reduced to what a comparison needs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalfleet_api.hashing import digest
-from evalfleet_task.grading import estimates
-from evalfleet_task.grading.scores import PASS_AT
-from evalfleet_task.scorers.ranking import RankingScorer
+from evalfleet_api.metrics import Metric
+from evalfleet_api.summary import Score
+from evalfleet_store.results import Result
+from evalfleet_store.rows import ResultRow
+from evalfleet_task.grading.estimates import counted_value
 
 _EXCERPT_LENGTH = 200
+
+
+class Repeat(NamedTuple):
+    outcome: str
+    # By metric: its score, or its statistics.
+    values: Mapping[str, Any]
+    extracted: str | None
+    extracted_by: Mapping[str, str]
 
 
 @dataclass(slots=True)
@@ -26,34 +36,38 @@ class Row:
     # The prompt's end: its start is often the same examples on every row.
     excerpt: str
     weights: Mapping[str, float]
-    # Of each repeat.
-    scores: list[Mapping[str, float]] = field(default_factory=list)
-    answers: list[str | None] = field(default_factory=list)
-    # Where choices are ranked, each metric has an answer of its own.
-    picks: Mapping[str, str] = field(default_factory=dict)
+    repeats: list[Repeat] = field(default_factory=list)
     failed: bool = False
 
+    def values(self, metric: Metric) -> list[Any]:
+        """For each repeat, as it counts in the summary. None where it has no value."""
+        return [counted_value(metric, one.outcome, one.values.get(metric.name)) for one in self.repeats]
+
     def said(self, metric: str) -> list[str | None]:
-        return [self.picks[metric]] if metric in self.picks else self.answers
+        return [one.extracted_by.get(metric, one.extracted) for one in self.repeats]
 
 
 @dataclass(frozen=True)
 class Results:
     model: str
     dataset: str
-    # None for a file of rows that lies alone.
-    version: str | None
     # With the primary one first.
-    metrics: Sequence[str]
+    metrics: Mapping[str, Metric]
     rows: Sequence[Row]
+    # None for a file of rows that lies alone.
+    totals: Result | None
 
-    def value(self, row: Row, metric: str) -> float:
-        """As the row counts in the summary."""
-        if not metric.startswith(PASS_AT):
-            return sum(scores[metric] for scores in row.scores) / len(row.scores)
-        # An answer is correct with full marks in the primary metric, which may be a share.
-        right = sum(scores[self.metrics[0]] == 1 for scores in row.scores)
-        return estimates.pass_at(int(metric.removeprefix(PASS_AT)), right, len(row.scores))
+    @property
+    def version(self) -> str | None:
+        return self.totals.scores[0].version if self.totals else None
+
+    def score(self, metric: str, subset: str | None) -> Score | None:
+        scores = self.totals.scores if self.totals else ()
+        return next((score for score in scores if (score.metric, score.subset) == (metric, subset)), None)
+
+    def resampled(self, metric: str, subset: str | None) -> list[float]:
+        stored = (self.totals and self.totals.resamples) or ()
+        return next((one.values for one in stored if (one.metric, one.subset) == (metric, subset)), [])
 
     def by_identity(self) -> dict[tuple[str | None, str, int], Row]:
         """Rows that share an id are told apart by their order."""
@@ -65,26 +79,27 @@ class Results:
         return rows
 
 
-def add_line(rows: dict[int, Row], line: Mapping[str, Any], *, rejected_counts: bool) -> None:
-    """Raises KeyError, TypeError or ValueError for what is no line of results."""
-    row = rows.get(line["index"])
+def not_at_hand(*statistics: Any) -> float:
+    """Stands for the function of a corpus metric whose code cannot be loaded here."""
+    raise NotImplementedError
+
+
+def add_repeat(rows: dict[int, Row], line: ResultRow, *, rejected_counts: bool) -> None:
+    row = rows.get(line.index)
     if row is None:
-        prompt = line["prompt"]
-        row = rows[line["index"]] = Row(
-            index=line["index"],
-            id=str(line["id"]),
-            subset=None if line["subset"] is None else str(line["subset"]),
-            gold=str(line["gold"]),
-            asked=digest([prompt, line.get("choices")]),
+        # A program's later prompts hold the model's own replies, so only its first one names the question.
+        first = line.exchanges[0]
+        prompt = first.prompt or ""
+        row = rows[line.index] = Row(
+            index=line.index,
+            id=line.id,
+            subset=line.subset,
+            gold=line.gold,
+            asked=digest([prompt, first.choices]),
             excerpt=prompt if len(prompt) <= _EXCERPT_LENGTH else "..." + prompt[-_EXCERPT_LENGTH:],
-            weights={metric: float(weight) for metric, weight in dict(line.get("weights", {})).items()},
+            weights=line.weights or {},
         )
-    failed = line["outcome"] == "error" or (line["outcome"] == "rejected" and not rejected_counts)
-    scores = dict(line["scores"])
-    if not failed and not all(0 <= score <= 1 for score in scores.values()):
-        raise ValueError("a score is from 0 to 1")
-    row.failed |= failed
-    row.scores.append(scores)
-    row.answers.append(None if line["extracted"] is None else str(line["extracted"])[:_EXCERPT_LENGTH])
-    if line["extracted"] is not None and line.get("logLikelihoods") and line.get("choices"):
-        row.picks = RankingScorer.picks(line["logLikelihoods"], line["choices"])
+    row.failed |= line.outcome == "error" or (line.outcome == "rejected" and not rejected_counts)
+    extracted = line.extracted and line.extracted[:_EXCERPT_LENGTH]
+    values = {**line.scores, **(line.statistics or {})}
+    row.repeats.append(Repeat(line.outcome, values, extracted, line.extracted_by or {}))

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,8 +41,16 @@ class Side:
     # By model and dataset.
     files: dict[str, dict[str, RowsFile]]
     is_file: bool = False
-    # The models and datasets whose results are of an earlier launch, and not in the last summary.
-    left_over: Collection[tuple[str, str]] = ()
+    # With its file.
+    last_summary: tuple[str, Summary] | None = None
+
+    @cached_property
+    def left_over(self) -> set[tuple[str, str]]:
+        """The models and datasets whose results are of an earlier launch, and not in the last summary."""
+        if self.last_summary is None:
+            return set()
+        stored = {(model, dataset) for model, datasets in self.files.items() for dataset in datasets}
+        return stored - {(score.model, score.dataset) for score in self.last_summary[1].scores}
 
     @property
     def datasets(self) -> list[str]:
@@ -69,7 +78,7 @@ def find_side(location: str) -> Side:
         raise InvalidInputError(
             f"{directory.location} has no results; finish that experiment, or name another"
         )
-    return Side(directory.location, files, left_over=_left_over(directory, files))
+    return Side(directory.location, files, last_summary=_last_summary(directory))
 
 
 def _lone_file(location: str) -> Side:
@@ -82,11 +91,10 @@ def _lone_file(location: str) -> Side:
     return Side(str(file), {Path(folder).absolute().name: {file.stem: file}}, is_file=True)
 
 
-def _left_over(storage: Storage, files: dict[str, dict[str, RowsFile]]) -> set[tuple[str, str]]:
-    last = next(iter(summary_files(storage)), None)
-    summary = read_record(storage, last, Summary) if last else None
-    stored = {(model, dataset) for model, datasets in files.items() for dataset in datasets}
-    return stored - {(score.model, score.dataset) for score in summary.scores} if summary else set()
+def _last_summary(storage: Storage) -> tuple[str, Summary] | None:
+    file = next(iter(summary_files(storage)), None)
+    summary = read_record(storage, file, Summary) if file else None
+    return (file, summary) if file and summary else None
 
 
 def choose(

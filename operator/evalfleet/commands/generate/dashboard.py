@@ -23,8 +23,9 @@ _STEADY = "[5m]"
 
 @dataclass(frozen=True)
 class _Panel:
-    # An alarm is a number that is red unless it is zero, and a word shows its series' legend.
-    kind: Literal["number", "alarm", "word", "lines", "stack", "bars"]
+    # An alarm is a number that is red unless it is zero. A word shows its series' legend, and a list
+    # shows each series' legend and value.
+    kind: Literal["number", "alarm", "word", "list", "lines", "unbounded lines", "stack", "bars"]
     title: str
     unit: str
     # Legend, then expression.
@@ -116,16 +117,30 @@ def _run() -> list[_Panel]:
 
 
 def _scores() -> list[_Panel]:
-    scores = f"max by (namespace, run, {_SCORE}) (evalfleet_run_score{_SCORED})"
-    ended = "max by (namespace, run) (evalfleet_run_completion_timestamp_seconds)"
-    newest = f"topk by ({_SCORE}) (1, 0 * {scores} + on (namespace, run) group_left {ended})"
-    latest = f"max by ({_SCORE}) ({scores} and {newest})"
-    own = f"max by ({_SCORE}) (evalfleet_run_score{_RUN})"
+    def percents(selector: str) -> str:
+        # By exclusion, since the series of release 0.1.0 have neither label.
+        return f'evalfleet_run_score{selector[:-1]}, unit!="Plain", better!="lower"}}'
+
+    def others(selector: str) -> str:
+        return f"evalfleet_run_score{selector} unless {percents(selector)}"
+
+    def latest(series: str, labels: str) -> str:
+        scores = f"max by (namespace, run, {labels}) ({series})"
+        ended = "max by (namespace, run) (evalfleet_run_completion_timestamp_seconds)"
+        newest = f"topk by ({labels}) (1, 0 * {scores} + on (namespace, run) group_left {ended})"
+        return f"max by ({labels}) ({scores} and {newest})"
+
+    directed, legend = f"{_SCORE}, better", _SCORE_LEGEND + ", {{better}} is better"
     return [
-        _Panel("lines", "Scores over time", "none", {_SCORE_LEGEND: latest},
+        _Panel("lines", "Scores over time", "none", {_SCORE_LEGEND: latest(percents(_SCORED), _SCORE)},
                "Of the namespace's run that had ended last. A changed dataset begins a new line.", 16),
-        _Panel("bars", "Run's scores", "none", {_SCORE_LEGEND: own},
+        _Panel("bars", "Run's scores", "none", {_SCORE_LEGEND: f"max by ({_SCORE}) ({percents(_RUN)})"},
                "A score is withheld while any row lacks an answer.", 8),
+        _Panel("unbounded lines", "Other scores over time", "none",
+               {legend: latest(others(_SCORED), directed)},
+               "Plain numbers such as perplexity, and percentages of which less is better.", 16),
+        _Panel("list", "Run's other scores", "none", {legend: f"max by ({directed}) ({others(_RUN)})"},
+               "Each has a scale of its own, so they are not drawn as bars.", 8),
     ]  # fmt: skip
 
 
@@ -188,10 +203,10 @@ def _variable(label: str, series: str) -> dashboard.QueryVariable:
 
 
 def _build(panel: _Panel) -> stat.Panel | bargauge.Panel | timeseries.Panel:
-    graph = panel.kind in ("lines", "stack")
+    graph = panel.kind in ("lines", "unbounded lines", "stack")
     built = _graph(panel) if graph else _bars(panel) if panel.kind == "bars" else _stat(panel)
     built.title(panel.title).description(panel.description).datasource(_SOURCE).unit(panel.unit)
-    built.span(panel.width).height(4 if isinstance(built, stat.Panel) else 8)
+    built.span(panel.width).height(4 if panel.kind in ("number", "alarm", "word") else 8)
     for letter, (legend, expression) in zip("ABCDEF", panel.queries.items(), strict=False):
         query = prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend)
         # A range query would go on showing the last value of a series that has gone.
@@ -206,7 +221,9 @@ def _graph(panel: _Panel) -> timeseries.Panel:
         .display_mode(options.LegendDisplayMode.LIST)
         .placement(options.LegendPlacement.BOTTOM)
     )
-    graph = timeseries.Panel().min(0).legend(legend)
+    graph = timeseries.Panel().legend(legend)
+    if panel.kind != "unbounded lines":
+        graph.min(0)
     graph.tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
     if panel.kind == "stack":
         graph.fill_opacity(40).stacking(common.StackingConfig().mode(options.StackingMode.NORMAL))
@@ -229,7 +246,8 @@ def _bars(panel: _Panel) -> bargauge.Panel:
 
 
 def _stat(panel: _Panel) -> stat.Panel:
-    text = options.BigValueTextMode.NAME if panel.kind == "word" else options.BigValueTextMode.VALUE
+    modes = options.BigValueTextMode
+    text = {"word": modes.NAME, "list": modes.VALUE_AND_NAME}.get(panel.kind, modes.VALUE)
     return (
         stat.Panel()
         .graph_mode(options.BigValueGraphMode.NONE)

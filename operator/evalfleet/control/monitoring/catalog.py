@@ -8,6 +8,7 @@ from evalfleet.control.controllers.queue import PassResult
 from evalfleet.control.schedulers.commands import CallResult
 from evalfleet_api.evalrun import RunPhase
 from evalfleet_api.evaltask import Ending, TaskPhase
+from evalfleet_api.metrics import Unit
 from evalfleet_api.stages import RunnerType
 from evalfleet_api.work import Stage
 
@@ -104,8 +105,14 @@ ENDED = Definition("gauge", "evalfleet_run_completion_timestamp_seconds", "When 
 SCORE = Definition(
     "gauge",
     "evalfleet_run_score",
-    "The score of a whole dataset or a summary group, from 0 to 100. A withheld one has no series.",
-    {**RUN_LABELS, **dict.fromkeys(("model", "dataset", "dataset_version", "metric"), ())},
+    "The score of a whole dataset or a summary group. A Percent goes from 0 to 100. "
+    "A withheld one has no series.",
+    {
+        **RUN_LABELS,
+        **dict.fromkeys(("model", "dataset", "dataset_version", "metric"), ()),
+        "unit": get_args(Unit),
+        "better": ("higher", "lower"),
+    },
 )
 GATES_PASSED = Definition(
     "gauge",

@@ -81,12 +81,13 @@ def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Me
 
 
 def _scores(run: EvalRun) -> dict[tuple[str, ...], float]:
-    """A task reported them, so neither the length of their names nor that they differ is taken on trust."""
-    return {
-        tuple(text[:MAX_NAME_BYTES] for text in (item.model, item.dataset, item.version, item.metric)): value
-        for item in run.status.scores
-        if item.subset is None and (value := item.value) is not None
-    }
+    """By label values. A task reported the names, so they may be too long or appear twice."""
+    found = {}
+    for item in run.status.scores:
+        if item.subset is None and item.value is not None:
+            names = (text[:MAX_NAME_BYTES] for text in (item.model, item.dataset, item.version, item.metric))
+            found[*names, item.unit, item.scale.better] = item.value
+    return found
 
 
 def _seconds(time: datetime | None) -> float:

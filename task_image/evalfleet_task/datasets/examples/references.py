@@ -16,7 +16,7 @@ from evalfleet_task.scorers.letters import LETTERS
 from evalfleet_task.templating.rows import refusal
 
 # Where `answer` names a choice, these scorers compare with that choice's text.
-OF_A_CHOICES_TEXT = ("Number", "Math", "F1")
+OF_A_CHOICES_TEXT = ("Number", "Math", "F1", "Translation")
 
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
