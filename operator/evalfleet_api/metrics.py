@@ -27,7 +27,9 @@ def format_number(value: float, unit: Unit, sign: str = "") -> str:
     """A Percent has two decimals. A Plain number has four, and at least three significant digits."""
     if unit == "Percent":
         return f"{value:{sign}z.2f}"
-    return f"{value:{sign}z.4f}" if value == 0 or 0.01 <= abs(value) < 1e7 else f"{value:{sign}.4e}"
+    if 0 < abs(value) < 0.01:
+        return f"{value:{sign}#.3g}"
+    return f"{value:{sign}z.4f}" if abs(value) < 1e7 else f"{value:{sign}.4e}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 import zlib
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -110,7 +111,10 @@ class SummaryReport(Record):
 def _has_plain_numbers(value: object) -> bool:
     if isinstance(value, dict | list):
         return all(map(_has_plain_numbers, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, int | float) or abs(value) < 2**53  # False for NaN too.
+    # A count must fit the API server's integers. A score, such as a perplexity, may be any finite number.
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return not isinstance(value, int) or abs(value) < 2**53
 
 
 class PackedReport(Record):

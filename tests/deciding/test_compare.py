@@ -1,12 +1,10 @@
 """`evalfleet compare`."""
 
-import json
 import shutil
 from collections import Counter
 
 import pytest
 
-from evalfleet.commands.cli import main
 from evalfleet.commands.compare.statistics import mcnemar
 from evalfleet_store import plans
 from support.endpoint import question_of
@@ -15,19 +13,6 @@ from support.shared import read_jsonl, write_jsonl
 from support.stages import Stages
 
 TWICE = {"repeats": 2, "passAtK": [2], "generation": {"temperature": 1}}
-
-
-@pytest.fixture
-def compare(capsys):
-    def compare(*words, expect=0):
-        code = main(["compare", *map(str, words)])
-        printed = capsys.readouterr()
-        assert code == expect, printed.err
-        if expect:
-            return printed.err
-        return json.loads(printed.out) if "json" in words else printed.out
-
-    return compare
 
 
 def rows_file(path, scores, **fields):

@@ -80,3 +80,36 @@ def test_scores_over_time_follow_the_run_that_ended_last_while_earlier_ones_rema
     )
 
     assert "SUCCESS" in promtool("test", "rules", file).stdout
+
+
+@pytest.mark.slow
+def test_only_percentages_of_which_more_is_better_share_an_axis_from_0_to_100(tmp_path):
+    scales = {
+        "accuracy": ("Percent", "higher"),
+        "errors": ("Percent", "lower"),
+        "length": ("Plain", "higher"),
+    }
+    run = 'namespace="a", run="r"'
+    series = [f"evalfleet_run_completion_timestamp_seconds{{{run}}}"] + [
+        f'evalfleet_run_score{{{run}, metric="{metric}", unit="{unit}", better="{better}"}}'
+        for metric, (unit, better) in scales.items()
+    ]
+    percents, others = (
+        ['{metric="accuracy"}'],
+        ['{metric="errors", better="lower"}', '{metric="length", better="higher"}'],
+    )
+    shown = {"Scores over time": percents, "Run's scores": percents}
+    shown |= {"Other scores over time": others, "Run's other scores": others}
+    queries = {panel["title"]: panel["targets"][0]["expr"] for panel in panels()}
+    checks = [
+        {
+            "expr": substitute(queries[title], {"namespace": "a", "run": "r"}),
+            "exp_samples": [{"labels": labels, "value": 7} for labels in expected],
+        }
+        for title, expected in shown.items()
+    ]
+    inputs = [{"series": name, "values": "7"} for name in series]
+    file = tmp_path / "test.yaml"
+    file.write_text(json.dumps({"tests": [{"input_series": inputs, "promql_expr_test": checks}]}))
+
+    assert "SUCCESS" in promtool("test", "rules", file).stdout

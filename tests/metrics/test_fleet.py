@@ -159,6 +159,13 @@ def test_the_number_of_series_is_bounded(fleet, scrape):
     assert len(seen.samples) < 10_000
 
 
+def test_a_score_is_labelled_with_its_unit_and_direction(fleet, scrape):
+    fleet.add("nightly", scores=[score(), score("wiki", 4321.5, unit="Plain", higher_is_better=False)])
+    seen = scrape(fleet.metrics)
+    assert seen("run_score", dataset="quiz", unit="Percent", better="higher") == 50
+    assert seen("run_score", dataset="wiki", unit="Plain", better="lower") == 4321.5
+
+
 def test_only_whole_datasets_with_a_value_get_a_score_and_odd_names_stay_text(fleet, scrape):
     odd = 'a "b"\\\n中'
     scores = [score(), score(), score(subset="part", value=1), score("withheld", None), score(odd, 0)]

@@ -9,7 +9,7 @@ from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.metrics import Metric, Scale
 from evalfleet_api.summary import Outcome, Score
-from evalfleet_api.text import count, quote
+from evalfleet_api.text import count, one_line, quote
 from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
 from evalfleet_store.results import Resamples, Result
 from evalfleet_store.rows import ResultRow
@@ -212,7 +212,7 @@ class Tally:
             if not withheld and not why:
                 whole = sample(values)
                 numbers = {"value": whole.value, "stderr": whole.standard_error}
-                numbers["signature"] = metric.signature and metric.signature(values)
+                numbers["signature"] = metric.signature and one_line(metric.signature(values), 500)
                 if metric.is_corpus and numbers["stderr"] is not None:
                     self._resamples.append(Resamples.of(metric.name, subset, whole.resampled))
             elif metric.is_share:

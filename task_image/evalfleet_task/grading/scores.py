@@ -117,7 +117,7 @@ def _number(metric: Metric, value: Any) -> float:
     if not _is_finite(value) or (metric.unit == "Percent" and not 0 <= value <= 1):
         rule = "from 0 to 1" if metric.unit == "Percent" else "a finite number"
         raise _UnfitError(f"{metric.name} {value!r}", f"it must be {rule}")
-    return int(value) if value in (0, 1) else value  # type: ignore[no-any-return]
+    return int(value) if value in (0, 1) else value
 
 
 def _statistics(metric: Metric, value: Any) -> Any:

@@ -57,7 +57,9 @@ def main(arguments: argparse.Namespace) -> Exit:
     notes += [f"Not compared: {cause}." for cause in causes]
     if arguments.output == "json":
         document = {"formatVersion": 1, "a": a.path, "b": b.path, "notes": notes}
-        print(json.dumps(document | {"comparisons": list(map(report.as_document, comparisons))}, indent=2))
+        for key, of_groups in (("comparisons", False), ("groups", True)):
+            document[key] = [report.as_document(one) for one in comparisons if one.is_group == of_groups]
+        print(json.dumps(document, indent=2))
     else:
         text = report.as_text(comparisons, notes, all_flips=arguments.all_flips)
         print(printable(f"A: {a.path}\nB: {b.path}\n\n{text}"))

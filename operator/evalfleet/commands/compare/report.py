@@ -60,7 +60,6 @@ def as_document(comparison: Comparison) -> dict[str, Any]:
         "a": asdict(comparison.a),
         "b": asdict(comparison.b),
         "subset": comparison.subset,
-        "group": comparison.is_group,
         "paired": comparison.paired,
         "unpaired": {to_camel(cause): rows for cause, rows in asdict(comparison.unpaired).items()},
         "metrics": [
