@@ -17,8 +17,8 @@ def pairs(examples):
 
 def test_an_example_knows_its_place(load):
     assert load('\n{"q": "x", "a": " y "}\n{"id": 7, "q": "z", "a": "w"}') == [
-        Example(0, "0", "quiz.jsonl, line 2", None, (), "x", (), "y", cells=b'{"q":"x","a":" y "}'),
-        Example(1, "7", "quiz.jsonl, line 3", None, (), "z", (), "w", cells=b'{"id":7,"q":"z","a":"w"}'),
+        Example(0, "0", "quiz.jsonl, line 2", None, (), "x", (), "y"),
+        Example(1, "7", "quiz.jsonl, line 3", None, (), "z", (), "w"),
     ]
 
 

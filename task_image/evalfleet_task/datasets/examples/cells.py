@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from evalfleet_api.text import quote
+from evalfleet_task.datasets.examples import spool
 from evalfleet_task.templating.rows import CellError, Row, Unreadable, as_text, is_unicode, refusal
 
 # A result row leaves out a cell whose JSON has more bytes, unless a program needs it.
@@ -25,11 +26,11 @@ def id_of(row: Row, position: int) -> str:
     return text.strip() or str(position)
 
 
-def cells_of(row: Row, *, whole: bool) -> bytes:
+def cells_of(row: Row, *, whole: bool) -> slice:
     """Leaves out cells that are large or have no JSON value. A `whole` row is refused for the latter."""
     with suppress(CellError):
         if len(encoded := _encode(row)) <= MAX_KEPT_BYTES or whole:
-            return encoded
+            return spool.put(encoded)
     kept = {}
     for name, cell in row.items():
         try:
@@ -39,7 +40,7 @@ def cells_of(row: Row, *, whole: bool) -> bytes:
             if whole:
                 problem = f"it gets the whole row, but the column {quote(name)} cannot be given: {error}"
                 raise refusal(row.origin, "program", f"{problem}, or remove the column") from None
-    return _encode(kept)
+    return spool.put(_encode(kept))
 
 
 def _encode(cells: dict[str, Any]) -> bytes:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from evalfleet_task.datasets.examples import spool
+
 
 class Turn(NamedTuple):
     role: str
@@ -38,13 +40,13 @@ class Example:
     subset: str | None = None
     also_right: tuple[str, ...] = ()
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    # `columns` as JSON, which takes less than half the memory.
-    cells: bytes = b"{}"
+    # Where the spool has `columns`, as JSON.
+    cells: slice | None = field(default=None, compare=False)
 
     @property
     def columns(self) -> dict[str, Any]:
         """A new copy of the row's cells as plain JSON values, under their names in the file."""
-        columns: dict[str, Any] = json.loads(self.cells.decode())
+        columns: dict[str, Any] = json.loads(spool.get(self.cells).decode()) if self.cells else {}
         return columns
 
 

@@ -109,7 +109,7 @@ class Renderer:
 
     def render(self, row: Row, subset: str | None, index: int = 0, position: int = 0) -> Rendered:
         # This comes first, since a cell of choices may be replaced by the list that it spells.
-        cells = b"{}" if self._as_shots else cells_of(row, whole=False)
+        cells = None if self._as_shots else cells_of(row, whole=False)
         helpers: dict[str, Any] = {"letters": LETTERS} | ({} if subset is None else {"subset": subset})
         values = self._choice_values(row, helpers)
         in_row = self._choice_texts(values, row)
