@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import repeat
 from typing import Any, get_args
 
 from evalfleet_api.datasets import Dataset
@@ -13,7 +13,7 @@ from evalfleet_api.text import count, one_line, quote
 from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
 from evalfleet_store.results import Resamples, Result
 from evalfleet_store.rows import ResultRow
-from evalfleet_task.grading.estimates import Sample, UndefinedScoreError, counted_value
+from evalfleet_task.grading.estimates import Sample, UndefinedScoreError, counted_values
 from evalfleet_task.grading.scores import PASS_AT, row_metrics, verdict
 from evalfleet_task.grading.served import Served
 
@@ -103,9 +103,9 @@ class Tally:
         self.lines += 1
         self._place(row)
         self._outcomes[place] = row.outcome
-        for name, value in chain(row.scores.items(), (row.statistics or {}).items()):
+        for name, value in ({**row.scores, **row.statistics} if row.statistics else row.scores).items():
             (self._values.get(name) or self._discover(name, row))[place] = value
-        for name, weight in (row.weights or {}).items():
+        for name, weight in row.weights.items() if row.weights else ():
             self._weights[name][row.index] = weight
         unmarked = False
         for exchange in row.exchanges:
@@ -199,8 +199,9 @@ class Tally:
     ) -> tuple[Score, str | None]:
         """With why this metric has no value, where the others may have one."""
         pair, stored = self._pair, self._values.get(metric.name)
-        places = [row * pair.repeats + repeat for row in rows for repeat in range(pair.repeats)]
-        values = [counted_value(metric, self._outcomes[at], stored and stored[at]) for at in places]
+        places = [row * pair.repeats + each for row in rows for each in range(pair.repeats)]
+        outcomes = [self._outcomes[at] for at in places]
+        values = counted_values(metric, outcomes, [stored[at] for at in places] if stored else repeat(None))
         weights = list(map(self._weights[metric.name].__getitem__, rows))
 
         def sample(flat: list[Any]) -> Sample:
@@ -239,7 +240,7 @@ class Tally:
             served_as=(subset is None and served.names) or None,
             dropped_settings=served.dropped or None,
             repeats=pair.repeats,
-            outcomes=self._count_outcomes(metric, places, values),
+            outcomes=self._count_outcomes(metric, outcomes, values),
             **numbers,
         ), why
 
@@ -259,12 +260,14 @@ class Tally:
             f"(row {places[0] // self._pair.repeats}: {cause}); {remedy}"
         )
 
-    def _count_outcomes(self, metric: Metric, places: Sequence[int], values: Sequence[Any]) -> dict[str, int]:
+    def _count_outcomes(
+        self, metric: Metric, outcomes: Sequence[str], values: Sequence[Any]
+    ) -> dict[str, int]:
         is_graded = self._pair.is_graded
         # Statistics are not hashable, and only whether there are any matters here.
         keys = [value is not None or None for value in values] if metric.is_corpus else values
         counted: Counter[str] = Counter()
-        endings = Counter(zip(map(self._outcomes.__getitem__, places), keys, strict=True))
+        endings = Counter(zip(outcomes, keys, strict=True))
         for (outcome, value), number in endings.items():
             if outcome in READ and not metric.name.startswith(PASS_AT):
                 outcome = "error" if value is None else verdict(metric, value, is_graded=is_graded)

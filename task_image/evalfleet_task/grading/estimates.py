@@ -2,11 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import chain
-from operator import add
+from operator import add, mul
 from typing import Any
 
 from evalfleet_api.metrics import Metric
@@ -18,7 +18,7 @@ _RESAMPLES = 1000
 # Sums are resampled in at most this many blocks of rows, so that the time does not grow with the rows.
 _BLOCKS = 2000
 # `from_rows` reads every row of every resample. It gets as many resamples as this many reads allow.
-_READS = 1_000_000
+_READS = 200_000
 _FEWEST_RESAMPLES = 100
 
 
@@ -31,13 +31,14 @@ def pass_at(k: int, right: int, repeats: int) -> float:
     return 1 - math.comb(repeats - right, k) / math.comb(repeats, k)
 
 
-def counted_value(metric: Metric, outcome: str, stored: Any) -> Any:
-    """What one answer gives to the metric, or None if it leaves a gap."""
-    if outcome == "error":
-        return None
+def counted_values(metric: Metric, outcomes: Iterable[str], stored: Iterable[Any]) -> list[Any]:
+    """What each answer gives to the metric, or None where it leaves a gap."""
     if metric.name.startswith(PASS_AT):
-        return int(outcome == "correct")
-    return 0 if metric.is_credit and outcome in ("unparsed", "truncated", "rejected") else stored
+        return [None if outcome == "error" else int(outcome == "correct") for outcome in outcomes]
+    fixed: dict[str, int | None] = {"error": None}
+    if metric.is_credit:
+        fixed |= {"unparsed": 0, "truncated": 0, "rejected": 0}
+    return list(map(fixed.get, outcomes, stored))
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Sample:
         if not any(self.weights):
             raise UndefinedScoreError("every row has the weight 0")
         try:
-            total = math.fsum(v * weight for v, weight in zip(self.row_values, self.weights, strict=True))
+            total = math.fsum(map(mul, self.row_values, self.weights))
             return _finite(self.factor * total / math.fsum(self.weights))
         except (OverflowError, ValueError):
             raise UndefinedScoreError("its sum is too large for a number") from None
@@ -110,10 +111,9 @@ class Sample:
         random, size = np.random.RandomState(0), len(self.rows)
         if self.metric.from_rows:
             number = min(_RESAMPLES, max(_FEWEST_RESAMPLES, _READS // size))
-            draws = (
-                map(self.rows.__getitem__, random.randint(size, size=size).tolist()) for _ in range(number)
-            )
-            return [self._checked(self.metric.from_rows, list(chain.from_iterable(draw))) for draw in draws]
+            values = np.fromiter(chain.from_iterable(self.rows), dtype=object).reshape(size, -1)
+            draws = (values[random.randint(size, size=size)].ravel().tolist() for _ in range(number))
+            return [self._checked(self.metric.from_rows, draw) for draw in draws]
         # Blocks of rows that were dealt out at random are independent draws, as the rows are.
         count = min(size, _BLOCKS)
         blocks = np.zeros((count, self._sums.shape[1]))

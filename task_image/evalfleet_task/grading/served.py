@@ -1,4 +1,4 @@
-"""What an endpoint says of itself in its replies, so that two models' answers never make one score."""
+"""The model names in an endpoint's replies. One score must never mix the answers of two models."""
 
 from collections.abc import Collection
 
@@ -35,8 +35,10 @@ class Served:
         self._dropped: set[str] = set()
 
     def add(self, exchange: Exchange) -> None:
-        self._names.update(exchange.served_as or ())
-        self._dropped.update(exchange.dropped_settings or ())
+        if exchange.served_as:
+            self._names.update(exchange.served_as)
+        if exchange.dropped_settings:
+            self._dropped.update(exchange.dropped_settings)
 
     @property
     def names(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a scorer is. Another package adds one by naming a subclass in the entry points `evalfleet.scorers`."""
+"""The base classes of scorers, and what they are given and give back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -53,11 +53,11 @@ class UnusableRowError(Exception):
 
 
 class BaseScorer:
-    """The planning and the tally need this much of any scorer."""
+    """What planning and aggregation need of any scorer."""
 
     # The first is the primary one. A plain name is a mean of shares from 0 to 1.
     metrics: Sequence[str | Metric] = ("accuracy",)
-    # Whether the primary metric lies between 0 and 1, so that a row is `scored`, not `correct` or `wrong`.
+    # Whether the primary metric gives partial credit, so that a row is `scored`, not `correct` or `wrong`.
     is_graded = False
     needs_answer = True
     takes_several_answers = False
@@ -75,11 +75,11 @@ class BaseScorer:
         return reference
 
     def weights(self, reference: Reference) -> Mapping[str, float]:
-        """For a metric that is no plain mean over rows: how much this row counts."""
+        """The row's weight in each metric that is a weighted mean."""
         return {}
 
     def warnings(self) -> list[str]:
-        """What whoever reads the score should know of how it was graded here."""
+        """Warnings for the summary about how the rows were graded."""
         return []
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from evalfleet_task.scorers.letters import LETTERS
 class LikelihoodScorer(BaseScorer, ABC):
     @abstractmethod
     def grade(self, replies: Sequence[Likelihood], reference: Reference, primary: str) -> Grade:
-        """What is extracted is the pick of the metric `primary`."""
+        """The grade's `extracted` is the choice that the metric `primary` picks."""
 
 
 class RankingScorer(LikelihoodScorer):
@@ -22,7 +22,7 @@ class RankingScorer(LikelihoodScorer):
 
     def grade(self, replies: Sequence[Likelihood], reference: Reference, primary: str) -> Grade:
         values = [reply.log_likelihood for reply in replies]
-        if not _rank_anything(values):
+        if not _can_rank(values):
             return Grade(None, dict.fromkeys(self.metrics, 0))
         picks = self.picks(values, reference.choices)
         scores = {metric: int(pick == reference.gold) for metric, pick in picks.items()}
@@ -54,7 +54,7 @@ class ProbabilityScorer(LikelihoodScorer):
 
     def grade(self, replies: Sequence[Likelihood], reference: Reference, primary: str) -> Grade:
         values = [reply.log_likelihood for reply in replies]
-        if not _rank_anything(values):
+        if not _can_rank(values):
             return Grade(None, {"probability": 0})
         best = max(values)
         masses = {letter: math.exp(value - best) for letter, value in zip(LETTERS, values, strict=False)}
@@ -62,8 +62,8 @@ class ProbabilityScorer(LikelihoodScorer):
         return Grade(_first_highest(values), {"probability": share})
 
 
-def _rank_anything(values: Sequence[float]) -> bool:
-    """Otherwise a model that overflowed would pick A everywhere, and score as chance does."""
+def _can_rank(values: Sequence[float]) -> bool:
+    """False for NaN or no finite value. Such a model would pick A on every row, and score at chance level."""
     return not any(map(math.isnan, values)) and math.isfinite(max(values))
 
 

@@ -10,7 +10,7 @@ from evalfleet_api.metrics import Metric
 from evalfleet_api.summary import Score
 from evalfleet_store.results import Result
 from evalfleet_store.rows import ResultRow
-from evalfleet_task.grading.estimates import counted_value
+from evalfleet_task.grading.estimates import counted_values
 
 _EXCERPT_LENGTH = 200
 
@@ -41,7 +41,8 @@ class Row:
 
     def values(self, metric: Metric) -> list[Any]:
         """For each repeat, as it counts in the summary. None where it has no value."""
-        return [counted_value(metric, one.outcome, one.values.get(metric.name)) for one in self.repeats]
+        stored = [one.values.get(metric.name) for one in self.repeats]
+        return counted_values(metric, [one.outcome for one in self.repeats], stored)
 
     def said(self, metric: str) -> list[str | None]:
         return [one.extracted_by.get(metric, one.extracted) for one in self.repeats]
