@@ -120,6 +120,11 @@ class OpenAI(Settings):
         description="Whether the server's chat template opens the model's thinking, so that a reply which is "
         "cut off before any mark is thinking. Default: vLLM and llama.cpp are asked. No answer's key has it.",
     )
+    prefix_token: Line | None = Field(
+        None,
+        description="For method Perplexity: the text of the token that a document's first token is "
+        "conditioned on, such as <|endoftext|>. Default: the BOS token, if the server's tokenizer adds one.",
+    )
     api_key_env: Variable | None = Field(
         None, description="The name of the environment variable that holds the key, never the key itself."
     )

@@ -41,6 +41,9 @@ class LikelihoodRequest:
     key: str
     context: str
     continuation: str
+    # If set, the continuation is a whole document, which is scored in windows of this many tokens. The
+    # context is then the token that starts it, or empty for the tokenizer's own.
+    window: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

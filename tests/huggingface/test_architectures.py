@@ -2,7 +2,9 @@
 
 import pytest
 
-from huggingface.harness import GENERATIONS, LIKELIHOODS, Oracle, ask, engine_for, shuffled
+from evalfleet_store.requests import LikelihoodRequest
+from evalfleet_task.models.huggingface.sizing import Budget
+from huggingface.harness import GENERATIONS, LIKELIHOODS, PROMPTS, Oracle, ask, engine_for, shuffled
 from support.tiny_models import tiny_model
 
 pytestmark = pytest.mark.slow
@@ -74,6 +76,10 @@ def test_answers_equal_a_plain_forward_pass_at_any_batch_size(tmp_path, architec
         assert engine.batching.name == batching
         assert [reply.log_likelihood for reply in ask(engine, likelihoods)] == pytest.approx(scores, abs=1e-4)
         assert [reply.text for reply in ask(engine, generations)] == texts
+
+    # A long continuation takes several passes.
+    engine.budget, long = Budget(4, 16, 4096), LikelihoodRequest("long", PROMPTS[0], PROMPTS[6])
+    assert ask(engine, [long])[0].log_likelihood == pytest.approx(oracle.likelihood(long), rel=1e-5)
 
 
 def test_every_architecture_that_is_trusted_with_a_mask_is_tested():

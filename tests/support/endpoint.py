@@ -59,6 +59,8 @@ class Endpoint:
         self.script = script
         # What GET answers, by path. Any other page is not found.
         self.pages = {}
+        # By path, a function from the body of a POST to its Response.
+        self.posted_pages = {}
         self.requests = []
         self.headers = []
         self.times = []
@@ -134,6 +136,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if page := self.server.endpoint.posted_pages.get(self.path):
+            self._send(page(body))
+            return
         found = self.path == ("/v1/chat/completions" if "messages" in body else "/v1/completions")
         reply = (
             self.server.endpoint.respond(body, dict(self.headers)) if found else refusal(404, "no such path")

@@ -219,6 +219,14 @@ spec:
                           description: 'Whether the server''s chat template opens the model''s thinking, so that
                             a reply which is cut off before any mark is thinking. Default: vLLM and llama.cpp are
                             asked. No answer''s key has it.'
+                        prefixToken:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'For method Perplexity: the text of the token that a document''s first token
+                            is conditioned on, such as <|endoftext|>. Default: the BOS token, if the server''s tokenizer
+                            adds one.'
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -705,6 +713,14 @@ spec:
                           description: 'Whether the server''s chat template opens the model''s thinking, so that
                             a reply which is cut off before any mark is thinking. Default: vLLM and llama.cpp are
                             asked. No answer''s key has it.'
+                        prefixToken:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: 'For method Perplexity: the text of the token that a document''s first token
+                            is conditioned on, such as <|endoftext|>. Default: the BOS token, if the server''s tokenizer
+                            adds one.'
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$

@@ -3,7 +3,7 @@
 import inspect
 import logging
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import starmap
 from typing import Any, Protocol
 
@@ -110,6 +110,13 @@ class PlainBatch:
         if not self.running:
             size = sizing.plain_batch_size(waiting, self._budget, pads=self._pads)
             self.running = [waiting.popleft() for _ in range(size)]
+        if (
+            self._pads
+            and self._caches
+            and len(self.running) == 1
+            and self.running[0].reads > self._budget.fed
+        ):
+            return Logits(self._feed_in_pieces(self.running[0]), [range(self.running[0].reads)])
         if self._width == self._rope_switch:
             self._cache = None
         if self._cache is not None and self._kept is not None:
@@ -150,6 +157,28 @@ class PlainBatch:
         elif len(kept) < len(self.running):
             self._kept = kept
         self.running = [self.running[row] for row in kept]
+
+    def _feed_in_pieces(self, job: Job) -> Iterator[torch.Tensor]:
+        """The logits of a long continuation would not fit in memory together.
+
+        Only the listed architectures are known to take several tokens on top of a cache.
+        """
+        cache, first_read = None, len(job.tokens) - job.reads
+        for start in range(0, len(job.tokens), self._budget.fed):
+            piece = job.tokens[start : start + self._budget.fed]
+            end = start + len(piece)
+            read = end - max(start, first_read)
+            positions = torch.arange(end, device=self._device)[None]
+            options: dict[str, Any] = {"cache": cache, "use_cache": True, "logits_to_keep": max(1, read)}
+            options |= {"position_ids": positions[:, start:], "attention_mask": torch.ones_like(positions)}
+            output = self._forward(
+                torch.tensor([piece], device=self._device),
+                **{name: options[name] for name in options if name in self._accepted},
+            )
+            cache = output.cache
+            if read > 0:
+                yield output.logits[0, -read:]
+            del output
 
     def _places(self, fed: int) -> dict[str, torch.Tensor]:
         pads = torch.tensor([self._width - len(job.tokens) for job in self.running], device=self._device)

@@ -17,6 +17,7 @@ from evalfleet_task.models.base import RequestGroup, Source
 from evalfleet_task.models.huggingface import architectures, attention, faults, reading
 from evalfleet_task.models.huggingface.architectures import Batching
 from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
+from evalfleet_task.models.huggingface.documents import Documents
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
 from evalfleet_task.models.huggingface.sizing import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 # Tokenising a whole shard first would take gigabytes, and hold back the first answer for minutes.
 REQUESTS_AT_ONCE = 4096
+# Jobs are reordered, and a document is stored only when it is complete. So few documents are begun at once.
+_PASSES_OF_DOCUMENTS = 8
 _TRIAL_TEXT = "She packed a map, a lamp and a rope, and at dawn she set out for the"
 _NOT_FINITE = "the model's output is NaN or infinite; try another dtype, such as float32 or bfloat16"
 _OUT_OF_MEMORY = "out of memory with this request alone; shorten it, or give the model more memory or GPUs"
@@ -66,9 +69,10 @@ class HuggingFaceEngine:
     def run(self, source: Source) -> None:
         began, fed = time.monotonic(), self.tokens_fed
         askers: _Askers = {}
-        for replies in self._replies(partial(self._take, source, askers)):
+        documents = Documents(self._tokenizer, self._bounds)
+        for replies in self._replies(partial(self._take, source, askers), documents):
             by_group: dict[RequestGroup, list[Reply]] = defaultdict(list)
-            for reply in replies:
+            for reply in documents.joined(replies):
                 for group in askers.pop(reply.key):
                     by_group[group].append(reply)
             for group, own in by_group.items():
@@ -91,7 +95,7 @@ class HuggingFaceEngine:
                 askers.setdefault(request.key, []).append(group)
         return requests
 
-    def _replies(self, take: Callable[[], list[Request]]) -> Iterator[Sequence[Reply]]:
+    def _replies(self, take: Callable[[], list[Request]], documents: Documents) -> Iterator[Sequence[Reply]]:
         unread: deque[Request] = deque()
         waiting: deque[Job] = deque()
         budget = self.budget
@@ -101,10 +105,9 @@ class HuggingFaceEngine:
             if not waiting and (self.batching is Batching.SHARED or not batch.running):
                 unread = unread or deque(sorted(take(), key=_text))
                 if unread:
-                    some = [unread.popleft() for _ in range(min(len(unread), REQUESTS_AT_ONCE))]
-                    jobs, rejections = make_jobs(some, self._tokenizer, self._bounds)
+                    jobs, replies_at_once = self._next_jobs(unread, documents)
                     waiting.extend(batch.order(jobs))
-                    yield rejections
+                    yield replies_at_once
                     continue
                 if not batch.running:
                     return
@@ -130,6 +133,24 @@ class HuggingFaceEngine:
                     budget = self.budget
                 yield replies
             batch = self._new_batch(budget)
+
+    def _next_jobs(self, unread: deque[Request], documents: Documents) -> tuple[list[Job], list[Reply]]:
+        """Tokenise the next requests. Gives their jobs, and the replies of those that need none."""
+        jobs: list[Job] = []
+        replies: list[Reply] = []
+        others: list[Request] = []
+        tokens = 0
+        while unread and len(others) < REQUESTS_AT_ONCE and tokens < _PASSES_OF_DOCUMENTS * self.budget.fed:
+            request = unread.popleft()
+            if not (isinstance(request, LikelihoodRequest) and request.window):
+                others.append(request)
+            elif isinstance(split := documents.split(request), list):
+                jobs += split
+                tokens += sum(len(job.tokens) for job in split)
+            else:
+                replies.append(split)
+        more, rejections = make_jobs(others, self._tokenizer, self._bounds)
+        return [*jobs, *more], [*replies, *rejections]
 
     def _run_alone(self, job: Job) -> Sequence[Reply]:
         """Retries a job alone. Only a job that fails alone is reported as failed."""

@@ -107,6 +107,19 @@ class Tokenizer:
             else:
                 yield _opened(whole, self._stand_in), len(self._stand_in)
 
+    def encode_document(self, text: str) -> tuple[int | None, list[int]]:
+        """The token that starts the first window, and the tokens to score, as lm-evaluation-harness has them.
+
+        The special tokens that the tokenizer puts around a text are scored too, so BOS may be in both.
+        """
+        prefix = self.eos if self._backend.bos_token_id is None else self._backend.bos_token_id
+        tokens: list[int] = self._backend.encode(_valid(text), add_special_tokens=False, verbose=False)
+        opening = self._asked_opening()
+        if tokens[:1] == [prefix] or (opening and not self.adds_bos):
+            return prefix, tokens
+        closing = self._backend.encode(_SAMPLE, add_special_tokens=True)[len(opening) + len(self._sample) :]
+        return prefix, [*(self._bos if self.adds_bos else ()), *tokens, *closing]
+
     def decode(self, tokens: list[int]) -> str:
         """The text that these tokens add to a prompt, special tokens included."""
         # At the start of a text, SentencePiece would drop the first token's leading space.

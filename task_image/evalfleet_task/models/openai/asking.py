@@ -19,11 +19,12 @@ from evalfleet_store.requests import (
     Reply,
     Request,
 )
-from evalfleet_task.models import thinking
+from evalfleet_task.models import thinking, windows
 from evalfleet_task.models.openai import context, dialects, likelihoods, templates
 from evalfleet_task.models.openai.client import Call, Client
 from evalfleet_task.models.openai.connection import Connection, Response
 from evalfleet_task.models.openai.dialects import Dialect, Field
+from evalfleet_task.models.openai.documents import ServerTokenizer
 from evalfleet_task.models.openai.likelihoods import NO_ECHO, Echo
 from evalfleet_task.models.openai.negotiation import Negotiation, named_in
 from evalfleet_task.models.openai.protocol import Problem, Retry, document_of
@@ -50,6 +51,7 @@ class Asker:
         self._extra = settings.extra_body or {}
         self._connection = connection
         self._client = client
+        self._tokenizer = ServerTokenizer(settings, connection)
         self._dialect = Dialect()
         self._listing: asyncio.Task[None] | None = None
         self._negotiation = Negotiation()
@@ -62,6 +64,8 @@ class Asker:
     async def ask(self, request: Request, pulse: Pulse) -> Reply:
         if isinstance(request, GenerationRequest):
             reply: Reply | Problem = await self._generate(request, pulse)
+        elif request.window:
+            reply = await self._score_document(request, request.window, pulse)
         else:
             reply = await self._score(request, pulse)
         if isinstance(reply, Problem) and reply.complaint is not None:
@@ -69,10 +73,7 @@ class Asker:
         return Failure(request.key, reply.kind, reply.message) if isinstance(reply, Problem) else reply
 
     async def _generate(self, request: GenerationRequest, pulse: Pulse) -> Generated | Problem:
-        # A run that ends with an error cancels its tasks, and the engine may run again.
-        if self._listing is None or self._listing.cancelled():
-            self._listing = asyncio.create_task(self._read_listing())
-        await self._listing
+        await self._know_server()
         may_think = request.reasoning != "Never"
         stops = bool(request.stop) and dialects.may_send_stops(request) and not (may_think and self._thinks)
         reply = await self._write(request, pulse, stops=stops)
@@ -83,6 +84,12 @@ class Asker:
                 reply = await self._write(request, pulse, stops=False)
             self._thinks |= isinstance(reply, Generated) and reply.reasoning is not None
         return reply
+
+    async def _know_server(self) -> None:
+        # A run that ends with an error cancels its tasks, and the engine may run again.
+        if self._listing is None or self._listing.cancelled():
+            self._listing = asyncio.create_task(self._read_listing())
+        await self._listing
 
     async def _read_listing(self) -> None:
         page = await self._connection.get(self._connection.beneath("/models"))
@@ -177,6 +184,26 @@ class Asker:
             seam = likelihoods.first_difference(context, whole)
         return likelihoods.score(request, whole, seam)
 
+    async def _score_document(
+        self, request: LikelihoodRequest, size: int, pulse: Pulse
+    ) -> Likelihood | Failure | Problem:
+        await self._know_server()
+        # A request holds a window's input, its last token, and one token that is generated.
+        if (limit := self._dialect.context) and size + 2 > limit:
+            words = f"the server's context of {limit:,} tokens holds a window of at most {limit - 2:,}"
+            return Problem("error", f"{words}; lower the dataset's window, or give the server more")
+        encoded = await self._tokenizer.encode_document(request.continuation, request.context)
+        if isinstance(encoded, Problem):
+            return encoded
+        scores = []
+        for window in windows.rolling_windows(*encoded, size):
+            echo = await self._echo(window.tokens, pulse)
+            score = echo if isinstance(echo, Problem) else likelihoods.score(request, echo, window.seam)
+            if not isinstance(score, Likelihood):
+                return score
+            scores.append(score)
+        return windows.total(request.key, scores)
+
     async def _context(self, text: str, pulse: Pulse) -> Echo | Problem:
         if text not in self._contexts or self._contexts[text].cancelled():
             if len(self._contexts) > self._client.concurrency:
@@ -184,11 +211,11 @@ class Asker:
             self._contexts[text] = asyncio.create_task(self._echo(text, pulse))
         return await self._contexts[text]
 
-    async def _echo(self, text: str, pulse: Pulse) -> Echo | Problem:
+    async def _echo(self, prompt: str | list[int], pulse: Pulse) -> Echo | Problem:
         if self._no_echoes >= _NO_ECHOES_BEFORE_GIVING_UP and not self._echoes:
             return NO_ECHO
-        body = self._extra | likelihoods.echo_body(text)
-        reply = await self._client.ask(Call(body, partial(likelihoods.read_echo, text), pulse))
+        body = self._extra | likelihoods.echo_body(prompt)
+        reply = await self._client.ask(Call(body, partial(likelihoods.read_echo, prompt), pulse))
         if isinstance(reply, Problem) and not self._echoes and _NO_ECHO.search(reply.message):
             reply = NO_ECHO
         self._echoes |= isinstance(reply, Echo)

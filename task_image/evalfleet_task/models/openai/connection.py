@@ -60,9 +60,11 @@ class Connection:
         timeout = aiohttp.ClientTimeout(total=self._seconds)
         return await self._send("POST", self.url, json=body, timeout=timeout)
 
-    async def get(self, url: str, *, with_keys: bool = True, body: Any = None) -> Response | Retry:
+    async def get(
+        self, url: str, *, with_keys: bool = True, body: Any = None, seconds: float = _PAGE_SECONDS
+    ) -> Response | Retry:
         """Fetches a page that does not run the model. With a `body`, it uses POST."""
-        timeout = aiohttp.ClientTimeout(total=_PAGE_SECONDS, connect=_CONNECT_SECONDS)
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_SECONDS)
         method = "GET" if body is None else "POST"
         try:
             return await self._send(method, url, with_keys=with_keys, json=body, timeout=timeout)

@@ -188,4 +188,6 @@ class _Queue:
 
 
 def _size(request: Request) -> int:
-    return len(prompt_text(request.prompt) if isinstance(request, GenerationRequest) else request.context)
+    if isinstance(request, GenerationRequest):
+        return len(prompt_text(request.prompt))
+    return len(request.continuation if request.window else request.context)

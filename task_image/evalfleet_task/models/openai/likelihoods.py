@@ -15,6 +15,11 @@ NO_ECHO = Problem(
     "the endpoint gives no log-probabilities of a prompt (echo with logprobs); "
     "use a server that does, or method Generate",
 )
+_OTHER_TOKENS = Problem(
+    "error",
+    "the endpoint did not echo the tokens that it was sent, with their log-probabilities; "
+    "method Perplexity needs a server that does, such as vLLM",
+)
 
 
 @dataclass(frozen=True)
@@ -33,12 +38,12 @@ class Echo:
         return len(self.tokens)
 
 
-def echo_body(text: str) -> dict[str, Any]:
+def echo_body(prompt: str | list[int]) -> dict[str, Any]:
     # Some servers take max_tokens 0 to mean no limit.
-    return {"prompt": text, "max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
+    return {"prompt": prompt, "max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
 
 
-def read_echo(text: str, document: Any) -> Echo | Problem | Retry:
+def read_echo(prompt: str | list[int], document: Any) -> Echo | Problem | Retry:
     try:
         choice = document["choices"][0]
         said, table = choice["text"], choice.get("logprobs")
@@ -55,11 +60,18 @@ def read_echo(text: str, document: Any) -> Echo | Problem | Retry:
     if not len(tokens) == len(values) == len(best):
         return Retry("the response's tokens and log-probabilities differ in number")
     counted = token_count(document, "prompt_tokens")
+    if not isinstance(prompt, str):
+        # The server must have scored exactly these tokens, and only the first can lack a value.
+        end = len(prompt)
+        is_exact = counted in (None, end) and len(tokens) in (end, end + 1) and values[0] is None
+        return (
+            Echo(tokens[:end], values[:end], best[:end], served_as(document)) if is_exact else _OTHER_TOKENS
+        )
     # The one generated token may be missing, if it ended the text.
     last = tokens[-1]
-    is_prompts = "\ufffd" in last or (last != "" and text.endswith(last))
+    is_prompts = "\ufffd" in last or (last != "" and prompt.endswith(last))
     is_prompts |= token_count(document, "completion_tokens") == 0
-    end = len(tokens) - (not (said == text and is_prompts and len(tokens) <= (counted or len(tokens))))
+    end = len(tokens) - (not (said == prompt and is_prompts and len(tokens) <= (counted or len(tokens))))
     # A BOS token may be counted but not listed. A larger gap means that a cache hid part of the prompt.
     if end == 0 or (counted and end < counted - 1):
         return NO_ECHO
@@ -87,7 +99,7 @@ def first_difference(context: Echo, whole: Echo) -> int:
 def score(request: LikelihoodRequest, whole: Echo, seam: int) -> Likelihood | Failure:
     values = [value for value in whole.values[seam:] if value is not None and math.isfinite(value)]
     if not values or len(values) != len(whole.tokens) - seam:
-        return Failure(request.key, "error", "the endpoint gave no log-probability for a token of the choice")
+        return Failure(request.key, "error", "the endpoint gave no log-probability for one of the tokens")
     greedy = all(
         best is not None and value >= best for value, best in zip(values, whole.best[seam:], strict=True)
     )

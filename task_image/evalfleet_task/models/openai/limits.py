@@ -3,7 +3,7 @@
 import math
 import re
 from collections import deque
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_store.requests import Prompt, prompt_text
@@ -66,11 +66,13 @@ class Limits:
         # Decaying sums of the estimated and the reported tokens of recent prompts.
         self._guessed = self._counted = 0.0
 
-    def measure(self, prompt: Prompt) -> PromptSize:
+    def measure(self, prompt: Prompt | list[int]) -> PromptSize:
         """Zero unless tokens are limited, since measuring a long prompt takes time."""
         if self._tokens is None:
             return PromptSize(0, 0)
-        text, messages = prompt_text(prompt), 1 if isinstance(prompt, str) else len(prompt)
+        if prompt and isinstance(prompt[0], int):
+            return PromptSize(len(prompt), len(prompt))
+        text, messages = prompt_text(cast(Prompt, prompt)), 1 if isinstance(prompt, str) else len(prompt)
         likely = len(_LIKELY_TOKEN.findall(text)) + _TOKENS_PER_MESSAGE * messages
         return PromptSize(likely, len(text.encode(errors="replace")))
 
