@@ -1,4 +1,4 @@
-"""What is to be loaded: a dataset of the manifest, and what its benchmark adds."""
+"""The input of loading: a dataset of the manifest, and what its benchmark adds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,20 +14,20 @@ class Published:
     hub_id: str | None
     # None if the benchmark does not say, or the manifest scores another split or config of it.
     rows: int | None
-    # The manifest reports it under a name that is none of the benchmark's.
+    # The manifest gives the dataset a name that is not one of the benchmark's.
     is_renamed: bool
 
 
 @dataclass(frozen=True)
 class Definition:
-    """A dataset with its benchmark's fields."""
+    """A dataset merged with its benchmark's fields."""
 
     dataset: Dataset
-    # The benchmark's settings, which stay apart: a model's go between them and the dataset's.
+    # The benchmark's settings are kept apart, since a model's rank between them and the dataset's.
     generation: Generation | None = None
-    # Its subsets are all of the benchmark's, and not the user's choice.
+    # The subsets are the benchmark's full list, and not the user's choice.
     takes_any_subsets: bool = False
     notes: Sequence[str] = ()
-    # Its system message is the benchmark's, which gives way to the instruction in a file of examples.
+    # The system message is the benchmark's, so the instruction in a file of examples may replace it.
     yields_system: bool = False
     published: Published | None = None

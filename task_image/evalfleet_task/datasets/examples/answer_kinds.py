@@ -1,4 +1,4 @@
-"""Choosing a scorer by what the right answers look like, where the manifest names none."""
+"""Infers a scorer from the right answers, if the manifest names none."""
 
 import math
 import re
@@ -30,7 +30,7 @@ _QUANTITY = re.compile(r"[(\[{].*,.*[)\]}]|[-−]?[0-9]*[a-z]|[-−]?[0-9.]+ ?[%
 
 
 def scorer_for(rows: Sequence[Row], column: str, *, has_lists: bool) -> str:
-    """One mistyped cell must not change how all other rows are graded."""
+    """Refuses a minority of odd answers, so that one typo cannot change how all rows are graded."""
     answers = [(row, _texts_in(row, column, has_lists=has_lists)) for row in rows]
     others = [(row, texts) for row, texts in answers if not all(_is_number(text, row) for text in texts)]
     is_maths = _is_maths([texts for _, texts in others], len(rows))
@@ -54,7 +54,7 @@ def scorer_for(rows: Sequence[Row], column: str, *, has_lists: bool) -> str:
 
 
 def _texts_in(row: Row, column: str, *, has_lists: bool) -> list[str]:
-    """The row's right answers. A faulty cell gives an empty one, and is refused when the row is rendered."""
+    """The row's right answers. A faulty cell gives an empty one here, and is refused in rendering."""
     try:
         cell = cell_of(row, column)
         value = listed_answers(cell) if has_lists else answers_in(cell, column)
@@ -94,7 +94,7 @@ def _is_maths(others: Sequence[Sequence[str]], rows: int) -> bool:
     words = sum(not any(map(_is_symbolic, answers)) for answers in others)
     if any(map(_is_latex, texts)):
         return words <= rows / 2
-    # Without LaTeX, a date or a code beside it may show that 3/4 is no fraction.
+    # Without LaTeX, any date or code among the answers suggests that 3/4 is not a fraction.
     return not words and any(map(_is_formula, texts))
 
 
@@ -111,7 +111,7 @@ def _is_symbolic(text: str) -> bool:
 
 def _is_formula(text: str) -> bool:
     if fraction := _FRACTION.fullmatch(text):
-        # One that is not in its lowest terms, such as 6/8 or 120/80, may not be meant by its value.
+        # An unreduced fraction, such as 6/8 or 120/80, may not be meant as a value.
         return math.gcd(int(fraction[1]), int(fraction[2])) == 1
     return bool(_SYMBOLS.fullmatch(text) and _OPERATION.search(text))
 

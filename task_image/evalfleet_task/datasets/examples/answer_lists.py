@@ -1,4 +1,4 @@
-"""Several right answers in one cell of text, as a table must hold them."""
+"""Reads several right answers from one text cell, which is how a table has to hold them."""
 
 import ast
 import re
@@ -25,22 +25,22 @@ _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PYTHON_LIST = re.compile(rf"[\[({{]\s*+(?:(?:{_QUOTED})\s*+,?\s*+)++[\])}}]")
 _NUMBER = r"-?\d++(?:\.\d*+)?"
 _ARRAY_OF_NUMBERS = re.compile(rf"\[\s*+{_NUMBER}(?:\s++{_NUMBER})++\s*+]")
-# How NumPy spells an array, or one of its items, where Python prints it.
+# How Python prints a NumPy array, and one of its string items.
 _ARRAY = re.compile(r"(?:np\.)?array\((\[.*])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
 _NUMPY_TEXT = re.compile(rf"np\.str_\(({_QUOTED})\)")
 _UNESCAPED_LATEX = re.compile(rf"(?<!\\)\\{LATEX_COMMAND}")
-# A question with one of these may be answered by a whole list.
+# A question with one of these words may have a whole list as its answer.
 _ASKS_FOR_A_LIST = re.compile(
     r"\b(?:list|array|sort(?:ed)?|order|arrange|rank|sequence|split|tokeni[sz]e|extract|output|prints?|returns?"
     r"|evaluates?|json|python|all|both|every|(?:what|which|who) (?:are|were)"
     r"|(?:name|give|which|what)(?: the)? (?:two|three|four|five|[2-9]))\b|\[[^][]*,|列出|排序|哪些",
     re.IGNORECASE,
 )
-# Among many questions, a few have such a word by chance.
+# This share of questions may contain such a word by chance.
 _BY_CHANCE = 0.2
 _BRACKETED = re.compile(r"\[.*]|\{.*}|\([^()]*\)", re.DOTALL)
 _STARTS_WITH_A_QUOTE = re.compile(r""".\s*['"‘’“”„«「]""")
-# Intervals and points have none: their letters are variables, commands of LaTeX, or these.
+# Intervals and points contain no words: their letters are variables, LaTeX commands, or these names.
 _WORD = re.compile(
     r"(?<![^\W\d_])(?<!\\)(?!(?i:inf|infinity|oo|pi|sqrt|ln|log|exp)\b)(?:[^\W\d_]{2}|[A-Z]\b)"
 )
@@ -49,7 +49,7 @@ _OBJECT = re.compile(rf"\{{\s*(?:{_QUOTED})\s*:")
 
 
 def answers_in(cell: object, column: str) -> object:
-    """The list that the cell's text stands for, or else the cell. Raises CellError if it could be either."""
+    """The list that a cell's text stands for, or else the cell. Raises CellError if that is ambiguous."""
     if _PLURAL.search(fold(column)):
         return listed_answers(cell)
     # A list of numbers is far more often one answer: an interval, a vector, or a program's result.
@@ -59,7 +59,7 @@ def answers_in(cell: object, column: str) -> object:
 
 
 def listed_answers(cell: object) -> object:
-    """As `answers_in`, for a column that is known to hold several right answers."""
+    """Like `answers_in`, for a column that is known to hold several right answers."""
     if not isinstance(cell, str):
         return cell
     text = cell.strip()
@@ -76,14 +76,14 @@ def listed_answers(cell: object) -> object:
 
 
 def holds_unnamed_lists(rows: Sequence[Row], column: str, question: str | None) -> bool:
-    """Whether its cells list several right answers, though its name does not say so.
+    """Whether a column's cells list several right answers, although its name does not say so.
 
-    It is for a file with no `answer`, and refuses one whose lists may as well be the answers themselves.
+    This is for datasets with no `answer` field. It refuses lists that could be the answers themselves.
     """
     cells = [(row, cell) for row in rows if isinstance(cell := cell_of(row, column), str)]
     lists = [(row, cell, items) for row, cell in cells if (items := _list_in(cell.strip()))]
     if _PLURAL.search(fold(column)):
-        # A lone number or a text in brackets would show that the pairs are no intervals or vectors.
+        # Lists of several numbers may be intervals or vectors, unless some cell has one item or text.
         is_open = all(
             len(items) > 1 and not any(isinstance(item, str) for item in items) for *_, items in lists
         )
@@ -95,7 +95,7 @@ def holds_unnamed_lists(rows: Sequence[Row], column: str, question: str | None) 
         if len(doubtful) <= _BY_CHANCE * len(several):
             return True
     else:
-        # Curly quotes, or an array that was cut short, would be compared as they stand.
+        # A list with curly quotes, or a truncated array, would be compared as plain text.
         doubtful = [(row, cell, []) for row, cell in cells if _BROKEN_LIST.fullmatch(cell.strip())]
     if doubtful:
         row, cell, _ = doubtful[0]
@@ -104,7 +104,7 @@ def holds_unnamed_lists(rows: Sequence[Row], column: str, question: str | None) 
 
 
 def cell_of(row: Row, column: str) -> object:
-    """None where the row lacks it or has it twice, which is refused when the row is filled in."""
+    """None if the row lacks the column or has it twice, which rendering refuses later."""
     try:
         return row.get(row.column(column) or column)
     except CellError:
@@ -114,7 +114,7 @@ def cell_of(row: Row, column: str) -> object:
 def _asks_for_a_list(row: Row, column: str, question: str | None, items: Sequence[object]) -> bool:
     names = [question] if question else [name for name in row if name != column]
     asked = " ".join(str(row.get(name, "")) for name in names)
-    # A list of the question's own words is a selection or an order of them.
+    # A list of the question's own words is probably a selection or an ordering of them.
     return bool(_ASKS_FOR_A_LIST.search(asked)) or (
         len(items) > 1 and all(str(item) in asked for item in items)
     )
@@ -148,7 +148,7 @@ def _list_in(text: str) -> list[Any] | None:
     if not text.startswith(("[", "{", "(")):
         return None
     if _UNESCAPED_LATEX.search(text):
-        # It was typed by hand, and the \f of \frac is no form feed.
+        # The list was typed by hand, so the \f of \frac is not a form feed.
         text = text.replace("\\", "\\\\")
     if _ARRAY_OF_NUMBERS.fullmatch(text):
         text = f"[{','.join(number.rstrip('.') for number in text[1:-1].split())}]"

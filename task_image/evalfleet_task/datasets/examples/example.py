@@ -21,7 +21,7 @@ class Shot:
 
 @dataclass(slots=True)
 class Example:
-    """Loading fills it in step by step, and nothing changes it afterwards."""
+    """Loading fills in the fields step by step, and nothing changes them afterwards."""
 
     # The position among the dataset's rows, from 0.
     index: int
@@ -53,7 +53,7 @@ class Example:
 def around_blank(prompt: str, blank: str, choice: str) -> tuple[str, str]:
     """The text up to the choice that fills the blank, and the text after it, which is what is scored."""
     before, _, after = prompt.partition(blank)
-    # Where nothing follows, only the choice itself can tell one from another.
+    # If nothing follows the blank, the choice itself is scored.
     return (before + choice, after.strip()) if after.strip() else (before.rstrip(), choice)
 
 

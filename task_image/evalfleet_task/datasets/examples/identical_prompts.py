@@ -4,7 +4,7 @@ from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.examples.rendering import Rendered, Renderer
 from evalfleet_task.templating.rows import Row, fold, refusal
 
-# These helpers say nothing of one row.
+# These template helpers are the same for every row.
 _SHARED = frozenset({"letters", "range", "subset"})
 
 
@@ -14,7 +14,7 @@ class IdenticalPrompts:
         self._used = {"id", *map(fold, renderer.used_names)}
         self._first: tuple[Row, Rendered] | None = None
         self._questions_differ = self._answers_differ = False
-        # A column of text that no template uses, and in which the rows differ.
+        # A text column that varies between rows, and that no template uses.
         self._left_out: str | None = None
 
     def add(self, row: Row, rendered: Rendered) -> None:
@@ -46,6 +46,6 @@ class IdenticalPrompts:
 
     def _asked(self, row: Rendered) -> object:
         example = row.example
-        # A log-likelihood is asked of the choices, or where there are none of the answer.
+        # Log-likelihood requests score the choices, or the answer if there are none.
         scored = (example.choices or row.answers) if self._renderer.dataset.ranks_choices else ()
         return example.system, example.history, example.prompt, scored

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 from evalfleet_task.datasets.examples.example import Shot
 
-# Gives the shots for the question with this key.
+# Returns the shots for the question with this key.
 Picker = Callable[[bytes], tuple[Shot, ...]]
 
 
@@ -31,10 +31,10 @@ def first_shots(pool: Mapping[bytes, Shot], count: int) -> Picker:
 
 
 def random_shots(pool: Mapping[bytes, Shot], count: int, seed: int) -> Picker:
-    """Draw slots of a hash table, not positions in the file.
+    """Draws slots of a hash table instead of positions in the file.
 
-    Every example is equally likely either way. But a slot follows from the example's own content, so
-    sorting the file changes no draw, and adding or editing a row changes few.
+    Every example is equally likely either way. But a slot depends only on the example's content, so sorting
+    the file changes no draw, and adding or editing a row changes few.
     """
     size = 2 << len(pool).bit_length()
     slots: list[bytes | None] = [None] * size
@@ -45,7 +45,7 @@ def random_shots(pool: Mapping[bytes, Shot], count: int, seed: int) -> Picker:
         slots[slot] = key
 
     def pick(question: bytes) -> tuple[Shot, ...]:
-        # Of all its methods, Python promises a stable sequence only for random().
+        # Python guarantees a stable sequence only for random(), and not for the other methods.
         draw = random.Random(int.from_bytes(hashlib.sha256(b"%d:" % seed + question).digest())).random
         drawn: dict[bytes, Shot] = {}
         while len(drawn) < min(count, len(pool) - (question in pool)):

@@ -1,4 +1,4 @@
-"""Solved examples as papers publish them: plain text, in turns that start with `Q:` and `A:`."""
+"""Reads few-shot examples as papers publish them: plain text, with turns that start `Q:` and `A:`."""
 
 import re
 
@@ -10,12 +10,12 @@ ENDING = ".txt"
 
 _QUESTION = re.compile(r"^(?=Q: )", re.MULTILINE)
 _ANSWER = re.compile(r"^A: ", re.MULTILINE)
-# Above it stands a notice that is no part of the prompt.
+# Text above such a rule is a notice, and not part of the prompt.
 _RULE = re.compile(r"^-{3,}$", re.MULTILINE)
 
 
 def question_in(prompt: str) -> str:
-    """Without what follows its `A:`, such as a cue to reason, so that it can be told among the examples."""
+    """Drops what follows the `A:`, such as a cue to reason, so that the question can match an example."""
     question, mark, _ = prompt.rpartition("\nA:")
     return question + mark or prompt
 

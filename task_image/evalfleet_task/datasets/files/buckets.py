@@ -1,4 +1,4 @@
-"""Files of rows in an object store, which are read from copies on the task's own disk."""
+"""Dataset files in an object store, which are copied to the task's disk for reading."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -17,12 +17,12 @@ _copy_of: Callable[[str], "Copy"] | None = None
 
 
 class Copy:
-    """Of one s3:// address. A file is downloaded when it is first asked for."""
+    """The local copy of one s3:// address. Each file is downloaded on first use."""
 
     def __init__(self, storage: Storage, folder: Path) -> None:
         self._storage = storage
         self._folder = folder
-        # With no names, the address is a file's. A bucket's names can be anything, unlike a folder's.
+        # No names means that the address is a file's. Empty and hidden path parts are unsafe on disk.
         self.names = [
             name
             for name in storage.files("")
@@ -30,7 +30,7 @@ class Copy:
         ]
 
     def fetch(self, names: Sequence[str]) -> Path:
-        """The folder that holds these files."""
+        """Downloads these files, and returns the folder that holds them."""
         for name in names:
             self._download(name, self._folder / name)
         return self._folder
@@ -53,7 +53,7 @@ class Copy:
 
 @contextmanager
 def reading(open_location: Callable[[str], Storage]) -> Iterator[None]:
-    """Within this, a dataset's paths may be s3:// addresses."""
+    """Inside this block, a dataset's paths may be s3:// addresses."""
     global _copy_of
     with TemporaryDirectory(prefix="evalfleet-rows-") as folder:
         _copy_of = cache(lambda location: Copy(open_location(location), Path(folder, digest(location))))

@@ -1,4 +1,4 @@
-"""A file in a ConfigMap, which whoever started the task has put beside it."""
+"""Finds a ConfigMap's file, which the task's launcher has put beside the task file."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _is_on_bridge = False
 
 
 def look_beside(task_file: Path | None, *, on_bridge: bool) -> None:
-    """For the rest of this process."""
+    """Sets the task file for the rest of this process."""
     global _task_file, _is_on_bridge
     _task_file, _is_on_bridge = task_file, on_bridge
 

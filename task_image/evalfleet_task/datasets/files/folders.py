@@ -1,4 +1,4 @@
-"""The names of the files in a user's folder."""
+"""Lists the files in a user's folder."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ MAX_FILES = 100_000
 
 
 def names_in(folder: Source) -> list[str]:
-    """From the top, with slashes. Links are followed, and hidden files left out."""
+    """Relative paths with slashes. Links are followed, and hidden files are left out."""
     try:
         names = list(islice(_walk(folder.path, frozenset()), MAX_FILES + 1))
     except OSError as error:
@@ -25,7 +25,7 @@ def names_in(folder: Source) -> list[str]:
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[str]:
     real = reachable(folder).resolve()
-    # A link to a folder above it would never end.
+    # A link to a parent folder would recurse for ever.
     if real in above:
         return
     with os.scandir(folder) as entries:
