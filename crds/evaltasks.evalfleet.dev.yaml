@@ -118,9 +118,15 @@ spec:
                 maxLength: 100
                 pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
                 type: string
+              round:
+                default: 1
+                description: 'Plan and Infer: a round after the first asks what earlier answers have led to. Eval:
+                  above 1, it waits for all such rounds.'
+                minimum: 1
+                type: integer
               judging:
                 default: false
-                description: It is of the second round, in which judges grade the answers.
+                description: True in every round after the first. By itself, it means round 2.
                 type: boolean
               manifest:
                 type: object
@@ -179,6 +185,13 @@ spec:
                 description: 'Infer: how many tasks at once share the model''s concurrency.'
                 minimum: 1
                 type: integer
+              alsoAsks:
+                description: 'Infer: the other endpoints that its programs may ask, each with its number of peers.'
+                maxProperties: 256
+                type: object
+                additionalProperties:
+                  minimum: 1
+                  type: integer
               position:
                 default: 0
                 description: Among a stage's tasks, the lowest starts first.
@@ -891,6 +904,13 @@ spec:
                         total:
                           default: 0
                           description: The task's share of the dataset's requests or rows.
+                          exclusiveMaximum: true
+                          minimum: 0
+                          type: integer
+                          maximum: 9007199254740992
+                        unplanned:
+                          default: 0
+                          description: Of the total, the requests that programs made in this attempt.
                           exclusiveMaximum: true
                           minimum: 0
                           type: integer

@@ -84,7 +84,7 @@ class EvalRunSpec(Settings):
     judges: list[Model] | None = Field(
         None,
         max_length=MAX_JUDGES,
-        description="Models that grade answers. A dataset names one in scorer.judge.",
+        description="Models that grade answers or play a part. scorer.judge or a program's Ask names one.",
         json_schema_extra=_BY_NAME,
     )
     datasets: list[Dataset] = Field(min_length=1, max_length=MAX_DATASETS, description="What to ask them.")
@@ -157,8 +157,12 @@ class EvalRunSpec(Settings):
 
     @property
     def judges_at_work(self) -> list[Model]:
-        named = {dataset.judge for dataset in self.datasets}
+        named = {judge.name for dataset in self.datasets for judge in self.judges_of(dataset)}
         return [judge for judge in self.judges or () if judge.name in named]
+
+    def judges_of(self, dataset: Dataset) -> list[Model]:
+        """A program may ask any of them."""
+        return [judge for judge in self.judges or () if dataset.program or judge.name == dataset.judge]
 
     @property
     def models_to_ask(self) -> list[Model]:

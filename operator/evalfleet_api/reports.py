@@ -6,7 +6,7 @@ import math
 import zlib
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
 
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.gates import MAX_GATES
@@ -50,8 +50,13 @@ class PairReport(Record):
     model: Name
     dataset: Name
     ranks_choices: bool = False
-    # Its answers are graded only after a second round, in which this model is asked about them.
-    judge: Name | None = None
+    # Whether its answers may lead to further requests, which another round must plan before it is graded.
+    # Release 0.1.0 named a judge in its place.
+    continues: Annotated[bool, BeforeValidator(bool)] = Field(
+        False, validation_alias=AliasChoices("continues", "judge")
+    )
+    # The endpoints that its Infer tasks may ask besides the model.
+    also_asks: list[Name] = Field([], fail_fast=True)
     # The model could not be pinned. There is nothing to ask or grade, and an earlier result stays as it is.
     refused: bool = False
     rows: _Count

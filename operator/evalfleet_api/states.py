@@ -79,6 +79,7 @@ class DatasetState(Record):
     phase: Activity = Field("not start", description="What the task is doing with it.")
     done: Count = Field(0, description="Requests answered, or rows graded.")
     total: Count = Field(0, description="The task's share of the dataset's requests or rows.")
+    unplanned: Count = Field(0, description="Of the total, the requests that programs made in this attempt.")
     rate: Amount = Field(0, description="Done per second, in this attempt.")
     elapsed_seconds: Amount = Field(0, description="Time spent on it, in this attempt.")
     log: Text | None = Field(None, description="Its log, from the experiment's directory.")

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -42,7 +42,15 @@ class Work(Record):
     work_dir: Line = Field(description="The folder of experiments.")
     s3: S3 | None = None
     experiment: Name = Field(description="The experiment's directory. For Plan it may be `latest`.")
-    judging: bool = Field(False, description="It is of the second round, in which judges grade the answers.")
+    round: int = Field(
+        1,
+        ge=1,
+        description="Plan and Infer: a round after the first asks what earlier answers have led to. "
+        "Eval: above 1, it waits for all such rounds.",
+    )
+    judging: bool = Field(
+        False, description="True in every round after the first. By itself, it means round 2."
+    )
     manifest: Native | None = Field(None, description="Plan: the run's spec.")
     new_experiment_for: Line | None = Field(
         None,
@@ -56,10 +64,15 @@ class Work(Record):
     )
     shards: list[Shard] = Field([], max_length=MAX_SHARDS, description="Infer and Eval: the rows.")
     peers: int = Field(1, ge=1, description="Infer: how many tasks at once share the model's concurrency.")
+    also_asks: dict[Name, Annotated[int, Field(ge=1)]] = Field(
+        {},
+        max_length=2 * MAX_MODELS,
+        description="Infer: the other endpoints that its programs may ask, each with its number of peers.",
+    )
 
     @property
     def is_first_plan(self) -> bool:
-        return self.stage == "Plan" and not self.judging
+        return self.stage == "Plan" and self.round == 1
 
     @property
     def datasets(self) -> list[str]:
@@ -71,6 +84,16 @@ class Work(Record):
         if self.model:
             return {(self.model, dataset): dataset for dataset in self.datasets}
         return {(model, dataset): f"{model}/{dataset}" for model in self.watched for dataset in self.datasets}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_a_round(cls, fields: Any) -> Any:
+        """The tasks of release 0.1.0 know only `judging`. The API server gives them round 1 by default."""
+        if not isinstance(fields, dict) or (
+            fields.get("round", 1) == 1 and fields.get("judging") is not True
+        ):
+            return fields
+        return fields | {"judging": True} | ({"round": 2} if fields.get("round", 1) == 1 else {})
 
     @model_validator(mode="after")
     def _has_what_its_stage_needs(self) -> Self:

@@ -86,10 +86,12 @@ def read_answers(storage: Storage, paths: Iterable[str], on_damage: OnDamage = s
     return (reply for reply in _read(storage, paths, on_damage) if not isinstance(reply, Failure))
 
 
-def first_answers(storage: Storage, paths: Iterable[str], keys: Container[str]) -> dict[str, Answer]:
+def first_answers(
+    storage: Storage, paths: Iterable[str], keys: Container[str] | None = None
+) -> dict[str, Answer]:
     found: dict[str, Answer] = {}
     for answer in read_answers(storage, paths):
-        if answer.key in keys:
+        if keys is None or answer.key in keys:
             found.setdefault(answer.key, answer)
     return found
 

@@ -68,8 +68,13 @@ class RequestMaker:
             self._last = context, digests_after([*self._head, "likelihood", context])
         return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
 
-    def generation(self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0) -> GenerationRequest:
-        """The request for a prompt, with the generation settings of `settings`."""
+    def generation(
+        self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0, number: object = None
+    ) -> GenerationRequest:
+        """The request for a prompt, with the generation settings of `settings`.
+
+        `number` tells a sample from the others of the same prompt. By default they are counted in order.
+        """
         stop, optional = sorted(set(settings.stop)), optional_settings(settings)
         key = self._key(
             "generation", prompt, settings.max_tokens, stop, settings.reasoning, *sorted(optional.items())
@@ -78,8 +83,9 @@ class RequestMaker:
             return replace(settings, key=key, prompt=prompt, top_p=None, top_k=None, min_p=None)
         draw = self._key(key, settings.temperature, settings.top_p, settings.top_k, self._seed, repeat)
         # Rows with the same prompt are separate draws, or their errors would be counted as independent.
-        key = self._key(draw, self._draws[draw])
-        self._draws[draw] += 1
+        key = self._key(draw, number or self._draws[draw])
+        if not number:
+            self._draws[draw] += 1
         return replace(settings, key=key, prompt=prompt, seed=_seed_of(key))
 
     def _key(self, *parts: object) -> str:

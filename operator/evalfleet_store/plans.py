@@ -3,11 +3,12 @@
 A plan never changes once `plan.json` exists, so a range in one of its lists means the same for ever.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, JsonValue
 
@@ -18,7 +19,7 @@ from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schema import Record
 from evalfleet_api.work import Shard
 from evalfleet_store import jsonl
-from evalfleet_store.experiment import Experiment, Pair, encode_document, plan_file, read_record
+from evalfleet_store.experiment import Experiment, Pair, encode_document, plan_file, plan_folder, read_record
 from evalfleet_store.formats import DamagedError
 from evalfleet_store.keys import Pin, route_of
 from evalfleet_store.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
@@ -46,6 +47,8 @@ class PlannedRow:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     dropped_shots: int = 0
     question: str = ""
+    # The row's cells in its file.
+    columns: Mapping[str, Any] = field(default_factory=dict)
 
 
 class PlannedModel(Record):
@@ -56,9 +59,21 @@ class PlannedModel(Record):
     chat_template: bool | None = None
 
 
-class PlannedPair(Record):
+class AskedPair(Record):
+    """What one model is asked about one dataset in one round."""
+
     model: str
     dataset: str
+    pending_file: str
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.model, self.dataset)
+
+
+class PlannedPair(AskedPair):
+    """An evaluated model on a dataset."""
+
     rows: int
     # Those of the whole benchmark or file, if `rows` are only a part.
     whole_rows: int | None = None
@@ -74,18 +89,30 @@ class PlannedPair(Record):
     subsets: list[str] = Field([])
     # A hash of all that the result depends on. A result with another is stale.
     fingerprint: str
+    # A hash of the rows' columns, which result rows show and no score depends on.
+    columns_digest: str | None = None
     # The settings that are part of every key, kept so that a later plan can say which of them changed.
     settings: dict[str, JsonValue] = Field({})
     rows_file: str
-    pending_file: str
-
-    @property
-    def pair(self) -> Pair:
-        return Pair(self.model, self.dataset)
 
 
-class Plan(Record):
+class Round(Record):
     format_version: Literal[1] = 1
+    pairs: Sequence[AskedPair]
+    # By `<evaluated model>/<dataset>`: the turns that this round's Plan task has recorded.
+    turn_files: dict[str, str] = Field({})
+    report: PlanReport
+
+    def pair(self, model: str, dataset: str) -> AskedPair:
+        return _pair_among(self.pairs, model, dataset)
+
+    def report_of(self, pair: AskedPair) -> PairReport:
+        return _pair_among(self.report.pairs, pair.model, pair.dataset)
+
+
+class Plan(Round):
+    """The first round, with all that the whole launch shares."""
+
     created: datetime
     # A hash of the spec as it was given. `spec` has what benchmarks and columns added to it.
     asked: str
@@ -93,18 +120,19 @@ class Plan(Record):
     # With the judges, and without the models that could not be pinned.
     models: dict[str, PlannedModel]
     pairs: list[PlannedPair]
-    report: PlanReport
 
     def pair(self, model: str, dataset: str) -> PlannedPair:
-        for pair in self.pairs:
-            if (pair.model, pair.dataset) == (model, dataset):
-                return pair
-        raise InvalidInputError(f"the plan has no model {model} on a dataset {dataset}")
+        return _pair_among(self.pairs, model, dataset)
 
-    def report_of(self, pair: PlannedPair) -> PairReport:
-        return next(
-            item for item in self.report.pairs if (item.model, item.dataset) == (pair.model, pair.dataset)
-        )
+
+_Item = TypeVar("_Item", bound=AskedPair | PairReport)
+
+
+def _pair_among(pairs: Sequence[_Item], model: str, dataset: str) -> _Item:
+    for pair in pairs:
+        if (pair.model, pair.dataset) == (model, dataset):
+            return pair
+    raise InvalidInputError(f"the plan has no model {model} on a dataset {dataset}")
 
 
 def read_plan(experiment: Experiment, plan: str) -> Plan | None:
@@ -132,17 +160,23 @@ def stored_plans(experiment: Experiment) -> dict[str, Plan]:
     return dict(sorted(plans.items(), key=lambda item: item[1].created, reverse=True))
 
 
-def write_plan(experiment: Experiment, name: str, plan: Plan) -> None:
+def write_plan(experiment: Experiment, name: str, plan: Round) -> None:
     experiment.storage.create(plan_file(name), encode_document(plan.model_dump(mode="json")))
 
 
-def judging_plan(plan: str) -> str:
-    """The second round's plan, whose models are the judges, lies inside the first's."""
-    return f"{plan}/judging"
+def lists_folder(plan: str) -> str:
+    """A new one for each attempt, so that one that was given up for dead cannot change a stored plan."""
+    return f"{plan_folder(plan)}/lists-{secrets.token_hex(4)}"
 
 
-def encode_row(row: PlannedRow) -> bytes:
-    return jsonl.encode(_fields(row))
+def write_row(write: Callable[[bytes], object], row: PlannedRow) -> tuple[bytes, bytes]:
+    """Returns the row without its columns, which is what its grade depends on, and the columns."""
+    fields = _fields(row)
+    columns = jsonl.encode({"columns": fields.pop("columns")})
+    graded = jsonl.encode(fields)
+    # The two objects are joined as text, so that a long prompt is encoded only once.
+    write(graded[:-2] + b", " + columns[1:])
+    return graded, columns
 
 
 def read_rows(storage: Storage, pair: PlannedPair) -> Iterator[PlannedRow]:
@@ -153,22 +187,29 @@ def read_keys(storage: Storage, pair: PlannedPair) -> set[str]:
     return {key for row in jsonl.read_compressed(storage, pair.rows_file) for key in row["keys"]}
 
 
-def encode_pending(requests: list[Request]) -> bytes:
+def encode_pending(requests: Sequence[Request], episode: tuple[str, PlannedRow] | None) -> bytes:
     """One line for a row, so that its choices stay in one task and share their question."""
-    return jsonl.encode({"requests": [_fields(request) for request in requests]})
+    line: dict[str, Any] = {"requests": [_fields(request) for request in requests]}
+    return jsonl.encode(line | {"model": episode[0], "row": _fields(episode[1])} if episode else line)
 
 
-def read_pending_rows(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[Request]]:
-    return (list(map(_request, records)) for records in _pending_records(storage, pair, shard))
+def read_pending_rows(storage: Storage, pair: AskedPair, shard: Shard) -> Iterator[list[Request]]:
+    return (list(map(_request, line["requests"])) for line in _pending_lines(storage, pair, shard))
 
 
-def read_pending_keys(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[str]:
-    return (record["key"] for records in _pending_records(storage, pair, shard) for record in records)
+def read_pending_keys(storage: Storage, pair: AskedPair, shard: Shard) -> Iterator[str]:
+    return (record["key"] for line in _pending_lines(storage, pair, shard) for record in line["requests"])
 
 
-def _pending_records(storage: Storage, pair: PlannedPair, shard: Shard) -> Iterator[list[dict[str, Any]]]:
-    for line in jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end):
-        yield line["requests"]
+def read_pending_episodes(
+    storage: Storage, pair: AskedPair, shard: Shard
+) -> Iterator[tuple[str, PlannedRow]]:
+    """For a user's program: each row, with the model that it evaluates."""
+    return ((line["model"], PlannedRow(**line["row"])) for line in _pending_lines(storage, pair, shard))
+
+
+def _pending_lines(storage: Storage, pair: AskedPair, shard: Shard) -> Iterator[dict[str, Any]]:
+    return jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end)
 
 
 def _fields(item: PlannedRow | Request) -> dict[str, Any]:

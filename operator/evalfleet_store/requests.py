@@ -66,6 +66,11 @@ class Generated:
     # The model that the endpoint says has answered.
     served_as: str | None = None
 
+    @property
+    def message(self) -> Message:
+        """The reply as a turn of a conversation, without its thinking."""
+        return Message(role="assistant", content=self.text)
+
 
 @dataclass(frozen=True, slots=True)
 class Likelihood:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import struct
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from evalfleet_api import __version__
@@ -13,11 +13,7 @@ from evalfleet_api.summary import Score
 from evalfleet_store import jsonl
 from evalfleet_store.experiment import Pair, encode_document, read_record
 from evalfleet_store.formats import CHECKSUM, DamagedError, is_intact, with_checksum
-from evalfleet_store.plans import PlannedRow, Refusal
-from evalfleet_store.requests import Failure
 from evalfleet_store.storage import Storage, read_bytes, write_bytes
-
-NOT_ANSWERED = "no answer is stored for this prompt and these settings"
 
 
 class Resamples(Record):
@@ -43,6 +39,7 @@ class Result(Record):
 
     format_version: Literal[1] = 1
     fingerprint: str
+    columns_digest: str | None = None
     scored_by: str = __version__
     # A hash of the code that graded it. Release 0.1.0 recorded none.
     grader: str | None = None
@@ -123,15 +120,3 @@ def _stored_result(storage: Storage, pair: Pair) -> Result | None:
         return read_record(storage, result_file(pair), Result)
     except DamagedError:
         return None
-
-
-def why_unanswered(
-    row: PlannedRow, answers: Container[str], failures: Mapping[str, Failure]
-) -> Refusal | None:
-    if row.refusal:
-        return row.refusal
-    missing = [
-        failures.get(key) or Failure(key, "error", NOT_ANSWERED) for key in row.keys if key not in answers
-    ]
-    worst = min(missing, key=lambda failure: failure.kind != "error", default=None)
-    return None if worst is None else (worst.kind, worst.message)

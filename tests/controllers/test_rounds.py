@@ -24,7 +24,7 @@ def task(world, *wanted):
 
 
 async def begun(**spec):
-    return await World(**SPEC | spec).plan(pairs=[pair(10), pair(10, "essays", judge="j")])
+    return await World(**SPEC | spec).plan(pairs=[pair(10), pair(10, "essays", continues=True)])
 
 
 async def plan_judges(world, rows=7):
@@ -49,7 +49,7 @@ async def test_a_judged_dataset_goes_round_again_and_holds_up_no_other():
     )
     board = BoardMaker(world.site).board(world.resources.current, world.tasks(), datetime.now(UTC))
     assert [row.name for row in board.rows[-4:]] == [
-        "Plan judging",
+        "Plan, round 2",
         "Infer j/essays",
         "Eval m/essays",
         "Summarize",
@@ -74,9 +74,11 @@ async def test_when_the_judges_cannot_be_planned_the_rest_is_summarized_with_the
 async def test_mode_infer_asks_no_judge_and_mode_eval_asks_only_the_judge():
     world = await begun(mode="Infer")
     await world.finish()
-    assert not any(item.spec.judging for item in world.tasks())
+    assert not any(item.spec.round > 1 for item in world.tasks())
 
-    answered = pair(10, "essays", judge="j").model_copy(update={"pending_rows": 1, "pending_requests": 1})
+    answered = pair(10, "essays", continues=True).model_copy(
+        update={"pending_rows": 1, "pending_requests": 1}
+    )
     world = await World(**SPEC, mode="Eval").plan(pairs=[pair(10), answered])
     await plan_judges(world)
     assert running(world) == [("Infer", "j", "essays")]

@@ -6,7 +6,7 @@ import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
-from evalfleet_api.judge_variables import for_plan
+from evalfleet_api.preflight_variables import for_plan
 from evalfleet_api.work import Confinement
 from evalfleet_task.models.openai import checks
 from evalfleet_task.tasks import PlanTask

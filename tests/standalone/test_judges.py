@@ -15,7 +15,9 @@ def test_a_run_that_is_stopped_while_judging_asks_only_for_the_missing_verdicts(
     endpoint.script = script
     project.quiz(20)
     project.write(**judged(endpoint.url, judge={"concurrency": 1}))
-    assert "judges' requests are planned once" in project.run("--dry-run", output="table").stdout
+    assert (
+        "depend on answers are not counted: those of quiz" in project.run("--dry-run", output="table").stdout
+    )
     process = project.start()
     wait_until(lambda: len(asked_of(endpoint)) == 9, "the ninth verdict")
     process.terminate()

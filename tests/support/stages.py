@@ -5,7 +5,6 @@ from contextlib import suppress
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.work import Shard, TaskFile
 from evalfleet_task.tasks import EvalTask, InferTask, PlanTask, SummarizeTask
-from evalfleet_task.tasks.plan_judging import PlanJudgingTask
 from support.manifests import doubling, served
 from support.shared import read_jsonl
 
@@ -42,23 +41,31 @@ class Stages:
         self.report = PlanTask(self.file("Plan", manifest=spec)).run()
         return self.report
 
-    def infer(self, model, dataset, start=0, end=None):
+    def infer(self, model, dataset, start=0, end=None, round=1, report=None):
         shards = [Shard(dataset=dataset, start=start, end=end)]
-        InferTask(self.file("Infer", model=model, shards=shards)).run()
+        pairs = (report or self.report).pairs if report or self.report else []
+        others = [
+            name
+            for pair in pairs
+            if (pair.model, pair.dataset) == (model, dataset)
+            for name in pair.also_asks
+        ]
+        file = self.file("Infer", model=model, shards=shards, round=round, also_asks=dict.fromkeys(others, 1))
+        InferTask(file).run()
 
-    def judge(self):
-        """The second round, up to its grading. Gives its report."""
-        report = PlanJudgingTask(self.file("Plan", judging=True)).run()
-        for pair in report.pairs:
-            if pair.pending_rows:
-                shards = [Shard(dataset=pair.dataset)]
-                with suppress(PermanentError):
-                    InferTask(self.file("Infer", model=pair.model, shards=shards, judging=True)).run()
-        return report
+    def later_rounds(self):
+        """Plan and Infer, for as long as answers lead to further requests. Gives each round's report."""
+        reports = [self.report]
+        while any(pair.continues for pair in reports[-1].pairs):
+            reports.append(PlanTask(self.file("Plan", round=len(reports) + 1)).run())
+            for pair in reports[-1].pairs:
+                if pair.pending_rows:
+                    with suppress(PermanentError):
+                        self.infer(pair.model, pair.dataset, round=len(reports), report=reports[-1])
+        return reports[1:]
 
     def grade(self):
-        if any(pair.judge for pair in self.report.pairs):
-            self.judge()
+        self.rounds = self.later_rounds()
         for pair in self.report.pairs:
             EvalTask(self.file("Eval", model=pair.model, shards=[Shard(dataset=pair.dataset)])).run()
 

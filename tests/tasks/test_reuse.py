@@ -260,3 +260,15 @@ def test_pass_at_k_over_copies_of_one_answer_is_refused(stages, endpoint, genera
     with pytest.raises(InvalidInputError, match=r"passAtK needs answers that differ.*set generation\.temp"):
         again(stages, endpoint, dataset={"repeats": 8, "passAtK": [8], "generation": generation})
     assert endpoint.requests == []
+
+
+def test_a_column_that_no_template_uses_reaches_the_results_without_a_request(stages, endpoint):
+    again(stages, endpoint)
+    file = stages.root / "quiz.jsonl"
+    file.write_text(file.read_text().replace("}", ', "topic": "sums"}'))
+    spec = {"models": [served(endpoint.url, revision="r1", model="weights")], "datasets": [doubling()]}
+    assert not stages.plan(**spec).pairs[0].scored
+
+    assert again(stages, endpoint)[0] == 0
+    assert stages.rows()[2]["columns"] == {"number": 2, "twice": 4, "topic": "sums"}
+    assert stages.plan(**spec).pairs[0].scored

@@ -1,8 +1,10 @@
 """A launch as it is stored, and grading its answers with the code that is installed here."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from evalfleet_api.errors import PermanentError
@@ -13,20 +15,21 @@ from evalfleet_store.experiment import Experiment, Pair, failures_folder, predic
 from evalfleet_store.plans import (
     Plan,
     PlannedPair,
-    judging_plan,
     read_keys,
-    read_plan,
     read_rows,
     stored_plans,
 )
-from evalfleet_store.requests import Answer, Failure
-from evalfleet_store.results import Result, was_altered, why_unanswered, write_result
+from evalfleet_store.requests import Answer, Failure, Generated, Reply
+from evalfleet_store.results import Result, was_altered, write_result
+from evalfleet_store.rounds import inferred_turns, planned_turns, read_round
 from evalfleet_store.rows import ResultRow
+from evalfleet_store.turns import KeyedAsk, Turn, by_state
 from evalfleet_task.grading import provenance
 from evalfleet_task.grading.aggregation import Gaps, Tally
-from evalfleet_task.grading.lines import Grader
-from evalfleet_task.grading.verdicts import Verdicts
+from evalfleet_task.grading.rows import result_rows, why_unanswered
 from evalfleet_task.models import thinking
+from evalfleet_task.programs import Program, program_of
+from evalfleet_task.programs.replay import Replay
 from evalfleet_task.scorers.kinds import scorer_of
 
 
@@ -45,6 +48,19 @@ class Grading(NamedTuple):
     result: Callable[[], Result]
 
 
+class StoredReplies(dict[str, dict[str, Reply]]):
+    """By model and key. A model's replies are read when they are first needed."""
+
+    def __init__(self, read: Callable[[str], dict[str, Reply]]) -> None:
+        self._read = read
+
+    def __missing__(self, model: str) -> dict[str, Reply]:
+        return self.setdefault(model, self._read(model))
+
+    def __call__(self, model: str, key: str) -> Reply | None:
+        return self[model].get(key)
+
+
 class StoredLaunch:
     def __init__(self, experiment: Experiment, name: str, plan: Plan) -> None:
         """`plan` need not have been stored yet."""
@@ -59,8 +75,9 @@ class StoredLaunch:
             dataset = self.plan.spec.dataset(pair.dataset)
             other: dict[str, object] = {**provenance.other_code(dataset)}
             # The plan's version covers the judge, but not the address, which some are known by.
-            if dataset.judge and not (judge := self.plan.models[dataset.judge]).uses_station:
-                other["judge"] = judge.pin.source
+            for judge in self.plan.spec.judges_of(dataset):
+                if not (planned := self.plan.models[judge.name]).uses_station:
+                    other["judge" if dataset.judge else f"judge {judge.name}"] = planned.pin.source
             version = digest([pair.version, other])[:6] if other else pair.version
             self._graded[pair.dataset] = Graded(version, digest([provenance.own_code(), other])[:12])
         return self._graded[pair.dataset]
@@ -76,35 +93,51 @@ class StoredLaunch:
     def was_altered(self, pair: PlannedPair, result: Result) -> bool:
         return was_altered(self._storage, f"results/{pair.pair}", result)
 
-    def answers(self, pair: PlannedPair) -> dict[str, Answer]:
-        """The stored answers to a pair's requests, without those of other plans."""
-        segments = answers.segments(self._storage, predictions_folder(pair.pair))
-        return answers.first_answers(self._storage, segments, read_keys(self._storage, pair))
+    def answers(self, pair: Pair, keys: Container[str] | None = None) -> dict[str, Answer]:
+        """One model's stored answers for one dataset."""
+        return answers.first_answers(
+            self._storage, answers.segments(self._storage, predictions_folder(pair)), keys
+        )
 
-    def answers_to_grade(self, pair: PlannedPair) -> dict[str, Answer]:
-        """With their thinking set apart."""
-        return thinking.reread_all(self.plan, pair, read_rows(self._storage, pair), self.answers(pair))
+    def answers_by_model(self, pair: PlannedPair) -> dict[str, dict[str, Answer]]:
+        """The answers that the pair's rows use, without those of other plans."""
+        keys = self._keys(pair, self._turns(pair))
+        return {model: self.answers(Pair(model, pair.dataset), own) for model, own in keys.items()}
 
-    def failures(self, pair: PlannedPair) -> dict[str, Failure]:
+    def failures(self, pair: Pair) -> dict[str, Failure]:
         """Those of this launch; or, if it does not ask the model, how each request last failed."""
         is_asked = any(model.name == pair.model for model in self.plan.spec.models_to_ask)
         plans = [self.name] if is_asked else self.experiment.plans()
-        folders = (failures_folder(plan, pair.pair) for plan in plans)
+        folders = (failures_folder(plan, pair) for plan in plans)
         found = (path for folder in folders for path in answers.segments(self._storage, folder))
         return answers.last_failures(self._storage, answers.oldest_first(found))
 
+    def replay(self, pair: PlannedPair, program: Program, *, with_earlier: bool = False) -> Replay:
+        """The pair's program, against this launch's turns and replies."""
+        recorded = self._turns(pair, with_earlier=with_earlier)
+        stored = self._stored(pair, recorded)
+        return Replay(program, self.plan.spec, self.plan.models, pair.model, pair, stored, recorded)
+
     def unanswered(self, pair: PlannedPair) -> str | None:
-        """Why the stored answers allow no score."""
-        found, failures = self.answers(pair), self.failures(pair)
-        gaps = Gaps(self.plan.spec.dataset(pair.dataset), pair)
-        for row in read_rows(self._storage, pair):
-            if refusal := why_unanswered(row, found, failures):
-                gaps.add(row.index, *refusal)
+        """Why the evaluated model's stored answers allow no score. It runs no program."""
+        recorded = self._turns(pair)
+        stored, gaps = self._stored(pair, recorded), Gaps(self.plan.spec.dataset(pair.dataset), pair)
+        questions = (
+            Turn("", row.index, KeyedAsk.of_row(pair, row)) for row in read_rows(self._storage, pair)
+        )
+        for turn in chain(questions, recorded.values()):
+            own = (ask for ask in turn.asks if ask.model == pair.model)
+            replies = [
+                Failure("", *ask.refusal) if ask.refusal else stored(ask.model, ask.key) for ask in own
+            ]
+            if refusal := ("error", turn.fault) if turn.fault else why_unanswered(replies):
+                gaps.add(turn.row, *refusal)
         return gaps.problem()
 
-    def declared(self, pair: PlannedPair) -> dict[str, Metric]:
-        """The pair's metrics with their code. Raises InvalidInputError if that cannot be loaded here."""
-        return by_name(scorer_of(self.plan.spec.dataset(pair.dataset)).metrics)
+    def declared(self, pair: PlannedPair) -> Mapping[str, Metric]:
+        """Raises InvalidInputError if the dataset's code cannot be loaded here."""
+        dataset = self.plan.spec.dataset(pair.dataset)
+        return program_of(dataset).metrics if dataset.program else by_name(scorer_of(dataset).metrics)
 
     def tally(self, pair: PlannedPair) -> Tally:
         return Tally(self.plan, self.versioned(pair))
@@ -112,13 +145,13 @@ class StoredLaunch:
     @contextmanager
     def grading(self, pair: PlannedPair, on_line: Callable[[], object]) -> Iterator[Grading]:
         """Writes nothing."""
-        dataset, found = self.plan.spec.dataset(pair.dataset), self.answers_to_grade(pair)
-        grader = Grader(dataset, pair, found, self.failures(pair), self._verdicts(pair))
-        seems_opened = thinking.seems_opened(found.values())
-        tally = Tally(self.plan, self.versioned(pair), grader.declared, seems_opened=seems_opened)
+        program = program_of(self.plan.spec.dataset(pair.dataset))
+        replay = self.replay(pair, program, with_earlier=True)
+        seems_opened = self._seems_opened(pair, replay)
+        tally = Tally(self.plan, self.versioned(pair), program.metrics, seems_opened=seems_opened)
 
         def lines() -> Iterator[ResultRow]:
-            for line in grader.lines(read_rows(self._storage, pair)):
+            for line in result_rows(replay, pair, read_rows(self._storage, pair)):
                 tally.add(line)
                 on_line()
                 yield line
@@ -130,10 +163,10 @@ class StoredLaunch:
                     f"{tally.lines:,} rows were graded of {planned}; continue the experiment"
                 )
             totals = tally.result()
-            more = {"warnings": totals.warnings + grader.warnings(), "grader": self.graded(pair).grader}
-            return totals.model_copy(update=more)
+            more = {"warnings": totals.warnings + program.warnings(), "grader": self.graded(pair).grader}
+            return totals.model_copy(update=more | {"columns_digest": pair.columns_digest})
 
-        with closing(grader):
+        with closing(program):
             yield Grading(lines(), result)
 
     def grade(self, pair: PlannedPair, on_line: Callable[[], object]) -> Result:
@@ -149,25 +182,46 @@ class StoredLaunch:
             deque(grading.lines, maxlen=0)
             return grading.result()
 
-    def _verdicts(self, pair: PlannedPair) -> Verdicts | None:
-        judge = self.plan.spec.dataset(pair.dataset).judge
-        if judge is None:
-            return None
-        for name in self._launches_with_the_same_judge(pair, judge):
-            if judging := read_plan(self.experiment, judging_plan(name)):
-                asked = judging.pair(judge, pair.dataset)
-                found = StoredLaunch(self.experiment, judging_plan(name), judging).answers_to_grade(asked)
-                return Verdicts(judge, read_rows(self._storage, asked), found, self.failures(asked))
-        return Verdicts(judge, [], {}, {})
+    def _turns(self, pair: PlannedPair, *, with_earlier: bool = False) -> dict[str, Turn]:
+        """A launch that found a result standing has had no later round, and needs an earlier launch's."""
+        dataset = self.plan.spec.dataset(pair.dataset)
+        judges = [judge.name for judge in self.plan.spec.judges_of(dataset)]
+        if not (judges or dataset.program):
+            return {}
+        launch = self
+        if with_earlier and not dataset.program and not read_round(self.experiment, self.name, 2):
+            earlier = launches_by_result(self.experiment).get((pair.pair, pair.fingerprint), ())
+            alike = (one for one, _ in earlier if one._identities(judges) == self._identities(judges))
+            launch = next((one for one in alike if read_round(self.experiment, one.name, 2)), self)
+        planned = planned_turns(self.experiment, launch.name, launch.plan, pair.pair)
+        return by_state(chain(planned, inferred_turns(self.experiment, launch.name, pair.pair)))
 
-    def _launches_with_the_same_judge(self, pair: PlannedPair, judge: str) -> Iterator[str]:
-        """This one first. One that found its results standing has had no second round of its own."""
-        yield self.name
-        for earlier, _ in launches_by_result(self.experiment).get((pair.pair, pair.fingerprint), ()):
-            theirs = earlier.plan.models.get(judge)
-            is_same = theirs is not None and theirs.identity == self.plan.models[judge].identity
-            if is_same and earlier.plan.spec.dataset(pair.dataset).judge == judge:
-                yield earlier.name
+    def _identities(self, models: Iterable[str]) -> list[str | None]:
+        return [planned.identity if planned else None for planned in map(self.plan.models.get, models)]
+
+    def _keys(self, pair: PlannedPair, recorded: Mapping[str, Turn]) -> dict[str, set[str]]:
+        keys = {pair.model: read_keys(self._storage, pair)}
+        for ask in (ask for turn in recorded.values() for ask in turn.asks):
+            keys.setdefault(ask.model, set()).add(ask.key)
+        return keys
+
+    def _stored(self, pair: PlannedPair, recorded: Mapping[str, Turn]) -> StoredReplies:
+        keys = cache(lambda: self._keys(pair, recorded))
+
+        def replies_of(model: str) -> dict[str, Reply]:
+            asked = Pair(model, pair.dataset)
+            return {**self.failures(asked), **self.answers(asked, keys().get(model, ()))}
+
+        return StoredReplies(replies_of)
+
+    def _seems_opened(self, pair: PlannedPair, replay: Replay) -> bool:
+        assert isinstance(replay.stored, StoredReplies)
+        if not any(isinstance(one, Generated) and one.unmarked for one in replay.stored[pair.model].values()):
+            return False
+        questions = (ask for row in read_rows(self._storage, pair) for ask in KeyedAsk.of_row(pair, row))
+        later = (ask for turn in replay.turns.values() for ask in turn.asks if ask.model == pair.model)
+        asks = {ask.key: ask for ask in chain(questions, later)}
+        return thinking.seems_opened(filter(None, map(replay.reply_to, asks.values())))
 
 
 def launches_by_result(

@@ -1,9 +1,9 @@
 """A model's thinking is kept apart from its answer. It is never graded, and no stop string ends it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import regex
 
@@ -11,8 +11,7 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_api.schema import Record
 from evalfleet_store.keys import Pin
-from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
-from evalfleet_store.requests import Answer, Generated, GenerationRequest
+from evalfleet_store.requests import Generated, GenerationRequest, Reply
 from evalfleet_task.extraction.doubts import is_thinking
 
 # For one search of one reply. A tokenizer's patterns are its author's.
@@ -162,7 +161,7 @@ def settled(reply: Generated, *, opened: bool) -> Generated:
     return replace(reply, unmarked=None)
 
 
-def seems_opened(answers: Iterable[Answer]) -> bool:
+def seems_opened(answers: Iterable[Reply]) -> bool:
     """Whether most of the replies that ended have thinking that the model did not open itself."""
     ended = [
         reply.reasoning is not None and not reply.opened_itself
@@ -198,28 +197,6 @@ def reread(
         unmarked=None,
         opened_itself=_begins_with_mark(whole),
     )
-
-
-def reread_all(
-    plan: Plan, pair: PlannedPair, rows: Iterable[PlannedRow], answers: Mapping[str, Answer]
-) -> dict[str, Answer]:
-    """A pair's stored answers, each by itself."""
-    found = dict(answers)
-    if not any(isinstance(answer, Generated) for answer in found.values()):
-        return found
-    settings: Mapping[str, Any] = pair.settings
-    model, pin, stop = plan.spec.model(pair.model), plan.models[pair.model].pin, tuple(settings["stop"])
-    scorer = plan.spec.dataset(pair.dataset).effective_scorer
-    # A story may say "Wait!".
-    is_free_text = scorer.type == "IFEval" or scorer.scale is not None
-    for row in rows:
-        for key in row.keys:
-            if isinstance(reply := answers.get(key), Generated):
-                request = GenerationRequest(
-                    key, row.prompt, settings["maxTokens"], stop=stop, reasoning=settings["reasoning"]
-                )
-                found[key] = reread(request, reply, model, pin, is_free_text=is_free_text)
-    return found
 
 
 def _was_still_thinking(request: GenerationRequest, text: str) -> bool:

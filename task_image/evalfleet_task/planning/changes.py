@@ -37,6 +37,8 @@ class History:
         try:
             asked = read_keys(self._experiment.storage, earlier)
         except (OSError, EOFError, ValueError):
+            asked = set()
+        if not asked:
             return lambda _: "no answer is stored"
         return lambda key: (
             "the last launch left it unanswered" if key in asked else "the prompt is new or changed"

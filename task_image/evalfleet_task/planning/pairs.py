@@ -1,8 +1,6 @@
-"""The lists of one model on one dataset: every row with its keys, and the rows left to ask."""
+"""How one model is asked one dataset: its rows, each with its keyed requests."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,19 +9,15 @@ from pydantic import JsonValue
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_api.hashing import digest
 from evalfleet_api.models import Generation, Model
 from evalfleet_api.reports import Sample
 from evalfleet_api.text import count
-from evalfleet_store import jsonl
 from evalfleet_store.keys import RequestMaker, optional_settings
-from evalfleet_store.plans import PlannedRow, Refusal, encode_pending, encode_row
+from evalfleet_store.plans import PlannedRow, Refusal
 from evalfleet_store.requests import Prompt, Request, prompt_text
-from evalfleet_store.storage import Storage
 from evalfleet_task.datasets import Example
 from evalfleet_task.datasets.examples.example import whole_question
 from evalfleet_task.models.base import Prompter
-from evalfleet_task.planning.costs import RowCost, row_cost
 from evalfleet_task.planning.prompts import Rendered, Renderer, generation_settings, templating
 
 _SAMPLE_LENGTH = 6000
@@ -31,7 +25,7 @@ _SAMPLE_LENGTH = 6000
 
 class Line(NamedTuple):
     row: PlannedRow
-    # None, and no requests, if the row cannot be asked.
+    # None for a row that is not rendered in bulk: one of a user's program, or of a model that was refused.
     rendered: Rendered | None = None
     requests: Sequence[Request] = ()
 
@@ -78,22 +72,25 @@ class Asking:
         maker = RequestMaker(self.identity, self.seed)
         repeats = range(self.dataset.repeats or 1)
         for row in self._renderer.render(examples):
-            if not self._renderer.fits(row):
-                self._too_long += 1
-                why: Refusal = ("rejected", self._why_too_long(row))
-                yield from (refused(row.example, row.prompt, why, repeat) for repeat in repeats)
-                continue
-            self._shortened += row.dropped_shots > 0
+            refusal = self._check(row)
             for repeat in repeats:
-                requests: list[Request] = (
-                    [maker.generation(row.prompt, self._generation, repeat)]
-                    if self._generation
-                    else [maker.likelihood(context, end) for context, end in row.ranked]
-                )
+                requests = [] if refusal else self.requests(row, maker, repeat)
                 keys = [request.key for request in requests]
+                dropped = 0 if refusal else row.dropped_shots
                 yield Line(
-                    _planned(row.example, row.prompt, keys, None, repeat, row.dropped_shots), row, requests
+                    planned_row(row.example, row.prompt, keys, refusal, repeat, dropped), row, requests
                 )
+
+    def render(self, example: Example) -> tuple[Rendered, Refusal | None]:
+        (row,) = self._renderer.render([example])
+        return row, self._check(row)
+
+    def requests(
+        self, row: Rendered, maker: RequestMaker, repeat: int, number: object = None
+    ) -> list[Request]:
+        if self._generation:
+            return [maker.generation(row.prompt, self._generation, repeat, number)]
+        return [maker.likelihood(context, end) for context, end in row.ranked]
 
     def warnings(self) -> Iterator[str]:
         """About the lines that were made."""
@@ -107,74 +104,32 @@ class Asking:
         if self._too_long:
             yield f"{count(self._too_long, 'row')} cannot fit {window}, and will not be asked"
 
-    def sample(self, example: Example) -> Sample:
-        (row,) = self._renderer.render([example])
-        return Sample(
-            model=self.model.name,
-            dataset=self.dataset.name,
-            prompt=_abridged(prompt_text(row.prompt), _SAMPLE_LENGTH),
-            continuations=[
-                _abridged(end, 200)
-                for end in (example.choices if self.dataset.blank else row.continuations)[:26]
-            ],
-            gold=_abridged(example.gold, 200),
-        )
-
-    def _why_too_long(self, row: Rendered) -> str:
+    def _check(self, row: Rendered) -> Refusal | None:
+        if self._renderer.fits(row):
+            self._shortened += row.dropped_shots > 0
+            return None
+        self._too_long += 1
         budget = f" and maxTokens is {row.output_tokens}" if row.output_tokens else ""
         window = self.prompter.window
-        return f"{row.example.origin} takes {row.tokens} tokens{budget}, but the window holds {window}"
+        return (
+            "rejected",
+            f"{row.example.origin} takes {row.tokens} tokens{budget}, but the window holds {window}",
+        )
 
 
-def refused(example: Example, prompt: Prompt, refusal: Refusal, repeat: int) -> Line:
-    return Line(_planned(example, prompt, [], refusal, repeat))
+def sample_of(model: str, dataset: Dataset, row: Rendered) -> Sample:
+    return Sample(
+        model=model,
+        dataset=dataset.name,
+        prompt=_abridged(prompt_text(row.prompt), _SAMPLE_LENGTH),
+        continuations=[
+            _abridged(end, 200) for end in (row.example.choices if dataset.blank else row.continuations)[:26]
+        ],
+        gold=_abridged(row.example.gold, 200),
+    )
 
 
-class Lists:
-    """Writes a pair's two lists as its lines go by, and counts them."""
-
-    def __init__(self, storage: Storage, folder: str, grading: object) -> None:
-        """`grading` is what a result depends on besides its rows."""
-        self.rows_file = f"{folder}/rows.jsonl.gz"
-        self.pending_file = f"{folder}/pending.jsonl.gz"
-        self.rows = 0
-        self.keys: set[str] = set()
-        self.costs: list[RowCost] = []
-        self.pending_because: Counter[str] = Counter()
-        self.fingerprint = hashlib.sha256(digest(grading).encode())
-        self._storage = storage
-
-    def write(
-        self, lines: Iterable[Line], why_pending: Callable[[str], str | None], *, by_prefix: bool
-    ) -> None:
-        """`why_pending` gives None for a key that need not be asked."""
-        pending: Iterable[tuple[Rendered, list[Request]]] = self._write_rows(lines, why_pending)
-        if by_prefix:
-            pending = sorted(pending, key=lambda item: prompt_text(item[0].prompt))
-        before = None
-        with jsonl.compressed_writer(self._storage, self.pending_file) as write:
-            for row, requests in pending:
-                write(encode_pending(requests))
-                self.costs.append(row_cost(row, before))
-                before = row
-
-    def _write_rows(
-        self, lines: Iterable[Line], why_pending: Callable[[str], str | None]
-    ) -> Iterator[tuple[Rendered, list[Request]]]:
-        with jsonl.compressed_writer(self._storage, self.rows_file) as write:
-            for line in lines:
-                encoded = encode_row(line.row)
-                write(encoded)
-                self.fingerprint.update(encoded)
-                self.keys.update(line.row.keys)
-                self.rows += line.row.repeat == 0
-                pending = [(request, why) for request in line.requests if (why := why_pending(request.key))]
-                self.pending_because.update(why for _, why in pending)
-                if line.rendered and pending:
-                    yield line.rendered, [request for request, _ in pending]
-
-
-def _planned(
+def planned_row(
     example: Example,
     prompt: Prompt,
     keys: list[str],
@@ -196,6 +151,7 @@ def _planned(
         inputs=example.inputs,
         dropped_shots=dropped_shots,
         question=whole_question(example.system, example.history, example.prompt),
+        columns=example.columns,
     )
 
 

@@ -1,36 +1,55 @@
 """Making a plan: each model's requests for each dataset, less those that are answered."""
 
 import hashlib
-import secrets
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
 
 from pydantic import JsonValue
 
-from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.metrics import scales_of
-from evalfleet_api.models import Generation, Model
+from evalfleet_api.models import Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_api.text import count
-from evalfleet_store.experiment import Experiment, Pair, plan_folder
+from evalfleet_store import jsonl, turns
+from evalfleet_store.experiment import Experiment, Pair
 from evalfleet_store.keys import settings_in_key
-from evalfleet_store.plans import Plan, PlannedModel, PlannedPair
+from evalfleet_store.plans import (
+    Plan,
+    PlannedModel,
+    PlannedPair,
+    PlannedRow,
+    Refusal,
+    lists_folder,
+    write_row,
+)
 from evalfleet_store.results import Result, current_result
 from evalfleet_store.station import ResultStation
-from evalfleet_task.datasets import Loaded
+from evalfleet_store.storage import write_bytes
+from evalfleet_task import user_code
+from evalfleet_task.datasets import Example, Loaded
 from evalfleet_task.grading.launches import StoredLaunch
+from evalfleet_task.grading.scores import PASS_AT
 from evalfleet_task.models.base import Prompter
-from evalfleet_task.planning.balance import Pending, balance
+from evalfleet_task.planning.asks import Requester
+from evalfleet_task.planning.backlog import Backlog, PendingRow, with_pieces
 from evalfleet_task.planning.changes import History
-from evalfleet_task.planning.identities import Identified, identify
-from evalfleet_task.planning.pairs import Asking, Line, Lists, refused
+from evalfleet_task.planning.costs import RowCost
+from evalfleet_task.planning.identities import identify
+from evalfleet_task.planning.pairs import Asking, Line, planned_row, sample_of
 from evalfleet_task.planning.prompts import generation_settings, judge_defaults
-from evalfleet_task.planning.reuse import KnownAnswers, Lookup
+from evalfleet_task.planning.reuse import KnownAnswers
+from evalfleet_task.planning.turns import TurnPlanner, asked_directly
+from evalfleet_task.programs import program_of
+from evalfleet_task.programs.replay import Episode, Replay
+
+# Played a second time at planning, to notice a random program before any model is asked.
+_REPLAYED_ROWS = 8
 
 
 class Planner:
@@ -52,18 +71,18 @@ class Planner:
         self._name = plan
         self._station = station
         self._history = History(experiment)
-        # A folder for each attempt, so that one that was given up for dead cannot change a stored plan.
-        self._folder = f"{plan_folder(plan)}/lists-{secrets.token_hex(4)}"
+        self._folder = lists_folder(plan)
         self._versions = {name: dataset_version(item) for name, item in self._loaded.items()}
         self._subsets = {
             name: list(dict.fromkeys(row.subset for row in item.examples if row.subset is not None))
             for name, item in self._loaded.items()
         }
-        partitioner = spec.infer_partitioner
-        self._by_tokens = partitioner if partitioner and partitioner.cost == "Tokens" else None
+        self._prompters: dict[str, Prompter] = {}
+        self._known: dict[str, KnownAnswers] = {}
+        self._turn_files: dict[str, str] = {}
         self._models: dict[str, PlannedModel] = {}
         self._pairs: list[PlannedPair] = []
-        self._reports: dict[Pair, PairReport] = {}
+        self._reports: list[PairReport] = []
         # The stored results of the pairs that gain no answer.
         self._results: dict[Pair, Result] = {}
         self._problems: list[str] = []
@@ -78,48 +97,35 @@ class Planner:
             # With no revision, only its name tells it from another server's model of the same name.
             judged_by.append(judge.name)
         for dataset in self._spec.datasets:
-            if dataset.judge == judge.name:
+            if judge in self._spec.judges_of(dataset):
                 self._versions[dataset.name] = digest([self._versions[dataset.name], judged_by])
 
-    def add_model(self, model: Model, prompter: Prompter, only: Container[str] | None = None) -> None:
-        """On every dataset, or on those named in `only`."""
-        found = self._pin(model, prompter)
-        station = None if found.apart_because else self._station
-        known = KnownAnswers(self._experiment.storage, found.identity, station, found.lenders)
-        pending = []
-        for dataset in (item for item in self._spec.datasets if only is None or item.name in only):
+    def add_model(self, model: Model, prompter: Prompter) -> None:
+        self._pin(model, prompter)
+        pairs = []
+        for loaded in self._loaded.values():
             try:
-                defaults = self._defaults(dataset, prompter)
-                asking = Asking(model, dataset, prompter, found.identity, self._spec.seed, defaults)
-                pending.append(self._add_pair(asking, known))
+                pairs.append(self._add_pair(model, loaded))
             except InvalidInputError as error:
-                raise InvalidInputError(f"model {model.name} on dataset {dataset.name}: {error}") from None
-        if known.damaged and any(
-            self._reports[Pair(model.name, item.dataset)].pending_rows for item in pending
-        ):
+                where = f"model {model.name} on dataset {loaded.dataset.name}"
+                raise InvalidInputError(f"{where}: {error}") from None
+        del self._prompters[model.name]
+        damaged = self._known.pop(model.name).damaged
+        if damaged and any(report.pending_rows for report, _ in pairs):
             self.warnings.append(
-                f"model {model.name}: {count(len(known.damaged), 'stored answer')} failed the check "
-                f"for damage, and will not be used (the first is {next(iter(known.damaged))})"
+                f"model {model.name}: {count(len(damaged), 'stored answer')} failed the check "
+                f"for damage, and will not be used (the first is {next(iter(damaged))})"
             )
-        if settings := self._by_tokens:
-            cuts = balance(pending, settings.task_size, combine=settings.strategy != "split")
-            for name, pieces in cuts.items():
-                pair = Pair(model.name, name)
-                self._reports[pair] = self._reports[pair].model_copy(update={"pieces": pieces})
+        self._reports += with_pieces(pairs, self._spec)
 
     def add_refused_model(self, model: Model, why: str) -> None:
         """Its rows stay in the plan as errors, so that the summary accounts for them."""
         self._problems.append(f"model {model.name}: {why}")
-        for dataset in self._spec.datasets:
-            pair = Pair(model.name, dataset.name)
-            lists = self._new_lists(pair, dataset)
-            lines = (
-                refused(example, example.prompt, ("error", why), repeat)
-                for example in self._loaded[dataset.name].examples
-                for repeat in range(dataset.repeats or 1)
-            )
-            lists.write(lines, lambda _: None, by_prefix=False)
-            self._record(pair, dataset, lists, {}, None)
+        nothing = KnownAnswers(self._experiment.storage, "", None, ())
+        for loaded in self._loaded.values():
+            backlog = Backlog(nothing, Pair(model.name, loaded.dataset.name), self._folder, str)
+            lines = map(Line, _unrendered_rows(loaded, ("error", why)))
+            self._reports.append(self._record(loaded, backlog, lines, {}))
 
     def plan(self) -> Plan:
         draft = Plan(
@@ -128,19 +134,20 @@ class Planner:
             spec=self._spec,
             models=self._models,
             pairs=self._pairs,
+            turn_files=self._turn_files,
             report=PlanReport(experiment=self._experiment.name, pairs=[]),
         )
         launch = StoredLaunch(self._experiment, self._name, draft)
         pairs = [
-            self._reports[pair.pair].model_copy(update={"scored": self._stands(launch, pair)})
-            for pair in self._pairs
+            report.model_copy(update={"scored": self._stands(launch, pair)})
+            for pair, report in zip(self._pairs, self._reports, strict=True)
         ]
         report = PlanReport(
             experiment=self._experiment.name, pairs=pairs, problems=self._problems, warnings=self.warnings
         )
         return draft.model_copy(update={"report": report})
 
-    def _pin(self, model: Model, prompter: Prompter) -> Identified:
+    def _pin(self, model: Model, prompter: Prompter) -> None:
         found = identify(model, prompter.pin, self._spec, self._history.plans, self._experiment.id)
         if found.apart_because and self._spec.station:
             self.warnings.append(f"model {model.name} {found.apart_because}, so it does not use the station")
@@ -150,98 +157,158 @@ class Planner:
             uses_station=not found.apart_because,
             chat_template=prompter.chats,
         )
-        return found
-
-    def _defaults(self, dataset: Dataset, prompter: Prompter) -> Generation | None:
-        return self._loaded[dataset.name].generation
-
-    def _lines(self, asking: Asking, known: KnownAnswers) -> Iterator[Line]:
-        return asking.lines(self._loaded[asking.dataset.name].examples)
-
-    def _add_pair(self, asking: Asking, known: KnownAnswers) -> Pending:
-        dataset = asking.dataset
-        pair, examples = Pair(asking.model.name, dataset.name), self._loaded[dataset.name].examples
-        lookup, lists = Lookup(known, pair), self._new_lists(pair, dataset)
-        # The earlier plans are read only if something is pending.
-        explainer = cache(lambda: self._history.explainer(pair, asking.prompter.pin, asking.settings))
-        lists.write(
-            self._lines(asking, known),
-            lambda key: explainer()(key) if lookup.is_new(key) else None,
-            by_prefix=self._by_tokens is not None,
+        station = None if found.apart_because else self._station
+        self._prompters[model.name] = prompter
+        self._known[model.name] = KnownAnswers(
+            self._experiment.storage, found.identity, station, found.lenders
         )
-        lookup.copy_borrowed()
-        self._record(pair, dataset, lists, asking.settings, lookup)
-        self.warnings += [f"{pair}: {warning}" for warning in asking.warnings()]
-        if examples and dataset.name not in self.samples:
-            self.samples[dataset.name] = asking.sample(examples[0])
-        return Pending(dataset.name, not dataset.ranks_choices, lists.costs if self._by_tokens else [])
 
-    def _new_lists(self, pair: Pair, dataset: Dataset) -> Lists:
-        grading = [
-            self._versions[dataset.name],
-            dataset.max_rejected or 0,
-            self._loaded[dataset.name].metrics,
-        ]
-        for name in filter(None, (pair.model, dataset.judge)):
-            if (endpoint := self._spec.model(name).open_ai) and endpoint.opens_thinking is not None:
-                grading.append([name, endpoint.opens_thinking])
-        return Lists(self._experiment.storage, f"{self._folder}/{pair}", grading)
+    def _backlog(self, model: str, dataset: str, settings: dict[str, JsonValue]) -> Backlog:
+        pair = Pair(model, dataset)
+        # The earlier plans are read only if something is pending.
+        explainer = cache(lambda: self._history.explainer(pair, self._models[model].pin, settings))
+        return Backlog(self._known[model], pair, self._folder, lambda key: explainer()(key))
+
+    def _add_pair(self, model: Model, loaded: Loaded) -> tuple[PairReport, list[RowCost]]:
+        dataset = loaded.dataset
+        if dataset.program:
+            return self._add_program(model, loaded)
+        prompter, identity = self._prompters[model.name], self._models[model.name].identity
+        asking = Asking(model, dataset, prompter, identity, self._spec.seed, loaded.generation)
+        backlog = self._backlog(model.name, dataset.name, asking.settings)
+        report = self._record(loaded, backlog, asking.lines(loaded.examples), asking.settings)
+        self.warnings += [f"{backlog.pair}: {warning}" for warning in asking.warnings()]
+        if loaded.examples and dataset.name not in self.samples:
+            self.samples[dataset.name] = sample_of(model.name, dataset, asking.render(loaded.examples[0])[0])
+        return report, backlog.costs
+
+    def _add_program(self, model: Model, loaded: Loaded) -> tuple[PairReport, list[RowCost]]:
+        """A user's program is played as far as the stored answers take it."""
+        dataset, backlogs = loaded.dataset, {}
+
+        def backlog_of(name: str) -> Backlog:
+            if name not in backlogs:
+                backlogs[name] = self._backlog(name, dataset.name, {})
+            return backlogs[name]
+
+        backlog, rows = backlog_of(model.name), list(_unrendered_rows(loaded, None))
+        requester = Requester(self._spec, self._models, dataset, self._prompters.__getitem__)
+        planner = TurnPlanner(program_of(dataset), requester, backlog_of)
+        replay = planner.replay_of(model.name)
+        found = planner.plan(replay, rows, only_own=True)
+        _require_workable(replay, rows, loaded.examples)
+        file = self._turn_files[str(backlog.pair)] = f"{self._folder}/{backlog.pair}/turns.jsonl"
+        write_bytes(self._experiment.storage, file, turns.encode(found))
+        pending = planner.pending[model.name]
+        report = self._record(loaded, backlog, map(Line, rows), {}, pending)
+        for other in backlogs.keys() - {model.name}:
+            backlogs[other].lookup.copy_borrowed()
+        self.warnings += planner.warnings()
+        if pending and dataset.name not in self.samples:
+            self.samples[dataset.name] = sample_of(model.name, dataset, pending[0].rendered)
+        return report, backlog.costs
 
     def _record(
         self,
-        pair: Pair,
-        dataset: Dataset,
-        lists: Lists,
+        loaded: Loaded,
+        backlog: Backlog,
+        lines: Iterable[Line],
         settings: dict[str, JsonValue],
-        lookup: Lookup | None,
-    ) -> None:
+        episodes: Sequence[PendingRow] = (),
+    ) -> PairReport:
+        """Writes the pair's two lists as its lines go by: every row, and the rows that are left to ask."""
+        dataset, pair, storage = loaded.dataset, backlog.pair, self._experiment.storage
+        rows_file = f"{self._folder}/{pair}/rows.jsonl.gz"
+        fingerprint = hashlib.sha256(digest(self._grading_settings(pair.model, loaded)).encode())
+        columns = hashlib.sha256()
+
+        def pending() -> Iterator[PendingRow]:
+            with jsonl.compressed_writer(storage, rows_file) as write:
+                for row, rendered, requests in lines:
+                    graded, cells = write_row(write, row)
+                    fingerprint.update(graded)
+                    columns.update(cells)
+                    if rendered and (new := backlog.add(requests)):
+                        yield PendingRow(rendered, new)
+
+        backlog.write(chain(pending(), episodes), self._spec)
+        passes = [f"{PASS_AT}{k}" for k in dataset.pass_at_k or ()]
+        declared = program_of(dataset).metrics.values() if dataset.program else loaded.scorer.metrics
         planned = PlannedPair(
             model=pair.model,
             dataset=pair.dataset,
-            rows=lists.rows,
-            whole_rows=self._loaded[dataset.name].whole_rows,
+            rows=len(loaded.examples),
+            whole_rows=loaded.whole_rows,
             repeats=dataset.repeats or 1,
             version=self._versions[dataset.name][:6],
-            metrics=self._loaded[dataset.name].metrics,
-            scales=scales_of(self._loaded[dataset.name].scorer.metrics),
-            is_graded=self._loaded[dataset.name].scorer.is_graded,
-            fingerprint=lists.fingerprint.hexdigest(),
+            metrics=list(dict.fromkeys([*loaded.metrics, *passes])),
+            scales=scales_of(declared),
+            is_graded=None if dataset.program else loaded.scorer.is_graded,
+            fingerprint=fingerprint.hexdigest(),
+            columns_digest=columns.hexdigest(),
             subsets=self._subsets[dataset.name],
             settings=settings,
-            rows_file=lists.rows_file,
-            pending_file=lists.pending_file,
+            rows_file=rows_file,
+            pending_file=backlog.file,
         )
         self._pairs.append(planned)
         # Also with rows pending, so that a result of a newer format is refused before a GPU is booked.
-        result = current_result(self._experiment.storage, pair, planned.fingerprint)
-        if result and not lists.costs and not (lookup and lookup.borrows):
+        result = current_result(storage, pair, planned.fingerprint)
+        if result and not backlog.costs and not backlog.lookup.borrows:
             self._results[pair] = result
-        self._reports[pair] = PairReport(
-            model=pair.model,
-            dataset=pair.dataset,
+        return backlog.report(
+            rows=planned.rows,
             ranks_choices=dataset.ranks_choices,
-            judge=dataset.judge,
             refused=pair.model not in self._models,
-            rows=lists.rows,
-            requests=len(lists.keys),
-            from_station=lookup.from_station if lookup else 0,
-            pending_rows=len(lists.costs),
-            pending_requests=lists.pending_because.total(),
-            pending_tokens=sum(cost.tokens for cost in lists.costs),
-            pending_because=dict(lists.pending_because),
+            continues=bool(dataset.program or dataset.judge),
+            also_asks=asked_directly(self._spec, dataset, pair.model, self._models),
         )
+
+    def _grading_settings(self, model: str, loaded: Loaded) -> list[object]:
+        """What a result depends on besides its rows."""
+        dataset = loaded.dataset
+        found: list[object] = [self._versions[dataset.name], dataset.max_rejected or 0, loaded.metrics]
+        for one in (self._spec.model(model), *self._spec.judges_of(dataset)):
+            if one.open_ai and one.open_ai.opens_thinking is not None:
+                found.append([one.name, one.open_ai.opens_thinking])
+        if dataset.program and model in self._models:
+            # Its rows hold no keys, which would cover these.
+            generation = self._spec.model(model).generation
+            found += [self._models[model].identity, generation and generation.dump(), self._spec.seed]
+            found += [dataset.pass_at_k, dataset.max_turns]
+        return found
 
     def _stands(self, launch: StoredLaunch, pair: PlannedPair) -> bool:
         """Whether grading the same answers again would change nothing."""
         result = self._results.get(pair.pair)
-        if result is None or result.problem is not None:
+        if result is None or result.problem is not None or result.columns_digest != pair.columns_digest:
             return False
         if launch.was_altered(pair, result):
             self.warnings.append(f"{pair.pair}: its stored result fails its checksum, and is graded again")
             return False
-        # A custom scorer may depend on more than its code, such as a word list or a service.
-        is_custom = self._spec.dataset(pair.dataset).effective_scorer.type == "Custom"
+        # A user's code may depend on more than its source, such as a word list or a service.
+        dataset = self._spec.dataset(pair.dataset)
+        is_custom = bool(dataset.program) or dataset.effective_scorer.type == "Custom"
         return result.grader == launch.graded(pair).grader and not is_custom
+
+
+def _unrendered_rows(loaded: Loaded, refusal: Refusal | None) -> Iterator[PlannedRow]:
+    for example in loaded.examples:
+        for repeat in range(loaded.dataset.repeats or 1):
+            yield planned_row(example, example.prompt, [], refusal, repeat)
+
+
+def _require_workable(replay: Replay, rows: Sequence[PlannedRow], examples: Sequence[Example]) -> None:
+    """Refuses a program that fails on every row before its first ask, or that is plainly random."""
+    faults = [turn for turn in replay.added if turn.fault]
+    firsts = (Episode(replay, row).state for row in rows)
+    if not all((turn := replay.turns.get(state)) and turn.fault for state in firsts):
+        again = replace(replay, added=[], key_asks=lambda _: None)
+        for row in rows[:_REPLAYED_ROWS]:
+            again.play(row)
+        faults = [turn for turn in again.added if turn.fault]
+    if faults:
+        raise InvalidInputError(f"row {faults[0].row} ({examples[faults[0].row].origin}): {faults[0].fault}")
 
 
 def dataset_version(loaded: Loaded) -> str:
@@ -255,6 +322,9 @@ def dataset_version(loaded: Loaded) -> str:
         dataset.few_shot and dataset.few_shot.separator,
         *filter(None, [loaded.generation and loaded.generation.dump(), dataset.blank]),
     ]
+    if dataset.program:
+        cells = ([row.subset, row.columns] for row in loaded.examples)
+        return digest([settings, user_code.version(dataset), *map(digest, cells)])
     version = hashlib.sha256(digest(settings).encode())
     for shots, rows in groupby(loaded.examples, key=lambda example: example.shots):
         version.update(digest([[shot.prompt, shot.answer] for shot in shots]).encode())

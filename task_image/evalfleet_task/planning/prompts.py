@@ -37,7 +37,7 @@ class Rendered:
         return [end for _, end in self.ranked]
 
 
-def _laid_over(layers: Iterable[Generation | None]) -> Generation:
+def laid_over(layers: Iterable[Generation | None]) -> Generation:
     fields: dict[str, object] = {}
     arguments: dict[str, object] = {}
     for layer in filter(None, layers):
@@ -63,7 +63,7 @@ class Templating(NamedTuple):
 
 def templating(layers: Sequence[Generation | None], prompter: Prompter) -> Templating:
     """The second layer is the model's own, and must apply. The others apply where they can."""
-    merged = _laid_over(layers)
+    merged = laid_over(layers)
     effort, kwargs = merged.reasoning_effort, merged.chat_template_kwargs or {}
     if effort and kwargs.get(_EFFORT, effort) != effort:
         raise InvalidInputError(
@@ -100,7 +100,7 @@ def generation_settings(layers: Sequence[Generation | None], prompter: Prompter)
 
     The first layer holds defaults, the second is the model's, and a third is the dataset's.
     """
-    merged, window = _laid_over(layers), prompter.window
+    merged, window = laid_over(layers), prompter.window
     stop = merged.stop if prompter.chats or merged.base_stop is None else merged.base_stop
     max_tokens = merged.max_tokens or min(DEFAULT_MAX_TOKENS, window // 2 if window else DEFAULT_MAX_TOKENS)
     if window is not None and max_tokens >= window:
@@ -122,7 +122,7 @@ def generation_settings(layers: Sequence[Generation | None], prompter: Prompter)
         repetition_penalty=merged.repetition_penalty,
         reasoning_effort=for_template.reasoning_effort,
         chat_template_kwargs=for_template.kwargs or None,
-        written=tuple(_laid_over(layers[1:]).dump()),
+        written=tuple(laid_over(layers[1:]).dump()),
     )
 
 

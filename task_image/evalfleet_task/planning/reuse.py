@@ -1,13 +1,13 @@
 """Finding the answers that a model has already given, under whatever name."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from evalfleet_store import answers
 from evalfleet_store.experiment import PREDICTIONS, Pair, predictions_folder
-from evalfleet_store.requests import Answer, Generated
+from evalfleet_store.requests import Answer
 from evalfleet_store.results import discard_result
 from evalfleet_store.station import ResultStation
 from evalfleet_store.storage import Storage
@@ -29,6 +29,7 @@ class KnownAnswers:
         self.storage = storage
         self.identity = identity
         self._station = station
+        self._segments: dict[_Segment, dict[str, Answer]] = {}
         # The places of the damaged lines that were met.
         self.damaged: dict[str, None] = {}
 
@@ -40,26 +41,12 @@ class KnownAnswers:
             found.setdefault(answer.key, segment)
         return found
 
-    def replies_for(self, pair: Pair) -> Mapping[str, Generated]:
-        """For a judge, whose replies are looked into. A pair is graded by its own, so they come first."""
-        own: dict[str, Generated] = {}
-        paths = answers.segments(self.storage, predictions_folder(pair), self.identity)
-        for answer in answers.read_answers(self.storage, paths):
-            if isinstance(answer, Generated):
-                own.setdefault(answer.key, answer)
-        return ChainMap(own, self._generated)
-
-    @cached_property
-    def _generated(self) -> dict[str, Generated]:
-        """The same reading gives `segment_of`."""
-        found: dict[str, Generated] = {}
-        segment_of: dict[str, _Segment] = {}
-        for segment, answer in self._read():
-            segment_of.setdefault(answer.key, segment)
-            if isinstance(answer, Generated):
-                found.setdefault(answer.key, answer)
-        self.segment_of = segment_of
-        return found
+    def answer(self, key: str) -> Answer | None:
+        """Reads the whole of its segment, since the answers beside it are usually wanted next."""
+        segment = self.segment_of.get(key)
+        if segment and segment not in self._segments:
+            self._segments[segment] = answers.first_answers(segment.storage, [segment.path])
+        return segment and self._segments[segment].get(key)
 
     def _read(self) -> Iterator[tuple[_Segment, Answer]]:
         paths = answers.segments(self.storage, PREDICTIONS, self.identity)
@@ -81,9 +68,17 @@ class Lookup:
         self._known = known
         self._pair = pair
         self._folder = predictions_folder(pair)
-        own = answers.read_answers(known.storage, answers.segments(known.storage, self._folder))
-        self._settled = {answer.key for answer in own}
+        self._own = answers.segments(known.storage, self._folder)
+        self._settled = {answer.key for answer in answers.read_answers(known.storage, self._own)}
         self._borrowed: defaultdict[_Segment, set[str]] = defaultdict(set)
+
+    def answer(self, key: str) -> Answer | None:
+        """For a program that goes on from it. The pair is graded by its own answers, so they come first."""
+        return self._own_answers.get(key) or self._known.answer(key)
+
+    @cached_property
+    def _own_answers(self) -> dict[str, Answer]:
+        return answers.first_answers(self._known.storage, self._own)
 
     def is_new(self, key: str) -> bool:
         """True just once for a key, so that rows with the same request share its answer."""

@@ -76,6 +76,7 @@ class DatasetProgress:
 
     name: str
     total: int = 0
+    unplanned: int = 0
     done: int = 0
     phase: Activity = "not start"
     log: str | None = None
@@ -103,6 +104,7 @@ class DatasetProgress:
             phase=self.phase,
             done=self.done,
             total=self.total,
+            unplanned=self.unplanned,
             rate=round(max(0, self.done - done_before) / (now - began), 3) if now - began > 1e-3 else 0,
             elapsed_seconds=round(max(0.0, now - (self._opened or now)), 1),
             log=self.log,

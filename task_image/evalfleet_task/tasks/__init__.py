@@ -14,7 +14,6 @@ from evalfleet_task.tasks.base import Task
 from evalfleet_task.tasks.evaluate import EvalTask
 from evalfleet_task.tasks.infer import InferConcurrentTask, InferTask
 from evalfleet_task.tasks.plan import PlanTask
-from evalfleet_task.tasks.plan_judging import PlanJudgingTask
 from evalfleet_task.tasks.summarize import SummarizeTask
 from evalfleet_task.tasks.watch import EvalWatchTask
 
@@ -50,8 +49,6 @@ def load_task(path: str | os.PathLike[str]) -> Task:
         raise InvalidInputError(f"{path} is not a task file, which is JSON: {error}") from None
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
-    if file.stage == "Plan" and file.judging:
-        return PlanJudgingTask(file, path)
     if file.stage == "Infer" and file.concurrent:
         return InferConcurrentTask(file, path)
     if file.stage == "Eval" and file.watched and not file.model:

@@ -19,10 +19,13 @@ from evalfleet_store.dry_run import DryStorage
 from evalfleet_store.experiment import Experiment, find_experiment, plan_folder
 from evalfleet_store.outages import Patience
 from evalfleet_store.ownership.tasks import holding
-from evalfleet_store.plans import Plan, judging_plan, read_plan
+from evalfleet_store.plans import Plan, Round, read_plan
+from evalfleet_store.rounds import read_round
 from evalfleet_store.storage import Storage, open_storage
 from evalfleet_task import user_code
 from evalfleet_task.grading.launches import StoredLaunch
+from evalfleet_task.models.base import Prompter
+from evalfleet_task.models.kinds import reopen_prompter
 from evalfleet_task.reporting.collector import StateCollector
 from evalfleet_task.reporting.logs import StoredLog
 from evalfleet_task.reporting.secrets import without_proxy_secrets
@@ -60,6 +63,7 @@ class Task(ABC):
         self._path = path
         self._root = (path.parent if path else Path.cwd()) / file.root
         self._log = StoredLog()
+        self._prompters: dict[str, Prompter] = {}
         user_code.use_launch(self._root, lambda: self._experiment.storage.child(plan_folder(file.plan)))
 
     def init_state_collector(self, collector: StateCollector) -> None:
@@ -119,17 +123,22 @@ class Task(ABC):
 
     @cached_property
     def _plan(self) -> Plan:
-        return self._stored_plan(self.file.plan)
-
-    @cached_property
-    def _judging(self) -> Plan:
-        return self._stored_plan(judging_plan(self.file.plan))
-
-    def _stored_plan(self, name: str) -> Plan:
-        plan = read_plan(self._experiment, name)
+        plan = read_plan(self._experiment, self.file.plan)
         if plan is None:
             raise self._no_plan()
         return plan
+
+    def _round(self, number: int) -> Round:
+        found = self._plan if number == 1 else read_round(self._experiment, self.file.plan, number)
+        if found is None:
+            raise self._no_plan()
+        return found
+
+    def _prompter_of(self, model: str) -> Prompter:
+        if model not in self._prompters:
+            planned = self._plan.models[model]
+            self._prompters[model] = reopen_prompter(self._plan.spec.model(model), planned.pin, self._root)
+        return self._prompters[model]
 
     @cached_property
     def _launch(self) -> StoredLaunch:

@@ -1,25 +1,34 @@
-"""Infer and InferConcurrent: ask one model the requests in some ranges of the plan."""
+"""Infer and InferConcurrent: ask one model the requests in some ranges of a round's lists."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
-from itertools import chain, islice
+from functools import cache, cached_property, partial
+from itertools import chain
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
 from evalfleet_api.work import Shard
 from evalfleet_store import answers, signals
-from evalfleet_store.experiment import PREDICTIONS, failures_folder, predictions_folder
+from evalfleet_store.experiment import predictions_folder
 from evalfleet_store.interrupts import stopping_for, uninterrupted
-from evalfleet_store.plans import Plan, PlannedModel, PlannedPair, read_pending_keys, read_pending_rows
+from evalfleet_store.plans import (
+    AskedPair,
+    Round,
+    read_pending_episodes,
+    read_pending_keys,
+    read_pending_rows,
+)
 from evalfleet_store.requests import Failure, Reply
 from evalfleet_store.results import discard_result
-from evalfleet_task.grading.served import mixture
 from evalfleet_task.models.base import Engine, RequestGroup, source_of
 from evalfleet_task.models.kinds import open_engine
+from evalfleet_task.planning.asks import Requester
+from evalfleet_task.programs import program_of
 from evalfleet_task.tasks.base import Task, explain
-from evalfleet_task.tasks.portions import portions
+from evalfleet_task.tasks.chunks import chunks
+from evalfleet_task.tasks.episodes import Episodes
+from evalfleet_task.tasks.recording import Recorder
 
 _LONGEST_BEAT_SECONDS = 5
 
@@ -31,8 +40,13 @@ class InferTask(Task):
 
     def _run(self) -> None:
         assert self.file.model is not None
-        pairs = [self._round.pair(self.file.model, dataset) for dataset in self.file.datasets]
+        self._model = self.file.model
+        pairs = [self._own_round.pair(self._model, dataset) for dataset in self.file.datasets]
+        if self._model not in self._plan.models:
+            raise InvalidInputError(f"model {self._model} was refused at planning")
         self._problems: list[str] = []
+        self._engines: dict[str, Engine] = {}
+        self._recorders = {name: Recorder(self._launch, name) for name in (self._model, *self.file.also_asks)}
         with ExitStack() as self._resources:
             if self._plan.spec.watches:
                 seconds = min(_LONGEST_BEAT_SECONDS, self._plan.spec.heartbeat_timeout / 5)
@@ -40,12 +54,7 @@ class InferTask(Task):
                     signals.beating(self._experiment.storage, self.file.plan, seconds)
                 )
             try:
-                # Counted first, so that the board has every total.
-                for pair in pairs[1:]:
-                    self._unanswered(pair)
-                # Closed before any row is called settled, since an answer may be on its way to storage.
-                with ExitStack() as self._segments:
-                    self._ask(self._lanes(pairs))
+                self._answer(pairs)
             except Exception as error:
                 # A task that was told to stop is started again, whatever went wrong as it stopped.
                 if isinstance(error, PermanentError) or not (self.file.will_retry or stopping_for()):
@@ -58,128 +67,116 @@ class InferTask(Task):
                 # Each request has had its own retries, so another attempt at the task would add nothing.
                 raise PermanentError("; ".join(self._problems))
 
-    def _give_up(self, pairs: Sequence[PlannedPair], why: str) -> None:
-        """So that the results and the summary say why a row was never asked."""
-        for pair in pairs:
-            known, folder = self._launch.failures(pair), failures_folder(self.file.plan, pair.pair)
-            left = (key for key in self._unanswered(pair) if key not in known)
-            with answers.SegmentWriter(self._experiment.storage, folder, self._model.identity) as file:
-                file.write(Failure(key, "error", why) for key in left)
-        self._settle(pairs)
+    def _answer(self, pairs: Sequence[AskedPair]) -> None:
+        # Counted first, so that the board has every total.
+        for pair in pairs[1:]:
+            self._unanswered(pair)
+        programs = [pair for pair in pairs if self._plan.spec.dataset(pair.dataset).program]
+        try:
+            self._ask(chain.from_iterable(self._groups(pair) for pair in pairs if pair not in programs))
+            for pair in programs:
+                self._run_programs(pair)
+        finally:
+            # Before any row is called settled, since an answer may be on its way to storage.
+            self._flush()
 
-    def _ask(self, lanes: Iterator[RequestGroup]) -> None:
-        for lane in lanes:
-            self._engine.run(source_of([lane]))
+    def _ask(self, groups: Iterator[RequestGroup]) -> None:
+        for group in groups:
+            self._engines[self._model].run(source_of([group]))
 
-    @property
-    def _round(self) -> Plan:
-        return self._judging if self.file.judging else self._plan
-
-    @cached_property
-    def _model(self) -> PlannedModel:
-        if self.file.model not in self._plan.models:
-            raise InvalidInputError(f"model {self.file.model} was refused at planning")
-        return self._plan.models[self.file.model]
-
-    @cached_property
-    def _engine(self) -> Engine:
-        assert self.file.model is not None
-        log.info("Loading %s", self.file.model)
-        model = self._plan.spec.model(self.file.model)
-        return self._resources.enter_context(
-            closing(open_engine(model, self._model.pin, self._root, self.file.peers))
-        )
-
-    @cached_property
-    def _served_as(self) -> set[str]:
-        """What the endpoint has called the model in this experiment. A segment has one name."""
-        storage = self._experiment.storage
-        paths = answers.segments(storage, f"{PREDICTIONS}/{self.file.model}", self._model.identity)
-        firsts = (answer for path in paths for answer in islice(answers.read_answers(storage, [path]), 1))
-        return {answer.served_as for answer in firsts if answer.served_as}
-
-    def _require_one_model(self, replies: Sequence[Reply]) -> None:
-        """Before they are stored, so that the earlier model's answers stay of use."""
-        assert self.file.model is not None
-        names = {reply.served_as for reply in replies if not isinstance(reply, Failure) and reply.served_as}
-        if names and (problem := mixture(self._plan.spec.model(self.file.model), self._served_as | names)):
-            raise PermanentError(problem)
-        if names:
-            self._served_as.update(names)
-
-    def _shards(self, pair: PlannedPair) -> list[Shard]:
-        return [shard for shard in self.file.shards if shard.dataset == pair.dataset]
-
-    def _unanswered(self, pair: PlannedPair) -> dict[str, None]:
-        """The keys of the task's requests in their order, less those that an earlier attempt answered."""
-        storage = self._experiment.storage
-        keys = {key: None for shard in self._shards(pair) for key in read_pending_keys(storage, pair, shard)}
+    def _groups(self, pair: AskedPair) -> Iterator[RequestGroup]:
         progress = self.state_collector.dataset(pair.dataset)
-        progress.total = len(keys)
-        for answer in answers.read_answers(storage, answers.segments(storage, predictions_folder(pair.pair))):
-            keys.pop(answer.key, None)
-        progress.done = progress.total - len(keys)
-        return keys
-
-    def _lanes(self, pairs: Sequence[PlannedPair]) -> Iterator[RequestGroup]:
-        """The model is loaded for the first dataset that needs it."""
-        for pair in pairs:
-            progress = self.state_collector.dataset(pair.dataset)
-            progress.log = self._open_log(f"infer/{pair.pair}")
-            # What an earlier attempt had rejected may be graded by now, and so must stay rejected.
-            rejected = {
-                key: item for key, item in self._launch.failures(pair).items() if item.kind == "rejected"
-            }
-            keys = self._unanswered(pair)
-            failures = [rejected[key] for key in keys if key in rejected]
-            for failure in failures:
-                del keys[failure.key]
-            log.info("%s: %d of %s are left to ask", pair.pair, len(keys), count(progress.total, "request"))
-            if not keys:
-                self._end(pair, failures)
-                continue
-            if "_engine" not in vars(self):
-                self.state_collector.update_task_state("loading model", dataset=pair.dataset)
-                _ = self._engine
-            discard_result(self._experiment.storage, pair.pair)
-            yield from self._lanes_of(pair, keys, failures)
-
-    def _lanes_of(
-        self, pair: PlannedPair, keys: dict[str, None], failures: list[Failure]
-    ) -> Iterator[RequestGroup]:
-        storage, identity = self._experiment.storage, self._model.identity
-        progress = self.state_collector.dataset(pair.dataset)
-        files = self._segments.enter_context(ExitStack())
-        answered, unanswered = (
-            files.enter_context(answers.SegmentWriter(storage, folder, identity))
-            for folder in (predictions_folder(pair.pair), failures_folder(self.file.plan, pair.pair))
-        )
-
-        def enter() -> None:
-            self._log.use(progress.log)
-            if progress.phase in ("not start", "loading model"):
-                self.state_collector.update_task_state("inferencing", dataset=pair.dataset)
+        keys, failures = self._begin(pair)
+        if not keys:
+            self._end(pair, failures)
+            return
+        self._load(pair)
 
         def deliver(replies: Sequence[Reply]) -> None:
-            self._require_one_model(replies)
-            failed = [reply for reply in replies if isinstance(reply, Failure)]
             with uninterrupted():
-                answered.write(reply for reply in replies if not isinstance(reply, Failure))
-                unanswered.write(failed)
-                progress.done += len(replies) - len(failed)
-                self.state_collector.count(replies)
-            failures.extend(failed)
-            for failure in failed:
-                log.warning("Request %s: %s: %s", failure.key, failure.kind, failure.message)
+                self._recorders[self._model].write(pair.dataset, replies)
+                self._count(pair, failures, replies)
             if progress.done + len(failures) == progress.total:
-                # Closed first: whoever hears that the dataset is finished must find all of it.
-                files.close()
                 self._end(pair, failures)
 
+        storage = self._experiment.storage
         rows = (row for shard in self._shards(pair) for row in read_pending_rows(storage, pair, shard))
-        return (RequestGroup(requests, deliver, progress.pulse, enter) for requests in portions(rows, keys))
+        for requests in chunks(rows, keys):
+            yield RequestGroup(requests, deliver, progress.pulse, partial(self._enter, pair))
 
-    def _end(self, pair: PlannedPair, failures: Sequence[Failure]) -> None:
+    def _run_programs(self, pair: AskedPair) -> None:
+        """Also if every planned request is answered: an earlier attempt may have stopped at a later turn."""
+        spec, storage = self._plan.spec, self._experiment.storage
+        dataset, progress = spec.dataset(pair.dataset), self.state_collector.dataset(pair.dataset)
+        keys, failures = self._begin(pair)
+        self._enter(pair)
+        episodes = Episodes(
+            self._launch,
+            program_of(dataset),
+            Requester(spec, self._plan.models, dataset, self._prompter_of),
+            model=self._model,
+            engine_of=cache(lambda name: self._load(pair) if name == self._model else self._engine(name)),
+            recorders=self._recorders,
+            progress=progress,
+            on_replies=partial(self._count, pair, failures),
+            enter=partial(self._enter, pair),
+        )
+        episodes.run(
+            chain.from_iterable(read_pending_episodes(storage, pair, one) for one in self._shards(pair)), keys
+        )
+        # A program that has failed leaves its planned requests unasked.
+        progress.total = progress.done + len(failures)
+        if faults := episodes.faults:
+            progress.problem = f"the program failed on {count(len(faults), 'row')} ({faults[0]})"
+            log.warning("%s: %s", pair.pair, progress.problem)
+        self._end(pair, failures)
+
+    def _begin(self, pair: AskedPair) -> tuple[dict[str, None], list[Failure]]:
+        """The keys that are left to ask, and the requests that an earlier attempt had rejected."""
+        progress = self.state_collector.dataset(pair.dataset)
+        progress.log = self._open_log(f"infer/{pair.pair}")
+        keys = self._unanswered(pair)
+        # A rejected row may be graded by now, and so must stay rejected.
+        earlier = self._launch.failures(pair.pair).values()
+        failures = [failure for failure in earlier if failure.kind == "rejected" and failure.key in keys]
+        for failure in failures:
+            del keys[failure.key]
+        log.info("%s: %d of %s are left to ask", pair.pair, len(keys), count(progress.total, "request"))
+        return keys, failures
+
+    def _load(self, pair: AskedPair) -> Engine:
+        """Called before a dataset's first request, so a task with nothing to ask loads no model."""
+        if self._model not in self._engines:
+            self.state_collector.update_task_state("loading model", dataset=pair.dataset)
+        engine = self._engine(self._model)
+        discard_result(self._experiment.storage, pair.pair)
+        return engine
+
+    def _engine(self, name: str) -> Engine:
+        if name not in self._engines:
+            log.info("Loading %s", name)
+            peers = self.file.also_asks.get(name, self.file.peers)
+            engine = open_engine(self._plan.spec.model(name), self._plan.models[name].pin, self._root, peers)
+            self._engines[name] = self._resources.enter_context(closing(engine))
+        return self._engines[name]
+
+    def _enter(self, pair: AskedPair) -> None:
+        progress = self.state_collector.dataset(pair.dataset)
+        self._log.use(progress.log)
+        if progress.phase in ("not start", "loading model"):
+            self.state_collector.update_task_state("inferencing", dataset=pair.dataset)
+
+    def _count(self, pair: AskedPair, failures: list[Failure], replies: Sequence[Reply]) -> None:
+        failed = [reply for reply in replies if isinstance(reply, Failure)]
+        self.state_collector.dataset(pair.dataset).done += len(replies) - len(failed)
+        self.state_collector.count(replies)
+        failures.extend(failed)
+        for failure in failed:
+            log.warning("Request %s: %s: %s", failure.key, failure.kind, failure.message)
+
+    def _end(self, pair: AskedPair, failures: Sequence[Failure]) -> None:
+        # First, since whoever hears that the dataset is finished must find all of it.
+        self._flush(pair.dataset)
         progress = self.state_collector.dataset(pair.dataset)
         requests = count(progress.total, "request")
         errors = [failure for failure in failures if failure.kind == "error"]
@@ -195,21 +192,51 @@ class InferTask(Task):
         log.info("%s: %d of %s are answered", pair.pair, progress.done, requests)
         self._log.done_with(progress.log)
 
-    def _settle(self, pairs: Sequence[PlannedPair]) -> None:
-        if self._plan.spec.watches:
-            for pair in pairs:
-                if self.state_collector.dataset(pair.dataset).phase == "finish":
-                    # It was marked as it ended.
-                    continue
-                rows = self._round.report_of(pair).pending_rows
+    def _give_up(self, pairs: Sequence[AskedPair], why: str) -> None:
+        """So that the results and the summary say why a row was never asked."""
+        for pair in pairs:
+            known = self._launch.failures(pair.pair)
+            left = [Failure(key, "error", why) for key in self._unanswered(pair) if key not in known]
+            self._recorders[self._model].write(pair.dataset, left)
+        self._flush()
+        self._settle(pairs)
+
+    def _flush(self, dataset: str | None = None) -> None:
+        with ExitStack() as each:
+            for recorder in self._recorders.values():
+                each.callback(recorder.flush, dataset)
+
+    def _settle(self, pairs: Sequence[AskedPair]) -> None:
+        """Tells a watcher that these rows are done with. A finished dataset was marked as it ended."""
+        for pair in pairs if self._plan.spec.watches and self.file.round == 1 else ():
+            if self.state_collector.dataset(pair.dataset).phase != "finish":
+                rows = self._plan.report_of(pair).pending_rows
                 signals.mark_settled(
                     self._experiment.storage, self.file.plan, pair.pair, self._shards(pair), rows
                 )
+
+    @cached_property
+    def _own_round(self) -> Round:
+        return self._round(self.file.round)
+
+    def _shards(self, pair: AskedPair) -> list[Shard]:
+        return [shard for shard in self.file.shards if shard.dataset == pair.dataset]
+
+    def _unanswered(self, pair: AskedPair) -> dict[str, None]:
+        """The keys of the task's requests in their order, less those that an earlier attempt answered."""
+        storage = self._experiment.storage
+        keys = {key: None for shard in self._shards(pair) for key in read_pending_keys(storage, pair, shard)}
+        progress = self.state_collector.dataset(pair.dataset)
+        progress.total = len(keys)
+        for answer in answers.read_answers(storage, answers.segments(storage, predictions_folder(pair.pair))):
+            keys.pop(answer.key, None)
+        progress.done = progress.total - len(keys)
+        return keys
 
 
 class InferConcurrentTask(InferTask):
     """The next dataset starts while the last answers of one are awaited, so that an endpoint never idles."""
 
-    def _ask(self, lanes: Iterator[RequestGroup]) -> None:
-        if first := next(lanes, None):
-            self._engine.run(source_of(chain([first], lanes)))
+    def _ask(self, groups: Iterator[RequestGroup]) -> None:
+        if first := next(groups, None):
+            self._engines[self._model].run(source_of(chain([first], groups)))

@@ -16,6 +16,7 @@ from evalfleet_store.experiment import Experiment, choose_experiment, encode_doc
 from evalfleet_store.ownership.work_dirs import enter_work_dir
 from evalfleet_store.plans import Plan, read_plan, stored_plans, write_plan
 from evalfleet_store.results import current_result, result_file
+from evalfleet_store.rounds import read_round, round_name
 from evalfleet_store.station import ResultStation
 from evalfleet_store.storage import write_bytes
 from evalfleet_task import user_code
@@ -27,6 +28,7 @@ from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
 from evalfleet_task.planning import local_models
 from evalfleet_task.planning.planner import Planner
+from evalfleet_task.planning.rounds import RoundPlanner
 from evalfleet_task.summary.gates import require_decidable
 from evalfleet_task.tasks import preflight
 from evalfleet_task.tasks.base import Task, explain
@@ -37,8 +39,23 @@ log = logging.getLogger(__name__)
 _MEMO_FOLDER = ".hashes"
 
 
-class Planning(Task):
-    """What the plans of both rounds need."""
+class PlanTask(Task):
+    def _run(self) -> PlanReport:
+        self.state_collector.update_task_state("planning")
+        report = self._first_round() if self.file.round == 1 else self._later_round(self.file.round)
+        for pair in report.pairs:
+            log.info("%s/%s: %s", pair.model, pair.dataset, _describe(pair))
+        for warning in report.warnings:
+            log.warning("%s", warning)
+        return report
+
+    def _later_round(self, number: int) -> PlanReport:
+        self._open_log(f"plan/round-{number}")
+        if read_round(self._experiment, self.file.plan, number) is None:
+            datasets = {pair.dataset for pair in self._round(number - 1).report.pairs if pair.continues}
+            planner = RoundPlanner(self._launch, number, self._station(self._plan.spec), self._prompter_of)
+            write_plan(self._experiment, round_name(self.file.plan, number), planner.plan(datasets))
+        return self._round(number).report
 
     def _station(self, spec: EvalRunSpec) -> ResultStation | None:
         """The station to read from, if any. One that cannot be used is refused now, not after the work."""
@@ -62,17 +79,7 @@ class Planning(Task):
         log.info("model %s is pinned to %s", model.name, prompter.pin.identity)
         return prompter
 
-    def _told(self, report: PlanReport) -> PlanReport:
-        for pair in report.pairs:
-            log.info("%s/%s: %s", pair.model, pair.dataset, _describe(pair))
-        for warning in report.warnings:
-            log.warning("%s", warning)
-        return report
-
-
-class PlanTask(Planning):
-    def _run(self) -> PlanReport:
-        self.state_collector.update_task_state("planning")
+    def _first_round(self) -> PlanReport:
         self._open_log("plan/plan")
         # Tasks may already hold ranges of this plan, so a second attempt only repeats the report.
         if read_plan(self._experiment, self.file.plan) is None:
@@ -98,7 +105,7 @@ class PlanTask(Planning):
             raise InvalidInputError(
                 f"plan {self.file.plan} exists, and is of another manifest; give a new plan id"
             )
-        return self._told(self._plan.report)
+        return self._plan.report
 
     @cached_property
     def _spec(self) -> EvalRunSpec:
@@ -106,6 +113,8 @@ class PlanTask(Planning):
 
     @cached_property
     def _experiment(self) -> Experiment:
+        if self.file.round > 1:
+            return super()._experiment
         if run := self.file.cluster_run:
             enter_work_dir(self._work_dir, run.namespace, shared=self._spec.shares_work_dir)
         wants_new = self.file.new_experiment_for

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any
 
-from evalfleet_api import headers, judge_variables
+from evalfleet_api import headers, preflight_variables
 from evalfleet_api.endpoints import OpenAI, key_refusal
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec
@@ -73,7 +73,7 @@ class Preflight:
             from evalfleet_task.models.openai.access import Access
             from evalfleet_task.models.openai.checks import require_usable
 
-            with _laid_over_environment(judge_variables.prefix_of(place)):
+            with _laid_over_environment(preflight_variables.prefix_of(place)):
                 try:
                     (Access if self._is_dry else require_usable)(judge.open_ai, self._root)
                 except (PermanentError, ConnectionError) as error:
@@ -103,9 +103,9 @@ class Preflight:
         pending = [pair for pair in self._plan.report.pairs if pair.pending_rows]
         if self._spec.mode != "All" or not pending:
             return False
-        judged = (Pair(judge.name, item.name) for item in self._spec.datasets if item.judge == judge.name)
-        return any(pair.judge == judge.name for pair in pending) or not all(
-            answers.segments(self._storage, predictions_folder(pair)) for pair in judged
+        judged = [item.name for item in self._spec.datasets if judge in self._spec.judges_of(item)]
+        return any(pair.dataset in judged for pair in pending) or not all(
+            answers.segments(self._storage, predictions_folder(Pair(judge.name, name))) for name in judged
         )
 
     def _lack_of_echo(self, model: Model, settings: OpenAI, pair: PlannedPair) -> str | None:
@@ -145,7 +145,7 @@ class Preflight:
     def _may_differ(self, judge: Model, settings: OpenAI, error: Exception) -> bool:
         """Whether the cause may be only that Plan does not run where the judge is asked."""
         differences = self._differences(judge)
-        if self._in_pod and judge_variables.for_plan(self._spec):
+        if self._in_pod and preflight_variables.for_plan(self._spec):
             differences -= {"env", "envFrom"}
         # Kubernetes leaves a reference as it is where the pod lacks that variable.
         if any("$(" in os.environ.get(name, "") for name in settings.key_variables):

@@ -16,8 +16,9 @@ from evalfleet_api.text import one_line, printable
 from evalfleet_store import answers
 from evalfleet_store.experiment import TIME_FORMAT, Pair, encode_document, predictions_folder
 from evalfleet_store.formats import with_checksum
-from evalfleet_store.plans import PlannedPair, judging_plan, read_plan, read_rows
+from evalfleet_store.plans import PlannedPair, read_rows
 from evalfleet_store.results import Result, current_result
+from evalfleet_store.rounds import later_rounds
 from evalfleet_store.station import ResultStation, only_reads
 from evalfleet_store.storage import write_bytes
 from evalfleet_task.summary.gates import judge_gates
@@ -36,9 +37,9 @@ class SummarizeTask(Task):
     def _run(self) -> SummaryReport:
         self.state_collector.update_task_state("summarizing")
         self._open_log("summarize/summarize")
-        rounds = [self._plan, *filter(None, [read_plan(self._experiment, judging_plan(self.file.plan))])]
+        rounds = [self._plan, *later_rounds(self._experiment, self.file.plan)]
         warnings = list(dict.fromkeys(warning for plan in rounds for warning in plan.report.warnings))
-        note, unpublished = self._publish([pair for plan in rounds for pair in plan.pairs])
+        note, unpublished = self._publish()
         warnings += filter(None, [note])
         if self._plan.spec.mode == "Infer":
             problems = {pair.pair: self._launch.unanswered(pair) for pair in self._plan.pairs}
@@ -75,29 +76,29 @@ class SummarizeTask(Task):
             warnings=warnings,
         )
 
-    def _publish(self, pairs: Sequence[PlannedPair]) -> tuple[str | None, str | None]:
+    def _publish(self) -> tuple[str | None, str | None]:
         """Gives a note for the summary, and why the run fails. A station must not cost the run its scores."""
         settings = self._plan.spec.station
         if settings is None:
             return None, None
         station = ResultStation(self._open_storage(settings.path, shared=True))
         try:
-            for pair in pairs:
-                model = self._plan.models.get(pair.model)
-                if model and model.uses_station:
-                    offered = self._launch.answers(pair)
-                    overwrite = offered.keys() - self._borrowed(pair) if settings.overwrite else ()
-                    added = station.publish(model.identity, offered, overwrite=overwrite)
-                    log.info("%s: published %d answers to %s", pair.pair, added, settings.path)
+            for pair in self._plan.pairs:
+                for name, offered in self._launch.answers_by_model(pair).items():
+                    model, asked = self._plan.models.get(name), Pair(name, pair.dataset)
+                    if model and model.uses_station:
+                        overwrite = offered.keys() - self._borrowed(asked) if settings.overwrite else ()
+                        added = station.publish(model.identity, offered, overwrite=overwrite)
+                        log.info("%s: published %d answers to %s", asked, added, settings.path)
         except (OSError, PermanentError) as error:
             words = f"the answers were not published to the station {settings.path}: {explain(error)}"
             return words, None if only_reads(settings, error) else one_line(words, 1000)
         return None, None
 
-    def _borrowed(self, pair: PlannedPair) -> set[str]:
+    def _borrowed(self, pair: Pair) -> set[str]:
         """What came from a station must not overwrite what somebody has mended there since."""
         storage = self._experiment.storage
-        segments = filter(answers.is_from_station, answers.segments(storage, predictions_folder(pair.pair)))
+        segments = filter(answers.is_from_station, answers.segments(storage, predictions_folder(pair)))
         return {answer.key for answer in answers.read_answers(storage, segments)}
 
     def _result(self, pair: PlannedPair) -> Result:

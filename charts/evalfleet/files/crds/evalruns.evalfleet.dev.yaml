@@ -1038,7 +1038,7 @@ spec:
                     rule: '[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)'
                 maxItems: 16
                 type: array
-                description: Models that grade answers. A dataset names one in scorer.judge.
+                description: Models that grade answers or play a part. scorer.judge or a program's Ask names one.
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map

@@ -118,9 +118,10 @@ def _shortfall(task: EvalTask, run: EvalRun, schedule: Schedule | None) -> str |
     return None
 
 
-def _order(task: EvalTask) -> tuple[bool, int, int]:
+def _order(task: EvalTask) -> tuple[bool, int, int, int]:
     spec = task.spec
-    return spec.judging or spec.stage == "Summarize", _STAGES.index(spec.stage), spec.position
+    is_last = spec.stage == "Summarize" or (spec.stage == "Eval" and spec.round > 1)
+    return is_last, 0 if is_last else spec.round, _STAGES.index(spec.stage), spec.position
 
 
 def _work(task: EvalTask) -> tuple[str, int]:

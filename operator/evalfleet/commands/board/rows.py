@@ -35,7 +35,7 @@ def rows_of(task: EvalTask, now: datetime, shortfall: str | None = None) -> list
     own = _standing(status) | {"process": status.process}
     if not spec.shards:
         log = status.state.log if status.state else None
-        name = f"{spec.stage} judging" if spec.judging else spec.stage
+        name = f"{spec.stage}, round {spec.round}" if spec.round > 1 else spec.stage
         if shortfall:
             own |= {"kind": "trouble", "status": "incomplete", "reason": shortfall}
         return [Row(name=name, seconds=_task_seconds(status, now), log=log, **common, **own)]

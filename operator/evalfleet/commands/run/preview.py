@@ -52,10 +52,8 @@ class Preview:
         report = self.schedule.report
         notes = [f"Cannot run: {problem}" for problem in report.problems]
         notes += [f"Warning: {warning}" for warning in report.warnings]
-        if self.schedule.judging:
-            notes.append(
-                "The judges' requests are planned once the models have answered, and are not counted."
-            )
+        if later := dict.fromkeys(pair.dataset for pair in report.pairs if pair.continues):
+            notes.append(f"Requests that depend on answers are not counted: those of {', '.join(later)}.")
         parts = [
             *self._samples(),
             self._reuse_table(),
@@ -129,7 +127,7 @@ def dry_run(name: str, spec: EvalRunSpec, *, root: Path, gpus: Sequence[str], fi
     if plan.status.phase != "Succeeded":
         kind = InvalidInputError if plan.status.reason == "InvalidInput" else PermanentError
         raise kind(plan.status.message)
-    schedule = maker.schedule(plan)
+    schedule = maker.schedule(plan).given([])
     directory = posixpath.join(spec.work_dir(name), schedule.report.experiment)
     return Preview(schedule, directory if is_s3(directory) else str(root / directory))
 

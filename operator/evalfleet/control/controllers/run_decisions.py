@@ -1,7 +1,7 @@
 """What a run needs next, given its tasks as they are."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from evalfleet.control.controllers import run_status
@@ -31,6 +31,8 @@ class RunStep:
     create: Sequence[EvalTask] = ()
     delete: Sequence[EvalTask] = ()
     recheck_seconds: float | None = None
+    # Such a status need not be written at once.
+    only_counts_changed: bool = False
 
 
 def decide_run(
@@ -73,7 +75,7 @@ def decide_run(
         step = _advance(TaskMaker(run, run.spec, launch, site), current, neighbours, now, schedule_of)
     except InvalidInputError as error:
         return RunStep(run_status.failed(run, "InvalidInput", str(error), now), delete=delete + unfinished)
-    return RunStep(step.status, step.create, [*delete, *step.delete])
+    return replace(step, delete=[*delete, *step.delete])
 
 
 def _advance(
@@ -102,7 +104,8 @@ def _advance(
     last = tasks.get(schedule.summarize.metadata.name)
     counts = run_status.counts(run, schedule, tasks)
     if last is None or not last.status.finished:
-        return RunStep(run_status.working(run, schedule, tasks, now, counts), create=_ready(schedule, tasks))
+        status, only_counts = run_status.working(run, schedule, tasks, now, counts)
+        return RunStep(status, create=_ready(schedule, tasks), only_counts_changed=only_counts)
     if last.status.phase == "Failed":
         return RunStep(run_status.failed_by(run, last, now, **counts))
     report = report_of(last, SummaryReport)
@@ -126,25 +129,23 @@ def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
     begun = any(
         task.spec.stage == "Infer" and (task.status.state or task.status.finished) for task in tasks.values()
     )
-    judge_of = {(pair.model, pair.dataset): pair.judge for pair in schedule.report.pairs if pair.judge}
+    open_datasets = {dataset for _, dataset in open_pairs}
+    unplanned = {dataset for one in schedule.rounds if one.pairs is None for dataset in one.datasets}
 
     def has_its_inputs(wanted: EvalTask) -> bool:
         spec = wanted.spec
         if spec.stage == "Plan":
-            # That of the judges, who are asked about the models' answers.
-            return open_pairs.isdisjoint(judge_of)
-        if spec.stage == "Eval" and spec.judging:
-            verdicts = ((judge_of[pair], pair[1]) for pair in spec.pairs)
-            return bool(schedule.judge_pairs) and open_pairs.isdisjoint(verdicts)
+            return open_datasets.isdisjoint(schedule.rounds[spec.round - 1].datasets)
+        if spec.stage == "Eval" and spec.round > 1:
+            return open_datasets.isdisjoint(spec.datasets) and unplanned.isdisjoint(spec.datasets)
         if spec.stage == "Eval":
             return begun if spec.watched else open_pairs.isdisjoint(spec.pairs)
         if spec.stage == "Summarize":
-            return all(ended(other) for other in schedule.tasks if other is not wanted)
+            return all(ended(other) for other in needed if other is not wanted)
         return True
 
-    return [
-        wanted for wanted in schedule.tasks if wanted.metadata.name not in tasks and has_its_inputs(wanted)
-    ]
+    needed = schedule.tasks
+    return [wanted for wanted in needed if wanted.metadata.name not in tasks and has_its_inputs(wanted)]
 
 
 def _open_datasets(wanted: EvalTask, task: EvalTask | None) -> set[str]:

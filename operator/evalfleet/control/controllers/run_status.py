@@ -31,7 +31,7 @@ _MAX_PROBLEMS = 5
 def settle(run: EvalRun, now: datetime, **changes: Any) -> EvalRunStatus:
     """The run's status with some fields changed, and conditions that agree with it."""
     status = run.status.model_copy(update=changes)
-    message = printable(status.message or "")[:MAX_MESSAGE_LENGTH]
+    message = _as_message(status.message or "")
     conditions = outcome_conditions(
         status.conditions,
         succeeded=status.phase == "Succeeded" if status.finished else None,
@@ -81,31 +81,41 @@ def suspended(run: EvalRun, tasks: Iterable[EvalTask], now: datetime) -> EvalRun
 
 def working(
     run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask], now: datetime, numbers: Mapping[str, Any]
-) -> EvalRunStatus:
-    def under_way(wanted: list[EvalTask]) -> bool:
+) -> tuple[EvalRunStatus, bool]:
+    """The status of a run in progress, and whether it differs from the last one only in its counts."""
+
+    def under_way(wanted: Iterable[EvalTask]) -> bool:
         found = (tasks.get(task.metadata.name) for task in wanted)
         return any(task is None or not task.status.finished for task in found)
 
-    if under_way([task for task in schedule.infer if not task.spec.judging]):
+    if under_way(schedule.rounds[0].infer):
         phase = "Inferring"
     elif under_way([*schedule.infer, *schedule.eval]):
-        # The judges' inference is part of grading.
         phase = "Evaluating"
     else:
         phase = "Summarizing"
-    counted: TaskCounts = numbers["tasks"]
-    reason = phase
-    message = f"{counted.succeeded} of {count(counted.total, 'task')} done, {counted.running} running"
-    troubled = sorted(
+    troubled = min(
         (task for task in tasks.values() if task.status.in_trouble),
         key=lambda task: (task.status.finished, task.metadata.name),
+        default=None,
     )
-    if troubled:
-        reason, message = troubled[0].status.reason or phase, f"{message}; {_about(troubled[0])}"
-    elif schedule.report.problems:
-        message += f"; {schedule.report.problems[0]}"
-    warnings = _warnings(schedule.report.warnings)
-    return settle(run, now, phase=phase, reason=reason, message=message, warnings=warnings, **numbers)
+    reason = (troubled and troubled.status.reason) or phase
+    notes = [_about(troubled)] if troubled else schedule.report.problems[:1]
+    warnings, before = _warnings(schedule.report.warnings), run.status
+
+    def message(counted: TaskCounts) -> str:
+        done = f"{counted.succeeded} of {count(counted.total, 'task')} done, {counted.running} running"
+        return _as_message("; ".join([done, *notes]))
+
+    only_counts = (
+        phase != "Summarizing"
+        and (before.phase, before.reason, before.warnings) == (phase, reason, warnings)
+        and before.observed_generation == run.metadata.generation
+        and before.tasks is not None
+        and before.message == message(before.tasks)
+    )
+    changes = {"phase": phase, "reason": reason, "message": message(numbers["tasks"]), "warnings": warnings}
+    return settle(run, now, **changes, **numbers), only_counts
 
 
 def summarized(
@@ -146,12 +156,17 @@ def summarized(
 
 def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> dict[str, Any]:
     """The status fields that count requests and tasks."""
-    total = sum(pair.requests for pair in schedule.asked)
-    reused = total - sum(pair.pending_requests for pair in schedule.asked)
-    states = (task.status.state for task in tasks.values() if task.spec.stage == "Infer")
-    done = min(total, reused + sum(state.done for state in states if state))
+    pending = sum(pair.pending_requests for pair in schedule.asked)
+    reused = sum(pair.requests for pair in schedule.asked) - pending
+    states = [
+        task.status.state for task in tasks.values() if task.spec.stage == "Infer" and task.status.state
+    ]
+    # A program's later turns are in no plan, so only the tasks that meet them can count them.
+    total = reused + pending + sum(dataset.unplanned for state in states for dataset in state.datasets)
+    done = min(total, reused + sum(state.done for state in states))
     # A task that is made again has not counted its answers yet, but none is lost.
     done = max(done, run.status.requests.done if run.status.requests else 0)
+    total = max(total, done)
     phases = Counter(task.status.phase for task in tasks.values())
     return {
         "progress": f"{done}/{total}",
@@ -165,17 +180,8 @@ def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> d
     }
 
 
-def only_counts_differ(before: EvalRunStatus, after: EvalRunStatus) -> bool:
-    """The message begins with the counts, and the conditions repeat it."""
-    counted = {
-        name: getattr(after, name) for name in ("progress", "requests", "tasks", "message", "conditions")
-    }
-    old, new = ((status.message or "").partition("; ")[2] for status in (before, after))
-    return (
-        after.phase in ("Inferring", "Evaluating")
-        and old == new
-        and before.model_copy(update=counted) == after
-    )
+def _as_message(text: str) -> str:
+    return printable(text)[:MAX_MESSAGE_LENGTH]
 
 
 def _order(task: EvalTask) -> tuple[bool, int]:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from evalfleet.control.controllers.pacing import Line
 from evalfleet.control.controllers.queue import all_of
 from evalfleet.control.controllers.run_decisions import RunStep, decide_run
-from evalfleet.control.controllers.run_status import only_counts_differ, settle
+from evalfleet.control.controllers.run_status import settle
 from evalfleet.control.controllers.schedule import Schedule
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.controllers.task_maker import TaskMaker
@@ -85,10 +85,10 @@ class RunController:
         step = decide_run(run, tasks, neighbours, self._site, now, schedule_of)
         if obstacle := self._obstacle(key, step, tasks):
             stuck = run.model_copy(update={"status": step.status})
-            step = replace(step, status=settle(stuck, now, reason=obstacle[0], message=obstacle[1]))
+            status = settle(stuck, now, reason=obstacle[0], message=obstacle[1])
+            step = replace(step, status=status, only_counts_changed=False)
         if step.status != run.status:
-            is_minor = only_counts_differ(run.status, step.status)
-            if is_minor and (wait := self._count_writes.wait(key, self._clock())):
+            if step.only_counts_changed and (wait := self._count_writes.wait(key, self._clock())):
                 return replace(step, recheck_seconds=wait)
             self._count_writes.leave(key)
             await self._resources.set_run_status(run, step.status)

@@ -1,7 +1,8 @@
-"""The tasks that a launch needs, with those that depend on how others end."""
+"""The tasks that a launch needs, including those that depend on how earlier tasks end."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import EvalTask
@@ -9,41 +10,75 @@ from evalfleet_api.reports import PairReport, PlanReport, Report, unpack
 
 
 @dataclass(frozen=True)
+class Round:
+    """A Plan task, and the Infer tasks that answer the requests it found."""
+
+    plan: EvalTask
+    # The datasets that the round before may have left with unanswered requests.
+    datasets: Collection[str] = ()
+    # None until the Plan task has succeeded.
+    pairs: Sequence[PairReport] | None = None
+    infer: Sequence[EvalTask] = ()
+
+    @property
+    def continued(self) -> set[str]:
+        return {pair.dataset for pair in self.pairs or () if pair.continues}
+
+
+class RoundMaker(Protocol):
+    def later_plan(self, number: int, experiment: str) -> EvalTask: ...
+
+    def planned_round(self, plan: EvalTask, first_position: int) -> Round: ...
+
+
+@dataclass(frozen=True)
 class Schedule:
+    maker: RoundMaker
     report: PlanReport
-    infer: list[EvalTask]
+    rounds: list[Round]
     eval: list[EvalTask]
     summarize: EvalTask
     # With EvalWatch: the tasks that grade whatever a watcher leaves.
     in_reserve: Sequence[EvalTask] = ()
-    judging: "Judging | None" = None
-    # What the judges are asked, once that is planned.
-    judge_pairs: Sequence[PairReport] = ()
+
+    @property
+    def infer(self) -> list[EvalTask]:
+        return [task for one in self.rounds for task in one.infer]
 
     @property
     def tasks(self) -> list[EvalTask]:
-        return [*self.infer, *([self.judging.plan] if self.judging else []), *self.eval, self.summarize]
+        """All but the first Plan task."""
+        later = [task for one in self.rounds[1:] for task in (one.plan, *one.infer)]
+        return [*self.rounds[0].infer, *later, *self.eval, self.summarize]
 
     @property
     def asked(self) -> list[PairReport]:
-        return [*self.report.pairs, *self.judge_pairs]
+        return [pair for one in self.rounds for pair in one.pairs or ()]
 
     def given(self, tasks: Collection[EvalTask]) -> "Schedule":
-        """With the tasks that have turned out to be needed. Raises InvalidInputError for a damaged report."""
-        return self._with_reserve(tasks)._with_judges(tasks)
+        """Adds the tasks that have turned out to be needed. Raises InvalidInputError for a damaged report."""
+        return self._with_reserve(tasks)._with_later_rounds(tasks)
 
-    def _with_judges(self, tasks: Iterable[EvalTask]) -> "Schedule":
-        plans = (task for task in tasks if task.spec.stage == "Plan" and task.spec.judging)
-        plan = next(plans, None) if self.judging else None
-        if self.judging is None or plan is None or not plan.status.finished:
+    def _with_later_rounds(self, tasks: Collection[EvalTask]) -> "Schedule":
+        if all(task.spec.round == 1 for task in self.eval):
             return self
-        if plan.status.phase == "Failed":
-            # The other datasets still get their summary.
-            return replace(self, eval=[task for task in self.eval if not task.spec.judging])
-        pairs, infer = self.judging.inference(plan)
-        return replace(self, infer=[*self.infer, *infer], judge_pairs=pairs)
+        # A task is known by its place and not by its name, which an earlier release derived differently.
+        made = {_place(task): task for task in tasks if task.spec.round > 1}
+        rounds, evals = self.rounds[:1], self.eval
+        while datasets := rounds[-1].continued:
+            plan = self.maker.later_plan(len(rounds) + 1, self.report.experiment)
+            plan = made.get(_place(plan), plan)
+            found = Round(plan)
+            if plan.status.phase == "Succeeded":
+                found = self.maker.planned_round(plan, sum(len(one.infer) for one in rounds))
+            elif plan.status.phase == "Failed":
+                # The other datasets still get their summary.
+                evals = [task for task in evals if datasets.isdisjoint(task.spec.datasets)]
+            infer = [made.get(_place(task), task) for task in found.infer]
+            rounds.append(Round(plan, datasets, found.pairs, infer))
+        return replace(self, rounds=rounds, eval=evals)
 
-    def _with_reserve(self, tasks: Iterable[EvalTask]) -> "Schedule":
+    def _with_reserve(self, tasks: Collection[EvalTask]) -> "Schedule":
         if not self.in_reserve:
             return self
         left: set[tuple[str, str]] = set()
@@ -56,19 +91,8 @@ class Schedule:
         return replace(self, eval=[*self.eval, *needed], in_reserve=())
 
 
-class Judging:
-    """The second round. Its Plan task says what the judges are asked, and so which tasks ask them."""
-
-    def __init__(self, plan: EvalTask, cut: Callable[[PlanReport], list[EvalTask]]) -> None:
-        self.plan = plan
-        self._cut = cut
-        self._known: dict[str, tuple[list[PairReport], list[EvalTask]]] = {}
-
-    def inference(self, done: EvalTask) -> tuple[list[PairReport], list[EvalTask]]:
-        if done.metadata.uid not in self._known:
-            report = report_of(done, PlanReport)
-            self._known = {done.metadata.uid: (report.pairs, self._cut(report))}
-        return self._known[done.metadata.uid]
+def _place(task: EvalTask) -> tuple[str, int, int]:
+    return task.spec.stage, task.spec.round, task.spec.position
 
 
 def report_of(task: EvalTask, kind: type[Report]) -> Report:

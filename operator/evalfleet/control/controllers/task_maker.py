@@ -1,23 +1,22 @@
 """From a run's spec and its plan's report to the tasks that it needs."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalfleet.control import names, partitioners
-from evalfleet.control.controllers.schedule import Judging, Schedule, report_of
+from evalfleet.control.controllers.schedule import Round, Schedule, report_of
 from evalfleet.control.controllers.site import Site
 from evalfleet_api import API_VERSION, headers
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRun, EvalRunSpec, Launch
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec, TaskRunner
-from evalfleet_api.judge_variables import for_plan
 from evalfleet_api.meta import Metadata, OwnerReference
 from evalfleet_api.models import Model
 from evalfleet_api.pods import PodSettings, layer_pods, without_env_values
+from evalfleet_api.preflight_variables import for_plan
 from evalfleet_api.reports import PairReport, PlanReport
 from evalfleet_api.schedulers import RunnerSettings
 from evalfleet_api.schema import MAX_DATASETS
@@ -36,6 +35,8 @@ class TaskMaker:
     spec: EvalRunSpec
     launch: Launch
     site: Site
+    # By the uid of a Plan task. Every pass needs its round, and cutting one is slow.
+    _rounds: dict[str, Round] = field(default_factory=dict)
 
     def plan_task(self) -> EvalTask:
         metadata = self.run.metadata
@@ -55,38 +56,73 @@ class TaskMaker:
         if [(pair.model, pair.dataset) for pair in report.pairs] != expected:
             raise InvalidInputError("the Plan task reported other models or datasets than the run has")
         experiment, pairs = report.experiment, _by_model(report)
-        infer = self._inference(report, self.spec.models, first=0)
+        first = Round(plan_task, pairs=report.pairs, infer=self._inference(report, 1, first_position=0))
         evals: list[EvalTask] = []
         for model in self.spec.models:
-            for judging in (False, True):
-                own = [pair for pair in pairs[model.name] if (pair.judge is not None) == judging]
-                evals += self._eval_tasks(model, own, experiment, len(evals), judging=judging)
-            partitioners.require_few_enough(len(infer) + len(evals))
-        schedule = Schedule(report, infer, evals, self._task("Summarize", experiment=experiment))
-        if judged := [task for task in evals if task.spec.judging]:
-            plan = self._task("Plan", experiment=experiment, judging=True, position=1)
-            cut = partial(self._inference, models=self.spec.judges_at_work, first=len(infer), judging=True)
-            schedule = replace(schedule, judging=Judging(plan, cut))
-        if self.spec.watches and infer:
-            plain = [task for task in evals if not task.spec.judging]
-            return replace(schedule, eval=[*self._watchers(plain, experiment), *judged], in_reserve=plain)
+            for later in (False, True):
+                own = [pair for pair in pairs[model.name] if pair.continues == later]
+                evals += self._eval_tasks(model, own, experiment, len(evals), number=2 if later else 1)
+            partitioners.require_few_enough(len(first.infer) + len(evals))
+        schedule = Schedule(self, report, [first], evals, self._task("Summarize", experiment=experiment))
+        if self.spec.watches and first.infer:
+            early, late = ([task for task in evals if task.spec.round == number] for number in (1, 2))
+            return replace(schedule, eval=[*self._watchers(early, experiment), *late], in_reserve=early)
         return schedule
 
-    def _inference(
-        self, report: PlanReport, models: Sequence[Model], first: int, *, judging: bool = False
-    ) -> list[EvalTask]:
-        pairs, asked = _by_model(report), {model.name for model in self.spec.models_to_ask}
-        busy = [
-            model
-            for model in models
-            if model.name in asked and any(pair.pending_rows for pair in pairs[model.name])
-        ]
-        tasks: list[EvalTask] = []
+    def later_plan(self, number: int, experiment: str) -> EvalTask:
+        return self._task("Plan", experiment=experiment, round=number, position=number - 1)
+
+    def planned_round(self, plan: EvalTask, first_position: int) -> Round:
+        if plan.metadata.uid not in self._rounds:
+            report = report_of(plan, PlanReport)
+            infer = self._inference(report, plan.spec.round, first_position)
+            self._rounds[plan.metadata.uid] = Round(plan, pairs=report.pairs, infer=infer)
+        return self._rounds[plan.metadata.uid]
+
+    def _inference(self, report: PlanReport, number: int, first_position: int) -> list[EvalTask]:
+        pairs, asked = _by_model(report), {model.name: model for model in self.spec.models_to_ask}
+        busy = [model for name, model in asked.items() if any(pair.pending_rows for pair in pairs[name])]
+        # Each task to be: its model, its rows, and the other models that it asks.
+        cuts: list[tuple[Model, list[Shard], list[str]]] = []
         for model in busy:
-            tasks += self._infer_tasks(
-                model, pairs[model.name], busy, report.experiment, first + len(tasks), judging=judging
+            own = pairs[model.name]
+            settings = self.spec.infer_partitioner or partitioners.spread(self._workers_for(model, busy), own)
+            others = {pair.dataset: pair.also_asks for pair in own}
+            for shards in partitioners.partition(settings, own):
+                named = {name for shard in shards for name in others[shard.dataset]}
+                cuts.append((model, shards, sorted(named & asked.keys())))
+            partitioners.require_few_enough(first_position + len(cuts), sum(len(cut[1]) for cut in cuts))
+        users = Counter(name for model, _, others in cuts for name in (model.name, *others))
+        peers = {
+            name: min(
+                tasks, self.spec.infer_runner.workers, _most_sharers(endpoint, pairs[name] or report.pairs)
             )
-            partitioners.require_few_enough(first + len(tasks), sum(len(task.spec.shards) for task in tasks))
+            for name, tasks in users.items()
+            if (endpoint := asked[name].open_ai)
+        }
+        runners: dict[tuple[str, ...], TaskRunner] = {}
+        asks_plain_infer = self.spec.infer is not None and self.spec.infer.task == "Infer"
+        tasks = []
+        for position, (model, shards, also) in enumerate(cuts, first_position):
+            if (group := (model.name, *also)) not in runners:
+                asks = [asked[name] for name in group]
+                runners[group] = self._runner("Infer", asks=asks, peers=peers, more=model.pod)
+            tasks.append(
+                self._task(
+                    "Infer",
+                    runner=runners[group],
+                    experiment=report.experiment,
+                    model=model.name,
+                    round=number,
+                    shards=shards,
+                    position=position,
+                    gpus=model.gpus,
+                    peers=peers.get(model.name, 1),
+                    also_asks={name: peers.get(name, 1) for name in also},
+                    computes=model.open_ai is None or model.open_ai.launch is not None,
+                    concurrent=model.open_ai is not None and not asks_plain_infer,
+                )
+            )
         return tasks
 
     def _watchers(self, evals: Sequence[EvalTask], experiment: str) -> list[EvalTask]:
@@ -106,44 +142,8 @@ class TaskMaker:
             for position, group in enumerate(groups, -len(groups))
         ]
 
-    def _infer_tasks(
-        self,
-        model: Model,
-        pairs: Sequence[PairReport],
-        busy: Sequence[Model],
-        experiment: str,
-        first: int,
-        *,
-        judging: bool,
-    ) -> list[EvalTask]:
-        chosen = self.spec.infer_partitioner
-        cuts = partitioners.partition(
-            chosen or partitioners.spread(self._workers_for(model, busy), pairs), pairs
-        )
-        peers = 1
-        if model.open_ai:
-            peers = min(len(cuts), self.spec.infer_runner.workers, _most_sharers(model.open_ai, pairs))
-        runner = self._runner("Infer", model, peers, asks=[model], more=model.pod)
-        asks_plain_infer = self.spec.infer is not None and self.spec.infer.task == "Infer"
-        return [
-            self._task(
-                "Infer",
-                runner=runner,
-                experiment=experiment,
-                model=model.name,
-                judging=judging,
-                shards=shards,
-                position=position,
-                gpus=model.gpus,
-                peers=peers,
-                computes=model.open_ai is None or model.open_ai.launch is not None,
-                concurrent=model.open_ai is not None and not asks_plain_infer,
-            )
-            for position, shards in enumerate(cuts, first)
-        ]
-
     def _eval_tasks(
-        self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int, *, judging: bool
+        self, model: Model, pairs: Sequence[PairReport], experiment: str, first: int, *, number: int
     ) -> list[EvalTask]:
         whole = [
             Shard(dataset=pair.dataset) for pair in pairs if not pair.refused and self._is_to_grade(pair)
@@ -156,7 +156,7 @@ class TaskMaker:
                 runner=runner,
                 experiment=experiment,
                 model=model.name,
-                judging=judging,
+                round=number,
                 shards=shards,
                 position=position,
             )
@@ -192,13 +192,15 @@ class TaskMaker:
     def _runner(
         self,
         stage: Stage,
-        model: Model | None = None,
-        peers: int = 1,
         *,
         asks: Sequence[Model] = (),
+        peers: Mapping[str, int] | None = None,
         more: PodSettings | None = None,
     ) -> TaskRunner:
-        """The task gets the headers of the models that it `asks`, and `more` is laid over its pod."""
+        """The task gets the headers of the models that it `asks`, and `more` is laid over its pod.
+
+        `peers` is the number of tasks that may use each endpoint at once.
+        """
         pool, own = ("infer", self.spec.infer) if stage == "Infer" else ("eval", self.spec.eval)
         runner = self.spec.infer_runner if stage == "Infer" else self.spec.eval_runner
         has_own_workers = (
@@ -206,8 +208,7 @@ class TaskMaker:
         )
         apart = self.site.place_of(self.spec.infer_runner) != self.site.place_of(self.spec.eval_runner)
         pools = {pool if has_own_workers or apart else "run": runner.workers}
-        if model and model.open_ai:
-            pools[f"model {model.name}"] = peers
+        pools |= {f"model {item.name}": peers[item.name] for item in asks if peers and item.name in peers}
         kind, bridge = self.site.place_of(runner)
         in_pod = kind == "Kubernetes"
         storage = self.spec.storage if in_pod else None
@@ -255,10 +256,10 @@ class TaskMaker:
             controller=True,
             block_owner_deletion=True,
         )
-        subject = spec.model or ("judging" if spec.judging else None)
-        name = names.task_name(
-            run.name, stage, subject, [run.uid, spec.plan, stage, subject or spec.watched, ranges]
-        )
+        identity: list[object] = [run.uid, spec.plan, stage, spec.model or spec.watched, ranges]
+        is_later = spec.round > 1 and stage != "Eval"
+        subject = spec.model or (f"round-{spec.round}" if is_later else None)
+        name = names.task_name(run.name, stage, subject, [*identity, spec.round] if is_later else identity)
         metadata = Metadata(
             name=name,
             namespace=run.namespace,

@@ -62,12 +62,13 @@ class HuggingFaceEngine:
         self.budget = budget
         # This count includes padding.
         self.tokens_fed = 0
+        self._passes = 0
         self._pulse = Pulse()
         self._tokenizer = tokenizer
         self._bounds = bounds
 
     def run(self, source: Source) -> None:
-        began, fed = time.monotonic(), self.tokens_fed
+        began, fed, passes = time.monotonic(), self.tokens_fed, self._passes
         askers: _Askers = {}
         documents = Documents(self._tokenizer, self._bounds)
         for replies in self._replies(partial(self._take, source, askers), documents):
@@ -78,7 +79,8 @@ class HuggingFaceEngine:
             for group, own in by_group.items():
                 group.enter()
                 group.deliver(own)
-        log.info("Fed %s tokens in %.1f s", f"{self.tokens_fed - fed:,}", time.monotonic() - began)
+        tokens, seconds = f"{self.tokens_fed - fed:,}", time.monotonic() - began
+        log.info("Fed %s tokens in %d passes and %.1f s", tokens, self._passes - passes, seconds)
 
     def close(self) -> None:
         """The weights are freed when the process ends."""
@@ -171,6 +173,7 @@ class HuggingFaceEngine:
 
     def _forward(self, tokens: torch.Tensor, **options: Any) -> Any:
         self.tokens_fed += tokens.numel()
+        self._passes += 1
         self._pulse.steps += 1
         return self.network(input_ids=tokens, return_dict=True, **options)
 

@@ -1,4 +1,4 @@
-"""A dataset that is too large to hold is asked a portion at a time."""
+"""A dataset that is too large to hold is asked a chunk at a time."""
 
 import pytest
 from hypothesis import given
@@ -8,23 +8,23 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.work import Shard
 from evalfleet_store.keys import RequestMaker
 from evalfleet_store.requests import LikelihoodRequest
-from evalfleet_task.tasks import InferConcurrentTask, InferTask, portions
+from evalfleet_task.tasks import InferConcurrentTask, InferTask, chunks
 from support.endpoint import doubles, question_of, refusal
 from support.manifests import doubling, served
 
 
-def test_a_portion_holds_whole_rows_and_is_read_only_when_it_is_wanted(monkeypatch):
-    monkeypatch.setattr(portions, "PORTION_CHARACTERS", 25_000)
+def test_a_chunk_holds_whole_rows_and_is_read_only_when_it_is_wanted(monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_CHARACTERS", 25_000)
     rows = iter([[LikelihoodRequest(row + end, "." * 10_000, end) for end in "12"] for row in "abcdde"])
-    parts = portions.portions(rows, dict.fromkeys(["a1", "a2", "b1", "b2", "c2", "d1", "d2"]))
+    parts = chunks.chunks(rows, dict.fromkeys(["a1", "a2", "b1", "b2", "c2", "d1", "d2"]))
     assert [request.key for request in next(parts)] == ["a1", "a2", "b1", "b2"]
     assert rows.__length_hint__() == 4
     assert [[request.key for request in part] for part in parts] == [["c2", "d1", "d2"]]
 
 
 @pytest.mark.parametrize("kind", [InferTask, InferConcurrentTask])
-def test_portions_add_up_to_one_dataset(stages, endpoint, monkeypatch, kind):
-    monkeypatch.setattr(portions, "PORTION_CHARACTERS", 1500)
+def test_chunks_add_up_to_one_dataset(stages, endpoint, monkeypatch, kind):
+    monkeypatch.setattr(chunks, "CHUNK_CHARACTERS", 1500)
     endpoint.script = lambda body: (
         refusal(400, "the prompt is too long") if question_of(body) == "Double 7" else doubles(body)
     )

@@ -1,0 +1,175 @@
+"""From a row's program and its stored answers to a result row."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from evalfleet_api.errors import PermanentError
+from evalfleet_store import jsonl
+from evalfleet_store.plans import PlannedPair, PlannedRow, Refusal
+from evalfleet_store.requests import Failure, Generated, Likelihood, Reply, prompt_text
+from evalfleet_store.rows import Exchange, ResultRow
+from evalfleet_task.grading.scores import score_fields
+from evalfleet_task.programs.replay import Episode, Replay, Step
+from evalfleet_task.scorers import Grade
+
+Fields = dict[str, Any]
+
+NOT_ANSWERED = "no answer is stored for this prompt and these settings"
+# So that one slow row does not leave the other workers idle.
+_ROWS_AHEAD = 256
+
+
+def result_rows(replay: Replay, pair: PlannedPair, rows: Iterable[PlannedRow]) -> Iterator[ResultRow]:
+    def graded(row: PlannedRow) -> ResultRow:
+        return _result_row(replay.play(row), pair)
+
+    if replay.program.workers == 1:
+        # Not `map`, which would take a scorer's StopIteration for the end of the rows.
+        for row in rows:
+            yield graded(row)
+        return
+    pool = ThreadPoolExecutor(replay.program.workers)
+    try:
+        begun: deque[Future[ResultRow]] = deque()
+        for row in rows:
+            begun.append(pool.submit(graded, row))
+            while begun and (len(begun) > _ROWS_AHEAD or begun[0].done()):
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def why_unanswered(replies: Sequence[Reply | None]) -> Refusal | None:
+    """An error comes before a rejection, since the row may yet be answered."""
+    lacking = [reply or Failure("", "error", NOT_ANSWERED) for reply in replies]
+    failures = (reply for reply in lacking if isinstance(reply, Failure))
+    worst = min(failures, key=lambda failure: failure.kind != "error", default=None)
+    return (worst.kind, worst.message) if worst else None
+
+
+def _result_row(episode: Episode, pair: PlannedPair) -> ResultRow:
+    row, program = episode.row, episode.replay.program
+    steps = [*episode.steps, *filter(None, [episode.current])]
+    fields = _transcript_fields(steps, pair.model) if program.is_own else _question_fields(row, steps[0])
+    ending = episode.ending or _why_waiting(episode)
+    fields |= _scored(episode, ending, pair, cut_off=fields.get("finish_reason") == "length")
+    if not program.is_own and len(steps) > 1:
+        (ask,), (reply,) = steps[1].asks, steps[1].replies or [None]
+        question = prompt_text(ask.messages)
+        fields["judge"] = Exchange(
+            model=ask.model, prompt=question, span=fields.pop("span", None), **_of([reply])
+        )
+    return ResultRow(
+        index=row.index,
+        id=row.id,
+        subset=row.subset,
+        repeat=row.repeat,
+        columns=row.columns or None,
+        gold=row.gold,
+        **fields,
+    )
+
+
+def _why_waiting(episode: Episode) -> Refusal:
+    """For a row whose program is stopped at a turn that lacks a reply."""
+    step, subject = episode.current, episode.replay.model
+    assert step is not None
+    models = [ask.model for ask in step.keyed] or [ask.model or subject for ask in step.asks]
+    replies = step.replies or [None] * len(models)
+    lacks = [
+        (model, why) for model, reply in zip(models, replies, strict=True) if (why := why_unanswered([reply]))
+    ]
+    model, (outcome, message) = min(lacks, key=lambda lack: lack[1][0] != "error")
+    return outcome, message if model == subject else f"judge {model}: {message}"
+
+
+def _scored(episode: Episode, ending: Grade | Refusal, pair: PlannedPair, *, cut_off: bool) -> Fields:
+    row, program = episode.row, episode.replay.program
+
+    def checked(result: Grade | Refusal) -> Fields:
+        return score_fields(
+            result,
+            pair,
+            program.metrics,
+            author=program.name,
+            index=row.index,
+            cut_off=cut_off,
+            weights=program.weights(row),
+        )
+
+    if not program.is_own:
+        return checked(ending)
+    # A user's program fails only its own row.
+    try:
+        jsonl.encode(fields := checked(ending))
+    except PermanentError as error:
+        return checked(("error", f"{episode.place}: {error}"))
+    except (TypeError, ValueError, RecursionError) as error:
+        return checked(("error", f"{episode.place}: the Grade cannot be stored as JSON: {error}"))
+    return fields
+
+
+def _question_fields(row: PlannedRow, step: Step) -> Fields:
+    return {
+        "prompt": prompt_text(row.prompt),
+        "messages": None if isinstance(row.prompt, str) else row.prompt,
+        "choices": row.choices or None,
+        "dropped_shots": row.dropped_shots or None,
+        "also_right": row.also_right or None,
+    } | _of(step.replies)
+
+
+def _transcript_fields(steps: Sequence[Step], subject: str) -> Fields:
+    """The transcript, and the fields of the evaluated model's last exchange."""
+    transcript: list[Exchange] = []
+    # Each answered conversation by its length, so that a later one need not repeat it.
+    conversations: dict[int, tuple[int, list[Any]]] = {}
+    last: Fields = {"prompt": ""}
+    for step in steps:
+        for ask, reply in zip(step.asks, step.replies or [None] * len(step.asks), strict=True):
+            model, messages = ask.model or subject, ask.messages
+            earlier = (conversations.get(length) for length in range(len(messages) - 1, 0, -1))
+            place, known = next(
+                (one for one in earlier if one and one[1] == messages[: len(one[1])]), (None, [])
+            )
+            fields = _of([reply]) | ({"choices": [ask.continuation]} if ask.continuation else {})
+            if isinstance(reply, Generated):
+                conversations[len(messages) + 1] = (len(transcript), [*messages, reply.message])
+            transcript.append(
+                Exchange(model=model, messages=messages[len(known) :], continues=place, **fields)
+            )
+            if model == subject:
+                last = fields | {"prompt": messages}
+    return last | {"prompt": prompt_text(last["prompt"]), "transcript": transcript or None}
+
+
+def _of(replies: Sequence[Reply | None]) -> Fields:
+    """The fields of an exchange for one generation, or for the likelihoods of a row's choices."""
+    first = replies[0]
+    if isinstance(first, Generated):
+        return {
+            "output": first.text,
+            "reasoning": first.reasoning,
+            "finish_reason": first.finish_reason,
+            "usage": {"promptTokens": first.prompt_tokens, "outputTokens": first.output_tokens},
+            "tool_calls": first.tool_calls or None,
+            "dropped_settings": first.dropped or None,
+            "unmarked": bool(first.unmarked) or None,
+            "served_as": [first.served_as] if first.served_as else None,
+        }
+    scored = [reply for reply in replies if isinstance(reply, Likelihood)]
+    if len(scored) < len(replies):
+        return {}
+    return {
+        "log_likelihoods": [reply.log_likelihood for reply in scored],
+        "greedy": [reply.greedy for reply in scored],
+        "usage": {
+            "promptTokens": scored[0].prompt_tokens,
+            "outputTokens": sum(reply.output_tokens for reply in scored),
+        },
+        "served_as": sorted({reply.served_as for reply in scored if reply.served_as}) or None,
+    }

@@ -1,0 +1,103 @@
+"""Replaying a dataset's programs at planning, to find the turns that they have reached and must ask."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.models import Model
+from evalfleet_api.pods import PodSettings
+from evalfleet_store.plans import PlannedPair, PlannedRow
+from evalfleet_store.requests import Reply
+from evalfleet_store.turns import KeyedAsk, Turn
+from evalfleet_task.planning.asks import Prepared, Requester
+from evalfleet_task.planning.backlog import Backlog, PendingRow
+from evalfleet_task.programs import Program
+from evalfleet_task.programs.replay import Episode, Replay
+
+
+@dataclass
+class TurnPlanner:
+    program: Program
+    requester: Requester
+    backlog_of: Callable[[str], Backlog]
+    # By the model that is to answer.
+    pending: defaultdict[str, list[PendingRow]] = field(default_factory=lambda: defaultdict(list))
+
+    def replay_of(
+        self,
+        model: str,
+        stored: Callable[[str, str], Reply | None] | None = None,
+        pair: PlannedPair | None = None,
+    ) -> Replay:
+        """`stored` has the replies of the launch so far, which come before those found elsewhere."""
+
+        def reply(name: str, key: str) -> Reply | None:
+            return (stored and stored(name, key)) or self.backlog_of(name).lookup.answer(key)
+
+        return Replay(self.program, self.requester.spec, self.requester.models, model, pair, reply)
+
+    def plan(self, replay: Replay, rows: Iterable[PlannedRow], *, only_own: bool = False) -> list[Turn]:
+        """Returns the new turns. With `only_own`, a turn that waits for a judge is left for later."""
+        prepared: dict[str, Sequence[Prepared]] = {}
+
+        def key_asks(episode: Episode) -> list[KeyedAsk]:
+            prepared[episode.state] = self.requester.prepare(episode)
+            return [one.keyed for one in prepared[episode.state]]
+
+        replay.key_asks = key_asks
+        for row in rows:
+            episode = replay.play(row)
+            waits_for = {ask.model for ask in episode.missing}
+            if only_own and waits_for - {replay.model}:
+                del prepared[replay.added.pop().state]
+            for state, turn in prepared.items():
+                self._add(turn, episode, is_current=state == episode.state)
+            prepared.clear()
+        return replay.added
+
+    def _add(self, turn: Sequence[Prepared], episode: Episode, *, is_current: bool) -> None:
+        missing = {ask.key for ask in episode.missing} if is_current else set()
+        by_model: defaultdict[str, list[Prepared]] = defaultdict(list)
+        for one in turn:
+            by_model[one.keyed.model].append(one)
+        for model, own in by_model.items():
+            requests = {one.keyed.key: one.request for one in own if one.request}
+            # A request that has failed in this launch is not asked again in it.
+            lookup = (backlog := self.backlog_of(model)).lookup
+            new = backlog.add(
+                request for key, request in requests.items() if key in missing or lookup.answer(key)
+            )
+            if self.program.is_own:
+                # Also if another row waits for the same answers, since this row's program must go on.
+                if waiting := [request for key, request in requests.items() if key in missing]:
+                    row = PendingRow(own[0].rendered, waiting, (episode.replay.model, episode.row))
+                    self.pending[model].append(row)
+            elif new:
+                self.pending[model].append(PendingRow(own[0].rendered, new))
+
+    def warnings(self) -> Iterable[str]:
+        for (model, *_), asking in self.requester.askings.items():
+            yield from (f"{model}/{self.requester.dataset.name}: {note}" for note in asking.warnings())
+
+
+def asked_directly(spec: EvalRunSpec, dataset: Dataset, asker: str, pinned: Container[str]) -> list[str]:
+    """The endpoints that the Infer tasks of `asker` can ask themselves, so that a turn needs no round.
+
+    The Judge scorer's ask is a row's last, so it waits for a round. That frees the GPUs sooner, and keeps
+    the judge's key out of the evaluated model's tasks.
+    """
+    if not dataset.program:
+        return []
+    own = spec.model(asker)
+    others = [*(() if own in spec.models else spec.models), *spec.judges_of(dataset)]
+    return [one.name for one in others if one is not own and one.name in pinned and _is_reachable(one, own)]
+
+
+def _is_reachable(endpoint: Model, asker: Model) -> bool:
+    """Not if its key or network may come from pod settings that the asker's tasks lack or override."""
+    if not endpoint.is_remote or endpoint.open_ai is None or endpoint.pod:
+        return False
+    keys, pod = endpoint.open_ai.key_variables, asker.pod or PodSettings()
+    return not (keys and pod.env_from) and not any(item.get("name") in keys for item in pod.env or ())

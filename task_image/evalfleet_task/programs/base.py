@@ -1,0 +1,63 @@
+"""The form that every evaluation has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Mapping
+from enum import Enum, auto
+from typing import Any
+
+from evalfleet_api.metrics import Metric
+from evalfleet_store.plans import PlannedRow, Refusal
+from evalfleet_task.programs.asks import Ask
+from evalfleet_task.scorers.base import Grade
+
+
+class Planned(Enum):
+    # The row's question as the dataset's templates give it. Plan has rendered and keyed it in bulk, and the
+    # answers come back as a list: one for a generation, or one for each choice.
+    QUESTION = auto()
+
+
+Asks = Ask | list[Ask] | Planned
+Steps = Generator[Asks, Any, Grade | Refusal]
+
+
+class ProgramError(Exception):
+    """A user's program has failed on one row. The message names the file and the line."""
+
+
+class Program(ABC):
+    # A user's program may go on asking after any answer, so Infer runs it, and replays of it are checked.
+    is_own = False
+    # Whether a reply may be a story or an essay, in which "Wait!" is no sign of thinking.
+    takes_free_text = False
+    # How many rows may be graded at once, each in a thread.
+    workers = 1
+    # For messages.
+    name: str
+    # The metrics that are known before any row is graded.
+    metrics: Mapping[str, Metric]
+
+    @abstractmethod
+    def start(self, row: PlannedRow) -> Steps: ...
+
+    def resume(self, steps: Steps, answer: object, turn: int) -> Asks | Grade | Refusal:
+        """Runs the program up to its next yield, or to its end. `turn` counts its yields so far."""
+        try:
+            return steps.send(answer)
+        except StopIteration as end:
+            ending: Grade | Refusal = end.value
+            return ending
+
+    def place(self, steps: Steps) -> str:
+        """Where the program is paused, for messages."""
+        return self.name
+
+    def weights(self, row: PlannedRow) -> Mapping[str, float]:
+        """For a metric that is no plain mean over rows: how much this row counts."""
+        return {}
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Stops whatever grading has started."""

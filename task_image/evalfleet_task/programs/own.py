@@ -1,0 +1,168 @@
+"""Runs a user's program, and turns whatever goes wrong in it into an error for that row."""
+
+import inspect
+import logging
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import NoReturn, TypeVar
+
+from evalfleet_api.datasets import Dataset
+from evalfleet_api.metrics import Metric, by_name
+from evalfleet_api.text import one_line
+from evalfleet_store.interrupts import Interrupted
+from evalfleet_store.plans import PlannedRow
+from evalfleet_task import user_code
+from evalfleet_task.programs.asks import Ask
+from evalfleet_task.programs.base import Asks, Program, ProgramError, Steps
+from evalfleet_task.scorers import Grade
+
+MAX_ASKS_IN_A_TURN = 10_000
+# After this many, the other rows fail at once. Otherwise an endless loop would cost the limit for every row.
+_MAX_TIMEOUTS = 3
+_LOGGED_TRACEBACKS = 5
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+log = logging.getLogger(__name__)
+
+
+class _TimedOut(BaseException):
+    """Not an Exception, so that a program's own `except Exception` lets it through."""
+
+
+def metrics(*declared: Metric) -> Callable[[_Function], _Function]:
+    """Declares a program's metrics that are not shares from 0 to 1, of which more is better."""
+    if not all(isinstance(metric, Metric) for metric in declared):
+        raise TypeError("metrics() takes Metric objects")
+
+    def decorate(function: _Function) -> _Function:
+        vars(function)["metrics"] = declared
+        return function
+
+    return decorate
+
+
+class OwnProgram(Program):
+    is_own = True
+    takes_free_text = True
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._function = user_code.program_function(dataset)
+        file = user_code.file_of(dataset)
+        assert file is not None
+        self._file = file.name
+        self._first_line = getattr(
+            getattr(inspect.unwrap(self._function), "__code__", None), "co_firstlineno", 1
+        )
+        self._max_turns, self._max_seconds = dataset.max_turns, dataset.max_turn_seconds
+        self.name = str(dataset.program).rpartition(":")[2]
+        self.metrics = by_name(getattr(self._function, "metrics", ()))
+        self._timeouts: list[str] = []
+        self._failures = 0
+
+    def start(self, row: PlannedRow) -> Steps:
+        result = self._function(deepcopy(dict(row.columns)))
+        grade: Grade = (yield from result) if inspect.isgenerator(result) else result
+        return grade
+
+    def resume(self, steps: Steps, answer: object, turn: int) -> Asks | Grade:
+        if len(self._timeouts) >= _MAX_TIMEOUTS:
+            raise ProgramError(
+                f"it was not run, as {_MAX_TIMEOUTS} other rows ran out of time: {self._timeouts[0]}"
+            )
+        last_yield = self._line_of(steps)
+        try:
+            with _time_limit(self._max_seconds):
+                step: object = super().resume(steps, answer, turn)
+        except (Interrupted, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            raise self._raised(error) from None
+        if steps.gi_frame is not None:  # type: ignore[attr-defined]
+            return self._checked(steps, step, turn)
+        if problem := self._lack_of_grade(step):
+            raise self._error(last_yield, f"after this line the program returned {step!r:.80}; {problem}")
+        assert isinstance(step, Grade)
+        return step
+
+    def place(self, steps: Steps) -> str:
+        return f"{self._file}, line {self._line_of(steps)}"
+
+    def _lack_of_grade(self, result: object) -> str | None:
+        if inspect.isawaitable(result) or inspect.isasyncgen(result):
+            return "write it with def and yield, not with async"
+        if not isinstance(result, Grade) or not isinstance(result.scores, Mapping):
+            return 'return a Grade, such as Grade(answer.text, {"accuracy": True})'
+        shares = (name for name in result.scores if name not in self.metrics or self.metrics[name].is_credit)
+        if result.extracted is None and any(result.scores[name] for name in shares):
+            return "None means that no answer was found, which scores 0; give the answer's text in its place"
+        return None
+
+    def _checked(self, steps: Steps, step: object, turn: int) -> Asks:
+        if turn >= self._max_turns:
+            problem = f"the program has not ended after {turn:,} turns; end it, or raise programLimits.turns"
+            raise self._error(self._line_of(steps), problem)
+        if isinstance(step, Ask):
+            return step
+        if not isinstance(step, list | tuple) or not all(isinstance(item, Ask) for item in step):
+            raise self._error(
+                self._line_of(steps), f"the program yielded {step!r:.80}; yield an Ask, or a list of them"
+            )
+        if len(step) > MAX_ASKS_IN_A_TURN:
+            raise self._error(
+                self._line_of(steps), f"a turn takes at most {MAX_ASKS_IN_A_TURN:,} asks; yield fewer at once"
+            )
+        return list(step)
+
+    def _raised(self, error: BaseException) -> ProgramError:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        own = [line for frame, line in frames if frame.f_code.co_filename == self._file]
+        line = own[-1] if own else self._first_line
+        self._failures += 1
+        if self._failures <= _LOGGED_TRACEBACKS:
+            log.error("%s failed on a row", self._file, exc_info=error)
+        if not isinstance(error, _TimedOut):
+            return self._error(line, f"{type(error).__name__}: {error}".removesuffix(": "))
+        seconds = self._max_seconds
+        problem = (
+            f"the program ran for {seconds:g} s without yielding; end it, or raise programLimits.seconds"
+        )
+        self._timeouts.append(str(failure := self._error(line, problem)))
+        return failure
+
+    def _line_of(self, steps: object) -> int:
+        """The innermost yield that the program is paused at, or else its first line."""
+        line = self._first_line
+        while frame := getattr(steps, "gi_frame", None):
+            if frame.f_code.co_filename == self._file:
+                line = frame.f_lineno
+            steps = getattr(steps, "gi_yieldfrom", None)
+        return line
+
+    def _error(self, line: int, problem: str) -> ProgramError:
+        return ProgramError(f"{self._file}, line {line}: {one_line(problem, 500)}")
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """By the clock, so that it also ends a program that sleeps. Only the main thread can have one."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGALRM, _time_out)
+    # It fires again each second, for a program that catches everything once.
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+
+
+def _time_out(*_: object) -> NoReturn:
+    raise _TimedOut

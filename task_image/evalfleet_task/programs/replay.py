@@ -1,0 +1,196 @@
+"""Playing a row's program from the top, with every ask answered from the store."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.hashing import digest
+from evalfleet_store.plans import PlannedModel, PlannedPair, PlannedRow, Refusal
+from evalfleet_store.requests import Answer, Failure, Generated, Reply
+from evalfleet_store.turns import KeyedAsk, Turn
+from evalfleet_task.models import thinking
+from evalfleet_task.programs.asks import Ask
+from evalfleet_task.programs.base import Asks, Planned, Program, ProgramError
+from evalfleet_task.scorers import Grade
+
+_HASH_LENGTH = 32
+_DIVERGED = (
+    "on a replay with the same answers, the program {}; it must depend only on its row and its answers, "
+    "so seed any random numbers from the row, sort sets, and read no clock"
+)
+
+
+@dataclass
+class Replay:
+    """All that the rows of one model on one dataset are played against."""
+
+    program: Program
+    spec: EvalRunSpec
+    models: Mapping[str, PlannedModel]
+    # The evaluated model, and its pair in the plan. Only a planned question needs that.
+    model: str
+    pair: PlannedPair | None
+    # The reply that a model has given for a key.
+    stored: Callable[[str, str], Reply | None]
+    turns: MutableMapping[str, Turn] = field(default_factory=dict)
+    # Keys the asks of a turn that has no record. None leaves the row waiting.
+    key_asks: Callable[["Episode"], Sequence[KeyedAsk] | None] = lambda _: None
+    # The turns that were added to `turns`, for the caller to store.
+    added: list[Turn] = field(default_factory=list)
+    # For each first turn: how many rows have begun with it.
+    _beginnings: Counter[tuple[str, int]] = field(default_factory=Counter)
+
+    def play(self, row: PlannedRow) -> "Episode":
+        episode = Episode(self, row)
+        episode.advance()
+        return episode
+
+    def reply_to(self, ask: KeyedAsk) -> Reply | None:
+        """A generation comes with its thinking set apart."""
+        reply = Failure("", *ask.refusal) if ask.refusal else self.stored(ask.model, ask.key)
+        if not isinstance(reply, Generated):
+            return reply
+        model, pin = self.spec.model(ask.model), self.models[ask.model].pin
+        return thinking.reread(ask.as_request(), reply, model, pin, is_free_text=self.program.takes_free_text)
+
+    def add(self, turn: Turn) -> None:
+        self.turns[turn.state] = turn
+        self.added.append(turn)
+
+    def count_beginning(self, asks: str, repeat: int) -> int:
+        """Returns how many rows began in the same way before this one."""
+        self._beginnings[asks, repeat] += 1
+        return self._beginnings[asks, repeat] - 1
+
+
+class Step(NamedTuple):
+    """A turn with the replies that it has. `asks` is empty for the row's planned question."""
+
+    asks: Sequence[Ask]
+    keyed: Sequence[KeyedAsk]
+    replies: Sequence[Reply | None]
+
+
+class Episode:
+    """One repeat of one row, as far as the stored answers take it."""
+
+    def __init__(self, replay: Replay, row: PlannedRow) -> None:
+        self.replay = replay
+        self.row = row
+        # The turns that are answered, and the one that the program waits at or failed in.
+        self.steps: list[Step] = []
+        self.current: Step | None = None
+        # What the program returned, or how it failed. None while a reply is missing or is a failure.
+        self.ending: Grade | Refusal | None = None
+        # The program's last yield, for messages.
+        self.place = ""
+        # A hash of its first asks, and how many earlier rows began with those. Samples derive from both.
+        self.beginning: tuple[str, int] | None = None
+        self._program = replay.program
+        self._steps = replay.program.start(row)
+        self._yielded: Asks | None = None
+        self._answer: object = None
+        self._state: str | None = None
+        self._hashed = 0
+
+    @property
+    def state(self) -> str:
+        """Names the turn that the episode is at. It covers the answers, so no record passes to other ones."""
+        row: list[object] = [self.replay.model, self.row.index, self.row.repeat]
+        if not self.steps:
+            return digest(row)[:_HASH_LENGTH]
+        for step in self.steps[self._hashed :]:
+            before = [self._state] if self._state else row
+            self._state = digest([*before, *(list(map(_content, step.replies)) or [None])])[:_HASH_LENGTH]
+        self._hashed = len(self.steps)
+        assert self._state is not None
+        return self._state
+
+    @property
+    def missing(self) -> list[KeyedAsk]:
+        """The asks of the current turn that have a key and no reply."""
+        keyed, replies = (self.current.keyed, self.current.replies) if self.current else ((), ())
+        return [ask for ask, reply in zip(keyed, replies, strict=True) if reply is None]
+
+    def advance(self) -> None:
+        """Goes on until the program ends, or needs an answer that is not stored."""
+        try:
+            while self.ending is None and self._take_turn():
+                pass
+        except ProgramError as error:
+            self.ending, self.current = ("error", str(error)), None
+            self.replay.add(Turn(self.state, self.row.index, fault=str(error)))
+
+    def failure(self, problem: str) -> Exception:
+        """For a problem with the asks. A user's program fails its row, and a built-in one the task."""
+        return (
+            ProgramError(f"{self.place}: {problem}") if self._program.is_own else InvalidInputError(problem)
+        )
+
+    def _take_turn(self) -> bool:
+        if self.current is None:
+            self._resume()
+        if self.current is None:
+            return False
+        keyed = self.current.keyed or self._keyed()
+        if keyed is None:
+            return False
+        replies = list(map(self.replay.reply_to, keyed))
+        self.current = Step(self.current.asks, keyed, replies)
+        if any(reply is None or isinstance(reply, Failure) for reply in replies):
+            return False
+        self.steps.append(self.current)
+        self._answer = replies[0] if isinstance(self._yielded, Ask) else list(replies)
+        self.current = None
+        return True
+
+    def _resume(self) -> None:
+        recorded = self.replay.turns.get(self.state) if self._program.is_own else None
+        if recorded and recorded.fault:
+            # Not run again: it may take long to fail, or fail only sometimes.
+            self.ending = ("error", recorded.fault)
+            return
+        self.place = self._program.place(self._steps)
+        step = self._program.resume(self._steps, self._answer, len(self.steps))
+        if isinstance(step, Grade | tuple):
+            if recorded and recorded.digest:
+                raise self.failure(_DIVERGED.format("ended after this line, where it had asked more"))
+            if self._program.is_own and not recorded:
+                self.replay.add(Turn(self.state, self.row.index))
+            self.ending = step
+            return
+        self._yielded, self.place = step, self._program.place(self._steps)
+        if isinstance(step, Planned):
+            assert self.replay.pair is not None
+            self.current = Step((), KeyedAsk.of_row(self.replay.pair, self.row), ())
+            return
+        self.current = Step([step] if isinstance(step, Ask) else step, (), ())
+        if self._program.is_own:
+            asked = self._digest()
+            if recorded and recorded.digest != asked:
+                raise self.failure(_DIVERGED.format("asked something else here"))
+            if self.beginning is None:
+                counted = self.replay.count_beginning(asked, self.row.repeat)
+                self.beginning = (asked, recorded.duplicate if recorded else counted)
+
+    def _keyed(self) -> Sequence[KeyedAsk] | None:
+        if recorded := self.replay.turns.get(self.state):
+            return recorded.asks
+        if (keyed := self.replay.key_asks(self)) is not None:
+            duplicate = self.beginning[1] if self.beginning and not self.steps else 0
+            asked = self._digest() if self._program.is_own else None
+            self.replay.add(Turn(self.state, self.row.index, keyed, asked, duplicate=duplicate))
+        return keyed
+
+    def _digest(self) -> str:
+        assert self.current is not None
+        return digest([ask.digest for ask in self.current.asks])[:_HASH_LENGTH]
+
+
+def _content(answer: Answer | Failure | None) -> object:
+    assert answer is not None
+    assert not isinstance(answer, Failure)
+    return answer.text if isinstance(answer, Generated) else answer.log_likelihood
