@@ -1,4 +1,4 @@
-"""What Plan and Summarize tell the run controller, which cannot read the run's storage."""
+"""The reports of Plan and Summarize to the run controller, which cannot read the run's storage."""
 
 import base64
 import hashlib
@@ -17,10 +17,10 @@ from evalfleet_api.text import one_line
 # A report is stored in its EvalTask, and the API server takes 1.5 MiB for a whole resource.
 MAX_PACKED_BYTES = 700_000
 MAX_UNPACKED_BYTES = 16_000_000
-# A value costs its reader a hundred bytes or more, and its writer only two.
+# Each JSON value costs its reader a hundred bytes or more, but its writer only two.
 MAX_VALUES = 500_000
 
-# Those of all pairs add up to a number that a status can hold.
+# The bound keeps the sum over all pairs within what a status can hold.
 _Count = Annotated[int, Field(ge=0, lt=2**40)]
 _Tokens = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -57,11 +57,11 @@ class PairReport(Record):
     )
     # The endpoints that its Infer tasks may ask besides the model.
     also_asks: list[Name] = Field([], fail_fast=True)
-    # The model could not be pinned. There is nothing to ask or grade, and an earlier result stays as it is.
+    # The model could not be pinned, so nothing is asked or graded, and an earlier result is kept.
     refused: bool = False
     rows: _Count
     requests: _Count
-    # Of the requests that are answered, those that the station supplied.
+    # How many of the answered requests the station supplied.
     from_station: _Count = 0
     pending_rows: _Count
     pending_requests: _Count
@@ -99,12 +99,12 @@ class SummaryReport(Record):
     # A large run's is abridged to what its status needs.
     summary: Summary
     scores_left_out: _Count = 0
-    # Why the answers did not reach the station. It fails the run, which keeps its scores.
+    # Why publishing to the station failed. This fails the run, which keeps its scores.
     unpublished: str | None = None
 
     @model_validator(mode="after")
     def _suits_a_status(self) -> Self:
-        """Scores can be left out of one, but no gate, since it may be the one that failed."""
+        """A status may omit scores but no gate, since that could be the gate that failed."""
         gates = self.summary.gates
         if len(gates) > MAX_GATES or sum(gate.stored_bytes() for gate in gates) > MAX_STATUS_BYTES:
             raise ValueError("its gates are too many or too long")
@@ -153,7 +153,7 @@ def unpack(packed: PackedReport, kind: type[Report]) -> Report:
     try:
         return kind.model_validate_json(raw)
     except ValidationError as error:
-        # Its own words would quote every fault.
+        # The full ValidationError would quote every fault.
         raise ValueError(one_line(_first_fault(error), 300)) from None
 
 

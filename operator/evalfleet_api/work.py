@@ -1,4 +1,4 @@
-"""What one task is to do, and the file and command that hand it over."""
+"""The description of one task's work, and the file and command that hand it over."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schema import MAX_MODELS, Line, Name, Native, Record
 from evalfleet_api.storage import S3, S3Offer
 
-# A task reaches its pod in an annotation, and those hold 256 KiB together.
+# A task reaches its pod in an annotation, and a pod's annotations hold 256 KiB in total.
 MAX_SHARDS = 1000
 _MODULE = "evalfleet_task"
 _WAYS_IN = {
@@ -111,11 +111,11 @@ class Confinement(Record):
 
     set_by: Literal["bridge", "operator"] = "bridge"
     directories: list[str]
-    # Inside those, and still out of reach.
+    # Paths inside `directories` that are still off limits.
     hidden: list[str] = []
-    # On a bridge, whose own keys the tasks use.
+    # The locations allowed on a bridge, where tasks use the bridge's own keys.
     s3: list[S3Offer] = []
-    # By variable, the addresses to which its key may be sent.
+    # For each environment variable, the addresses to which its key may be sent.
     api_keys: dict[str, list[str]] = {}
     # Whether a model may bring a command that starts its server.
     may_launch: bool = False
@@ -146,7 +146,7 @@ class Confinement(Record):
 
 
 class ClusterRun(Record):
-    """The EvalRun that a task is of."""
+    """The EvalRun that a task belongs to."""
 
     namespace: Line
     uid: Line
@@ -169,9 +169,9 @@ class TaskFile(Work):
 class Handover(NamedTuple):
     """Gives a waiting process its task, as a line of JSON."""
 
-    # What would have been started: `task_command`, and more flags.
+    # The command that would have been started: `task_command`, and further flags.
     command: list[str]
-    # The file that its output goes to.
+    # The file that the task's output goes to.
     console: str
 
     @property

@@ -1,7 +1,7 @@
 """The answer store: segments of JSON Lines, in which the first answer for a key wins.
 
-Each writer appends to a segment of its own. So there are no locks, and a torn line costs one answer.
-So does a line that fails its checksum.
+Each writer appends to its own segment, so no locks are needed. A truncated line, or one that fails its
+checksum, loses only that answer.
 """
 
 import json
@@ -20,10 +20,10 @@ from evalfleet_store.storage import Appender, Storage
 FORMAT_VERSION = 1
 _TAG_LENGTH = 12
 _FROM_STATION = "-station"
-# In the name of a segment whose every line has a checksum. Those of release 0.1.0 have none.
+# Marks the name of a segment in which every line has a checksum. Release 0.1.0 wrote none.
 _CHECKED = "-checked"
 
-# Is told where a line is damaged.
+# Called with the location of each damaged line.
 OnDamage = Callable[[str], object]
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class SegmentWriter:
 
     def __exit__(self, *_: object) -> None:
         if self._segment is not None:
-            # Or a signal would end the wait for an object store, and hide that answers never got there.
+            # A signal would otherwise end the wait for an object store, and hide that answers were lost.
             with uninterrupted():
                 self._segment.close()
 
@@ -111,7 +111,7 @@ def _read(storage: Storage, paths: Iterable[str], on_damage: OnDamage = str) -> 
             for number, line in enumerate(file, 1):
                 try:
                     record = json.loads(line)
-                    # Before any other field, which a newer format need not have.
+                    # Check the version first, since a newer format need not have the other fields.
                     if _field(record, "formatVersion", int) > FORMAT_VERSION:
                         raise newer_format(storage, path)
                     if (is_checked or CHECKSUM in record) and not is_intact(record):
@@ -119,7 +119,7 @@ def _read(storage: Storage, paths: Iterable[str], on_damage: OnDamage = str) -> 
                     yield _from_record(record)
                 except (ValueError, KeyError, TypeError, RecursionError):
                     log.warning("%s, line %d is damaged, and is skipped", path, number)
-                    # A last line without its end is what any kill leaves.
+                    # A truncated last line is the normal result of a kill, and is not reported.
                     if line.endswith(b"\n"):
                         on_damage(f"{storage.location}/{path}, line {number}")
 

@@ -27,7 +27,7 @@ class Pin(Record):
 
 
 def route_of(model: Model) -> dict[str, JsonValue]:
-    """An endpoint's source. Each part of it can choose among the models behind a gateway or a command."""
+    """How an endpoint is reached. Each part can select a different model behind a gateway or command."""
     settings = model.open_ai
     assert settings is not None
     address = settings.moved_from or settings.base_url
@@ -42,13 +42,13 @@ def route_of(model: Model) -> dict[str, JsonValue]:
 
 
 def pod_contents(model: Model) -> dict[str, JsonValue]:
-    """What can give one command other weights, or one variable's name another key."""
+    """The pod settings that can give the same command other weights, or a variable another key."""
     fields = {"image", "env", "env_from", "volumes", "volume_mounts"}
     return model.pod.model_dump(mode="json", include=fields, exclude_none=True) if model.pod else {}
 
 
 def model_identity(pin: Pin, experiment_id: str) -> str:
-    """Weights that nothing vouches for may differ at another address, or by the next experiment."""
+    """An unshareable model, such as an endpoint with no revision, is tied to its experiment and route."""
     return digest(pin.identity if pin.shareable else [pin.identity, experiment_id, pin.source])[:_KEY_LENGTH]
 
 
@@ -59,11 +59,11 @@ class RequestMaker:
         self._head = (KEY_VERSION, identity)
         self._seed = seed
         self._draws: Counter[str] = Counter()
-        # The last context, which a row's choices share, and the keys that follow from it.
+        # The last context, which a row's choices share, and the function that derives their keys.
         self._last: tuple[str, Callable[[object], str]] | None = None
 
     def likelihood(self, context: str, continuation: str) -> LikelihoodRequest:
-        """Its key is `_key("likelihood", context, continuation)`, with a long context hashed only once."""
+        """The key is `_key("likelihood", context, continuation)`, but a long context is hashed only once."""
         if self._last is None or self._last[0] != context:
             self._last = context, digests_after([*self._head, "likelihood", context])
         return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
@@ -93,9 +93,9 @@ class RequestMaker:
 
 
 def optional_settings(settings: GenerationRequest) -> dict[str, JsonValue]:
-    """Those that are part of a key only where they are set, so that keys without them stay.
+    """The settings that enter a key only when they are set, so that existing keys do not change.
 
-    A neutral value counts too: it overrides the default of a server that is not recognised.
+    A neutral value counts too, because it overrides the default of a server that is not recognised.
     """
     given: dict[str, JsonValue] = {
         "minP": settings.min_p if settings.temperature else None,
@@ -114,7 +114,7 @@ def settings_in_key(settings: GenerationRequest) -> list[object]:
 
 
 def asked_again(request: GenerationRequest) -> GenerationRequest:
-    """The same request, for an answer other than the stored one."""
+    """The same request under a new key, so that the stored answer is not reused."""
     key = digest([KEY_VERSION, request.key, "again"])[:_KEY_LENGTH]
     return replace(request, key=key, seed=None if request.seed is None else _seed_of(key))
 

@@ -25,20 +25,20 @@ from evalfleet_store.keys import Pin, route_of
 from evalfleet_store.requests import GenerationRequest, LikelihoodRequest, Prompt, Request
 from evalfleet_store.storage import Storage
 
-# Why a row cannot be asked: its outcome, and words.
+# Why a row cannot be asked: its outcome and a message.
 Refusal = tuple[Literal["error", "rejected"], str]
 
 
 @dataclass(frozen=True, slots=True)
 class PlannedRow:
-    """What grading needs of a row. Each repeat of it is another."""
+    """What grading needs to know about a row. Each repeat is a separate PlannedRow."""
 
     index: int
     id: str
     prompt: Prompt
     choices: list[str]
     gold: str
-    # One for each choice when ranking, else one for the generation. None if the row cannot be asked.
+    # One key for each choice when ranking, else one for the generation. Empty if the row is refused.
     keys: list[str]
     refusal: Refusal | None = None
     repeat: int = 0
@@ -54,7 +54,7 @@ class PlannedRow:
 class PlannedModel(Record):
     pin: Pin
     identity: str
-    # False for a model whose identity does not tell it from every other.
+    # False if the model's identity could also be another model's.
     uses_station: bool = True
     chat_template: bool | None = None
 
@@ -75,19 +75,19 @@ class PlannedPair(AskedPair):
     """An evaluated model on a dataset."""
 
     rows: int
-    # Those of the whole benchmark or file, if `rows` are only a part.
+    # The size of the whole benchmark or file, if `rows` is only a part.
     whole_rows: int | None = None
     repeats: int = 1
-    # Of the rows and settings. A score's version also covers the code that grades it.
+    # The version of the rows and settings. A score's version also covers the code that grades it.
     version: str
-    # Those that are reported, with the primary one first. With none but pass@k, the rows name them.
+    # The reported metrics, primary first. If only pass@k is listed, the result rows name the rest.
     metrics: list[str] = Field([])
-    # For each metric that is not a Percent of which more is better.
+    # The scale of each metric that is not a Percent where higher is better.
     scales: dict[str, Scale] = Field({})
     # Whether a row ends as `scored`, and not as `correct` or `wrong`. None: its value decides.
     is_graded: bool | None = False
     subsets: list[str] = Field([])
-    # A hash of all that the result depends on. A result with another is stale.
+    # A hash of all that the result depends on. A result with a different fingerprint is stale.
     fingerprint: str
     # A hash of the rows' columns, which result rows show and no score depends on.
     columns_digest: str | None = None
@@ -117,7 +117,7 @@ class Plan(Round):
     # A hash of the spec as it was given. `spec` has what benchmarks and columns added to it.
     asked: str
     spec: EvalRunSpec
-    # With the judges, and without the models that could not be pinned.
+    # Includes the judges, and leaves out the models that could not be pinned.
     models: dict[str, PlannedModel]
     pairs: list[PlannedPair]
 
@@ -151,7 +151,7 @@ def _with_routes(plan: Plan) -> Plan:
 
 
 def stored_plans(experiment: Experiment) -> dict[str, Plan]:
-    """By id, the newest first. No answer is lost with a damaged one, so it stops nothing."""
+    """The plans by id, newest first. A damaged plan is skipped, since no answer depends on it."""
     plans = {}
     for name in experiment.plans():
         with suppress(DamagedError):
@@ -165,7 +165,7 @@ def write_plan(experiment: Experiment, name: str, plan: Round) -> None:
 
 
 def lists_folder(plan: str) -> str:
-    """A new one for each attempt, so that one that was given up for dead cannot change a stored plan."""
+    """Each attempt gets a new folder, so that one presumed dead cannot change a stored plan."""
     return f"{plan_folder(plan)}/lists-{secrets.token_hex(4)}"
 
 

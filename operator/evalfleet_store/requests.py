@@ -1,4 +1,4 @@
-"""What is asked of a model, and what comes back."""
+"""Requests to a model, and its replies."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ class GenerationRequest:
     # These two are for a chat endpoint. A local model's prompt has them already.
     reasoning_effort: str | None = None
     chat_template_kwargs: Mapping[str, Any] | None = None
-    # The settings that the manifest itself gives, by their names there. The others are defaults, which
-    # may be left out for an endpoint that refuses them.
+    # The manifest's names of the settings that it sets explicitly. The others are defaults, which may be left
+    # out for an endpoint that refuses them.
     written: Sequence[str] = ()
 
 
@@ -55,13 +55,13 @@ class Generated:
     output_tokens: int | None
     # The thinking, which `text` does not hold.
     reasoning: str | None = None
-    # All of a chat reply that was cut off and shows no tag. The server's template may have opened thinking.
+    # The whole of a truncated chat reply that has no tag, and may be thinking that a template opened.
     unmarked: str | None = None
-    # A chat reply that began with the mark of its thinking, which shows that the template did not.
+    # The chat reply began with a thinking mark, which shows that the template did not add one.
     opened_itself: bool = False
-    # What the model called instead of answering, or besides, as the endpoint sent it.
+    # The model's tool calls, as the endpoint sent them.
     tool_calls: Sequence[Mapping[str, Any]] = ()
-    # The settings that the endpoint refused, and answered without, by their names in the manifest.
+    # The manifest's names of the settings that the endpoint refused, and answered without.
     dropped: Sequence[str] = ()
     # The model that the endpoint says has answered.
     served_as: str | None = None
@@ -85,7 +85,7 @@ class Likelihood:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """No answer. `rejected` is for good (too long, filtered); an `error` may pass next time."""
+    """A request with no answer. `rejected` is permanent (too long, filtered), and `error` may pass."""
 
     key: str
     kind: Literal["error", "rejected"]

@@ -41,7 +41,7 @@ class Result(Record):
     fingerprint: str
     columns_digest: str | None = None
     scored_by: str = __version__
-    # A hash of the code that graded it. Release 0.1.0 recorded none.
+    # A hash of the grading code. Release 0.1.0 recorded none.
     grader: str | None = None
     rows_checksum: str | None = None
     scores: list[Score]
@@ -52,7 +52,7 @@ class Result(Record):
 
     def document(self) -> dict[str, Any]:
         metrics = {score.metric: score.value for score in self.scores if score.subset is None}
-        # A metric that is named like a field is left to `scores`.
+        # A metric that has the name of a field appears only in `scores`.
         fields = {CHECKSUM, *(field.alias for field in Result.model_fields.values()), *Result.model_fields}
         metrics = {name: value for name, value in metrics.items() if name not in fields}
         return metrics | self.dump() | {"scores": [score.document() for score in self.scores]}
@@ -67,13 +67,13 @@ def result_rows_file(pair: Pair) -> str:
 
 
 def discard_result(storage: Storage, pair: Pair) -> None:
-    """Before a pair gains answers: its result will not be theirs, and must not pass for it after a kill."""
+    """Call this before a pair gains answers, so that after a kill its old result does not look current."""
     _discard_totals(storage, pair)
     storage.delete(result_rows_file(pair))
 
 
 def _discard_totals(storage: Storage, pair: Pair) -> None:
-    # Read first, so that one of a newer format is refused.
+    # Read the result first, so that one of a newer format is refused instead of deleted.
     _stored_result(storage, pair)
     storage.delete(result_file(pair))
 
@@ -88,7 +88,7 @@ def write_result(
             rows.update(data)
             file.write(data)
         result = totals().model_copy(update={"rows_checksum": rows.hexdigest()})
-        # The totals vouch for the rows, so the old ones go before the new rows appear.
+        # The totals vouch for the rows, so the old totals are deleted before the new rows appear.
         _discard_totals(storage, pair)
     write_bytes(storage, result_file(pair), encode_document(with_checksum(result.document())))
     return result

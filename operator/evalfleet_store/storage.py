@@ -57,7 +57,7 @@ class Storage(Protocol):
         """Write a whole file unless it exists, and say whether it was written."""
 
     def appender(self, path: str) -> Appender:
-        """Raises FileExistsError: a growing file has one writer, ever."""
+        """Raises FileExistsError, because a growing file only ever has one writer."""
 
     def delete(self, path: str) -> None:
         """An absent file is no error."""
@@ -189,7 +189,7 @@ class _FileAppender:
         rest = memoryview(data)
         while rest:
             rest = rest[os.write(self._fd, rest) :]
-        # A write outlives the process; only a sync outlives the machine, and it is too slow for each.
+        # A write survives the process. Only fsync survives the machine, but it is too slow to do every time.
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             os.fsync(self._fd)
             self._synced = time.monotonic()
@@ -217,6 +217,6 @@ def _link_or_copy(draft: Path, target: Path) -> None:
 
 
 def _raise_unless_absent(error: OSError) -> None:
-    # An unreadable folder must not pass for an empty one: its answers would be computed again.
+    # An unreadable folder must not look empty, or its answers would be computed again.
     if not isinstance(error, FileNotFoundError):
         raise error

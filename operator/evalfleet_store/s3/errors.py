@@ -61,7 +61,7 @@ def _of_reply(error: exceptions.ClientError, server: str, address: str) -> OSErr
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
     code = one_line(error.response.get("Error", {}).get("Code") or str(status), 60)
     if code == "NoSuchKey":
-        # A listing gets this code when the endpoint was given with the bucket in it.
+        # A listing gets this code if the endpoint's address includes the bucket.
         is_of_a_file = error.operation_name in ("GetObject", "DeleteObject")
         return FileNotFoundError(f"{address} does not exist") if is_of_a_file else not_s3(server)
     if status == 412 or code == "FileAlreadyExists":

@@ -1,10 +1,9 @@
-"""How a growing file is cut into objects, which cannot grow.
+"""Stores a growing file as objects, which cannot grow.
 
-While it grows, the file's own object is empty, and its bytes are in pieces named `<key>~<end>-<start>`.
-A new piece absorbs the last ones once it is as large as they are. So a file has few pieces, and a byte
-is sent a few times, however long the file grows. No piece is ever written with other bytes, so a request
-that arrives late does no harm. The end comes first in the name, so that a piece sorts after those that it
-replaces, and a listing cannot miss both.
+While the file grows, its own object is empty, and its bytes are in pieces named `<key>~<end>-<start>`. A new
+piece absorbs the last ones once it is as large as they are. So a file has few pieces, and each byte is sent
+only a few times. A piece's content never changes, so a request that arrives late does no harm. The end comes
+first in the name, so that a piece sorts after those that it replaces, and a listing cannot miss both.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""A launch as it is stored, and grading its answers with the code that is installed here."""
+"""A stored launch, and the grading of its answers with the code that is installed here."""
 
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -34,22 +34,22 @@ from evalfleet_task.scorers.kinds import scorer_of
 
 
 class Graded(NamedTuple):
-    """What a dataset's scores are, when they are graded here."""
+    """The identity of a dataset's scores when they are graded by this process."""
 
-    # Of its rows, its settings, and whatever grades it besides evalfleet.
+    # Covers the rows, the settings, and any grading code other than evalfleet's.
     version: str
-    # Of all that grades it.
+    # A hash of all the grading code.
     grader: str
 
 
 class Grading(NamedTuple):
     lines: Iterator[ResultRow]
-    # For after the last line.
+    # Call this after the last line.
     result: Callable[[], Result]
 
 
 class StoredReplies(dict[str, dict[str, Reply]]):
-    """By model and key. A model's replies are read when they are first needed."""
+    """Replies by model and key. A model's replies are read when they are first needed."""
 
     def __init__(self, read: Callable[[str], dict[str, Reply]]) -> None:
         self._read = read
@@ -74,7 +74,7 @@ class StoredLaunch:
         if pair.dataset not in self._graded:
             dataset = self.plan.spec.dataset(pair.dataset)
             other: dict[str, object] = {**provenance.other_code(dataset)}
-            # The plan's version covers the judge, but not the address, which some are known by.
+            # The plan's version covers the judge but not its address, which identifies some judges.
             for judge in self.plan.spec.judges_of(dataset):
                 if not (planned := self.plan.models[judge.name]).uses_station:
                     other["judge" if dataset.judge else f"judge {judge.name}"] = planned.pin.source
@@ -83,11 +83,11 @@ class StoredLaunch:
         return self._graded[pair.dataset]
 
     def versioned(self, pair: PlannedPair) -> PlannedPair:
-        """With the version that its scores have."""
+        """The pair with the version that its scores have."""
         return pair.model_copy(update={"version": self.graded(pair).version})
 
     def stands(self, pair: PlannedPair, result: Result) -> bool:
-        """Whether a stored result of these rows is as grading it here would make it."""
+        """Whether a stored result is intact, and was graded by the code that is installed here."""
         return result.grader == self.graded(pair).grader and not self.was_altered(pair, result)
 
     def was_altered(self, pair: PlannedPair, result: Result) -> bool:
@@ -105,7 +105,7 @@ class StoredLaunch:
         return {model: self.answers(Pair(model, pair.dataset), own) for model, own in keys.items()}
 
     def failures(self, pair: Pair) -> dict[str, Failure]:
-        """Those of this launch; or, if it does not ask the model, how each request last failed."""
+        """This launch's failures or, if it does not ask the model, each request's last failure."""
         is_asked = any(model.name == pair.model for model in self.plan.spec.models_to_ask)
         plans = [self.name] if is_asked else self.experiment.plans()
         folders = (failures_folder(plan, pair) for plan in plans)
@@ -183,7 +183,7 @@ class StoredLaunch:
             return grading.result()
 
     def _turns(self, pair: PlannedPair, *, with_earlier: bool = False) -> dict[str, Turn]:
-        """A launch that found a result standing has had no later round, and needs an earlier launch's."""
+        """A launch that reused a result has no later round, so it needs an earlier launch's turns."""
         dataset = self.plan.spec.dataset(pair.dataset)
         judges = [judge.name for judge in self.plan.spec.judges_of(dataset)]
         if not (judges or dataset.program):
@@ -227,7 +227,7 @@ class StoredLaunch:
 def launches_by_result(
     experiment: Experiment,
 ) -> dict[tuple[Pair, str], list[tuple[StoredLaunch, PlannedPair]]]:
-    """By pair and fingerprint: the launches that such a result can have come from, the newest first."""
+    """For each pair and fingerprint, the launches that could have produced that result, newest first."""
     found: dict[tuple[Pair, str], list[tuple[StoredLaunch, PlannedPair]]] = {}
     for name, plan in stored_plans(experiment).items():
         launch = StoredLaunch(experiment, name, plan)

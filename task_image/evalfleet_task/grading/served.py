@@ -11,7 +11,7 @@ _MOST_NAMES = 32
 
 
 def mixture(model: Model, names: Collection[str]) -> str | None:
-    """Why replies with these names cannot all count as this model's."""
+    """The reason, if any, why replies with these names cannot all count as this model's."""
     allowed = model.open_ai.served_as if model.open_ai else None
     if allowed and (others := sorted(set(names) - set(allowed))):
         return (
@@ -54,7 +54,7 @@ class Served:
     def warnings(self) -> list[str]:
         settings, warnings = self._model.open_ai, []
         if settings and not settings.served_as:
-            # An alias is usually answered by a dated name, and a name by its file's path.
+            # An alias is usually answered under a dated name, and a file's name under its path.
             asked = settings.model.casefold()
             if others := [name for name in self.names if asked not in name.casefold()]:
                 warnings.append(f"{listing([settings.model])} was asked for, and {listing(others)} answered")

@@ -1,4 +1,4 @@
-"""A model's thinking is kept apart from its answer. It is never graded, and no stop string ends it."""
+"""Separates a model's thinking from its answer. Thinking is never graded, and no stop string ends it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,24 +14,24 @@ from evalfleet_store.keys import Pin
 from evalfleet_store.requests import Generated, GenerationRequest, Reply
 from evalfleet_task.extraction.doubts import is_thinking
 
-# For one search of one reply. A tokenizer's patterns are its author's.
+# The limit for one search, since a tokenizer's patterns come from the model's author.
 _TIME_LIMIT_SECONDS = 10.0
 _END_OF_PROMPT = 200
 
 
 class Marks(Record):
-    """How one kind of model sets its thinking apart, as regular expressions."""
+    """The regular expressions that delimit one kind of model's thinking."""
 
     opening: str | None = None
-    # The answer follows it.
+    # The answer follows this mark.
     closing: str
-    # What ends thinking that a server's template opened out of sight. It must not occur in a plain answer.
+    # Ends thinking that a server's template opened unseen. It must not occur in a plain answer.
     lone_closing: str | None = None
     end_of_answer: str | None = None
 
 
 def _pair(opening: str | None, closing: str, end_of_answer: str | None = None) -> Marks:
-    # Within quotation marks it is a program's text, or is talked about.
+    # A mark in quotation marks is part of a program's text, or is only being mentioned.
     lone = rf"(?:{closing})(?<![\"'`](?:{closing})(?=[\"'`]))"
     return Marks(opening=opening, closing=closing, lone_closing=lone, end_of_answer=end_of_answer)
 
@@ -54,7 +54,7 @@ _KNOWN = (
         lone_closing=_FINAL_CHANNEL,
         end_of_answer=r"<\|(?:return|end)\|>",
     ),
-    # The same from a server that leaves out special tokens.
+    # gpt-oss, from a server that leaves out special tokens.
     _pair(
         r"analysis(?=(?:We|The|I|Let['’]s|Need|User|First|Okay|So|This|To)[,:]? \w|.*?assistantfinal)",
         "assistantfinal",
@@ -87,7 +87,7 @@ class Parts(NamedTuple):
 
 
 def declared(pin: Pin) -> Marks | None:
-    """Those that a local model's tokenizer names. They go before the known ones."""
+    """The marks that a local model's tokenizer declares. They are tried before the known ones."""
     marks = pin.source.get("thinking")
     return None if marks is None else Marks.model_validate(marks)
 
@@ -134,11 +134,11 @@ def generated(
     reasoning: str | None = None,
     own: Marks | None = None,
 ) -> Generated:
-    """From all that a model wrote. `reasoning` is thinking that a server has already taken out of `text`."""
+    """Builds the answer from a model's whole output. `reasoning` is thinking that a server split off."""
     if reasoning and not _begins_with_mark(text):
         thinking, answer = Parts(reasoning, text.lstrip())
     else:
-        # An empty field still means a parser, which leaves the blank line after the tag.
+        # An empty field still means that the server parsed the reply, and left a blank line.
         thinking, answer = split(request, text if reasoning is None else text.lstrip(), own)
     stop = first_stop(request, answer)
     unseen_template = request.reasoning == "Auto" and not isinstance(request.prompt, str)
@@ -155,7 +155,7 @@ def generated(
 
 
 def settled(reply: Generated, *, opened: bool) -> Generated:
-    """An unmarked reply, once it is known whether the server's template opened thinking."""
+    """Resolves an unmarked reply, once it is known whether the server's template opened thinking."""
     if opened:
         return replace(reply, text="", finish_reason="length", reasoning=reply.unmarked, unmarked=None)
     return replace(reply, unmarked=None)
@@ -174,7 +174,7 @@ def seems_opened(answers: Iterable[Reply]) -> bool:
 def reread(
     request: GenerationRequest, reply: Generated, model: Model, pin: Pin, *, is_free_text: bool = False
 ) -> Generated:
-    """A stored reply as it is graded. Whatever stored it may have known fewer marks."""
+    """Splits a stored reply again, since the release that stored it may have known fewer marks."""
     if reply.reasoning is not None and not _begins_with_mark(reply.text):
         return reply
     whole = reply.unmarked or reply.text
@@ -200,17 +200,17 @@ def reread(
 
 
 def _was_still_thinking(request: GenerationRequest, text: str) -> bool:
-    # Thinking has blank lines, but what follows another stop string is no longer the reply.
+    # Thinking contains blank lines, but text after any other stop string is not part of the reply.
     stops = tuple(stop for stop in request.stop if not stop.isspace())
     return is_thinking(text[: first_stop(replace(request, stop=stops), text)])
 
 
 def _parts(marks: Marks, text: str) -> Parts:
-    """Of a text that starts inside thinking."""
+    """Splits a text that starts inside thinking."""
     closing = _search(marks.closing, text)
     if closing is None:
         return Parts(text.strip(), None)
-    # The blank line after the mark is layout, and must not meet a stop string.
+    # The blank line after the mark is layout, and must not trigger a stop string.
     answer = text[closing.end() :].lstrip()
     end = _search(marks.end_of_answer, answer)
     return Parts(text[: closing.start()].strip(), answer[: end.start()] if end else answer)

@@ -11,7 +11,7 @@ from evalfleet_api.reports import Piece
 from evalfleet_api.stages import MAX_TASKS
 from evalfleet_task.planning.costs import RowCost
 
-# A cut may miss its mark by this share of a task for nothing, to fall between two groups of rows.
+# A cut may miss its target by this share of a task at no cost, to fall between two groups of rows.
 _SLACK = 0.02
 _TRIES = 8
 
@@ -30,8 +30,8 @@ def balance(datasets: Sequence[Pending], limit: int, *, combine: bool) -> dict[s
     pieces: dict[str, list[Piece]] = {item.dataset: [] for item in datasets}
     first = 0
     for group in [datasets] if combine else [[item] for item in datasets]:
-        # A generated token takes far longer than one of a prompt, by a factor that only the hardware knows.
-        # So every task gets a like share of both kinds of work, and the factor does not matter.
+        # A generated token takes far longer than a prompt token, by a factor that depends on the hardware. So
+        # every task gets an equal share of both kinds of work, and the factor does not matter.
         lanes = [_Lane([item for item in group if item.generates is kind]) for kind in (False, True)]
         lanes.sort(key=lambda lane: lane.total)
         cuts = _cut(lanes, limit)
@@ -60,7 +60,7 @@ class _Lane:
         return self._before[end] - self._before[start] + self._rows[start].restart if end > start else 0
 
     def cut(self, shares: Sequence[float], slack: float) -> list[int]:
-        """Positions that give each task its share. What one task misses is made up by the next."""
+        """Cut positions that give each task its share. The next task makes up what one misses."""
         positions, owed = [0], 0.0
         for share in shares[:-1]:
             owed += share
@@ -87,7 +87,7 @@ class _Lane:
     def _best_end(self, start: int, wanted: float, slack: float) -> int:
         def harm(end: int) -> float:
             miss = abs(self.load(start, end) - wanted)
-            # A prefix that is cut through is fed twice, which is worse than a task that is as much too long.
+            # A prefix that is cut through is fed twice, which is worse than a task that much too long.
             return max(miss - slack, 0) + miss / 1000 + (2 * self._rows[end].shared if end > start else 0)
 
         mark = self._before[start] + wanted - self._rows[start].restart
@@ -104,7 +104,7 @@ def _cut(lanes: Sequence[_Lane], limit: int) -> list[list[int]]:
     for _ in range(_TRIES):
         if count > min(MAX_TASKS, sum(lane.end for lane in lanes)):
             break
-        # The first cuts show how much is fed twice, and the second allow for it.
+        # The first cuts show how much is fed twice, and the second cuts allow for that.
         cuts = _share_out(lanes, count, [lane.total for lane in lanes])
         cuts = _share_out(
             lanes, count, [sum(_loads(lane, cut)) for lane, cut in zip(lanes, cuts, strict=True)]

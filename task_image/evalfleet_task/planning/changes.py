@@ -1,4 +1,4 @@
-"""Why a request has no answer to reuse, told by comparing with the experiment's last plan."""
+"""Explains why a request has no answer to reuse, by comparing with the experiment's last plan."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -15,7 +15,7 @@ class History:
         self._experiment = experiment
 
     def explainer(self, pair: Pair, pin: Pin, settings: Mapping[str, JsonValue]) -> Callable[[str], str]:
-        """Gives the reason for a pending key."""
+        """Returns a function that gives the reason for a pending key."""
         if not self.plans:
             return lambda _: "the experiment is new"
         found = (

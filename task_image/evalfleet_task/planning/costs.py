@@ -8,11 +8,11 @@ from evalfleet_task.planning.prompts import Rendered
 
 
 class RowCost(NamedTuple):
-    # If it follows the row before it.
+    # The cost if the row follows the previous row in the same task.
     tokens: int
-    # What it costs besides as the first of a task: the prefix that it would have shared.
+    # The extra cost if the row is the first of a task: the prefix that it would have shared.
     restart: int
-    # That prefix, also where only a server's cache gains from it.
+    # The length of that prefix, even if only a server's cache gains from it.
     shared: int
 
 

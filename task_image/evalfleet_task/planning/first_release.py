@@ -1,4 +1,4 @@
-"""What the plans of release 0.1.0 say of an endpoint's stored answers."""
+"""Interprets the plans of release 0.1.0, to decide which stored answers belong to an endpoint."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from evalfleet_store.plans import Plan
 
 
 def has_anothers_answers(name: str, pin: Pin, identity: str, plans: Sequence[Plan]) -> bool:
-    """Whether it was given answers that had come from another place. `plans` are the newest first."""
+    """Whether the model reused answers that came from another address. `plans` are newest first."""
     places: list[Pin] = []
     for plan in reversed(plans):
         here = {other: model for other, model in plan.models.items() if model.identity == identity}
@@ -19,14 +19,14 @@ def has_anothers_answers(name: str, pin: Pin, identity: str, plans: Sequence[Pla
             reused = any(pair.pending_requests + pair.from_station < pair.requests for pair in pairs)
             return reused and bool(places) and pin not in places
         if name in here and pin.shareable:
-            # It was asked under this name, and its revision vouches for the move.
+            # The model was asked under this name, and its revision vouches for the move.
             return False
         places += [model.pin for model in here.values()]
     return False
 
 
 def differs_only_by_a_key(earlier: Pin, pin: Pin) -> bool:
-    """A key in the address, the body or the command identified it, and has had to move to a variable."""
+    """Whether the pins differ only by an API key, which has since had to move to a variable."""
     keyless = _keyless(earlier.identity)
     address, now = (str(one.source.get("baseURL")) for one in (earlier, pin))
     if without_keys({"baseURL": address})["baseURL"] != address:
@@ -43,7 +43,7 @@ def _keyless(identity: Mapping[str, Any]) -> dict[str, Any]:
     hidden = masked["launch"]["command"]
     kept = {
         "extraBody": {field: value for field, value in body.items() if masked["extraBody"][field] == value},
-        # Without the key, and without the option before it.
+        # Drop the key and the option before it.
         "launch": [
             word for at, word in enumerate(words) if hidden[at] == word and hidden[at + 1 : at + 2] != ["***"]
         ],

@@ -1,7 +1,7 @@
-"""Which stored answers are a model's own.
+"""Decides which stored answers belong to a model.
 
-A local model's pin settles that. An endpoint's says only what the manifest calls it, and two servers may both
-call their model `default`.
+A local model's pin settles that. An endpoint's pin has only the name that the manifest uses, and two servers
+may both call their model `default`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,9 +22,9 @@ _NO_REVISION = "has no revision to vouch for its weights"
 @dataclass(frozen=True)
 class Identified:
     identity: str
-    # The model names whose answers of this identity count. None is all.
+    # The model names whose answers under this identity may be reused. None means all.
     lenders: frozenset[str] | None = None
-    # Why it neither reads from a station nor publishes to one.
+    # Why the model neither reads from a station nor publishes to one.
     apart_because: str | None = None
 
 
@@ -58,7 +58,7 @@ def identify(
         if other.open_ai and (theirs := pin_of(other)).identity == pin.identity
     }
     before = {one.model.name: one for one in reversed(history) if one.identity == identity}
-    # Stored answers are of the place where a name was, and those that it will publish of where it is.
+    # Stored answers came from a name's earlier address, and new ones will come from its current one.
     strangers = _strangers(model, pin, (before | now).values(), now)
     lenders = frozenset([model.name, *before]).difference(
         strangers, _strangers(model, pin, before.values(), now)
@@ -72,10 +72,10 @@ def identify(
 
 
 def _given_before(name: str, pin: Pin, history: Sequence[_Named]) -> str | None:
-    """An identity that a plan has given stays, so that its stored keys do."""
+    """An identity that an earlier plan gave is kept, so that the stored keys stay valid."""
     own = [one for one in history if one.model.name == name]
     for one in own:
-        # A revision vouches for a model wherever it goes.
+        # With a revision, a model stays the same at any address.
         is_same = one.pin.identity == pin.identity if pin.shareable else one.pin == pin
         if is_same or first_release.differs_only_by_a_key(one.pin, pin):
             return one.identity
@@ -87,7 +87,7 @@ def _strangers(model: Model, pin: Pin, others: Iterable[_Named], in_spec: Iterab
     """The names that may stand for other weights."""
     assert model.open_ai is not None
     here, moved_from, pod = model.open_ai.base_url, model.open_ai.moved_from, pod_contents(model)
-    # A plan does not see the values that a manifest gives its variables.
+    # A plan does not store the values of a manifest's variables, so they cannot be compared.
     has_unseen_values = "***" in str(pod.get("env"))
 
     def is_alike(other: _Named) -> bool:

@@ -1,4 +1,4 @@
-"""What a run and its experiment, and not the model's own settings, decide about a local model."""
+"""Decisions about a local model that depend on the run and its experiment, not on its own settings."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,12 @@ from evalfleet_api.stages import Runner
 from evalfleet_store.keys import Pin
 from evalfleet_store.plans import Plan
 
-# Of a scheduler's block: what can give its jobs other packages.
+# The scheduler settings that can give a job different packages.
 _SOFTWARE = ("pythonEnvPath", "condaEnvName", "bashrcPath", "image", "workerImage", "volcanoConfigPath")
 
 
 def loads_here(spec: EvalRunSpec, model: Model) -> bool:
-    """Whether it is to be asked, by tasks that have the packages that Plan has."""
+    """Whether the model will be asked, by tasks that have the same packages as Plan."""
     is_asked = any(other.name == model.name for other in spec.models_to_ask)
     return is_asked and _software(spec.eval_runner, None) == _software(spec.infer_runner, model.pod)
 
@@ -22,7 +22,7 @@ def loads_here(spec: EvalRunSpec, model: Model) -> bool:
 def as_begun(model: Model, pin: Pin, earlier: Iterable[Plan]) -> Model | None:
     """The model in float32, if that is what `dtype: auto` gave for these weights in an earlier plan.
 
-    Its stored answers are of that arithmetic, and would otherwise all be asked again.
+    The stored answers were computed in float32, and would otherwise all be asked again.
     """
     if model.hugging_face is None or not _follows_weights(model) or pin.identity["dtype"] == "float32":
         return None

@@ -39,7 +39,7 @@ class Asking:
     prompter: Prompter
     identity: str
     seed: int
-    # A benchmark's own settings, which the model's are laid over.
+    # A benchmark's own settings, which the model's override.
     defaults: Generation | None = None
 
     def __post_init__(self) -> None:
@@ -93,7 +93,7 @@ class Asking:
         return [maker.likelihood(context, end) for context, end in row.ranked]
 
     def warnings(self) -> Iterator[str]:
-        """About the lines that were made."""
+        """Warnings about the lines made so far."""
         window = f"the window of {self.prompter.window} tokens"
         if (self.dataset.repeats or 1) > 1 and self._generation and not self._generation.temperature:
             yield "at temperature 0 every repeat is the same answer, which is asked once; set a temperature"

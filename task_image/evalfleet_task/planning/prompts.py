@@ -1,4 +1,4 @@
-"""From a row to the requests that one model gets for it."""
+"""Renders a row into the prompts that one model gets."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Rendered:
     prompt: Prompt
     # For ranking: each choice as a context and a continuation.
     ranked: tuple[tuple[str, str], ...]
-    # The prompt, with its longest continuation.
+    # The tokens of the prompt and its longest continuation.
     tokens: int
     # The most that may be generated.
     output_tokens: int
@@ -49,11 +49,11 @@ def laid_over(layers: Iterable[Generation | None]) -> Generation:
 
 
 class Templating(NamedTuple):
-    """The settings for a chat template that a model can take."""
+    """The chat template settings that a model accepts."""
 
     reasoning_effort: str | None
     kwargs: dict[str, Any]
-    # The others, by their names in the manifest.
+    # The manifest's names of the settings that it does not accept.
     left_out: list[str]
 
     def applied_to(self, prompter: Prompter) -> Prompter:
@@ -96,7 +96,7 @@ def _template_names(settings: Generation) -> dict[str, str]:
 
 
 def generation_settings(layers: Sequence[Generation | None], prompter: Prompter) -> GenerationRequest:
-    """Later layers over earlier ones, as a request that lacks only its key and prompt.
+    """Merges the layers into a request that lacks only its key and prompt. Later layers win.
 
     The first layer holds defaults, the second is the model's, and a third is the dataset's.
     """
@@ -127,7 +127,7 @@ def generation_settings(layers: Sequence[Generation | None], prompter: Prompter)
 
 
 def judge_defaults(window: int | None) -> Generation:
-    """Room for reasons, or for thinking, before the verdict."""
+    """Leaves room for reasons or thinking before the verdict."""
     return Generation(max_tokens=min(_JUDGE_MAX_TOKENS, window // 4) if window else _JUDGE_MAX_TOKENS)
 
 
@@ -164,7 +164,7 @@ class Renderer:
         window = self._prompter.window
         rows = []
         for (example, prompt, ranked), count in zip(drafts, tokens, strict=True):
-            # The choice with the most bytes need not have the most tokens. Near the edge, count them all.
+            # The choice with the most bytes need not have the most tokens. Near the limit, count them all.
             sizes = (len((self._delimiter + text).encode()) for text in example.choices)
             if ranked and window is not None and count + max(sizes, default=0) > window:
                 count = max(self._prompter.count_tokens([context + end for context, end in ranked]))

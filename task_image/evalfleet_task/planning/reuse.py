@@ -1,4 +1,4 @@
-"""Finding the answers that a model has already given, under whatever name."""
+"""Finds the answers that a model has already given, under any name."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -24,25 +24,25 @@ class KnownAnswers:
     def __init__(
         self, storage: Storage, identity: str, station: ResultStation | None, lenders: Container[str] | None
     ) -> None:
-        """`lenders` are the model names whose answers count. None is all."""
+        """`aliases` are the model names whose answers may be reused. None means all."""
         self._lenders = lenders
         self.storage = storage
         self.identity = identity
         self._station = station
         self._segments: dict[_Segment, dict[str, Answer]] = {}
-        # The places of the damaged lines that were met.
+        # The locations of the damaged lines found so far.
         self.damaged: dict[str, None] = {}
 
     @cached_property
     def segment_of(self) -> dict[str, _Segment]:
-        """Only where each answer is: the texts of all datasets together may not fit in memory."""
+        """Holds only locations, since the answers of all datasets together may not fit in memory."""
         found: dict[str, _Segment] = {}
         for segment, answer in self._read():
             found.setdefault(answer.key, segment)
         return found
 
     def answer(self, key: str) -> Answer | None:
-        """Reads the whole of its segment, since the answers beside it are usually wanted next."""
+        """Reads the answer's whole segment, since its neighbours are usually wanted next."""
         segment = self.segment_of.get(key)
         if segment and segment not in self._segments:
             self._segments[segment] = answers.first_answers(segment.storage, [segment.path])
@@ -73,7 +73,7 @@ class Lookup:
         self._borrowed: defaultdict[_Segment, set[str]] = defaultdict(set)
 
     def answer(self, key: str) -> Answer | None:
-        """For a program that goes on from it. The pair is graded by its own answers, so they come first."""
+        """The answer for a program to continue from. The pair's own answers win, since grading uses them."""
         return self._own_answers.get(key) or self._known.answer(key)
 
     @cached_property
@@ -102,7 +102,7 @@ class Lookup:
         )
 
     def copy_borrowed(self) -> None:
-        """Puts what was found elsewhere in the pair's own folder, the only one that later stages read."""
+        """Copies answers found elsewhere to the pair's own folder, the only one that later stages read."""
         storage, identity = self._known.storage, self._known.identity
         if self.borrows:
             discard_result(storage, self._pair)

@@ -1,4 +1,4 @@
-"""Grading by another model: what it is asked, and what its verdict is worth."""
+"""The Judge scorer: builds the question for a judge, and turns its verdict into a score."""
 
 from dataclasses import replace
 from typing import Any
@@ -60,7 +60,7 @@ class JudgeScorer(BaseScorer):
                 cells, unreadable = self._cells_of(row)
             except CellError as error:
                 raise UnusableRowError(str(error), "scorer.prompt") from None
-            # A trial, so that a mistake is found before any model is asked.
+            # Render once now, so that a mistake is found before any model is asked.
             trial = Row((row | cells | unreadable).items(), row.origin)
             self._render(trial, reference.question, reference.gold, "a reply")
         return replace(reference, inputs={"question": reference.question, "cells": to_json(cells)})
@@ -70,7 +70,7 @@ class JudgeScorer(BaseScorer):
         return self._render(row, reference.inputs["question"], reference.gold, output)
 
     def grade(self, verdict: Generated) -> Grade | None:
-        """None if the judge gave no verdict that can be read, which says nothing of the reply."""
+        """None if the verdict cannot be read, which says nothing about the reply."""
         scale = self.settings.scale
         reading = read_verdict(verdict.text, self.settings, cut_off=verdict.finish_reason == "length")
         if reading is None or (read := reading.value) is None:
@@ -80,7 +80,7 @@ class JudgeScorer(BaseScorer):
         return Grade(read, {"rating": (float(read) - scale.min) / (scale.max - scale.min)}, span=reading.span)
 
     def _cells_of(self, row: Row) -> tuple[dict[str, Any], dict[str, Unreadable]]:
-        """Those to store, as they will be read back; and those that cannot be, such as an image."""
+        """The cells to store, as they will be read back, and those that cannot be stored, such as images."""
         names = self._template.names | self._template.variables
         named = [column for column in map(row.column, sorted(names)) if column is not None]
         cells: dict[str, Any] = {}
@@ -96,7 +96,7 @@ class JudgeScorer(BaseScorer):
         return cells, unreadable
 
     def _render(self, row: Row, question: str, gold: str, output: str) -> str:
-        # These win over columns: many datasets have one named output, which holds the reference.
+        # These variables override columns: many datasets keep their reference in a column named output.
         own = {"prompt": question, "output": output, "row": row} | ({"gold": gold} if gold else {})
         return self._template.render(Row((row | own).items(), row.origin), {})
 

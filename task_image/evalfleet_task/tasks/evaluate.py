@@ -18,7 +18,7 @@ class EvalTask(Task):
             self._grade(pair, pair.dataset)
 
     def _grade(self, planned: PlannedPair, name: str) -> None:
-        """`name` is the pair's in state records."""
+        """`name` is the pair's name in state records."""
         pair = planned.pair
         progress = self.state_collector.dataset(name)
         progress.log = self._open_log(f"eval/{pair}")

@@ -35,7 +35,7 @@ from evalfleet_task.tasks.base import Task, explain
 
 log = logging.getLogger(__name__)
 
-# Beside the experiments, so that a folder of weights is hashed once for all of them.
+# This is beside the experiments, so that a folder of weights is hashed once for all of them.
 _MEMO_FOLDER = ".hashes"
 
 
@@ -144,7 +144,7 @@ class PlanTask(Task):
                     raise refused[model.name]
                 prompter = self._open(model, self._spec)
             except Exception as error:
-                # A hub that is away for a moment should not cost the model its run.
+                # A brief outage of the Hub should not drop the model from the run.
                 if self.file.will_retry and not isinstance(error, PermanentError):
                     raise _as_one_error({model.name: error}) from error
                 log.error("model %s: %s", model.name, explain(error))
@@ -170,7 +170,7 @@ class PlanTask(Task):
         return loaded
 
     def _require_something_to_reuse(self, plan: Plan) -> None:
-        """Or a mode that asks no model would replace good results with empty ones."""
+        """Without this check, a mode that asks no model would replace good results with empty ones."""
         if self._spec.mode in ("All", "Infer"):
             return
         storage, where = self._experiment.storage, f"experiment {self._experiment.name}"

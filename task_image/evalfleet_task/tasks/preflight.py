@@ -1,4 +1,4 @@
-"""What Plan finds out about the endpoints, so that no GPU is booked for a run that they would spoil."""
+"""Plan's checks of the endpoints, so that no GPU is booked for a run that an endpoint would fail."""
 
 import os
 from collections.abc import Iterator
@@ -23,12 +23,12 @@ from evalfleet_store.requests import Failure, Reply
 from evalfleet_store.results import discard_result
 from evalfleet_task.models.base import answer
 
-# A prefix cache can make one echo look like none.
+# Several probes are needed, because a prefix cache can hide one echo.
 _PROBES = 3
 _PROBE_SECONDS = 60
 # The programs whose Completions API has no echo.
 _WITHOUT_ECHO = ("llama-server", "ollama", "transformers")
-# Of a runner's block or its pod: what gives a task its variables, and what gives its network.
+# The runner and pod settings that decide a task's environment variables, and its network.
 _VARIABLES = ("env", "envFrom", "extraEnvs", "extraArgs", "bashrcPath", "condaEnvName")
 _NETWORK = (
     "labels",
@@ -42,7 +42,7 @@ _NETWORK = (
 
 
 def storable_spec(manifest: Any) -> EvalRunSpec:
-    """With no secret in it. The values of its headers stay in this process's environment."""
+    """The spec without secrets. The values of its headers stay in this process's environment."""
     given = parse(EvalRunSpec, manifest, at="spec")
     headers.keep_in_environment(headers.values_of(model.open_ai for model in given.models_and_judges))
     spec = parse(EvalRunSpec, without_env_values(manifest), at="spec")
@@ -53,7 +53,7 @@ def storable_spec(manifest: Any) -> EvalRunSpec:
 
 
 class Preflight:
-    """Only an endpoint that is about to be asked is looked at, and a dry run sends nothing."""
+    """Checks only the endpoints that are about to be asked. A dry run sends nothing."""
 
     def __init__(self, file: TaskFile, root: Path, experiment: Experiment, plan: Plan) -> None:
         self._is_dry = file.dry_run
@@ -64,12 +64,12 @@ class Preflight:
         self._spec = plan.spec
 
     def check_judges(self) -> list[str]:
-        """Raises for a judge that cannot be asked. Gives a warning where its own tasks may fare better."""
+        """Raises for a judge that cannot be asked, or only warns if its own tasks run somewhere else."""
         warnings = []
         for place, judge in enumerate(self._spec.judges_at_work):
             if judge.open_ai is None or not self._is_asked_after_inference(judge):
                 continue
-            # Only now, since aiohttp is slow to import.
+            # Imported lazily, since aiohttp is slow to import.
             from evalfleet_task.models.openai.access import Access
             from evalfleet_task.models.openai.checks import require_usable
 
@@ -87,7 +87,7 @@ class Preflight:
         return warnings
 
     def refused_models(self) -> dict[str, Exception]:
-        """Those that are to score choices, and give no log-probabilities."""
+        """The models that must score choices, but whose endpoints give no log-probabilities."""
         refused: dict[str, Exception] = {}
         for model in self._spec.models if self._spec.mode in ("All", "Infer") else ():
             pairs = [
@@ -110,7 +110,7 @@ class Preflight:
 
     def _lack_of_echo(self, model: Model, settings: OpenAI, pair: PlannedPair) -> str | None:
         identity = self._plan.models[model.name].identity
-        # A refusal would take the place of the scores that it has.
+        # Do not refuse a model that has answers, since that would replace its scores.
         if answers.segments(self._storage, f"{PREDICTIONS}/{model.name}", identity):
             return None
         from evalfleet_task.models.openai.engine import EndpointEngine
@@ -125,7 +125,7 @@ class Preflight:
         )
         replies: list[Reply] = []
         rows = read_pending_rows(self._storage, pair, Shard(dataset=pair.dataset, end=_PROBES))
-        # Any other trouble is for its inference task, which books no GPU, to meet and to report.
+        # Other errors are left to the Infer task, which books no GPU for an endpoint.
         with (
             suppress(PermanentError, ConnectionError),
             closing(EndpointEngine(hasty, 1, self._root)) as engine,
@@ -170,7 +170,7 @@ class Preflight:
 
 @contextmanager
 def _laid_over_environment(prefix: str) -> Iterator[None]:
-    """The variables with this prefix, under their own names."""
+    """Temporarily sets each variable that has this prefix under its name without the prefix."""
     given = {
         name.removeprefix(prefix): value for name, value in os.environ.items() if name.startswith(prefix)
     }

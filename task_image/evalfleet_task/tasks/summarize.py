@@ -29,7 +29,7 @@ from evalfleet_task.tasks.base import Task, explain
 log = logging.getLogger(__name__)
 
 _NOT_SCORED = "it has no result for these rows and settings; score it again"
-# Of problems, and of warnings, in the report. The files have them all.
+# The limit on problems, and on warnings, in the report. The files have them all.
 _MAX_NOTES = 100
 
 
@@ -77,7 +77,7 @@ class SummarizeTask(Task):
         )
 
     def _publish(self) -> tuple[str | None, str | None]:
-        """Gives a note for the summary, and why the run fails. A station must not cost the run its scores."""
+        """Returns a note for the summary, and why the run fails. The scores are kept in any case."""
         settings = self._plan.spec.station
         if settings is None:
             return None, None
@@ -96,13 +96,13 @@ class SummarizeTask(Task):
         return None, None
 
     def _borrowed(self, pair: Pair) -> set[str]:
-        """What came from a station must not overwrite what somebody has mended there since."""
+        """Answers that came from a station must not overwrite later corrections there."""
         storage = self._experiment.storage
         segments = filter(answers.is_from_station, answers.segments(storage, predictions_folder(pair)))
         return {answer.key for answer in answers.read_answers(storage, segments)}
 
     def _result(self, pair: PlannedPair) -> Result:
-        """One that other code graded, or that was altered, is graded again from the stored answers."""
+        """A result that other code graded, or that was altered, is graded again from the stored answers."""
         launch, storage = self._launch, self._experiment.storage
         self.state_collector.update_task_state()
         result = current_result(storage, pair.pair, pair.fingerprint)
@@ -131,7 +131,7 @@ class SummarizeTask(Task):
 
 
 def _report(file: str | None, summary: Summary, unpublished: str | None) -> SummaryReport:
-    """It travels through a log and is stored in a resource, so it holds what a status can, and no more."""
+    """The report travels through a log into a resource, so it holds only what a status can."""
     scores = (
         foremost(summary.scores, MAX_STATUS_SCORES)
         if len(summary.scores) > MAX_STATUS_SCORES
@@ -141,7 +141,7 @@ def _report(file: str | None, summary: Summary, unpublished: str | None) -> Summ
     abridged = {
         "scores": scores,
         "graders": {},
-        # The status counts them all.
+        # Keep a stub of every further problem, since the status counts them.
         "problems": told + [problem.partition(": ")[0] for problem in rest],
         "warnings": summary.warnings[:_MAX_NOTES],
     }

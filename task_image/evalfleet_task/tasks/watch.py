@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 class EvalWatchTask(EvalTask):
-    """It cannot tell dead inference from one that waits for GPUs. So it only ends, and leaves the rest."""
+    """It cannot tell dead inference from one that waits for GPUs, so it leaves the rest to Eval tasks."""
 
     def _run(self) -> None:
         storage, plan = self._experiment.storage, self._plan
@@ -48,7 +48,7 @@ class EvalWatchTask(EvalTask):
                 left = ", ".join(name for _, name in waiting)
                 log.warning("No sign of inference for %s. Eval tasks will grade %s", duration(silence), left)
                 return
-            # Less often in a long run, since an object store charges for each look.
+            # Poll less often in a long run, since an object store charges for each request.
             pause = record_interval(time.monotonic() - began)
             time.sleep(0 if ready else min(pause, plan.spec.heartbeat_timeout / 10))
 

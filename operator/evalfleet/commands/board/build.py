@@ -1,4 +1,4 @@
-"""From a run and its tasks to its board."""
+"""Builds a board from a run and its tasks."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,12 +24,12 @@ _STAGES_OF_MODE: dict[str, tuple[Stage, ...]] = {
     "Eval": ("Eval",),
     "Summarize": (),
 }
-# With one of these, a run's message says something that none of its rows does.
+# With these reasons, the run's message says something that none of its rows does.
 _RUN_REASONS = ("TaskRefused", "Cancelling", "Suspending", "Suspended", "BridgeUnavailable")
 
 
 class BoardMaker:
-    """For one run. It remembers the schedule, which is dear to work out and never changes."""
+    """Builds one run's boards. It caches the schedule, which is slow to compute and never changes."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -38,13 +38,13 @@ class BoardMaker:
     def board(
         self, run: EvalRun, tasks: Sequence[EvalTask], now: datetime, cut_off: str | None = None
     ) -> Board:
-        """`cut_off` is why the run and its tasks may have changed unseen."""
+        """`cut_off` is the reason if the reader has lost its connection, and may have missed changes."""
         status = run.status
         made = [task for task in tasks if _is_current(task, run)]
         schedule = self._schedule_of(run, made)
         with suppress(InvalidInputError):
             schedule = schedule and schedule.given(made)
-        # An Eval task is made only when its answers are there, and a suspended run has no open tasks.
+        # Eval tasks are created only when their answers exist, and a suspended run has no open tasks.
         existing = {_work(task) for task in made}
         to_come = [task for task in schedule.tasks if _work(task) not in existing] if schedule else []
         everything = sorted(made + to_come, key=_order)
@@ -106,7 +106,7 @@ def _is_current(task: EvalTask, run: EvalRun) -> bool:
 
 
 def _shortfall(task: EvalTask, run: EvalRun, schedule: Schedule | None) -> str | None:
-    """What a Plan or Summarize task that ended well has left the run without."""
+    """What the run still lacks although its Plan or Summarize task succeeded."""
     if task.status.phase != "Succeeded":
         return None
     if task.spec.stage == "Summarize" and run.status.phase == "Failed":
@@ -139,7 +139,7 @@ def _numbered(rows: list[Row]) -> list[Row]:
 
 
 def _foreseen(run: EvalRun, rows: Sequence[Row]) -> Iterator[Row]:
-    """Before there is a plan, the spec says what is to come."""
+    """Placeholder rows from the spec, for a run that has no plan yet."""
     known = {(row.stage, row.model, row.dataset) for row in rows}
     if run.spec is None:
         return

@@ -1,4 +1,4 @@
-"""A task's rows: what each of its datasets is at, and why it is not moving."""
+"""Builds a task's rows: the progress of each dataset, and why it is not moving."""
 
 from datetime import datetime
 from typing import Any
@@ -11,7 +11,7 @@ _WORKING = ("loading model", "inferencing", "evaluating")
 
 
 def state_of(task: EvalTask, *, run_is_over: bool, falls_short: bool) -> str:
-    """A task's state, as the totals count it. One whose process ended well may still have made no score."""
+    """A task's state as the totals count it. A task that succeeded without a score is incomplete."""
     status = task.status
     if status.phase == "Running":
         return "stalled" if status.stalled else "running"
@@ -46,7 +46,7 @@ def rows_of(task: EvalTask, now: datetime, shortfall: str | None = None) -> list
     for (model, dataset), key in spec.pairs.items():
         state = states.get(key)
         if spec.watched and status.finished and not (state and state.phase == "finish"):
-            # An Eval task takes it over, with a row of its own.
+            # An Eval task takes this dataset over, and has its own row.
             continue
         fields = own | _counts(state)
         if status.phase == "Succeeded" or (state and state.phase == "finish"):
@@ -102,7 +102,7 @@ def _kind_word_and_reason(status: EvalTaskStatus) -> tuple[Kind, str, str | None
 
 
 def _in_hand(datasets: list[str], states: dict[str, DatasetState], status: EvalTaskStatus) -> str:
-    """The dataset whose row speaks for a running task."""
+    """The dataset whose row shows the status of a running task."""
     phases = {name: states[name].phase if name in states else "not start" for name in datasets}
     over = ("finish", "failed") if status.current_state else ("finish",)
     working = (name for name, phase in phases.items() if phase in _WORKING)
@@ -121,7 +121,7 @@ def _counts(state: DatasetState | None) -> dict[str, Any]:
 def _working(state: DatasetState | None, status: EvalTaskStatus, now: datetime) -> dict[str, Any]:
     if not (state and state.phase in _WORKING and status.current_state and status.state_time):
         return {"seconds": _task_seconds(status, now), "rate": None}
-    # A state is written only when more than its clock has moved.
+    # A state is not rewritten when only its clock moves, so add the time since it was read.
     seconds = state.elapsed_seconds + max(0, (now - status.state_time).total_seconds())
     return {"seconds": round(seconds, 1)} | ({"rate": None} if status.in_trouble else {})
 

@@ -1,4 +1,4 @@
-"""`--dry-run`: what a run would do. It plans for real, and writes nothing."""
+"""`--dry-run`: shows what a run would do. It runs the real Plan task, and writes nothing."""
 
 import asyncio
 import posixpath
@@ -145,6 +145,6 @@ async def _run_once(task: EvalTask, root: Path, scratch: Path) -> EvalTask:
 
 
 def _shard_tokens(pair: PairReport, shard: Shard) -> int:
-    """As measured where the cut was by tokens, and otherwise in proportion to the rows."""
+    """The measured tokens if the cut was by tokens, and otherwise a share in proportion to the rows."""
     measured = (piece.tokens for piece in pair.pieces if piece.start == shard.start)
     return next(measured, round(pair.pending_tokens * ((shard.end or 0) - shard.start) / pair.pending_rows))

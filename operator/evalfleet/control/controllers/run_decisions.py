@@ -1,4 +1,4 @@
-"""What a run needs next, given its tasks as they are."""
+"""Pure decisions about a run: its next status, and which tasks to create or delete."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from evalfleet_api.text import count
 # A pod on a node that has gone silent never ends, and must not hold up the next plan for ever.
 _CANCEL_PATIENCE = timedelta(minutes=2)
 
-# Gives the schedule of a launch from its Plan task. Callers may cache it: it depends on nothing else.
+# Returns a launch's schedule from its Plan task. It depends on nothing else, so callers may cache it.
 ScheduleOf = Callable[[TaskMaker, EvalTask], Schedule]
 
 
@@ -63,7 +63,7 @@ def decide_run(
         return RunStep(run_status.failed(run, "InvalidInput", problem, now), delete=delete + unfinished)
     assert run.spec is not None
     if run.spec.suspend:
-        # The plan stays, and on resuming the missing tasks are made again from it.
+        # The plan is kept, so the missing tasks are recreated from it on resuming.
         return RunStep(run_status.suspended(run, own, now), delete=delete + unfinished)
     # The old tasks save their last answers as they stop, and the new plan should find those.
     if stopping := [task for task in outdated if _may_still_run(task, now)]:
@@ -97,7 +97,7 @@ def _advance(
         return RunStep(run_status.failed_by(run, plan, now), delete=unfinished)
 
     schedule = schedule_of(maker, plan).given(tasks.values())
-    # The counts are first written together with the directory.
+    # No request counts means that the run has not claimed its directory yet.
     if run.status.requests is None:
         return RunStep(_take_experiment(maker, schedule, neighbours, now))
 
@@ -113,7 +113,7 @@ def _advance(
 
 
 def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
-    """The tasks that do not exist, and whose inputs do."""
+    """The tasks that do not exist yet, and whose inputs are ready."""
 
     def ended(wanted: EvalTask) -> bool:
         task = tasks.get(wanted.metadata.name)
@@ -125,7 +125,7 @@ def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
         if not ended(wanted)
         for dataset in _open_datasets(wanted, tasks.get(wanted.metadata.name))
     }
-    # A watcher that started before any inference would take the wait for GPUs for a death.
+    # A watcher that started before any inference would mistake the wait for GPUs for a crash.
     begun = any(
         task.spec.stage == "Infer" and (task.status.state or task.status.finished) for task in tasks.values()
     )
@@ -149,7 +149,7 @@ def _ready(schedule: Schedule, tasks: Mapping[str, EvalTask]) -> list[EvalTask]:
 
 
 def _open_datasets(wanted: EvalTask, task: EvalTask | None) -> set[str]:
-    """A dataset that a running task has answered in full can be graded while it does the next."""
+    """A dataset that a running task has fully answered can be graded while the task goes on."""
     states = task.status.state.datasets if task and task.status.state else []
     answered = {state.name for state in states if state.phase == "finish" and state.done == state.total}
     return set(wanted.spec.datasets) - answered
@@ -175,7 +175,7 @@ def _take_experiment(
 
 
 def _places_of(run: EvalRun) -> set[tuple[str, str | None]]:
-    """The object store, or the claim and the bridges, through which it reaches its directory."""
+    """The object store, or the claim and the bridges, through which a run reaches its directory."""
     if run.spec is None:
         return set()
     storage = run.spec.storage

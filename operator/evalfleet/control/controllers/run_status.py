@@ -144,7 +144,7 @@ def summarized(
         message = f"{made} in {run.status.directory}"
         message += f"; {gates_in_brief(summary.gates)}" if summary.gates else ""
         return settle(run, now, phase="Succeeded", reason="Succeeded", message=message, **changes)
-    # Causes come first: the summary only knows that answers are missing.
+    # Prefer the tasks' errors, since the summary only knows that answers are missing.
     broken = sorted((task for task in tasks.values() if task.status.phase == "Failed"), key=_order)
     causes = {(task.spec.model, task.status.message): _about(task) for task in broken}
     problems = [*schedule.report.problems, *causes.values()] or summary.problems
@@ -161,10 +161,10 @@ def counts(run: EvalRun, schedule: Schedule, tasks: Mapping[str, EvalTask]) -> d
     states = [
         task.status.state for task in tasks.values() if task.spec.stage == "Infer" and task.status.state
     ]
-    # A program's later turns are in no plan, so only the tasks that meet them can count them.
+    # A program's later turns are in no plan, so only the tasks that ask them can count them.
     total = reused + pending + sum(dataset.unplanned for state in states for dataset in state.datasets)
     done = min(total, reused + sum(state.done for state in states))
-    # A task that is made again has not counted its answers yet, but none is lost.
+    # A recreated task has not counted its stored answers yet, so the count must not go down.
     done = max(done, run.status.requests.done if run.status.requests else 0)
     total = max(total, done)
     phases = Counter(task.status.phase for task in tasks.values())

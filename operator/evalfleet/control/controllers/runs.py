@@ -22,7 +22,7 @@ from evalfleet_api.evaltask import EvalTask
 # Creating thousands in one pass would keep the first from starting until the last exists.
 _CREATIONS_PER_PASS = 64
 
-# Why a bridge, given by its namespace and name, does no work.
+# Given a bridge's namespace and name, returns why it is unavailable, or None.
 BridgeTrouble = Callable[[str, str], str | None]
 
 log = logging.getLogger(__name__)
@@ -37,14 +37,14 @@ class RunController:
         count_writes_per_second: float = math.inf,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        # Each task moves its run's counts several times, and a run is large and slow to validate.
+        # Each task changes its run's counts several times, and a run is large and slow to validate.
         self._count_writes = Line(count_writes_per_second)
         self._clock = clock
         self._bridge_trouble = bridge_trouble
         self._resources = resources
         self._site = site
         self._schedules: dict[RunKey, tuple[str, Schedule]] = {}
-        # Why the last pass could not make a run's tasks: a quota, a webhook, an outdated CRD.
+        # Why the last pass could not create a run's tasks, such as a quota, a webhook or an outdated CRD.
         self._refusals: dict[RunKey, str] = {}
         self._choosing_directory = asyncio.Lock()
 
@@ -98,7 +98,7 @@ class RunController:
         return step
 
     def _obstacle(self, key: RunKey, step: RunStep, tasks: Sequence[EvalTask]) -> tuple[str, str] | None:
-        """What holds the run up that none of its tasks can say, as a reason and its words."""
+        """The reason and message of a problem that blocks the run, and that no task's status shows."""
         if key in self._refusals and step.create:
             return "TaskRefused", self._refusals[key]
         if step.status.finished:
@@ -109,6 +109,6 @@ class RunController:
 
 
 def _in_waves(tasks: Sequence[EvalTask]) -> tuple[Sequence[EvalTask], Sequence[EvalTask]]:
-    """A bridge starts a task as soon as it exists, so those that are due a worker must exist first."""
+    """A bridge starts a task as soon as it exists, so the tasks that should start first are created first."""
     workers = min(tasks[0].spec.runner.worker_pools.values()) if tasks else 0
     return tasks[:workers], tasks[workers:]

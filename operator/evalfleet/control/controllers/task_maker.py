@@ -1,4 +1,4 @@
-"""From a run's spec and its plan's report to the tasks that it needs."""
+"""Builds the tasks that a run needs from its spec and its plan's report."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ from evalfleet_api.schema import MAX_DATASETS
 from evalfleet_api.stages import DEFAULT_RETRY
 from evalfleet_api.work import Shard, Stage
 
-# Times the mean of its dataset.
+# A long request is assumed to cost this many times the mean of its dataset.
 _LONG_REQUEST = 10
 
 
@@ -35,7 +35,7 @@ class TaskMaker:
     spec: EvalRunSpec
     launch: Launch
     site: Site
-    # By the uid of a Plan task. Every pass needs its round, and cutting one is slow.
+    # Cached by the uid of a Plan task, since every pass needs its round and partitioning is slow.
     _rounds: dict[str, Round] = field(default_factory=dict)
 
     def plan_task(self) -> EvalTask:
@@ -50,7 +50,7 @@ class TaskMaker:
         )
 
     def schedule(self, plan_task: EvalTask) -> Schedule:
-        """From the Plan task that has succeeded. Raises InvalidInputError if its report is of no use."""
+        """The Plan task must have succeeded. Raises InvalidInputError if its report is unusable."""
         report = report_of(plan_task, PlanReport)
         expected = [(model.name, item.name) for model in self.spec.models for item in self.spec.datasets]
         if [(pair.model, pair.dataset) for pair in report.pairs] != expected:
@@ -82,7 +82,7 @@ class TaskMaker:
     def _inference(self, report: PlanReport, number: int, first_position: int) -> list[EvalTask]:
         pairs, asked = _by_model(report), {model.name: model for model in self.spec.models_to_ask}
         busy = [model for name, model in asked.items() if any(pair.pending_rows for pair in pairs[name])]
-        # Each task to be: its model, its rows, and the other models that it asks.
+        # For each future task: its model, its rows, and the other models that it asks.
         cuts: list[tuple[Model, list[Shard], list[str]]] = []
         for model in busy:
             own = pairs[model.name]
@@ -126,19 +126,19 @@ class TaskMaker:
         return tasks
 
     def _watchers(self, evals: Sequence[EvalTask], experiment: str) -> list[EvalTask]:
-        """One, unless there are more pairs than a state record holds."""
+        """One watcher, unless there are more pairs than one state record holds."""
         pairs = [pair for task in evals for pair in task.spec.pairs]
         models = list(dict.fromkeys(model for model, _ in pairs))
         shards = [Shard(dataset=name) for name in dict.fromkeys(dataset for _, dataset in pairs)]
         size = MAX_DATASETS // max(1, len(shards))
         groups = [models[start : start + size] for start in range(0, len(models), size)]
-        # A worker of their own, or they would hold the one that inference needs.
+        # Watchers get their own pool, or they would hold a worker that inference needs.
         runner = self._runner("Eval").model_copy(update={"worker_pools": {"watch": max(1, len(groups))}})
         return [
             self._task(
                 "Eval", runner=runner, experiment=experiment, watched=group, shards=shards, position=position
             )
-            # Before the tasks in reserve, whose positions start at 0.
+            # Negative positions put the watchers before the Eval tasks in reserve.
             for position, group in enumerate(groups, -len(groups))
         ]
 
@@ -171,7 +171,7 @@ class TaskMaker:
             return False
         if self.spec.mode == "Eval":
             return True
-        # A station holds answers, not results, so a summary of what it supplied begins with grading.
+        # A station holds answers but no results, so its answers must be graded before a summary.
         return not pair.scored and (self.spec.mode == "All" or self.spec.reads_station)
 
     def _workers_for(self, model: Model, busy: Sequence[Model]) -> int:
@@ -186,7 +186,7 @@ class TaskMaker:
             sharing = (runner.local and runner.local.max_workers_per_gpu) or 1
             here = (self.site.gpus or 0) * sharing if local else None
             limits += [gpus // one_of_each for gpus in (runner.max_gpus, here) if gpus]
-        # With no limit stated, nothing says that a second copy would find a GPU before the first ends.
+        # Without a stated limit, a second copy might not find a GPU before the first ends.
         return max(1, min(min(limits, default=1), runner.workers))
 
     def _runner(
@@ -197,7 +197,7 @@ class TaskMaker:
         peers: Mapping[str, int] | None = None,
         more: PodSettings | None = None,
     ) -> TaskRunner:
-        """The task gets the headers of the models that it `asks`, and `more` is laid over its pod.
+        """The task gets the headers of the models that it `asks`, and `more` overrides its pod settings.
 
         `peers` is the number of tasks that may use each endpoint at once.
         """
@@ -278,7 +278,7 @@ def _by_model(report: PlanReport) -> defaultdict[str, list[PairReport]]:
 
 
 def _most_sharers(endpoint: OpenAI, pairs: Sequence[PairReport]) -> int:
-    """Among how many tasks its limits can be divided, with room in each share for a long request."""
+    """How many tasks can share an endpoint's limits, with room in each share for a long request."""
     most = [endpoint.concurrency, endpoint.requests_per_minute or endpoint.concurrency]
     if endpoint.tokens_per_minute:
         usual = max(pair.pending_tokens // max(1, pair.pending_requests) for pair in pairs)

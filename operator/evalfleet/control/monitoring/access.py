@@ -1,4 +1,4 @@
-"""Who may read a metrics port. One that other machines reach always asks for a token, over HTTPS."""
+"""Access control for a metrics port. Beyond loopback, it always requires a token and HTTPS."""
 
 import hmac
 import ipaddress
@@ -15,13 +15,13 @@ from pathlib import Path
 from evalfleet.control.monitoring.certificates import server_context
 from evalfleet_api.errors import InvalidInputError
 
-# Gives OK, UNAUTHORIZED or FORBIDDEN for a bearer token, and raises OSError if it cannot tell.
+# Returns OK, UNAUTHORIZED or FORBIDDEN for a bearer token. Raises OSError if it cannot decide.
 Check = Callable[[str], Awaitable[HTTPStatus]]
 
 
 @dataclass(frozen=True)
 class TokenFile:
-    """It is read at each scrape, so that a token can be replaced."""
+    """The file is read at each scrape, so that the token can be replaced."""
 
     path: Path
 
@@ -34,7 +34,7 @@ class TokenFile:
 class Port:
     listener: socket.socket
     tls: ssl.SSLContext | None = None
-    # With none, whoever reaches the port may read.
+    # Without a check, anyone who reaches the port may read.
     check: Check | None = None
 
     @property
@@ -48,7 +48,7 @@ class Port:
 
 
 def own_token() -> TokenFile:
-    """The user's, the same for every run, so that Prometheus is set up once."""
+    """The user's token is the same for every run, so that Prometheus is set up only once."""
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     return _token_file(folder / "evalfleet" / "metrics-token")
 
@@ -59,7 +59,7 @@ def guarded(
     certificates: Path | None,
     otherwise: Callable[[], Check] = own_token,
 ) -> Port:
-    """`otherwise` gives the check of a port that needs one and has no file."""
+    """`otherwise` supplies the check for a port that needs one and has no token file."""
     is_private = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     check = _token_file(token_file) if token_file else None if is_private else otherwise()
     return Port(listener, server_context(certificates) if certificates or not is_private else None, check)
@@ -69,7 +69,7 @@ def _token_file(path: Path) -> TokenFile:
     try:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            # Another run may be making it at this moment.
+            # Another run may be creating the file at this moment.
             with suppress(FileExistsError), open(path, "x", opener=_for_its_owner) as file:
                 file.write(f"{secrets.token_urlsafe(32)}\n")
         elif len(path.read_bytes().split()) != 1:

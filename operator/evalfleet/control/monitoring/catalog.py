@@ -13,11 +13,11 @@ from evalfleet_api.stages import RunnerType
 from evalfleet_api.work import Stage
 
 Kind = Literal["counter", "gauge", "histogram"]
-# By label, its values. A label that can hold any text has none.
+# The possible values of each label. A label that can hold any text lists none.
 Labels = Mapping[str, tuple[str, ...]]
 Change = Literal["phase", "progress"]
 
-# A task that the plan has, and that is not made until its inputs exist.
+# The phase of a planned task that is not created until its inputs exist.
 PLANNED = "Planned"
 RUN_LABELS: Labels = {"namespace": (), "run": ()}
 
@@ -33,7 +33,7 @@ class Definition:
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """What is counted for the fleet, for each run or for both, with a series for each value of its label."""
+    """Something counted for the fleet, for each run, or both, with a series for each value of its label."""
 
     kind: Kind
     name: str
@@ -93,7 +93,7 @@ RUNS_FINISHED = Quantity(
     "counter", "runs_finished_total", "Launches of runs that ended.", "phase", ("Succeeded", "Failed")
 )
 
-# The fleet's series are not sums of the runs': those are capped, and go when their run is deleted.
+# Fleet series cannot be summed from run series, which are capped and vanish with their run.
 _OF_BOTH = (TASKS, STALLED_TASKS, GPUS, REQUESTS, TOKENS, RETRIES, STALLS, GPU_SECONDS)
 OF_THE_FLEET = (RUNS, RUNS_FINISHED, *_OF_BOTH)
 OF_A_RUN = (PHASE, SAMPLES_PLANNED, SAMPLES_DONE, SAMPLES_REUSED, *_OF_BOTH)
@@ -181,7 +181,7 @@ COMMAND_SECONDS = Definition(
     (0.05, 0.25, 1, 5, 15, 60),
 )
 
-# Under the headings of the reference page.
+# The metrics under each heading of the reference page.
 SECTIONS = {
     "All runs together": (
         *(quantity.of_the_fleet for quantity in OF_THE_FLEET),

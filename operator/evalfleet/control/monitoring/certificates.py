@@ -1,4 +1,4 @@
-"""The TLS of a metrics port: from a folder as Kubernetes mounts a TLS Secret, or else self-signed."""
+"""TLS for a metrics port: from a folder laid out like a TLS Secret, or else self-signed."""
 
 import ssl
 import subprocess
@@ -27,7 +27,7 @@ def server_context(folder: Path | None) -> ssl.SSLContext:
         ) from None
 
     def take_the_latest(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        # Certificates are renewed in place. In the middle of that, the first one serves.
+        # Certificates are renewed in place. If loading fails midway, the original one is used.
         with suppress(OSError):
             connection.context = _load(folder)
 
@@ -37,13 +37,13 @@ def server_context(folder: Path | None) -> ssl.SSLContext:
 
 def _load(folder: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    # With no password at all, OpenSSL would ask the terminal for that of an encrypted key.
+    # Without a password argument, OpenSSL would prompt on the terminal for an encrypted key.
     context.load_cert_chain(folder / _CERTIFICATE, folder / _KEY, password="")
     return context
 
 
 def _write_self_signed(folder: Path) -> None:
-    """In a process of its own, or the library that makes it would stay in this one's memory: 10 MiB."""
+    """Uses a subprocess, so that the cryptography package does not keep 10 MiB in this process."""
     files = (str(folder / name) for name in (_CERTIFICATE, _KEY))
     command = [sys.executable, "-P", "-m", "evalfleet.control.monitoring.self_signed", *files]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)

@@ -1,4 +1,4 @@
-"""Where the metrics meet the controllers. All of it belongs to the event loop, as the caches do."""
+"""Connects the metrics to the controllers. Like the caches, it is used only from the event loop."""
 
 import time
 from collections import Counter
@@ -29,7 +29,7 @@ class Metrics(Collector):
         component: str,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """Give the controllers `self.resources`, or their writes are not counted."""
+        """The controllers must write through `self.resources`, or their writes are not counted."""
         self.resources: Resources = _Counted(resources, self)
         self._all_runs = all_runs
         self._ledger = Ledger(resources, clock)
@@ -42,7 +42,6 @@ class Metrics(Collector):
         queue.on_pass = self.passed
 
     def render(self) -> bytes:
-        """In Prometheus' text format."""
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
@@ -67,7 +66,7 @@ class Metrics(Collector):
 
     def passed(self, key: RunKey, seconds: float, result: PassResult) -> None:
         self._count_pass(key, seconds, result)
-        # Every change asks for a pass, so the GPUs are followed, and runs forgotten, with nobody scraping.
+        # Every change triggers a pass, so this tracks GPUs and forgets runs even if nobody scrapes.
         self._ledger.meter(key)
 
     def run_written(self, run: EvalRun, status: EvalRunStatus) -> None:
@@ -82,7 +81,7 @@ class Metrics(Collector):
 
 
 class _Counted:
-    """Resources that tell the metrics of each write of a status, once it has succeeded."""
+    """Wraps the resources, and reports each successful status write to the metrics."""
 
     def __init__(self, inner: Resources, metrics: Metrics) -> None:
         self._inner = inner

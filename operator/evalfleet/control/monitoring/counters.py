@@ -1,4 +1,4 @@
-"""The counters: the fleet's, which only grow, and each run's, which go when it does."""
+"""Counters for the fleet, which only grow, and for each run, which are dropped with the run."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 @dataclass
 class _Account:
     uid: str
-    # GPU-seconds are counted up to this time, and the run has held this many GPUs since.
+    # GPU-seconds are counted up to this time, and the run has held `gpus` since.
     metered_at: float
     gpus: int = 0
     totals: defaultdict[tuple[Quantity, str], float] = field(default_factory=lambda: defaultdict(float))
-    # By task: the attempt and the count at which it was last stalled.
+    # For each task: the attempt and the count at which it last stalled.
     stalled_at: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
@@ -40,7 +40,7 @@ class Ledger:
         if account and account.uid != gauges.owner_of(task):
             account = None
         self._add(account, transitions.of_task(before, after))
-        # A restarted controller times a stall anew, and so reports the same one a second time.
+        # A restarted controller times a stall again, and would report the same one twice.
         stalled_at, uid = account.stalled_at if account else {}, task.metadata.uid
         if before.stalled:
             stalled_at[uid] = _position(before)
@@ -50,20 +50,20 @@ class Ledger:
             stalled_at.pop(uid, None)
 
     def meter(self, key: RunKey) -> None:
-        """Call it whenever the run or its tasks may have changed. Writes are not enough: deleting is none."""
+        """Call this whenever the run or its tasks may have changed, since a deletion writes no status."""
         account, run = self._account(key), self._resources.run(key)
         if account and run:
             self._charge(account)
             account.gpus = gauges.gpus_held(run, self._resources.tasks(key))
 
     def meter_all(self) -> None:
-        """A task that hangs causes no write and holds its GPUs, so a scrape brings the count up to now."""
+        """A hung task holds its GPUs without any write, so each scrape brings the count up to date."""
         for key in list(self._accounts):
             if account := self._account(key):
                 self._charge(account)
 
     def _account(self, key: RunKey) -> _Account | None:
-        """That of the run that has this name now. An earlier one's is closed."""
+        """The counters of the run that has this name now. Those of an earlier run are closed."""
         run, account = self._resources.run(key), self._accounts.get(key)
         if account and (run is None or run.metadata.uid != account.uid):
             self._charge(self._accounts.pop(key))

@@ -18,7 +18,7 @@ MAX_SCORES = 2000
 
 
 def owner_of(task: EvalTask) -> str | None:
-    """By uid: the tasks of a deleted run may linger beside those of a new run of its name."""
+    """The owner's uid, since a deleted run's tasks may linger beside those of a new run of that name."""
     owner = task.metadata.controller
     return owner.uid if owner else None
 
@@ -48,7 +48,7 @@ def gpus_held(run: EvalRun, tasks: Iterable[EvalTask]) -> int:
 
 
 def by_priority(runs: Iterable[EvalRun]) -> list[EvalRun]:
-    """Live runs, oldest first so that none loses its series to a newcomer; then the others, latest first."""
+    """Live runs come first, oldest first so that none loses its series. The rest follow, newest first."""
 
     def rank(run: EvalRun) -> tuple[bool, float, str]:
         status, created = run.status, run.metadata.creation_timestamp
@@ -60,7 +60,7 @@ def by_priority(runs: Iterable[EvalRun]) -> list[EvalRun]:
 
 
 def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Metric]:
-    """The series that have no zero, and so exist only once they have a value; and what the caps cost."""
+    """The series that exist only once they have a value, and the counts of what the caps left out."""
     started, ended, scores, gates = map(
         instruments.family, (catalog.STARTED, catalog.ENDED, catalog.SCORE, catalog.GATES_PASSED)
     )
@@ -81,7 +81,7 @@ def details(shown: Sequence[EvalRun], omitted: Sequence[EvalRun]) -> Iterator[Me
 
 
 def _scores(run: EvalRun) -> dict[tuple[str, ...], float]:
-    """By label values. A task reported the names, so they may be too long or appear twice."""
+    """Scores by label values. A task reported the names, so they may be too long or appear twice."""
     found = {}
     for item in run.status.scores:
         if item.subset is None and item.value is not None:

@@ -24,13 +24,13 @@ def histogram(metric: Definition, registry: CollectorRegistry) -> Histogram:
 
 
 def start_at_zero(instrument: Counter | Histogram, metric: Definition) -> None:
-    """Or `increase` would miss the first event of each series."""
+    """Without a zero sample, `increase` would miss the first event of each series."""
     for values in product(*metric.labels.values()):
         instrument.labels(*values)
 
 
 def family(metric: Definition, series: Iterable[tuple[tuple[str, ...], float]] = ()) -> Family:
-    """For values that are worked out at each scrape."""
+    """A metric whose values are computed at each scrape."""
     kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
     made = kind(metric.name, metric.help, labels=list(metric.labels))
     for labels, value in series:

@@ -17,7 +17,7 @@ _LONGEST_WAIT_SECONDS = 65
 
 
 def patience(scrapes: tuple[float, ...], now: float) -> float:
-    """How long to wait for the next scrape: until it is well overdue, and not at all if none is to come."""
+    """How long to wait for the next scrape: until it is well overdue, or not at all if none is expected."""
     if len(scrapes) < 2:
         return 0
     interval = scrapes[-1] - scrapes[-2]
@@ -31,7 +31,7 @@ class Exporter:
 
     @asynccontextmanager
     async def serving(self, resources: Resources, queue: WorkQueue) -> AsyncIterator[Resources]:
-        """Gives the resources that the controllers should write to."""
+        """Yields the resources that the controllers must write to."""
         metrics = Metrics(resources, queue, lambda: resources.runs(""), component="run")
         self._server = MetricsServer(self._port, metrics.render)
         async with self._server.serving():

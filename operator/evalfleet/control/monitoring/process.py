@@ -13,8 +13,8 @@ OnPass = Callable[[RunKey, float, PassResult], None]
 
 
 def process_registry(queue: WorkQueue, component: str) -> tuple[CollectorRegistry, OnPass]:
-    """Also gives what the queue should call after each pass."""
-    # In the text format they would be a second series beside each counter, all with the same time.
+    """Returns the registry, and the callback that the queue must call after each pass."""
+    # In the text format, `_created` would add a series to each counter, all with the same time.
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     passes = instruments.counter(catalog.PASSES, registry)

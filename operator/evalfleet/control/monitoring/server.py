@@ -1,4 +1,4 @@
-"""Serving /metrics from the event loop. The thread of the library's own server would race the caches."""
+"""Serves /metrics from the event loop, since prometheus-client's own thread would race the caches."""
 
 import asyncio
 import logging
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 
 
 def listen(host: str | None, port: int) -> socket.socket:
-    """Apart from serving, so that a port in use shows before any work. No host is every address."""
+    """Binds early, so that a port in use is reported before any work. No host means every address."""
     host = host or ""
     both = not host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, dualstack_ipv6=both)
     except (OSError, TypeError) as error:
-        # The library appends the address to the system's words.
+        # create_server appends the address to the system's message.
         words = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         place = f"port {port} of {host}" if host else f"port {port}"
         raise PermanentError(
@@ -48,7 +48,7 @@ class MetricsServer:
         render: Callable[[], bytes],
         is_ready: Callable[[], bool] = lambda: True,
     ) -> None:
-        # When the last two came.
+        # The times of the last two scrapes.
         self.scrapes: tuple[float, ...] = ()
         self._port = port
         self._render = render
@@ -62,7 +62,7 @@ class MetricsServer:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
-            # aiohttp closes the socket that it is given, and the port is to stay ours.
+            # aiohttp closes the socket that it is given, so it gets a duplicate and we keep the port.
             await web.SockSite(runner, self._port.listener.dup(), ssl_context=self._port.tls).start()
             yield
         finally:
@@ -82,7 +82,7 @@ class MetricsServer:
             challenge = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
             return web.Response(status=status, text=f"{_REFUSALS[status]}\n", headers=challenge)
         if not self._is_ready():
-            # Half a listing would be recorded as runs that came and went.
+            # An incomplete listing would be recorded as runs that came and went.
             return web.Response(status=503, text="listing\n")
         response = web.Response(body=self._render(), headers={"Content-Type": _CONTENT_TYPE})
         response.enable_compression()

@@ -1,4 +1,4 @@
-"""What there is to count between a status and the one that replaced it."""
+"""Computes the counter increments between a status and the one that replaces it."""
 
 from evalfleet.control.monitoring import catalog
 from evalfleet.control.monitoring.catalog import Tally
@@ -38,7 +38,7 @@ def of_task(before: EvalTaskStatus, after: EvalTaskStatus) -> Tally:
 
 
 def stalls(before: EvalTaskStatus, after: EvalTaskStatus) -> bool:
-    """A stall begins. With a short time-out, the attempt is given up before it ever shows as stalled."""
+    """Whether a stall begins. With a short timeout, an attempt ends before it shows as stalled."""
     given_up = (
         before.phase == "Running" and after.phase in ("Waiting", "Failed") and after.last_ending == "Stalled"
     )
@@ -46,7 +46,7 @@ def stalls(before: EvalTaskStatus, after: EvalTaskStatus) -> bool:
 
 
 def seconds_queued(task: EvalTask, after: EvalTaskStatus) -> float | None:
-    """How long the attempt waited, if it has just begun to run. A back-off is not waiting for a place."""
+    """How long the attempt was queued, if it has just begun to run. Back-off is not included."""
     before = task.status
     since = before.not_before or before.retry_time or task.metadata.creation_timestamp
     if before.start_time or after.start_time is None or since is None:
