@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import asynccontextmanager
 
 from evalfleet.control.controllers import manager
-from evalfleet.control.controllers.pacing import Line
+from evalfleet.control.controllers.pacing import FifoLimiter
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.runners.base import Attempt, Ended, Output, Pace, Queued, Running
 from evalfleet_api.states import DatasetState
@@ -202,7 +202,7 @@ async def test_a_task_that_stays_in_trouble_does_not_make_every_count_urgent():
 
 
 def test_runs_write_their_counts_in_the_order_in_which_they_asked():
-    line = Line(per_second=4)
+    line = FifoLimiter(per_second=4)
     assert [line.wait(key, 10) for key in "abcb"] == [0, 0.25, 0.5, 0.25]
     line.leave("a")
     assert [line.wait(key, 10.25) for key in "abc"] == [0.5, 0, 0.25]

@@ -117,7 +117,7 @@ async def test_a_task_that_no_run_made_is_held_to_the_limits_too():
     (task,) = (await World(runner={"pod": {"image": "other"}}).settle()).tasks()
     runner = KubernetesRunner(None, None, None, TaskImage("task"), 10, site(runLimits=LIMITS).policy)
     with pytest.raises(InvalidInputError, match="the image other"):
-        await runner.submit(Attempt.current(task), company=1)
+        await runner.submit(Attempt.current(task), peers=1)
 
 
 async def test_a_pod_is_confined_to_its_volumes_and_runs_no_code_by_default():

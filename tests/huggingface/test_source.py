@@ -8,7 +8,7 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_store.requests import GenerationRequest
 from evalfleet_task.models.base import RequestGroup, source_of
 from evalfleet_task.models.kinds import reopen_prompter
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 from huggingface.harness import (
     GENERATIONS,
     Oracle,
@@ -55,7 +55,7 @@ def test_each_group_that_asks_for_a_key_gets_its_reply(llama):
     engine, first, second = engine_for(llama), [], []
     requests = [*GENERATIONS, replace(GENERATIONS[0], key="too long", max_tokens=10**6)]
     groups = [(requests, first.extend), ([], pytest.fail), (requests[2:], second.extend)]
-    engine.run(source_of(RequestGroup(*group, Pulse()) for group in groups))
+    engine.run(source_of(RequestGroup(*group, EngineStats()) for group in groups))
     expected = ask(engine, requests)
     assert (sorted(first, key=str), sorted(second, key=str)) == (
         sorted(expected, key=str),

@@ -47,7 +47,7 @@ async def test_a_gpu_stays_held_over_a_restart_and_is_freed_even_of_a_task_that_
     first, second = attempts
     async with runner_with(["5"], tmp_path) as runner:
         assert runner.claim_gpus(first)
-        await runner.submit(first, company=1)
+        await runner.submit(first, peers=1)
         await until((tmp_path / "devices").exists)
     assert (tmp_path / "devices").read_text() == "5\n"
 
@@ -62,4 +62,4 @@ async def test_a_bridge_without_gpus_refuses_a_task_that_asks_for_one(attempts, 
     async with runner_with([], tmp_path) as runner:
         assert runner.claim_gpus(attempts[0])
         with pytest.raises(InvalidInputError, match="gpus: 1, but this machine offers 0"):
-            await runner.submit(attempts[0], company=1)
+            await runner.submit(attempts[0], peers=1)

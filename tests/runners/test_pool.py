@@ -37,7 +37,7 @@ def test_a_task_that_can_never_fit_does_not_wait_and_is_refused_with_the_remedy(
 def test_cores_are_shared_unless_the_user_has_chosen(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert [share_of_machine([], company).get("OMP_NUM_THREADS") for company in (1, 3, 99)] == [
+    assert [share_of_machine([], peers).get("OMP_NUM_THREADS") for peers in (1, 3, 99)] == [
         None,
         "5",
         "1",

@@ -9,7 +9,7 @@ from evalfleet_api.errors import PermanentError
 from evalfleet_store.requests import Failure, Generated
 from evalfleet_task.models.base import RequestGroup, source_of
 from evalfleet_task.models.openai.engine import EndpointEngine
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 from support.endpoint import Response, completion, listing, question_of, refusal
 from support.endpoint_engine import REQUEST, ask
 
@@ -202,7 +202,9 @@ def test_a_run_of_refused_rows_keeps_no_good_row_from_being_asked(endpoint, data
     endpoint.script = lambda body: refusal(400, "Payload refused") if "bad" in question_of(body) else "2"
     replies = []
     settings = OpenAI.model_validate({"baseURL": endpoint.url, "model": "m", "concurrency": concurrency})
-    groups = (RequestGroup([asking(text) for text in rows], replies.extend, Pulse()) for rows in datasets)
+    groups = (
+        RequestGroup([asking(text) for text in rows], replies.extend, EngineStats()) for rows in datasets
+    )
     EndpointEngine(settings, 1).run(source_of(groups))
     texts = [text for rows in datasets for text in rows]
     assert (sorted(endpoint.asked.elements()), len(replies)) == (sorted(texts), len(texts))

@@ -5,7 +5,7 @@ from collections import deque
 from functools import partial
 
 from evalfleet_task.models.base import RequestGroup
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 
 
 class Conversations:
@@ -15,7 +15,7 @@ class Conversations:
         self.replies = {row: [] for row in rows}
         self.threads = set()
         self._next_request = next_request
-        self._groups, self._pulse = deque(), Pulse()
+        self._groups, self._stats = deque(), EngineStats()
         for row in rows:
             self.ask(row)
 
@@ -24,7 +24,7 @@ class Conversations:
 
     def ask(self, row):
         if request := self._next_request(row, self.replies.setdefault(row, [])):
-            self._groups.append(RequestGroup([request], partial(self._deliver, row), self._pulse))
+            self._groups.append(RequestGroup([request], partial(self._deliver, row), self._stats))
 
     def _deliver(self, row, replies):
         self.threads.add(threading.current_thread())

@@ -55,7 +55,7 @@ class PlayedRunner:
         self.submitted = []
         self.cancelled = []
 
-    async def submit(self, attempt, *, company):
+    async def submit(self, attempt, *, peers):
         self.submitted.append(attempt.name)
         self.seen[attempt.name] = Running("1")
         return self.seen[attempt.name]

@@ -34,7 +34,7 @@ def test_chunks_add_up_to_one_dataset(stages, endpoint, monkeypatch, kind):
     task.run()
     progress = task.state_collector.dataset("quiz")
     assert (progress.phase, progress.done, progress.total) == ("finish", 19, 20)
-    assert progress.pulse.extra == {"POST": 17, "RECV": 17, "FINISH": 16, "FAIL": 1}
+    assert progress.stats.extra == {"POST": 17, "RECV": 17, "FINISH": 16, "FAIL": 1}
     assert (set(endpoint.asked.values()), len(endpoint.asked), len(stages.segments())) == ({1}, 20, 2)
     stages.grade()
     assert stages.summarize().scores[0].value == 70

@@ -111,7 +111,7 @@ def test_a_local_model_steps_with_every_token_of_an_answer(stages, recorder):
     tiny_model(stages.root / "tiny")
     model = {"name": "tiny", "huggingFace": {"path": "tiny"}, "generation": {"maxTokens": 40}}
     infer(stages, recorder, model).run()
-    assert recorder.dataset("quiz").pulse.steps >= 40
+    assert recorder.dataset("quiz").stats.steps >= 40
 
 
 def test_extended_parameters_are_free_within_the_records_bounds(recorder):

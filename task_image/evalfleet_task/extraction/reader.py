@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Generic
 
-from evalfleet_task.extraction import endings, excerpts, json_fields
+from evalfleet_task.extraction import excerpts, extra_questions, json_fields
 from evalfleet_task.extraction.edits import Rewritten, Span
 from evalfleet_task.extraction.final_answer import decide
 from evalfleet_task.extraction.kinds import Kind, T, Topic
@@ -36,7 +36,9 @@ def read(
         return _read(part, kind, question, language, cut_off=True) is not None
 
     # A judge repeats the question that it was shown.
-    own = output if kind.topic is Topic.VERDICT else endings.own_part(output, holds_an_answer, question)
+    own = (
+        output if kind.topic is Topic.VERDICT else extra_questions.own_part(output, holds_an_answer, question)
+    )
     return _read(own, kind, question, language, cut_off=cut_off and len(own) == len(output))
 
 

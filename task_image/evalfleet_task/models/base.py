@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from evalfleet_store.keys import Pin
 from evalfleet_store.requests import Message, Prompt, Reply, Request, prompt_text
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 
 _BYTES_PER_TOKEN = 4
 
@@ -68,7 +68,7 @@ class RequestGroup:
     requests: Sequence[Request]
     deliver: Deliver
     # The dataset's progress reporter. Many groups may share one.
-    pulse: Pulse
+    stats: EngineStats
     # The engine calls this before it works on the group, so that what it logs goes to the group's log.
     enter: Callable[[], None] = lambda: None
 
@@ -97,4 +97,4 @@ def source_of(groups: Iterable[RequestGroup]) -> Source:
 
 def answer(engine: Engine, requests: Sequence[Request], deliver: Deliver) -> None:
     """Run the engine on requests that are all known beforehand."""
-    engine.run(source_of([RequestGroup(requests, deliver, Pulse())]))
+    engine.run(source_of([RequestGroup(requests, deliver, EngineStats())]))

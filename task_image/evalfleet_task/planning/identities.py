@@ -23,7 +23,7 @@ _NO_REVISION = "has no revision to vouch for its weights"
 class Identified:
     identity: str
     # The model names whose answers under this identity may be reused. None means all.
-    lenders: frozenset[str] | None = None
+    aliases: frozenset[str] | None = None
     # Why the model neither reads from a station nor publishes to one.
     apart_because: str | None = None
 
@@ -59,16 +59,16 @@ def identify(
     }
     before = {one.model.name: one for one in reversed(history) if one.identity == identity}
     # Stored answers came from a name's earlier address, and new ones will come from its current one.
-    strangers = _strangers(model, pin, (before | now).values(), now)
-    lenders = frozenset([model.name, *before]).difference(
-        strangers, _strangers(model, pin, before.values(), now)
+    different = _other_models(model, pin, (before | now).values(), now)
+    aliases = frozenset([model.name, *before]).difference(
+        different, _other_models(model, pin, before.values(), now)
     )
     if not pin.shareable:
-        return Identified(identity, lenders, _NO_REVISION)
-    if strangers or identity != usual:
-        whose = strangers[0] if strangers else "another"
-        return Identified(identity, lenders, f"has the model and revision of {whose}, at another place")
-    return Identified(identity, lenders)
+        return Identified(identity, aliases, _NO_REVISION)
+    if different or identity != usual:
+        whose = different[0] if different else "another"
+        return Identified(identity, aliases, f"has the model and revision of {whose}, at another place")
+    return Identified(identity, aliases)
 
 
 def _given_before(name: str, pin: Pin, history: Sequence[_Named]) -> str | None:
@@ -83,7 +83,7 @@ def _given_before(name: str, pin: Pin, history: Sequence[_Named]) -> str | None:
     return next((one.identity for one in history if one.pin == pin and one.identity not in taken), None)
 
 
-def _strangers(model: Model, pin: Pin, others: Iterable[_Named], in_spec: Iterable[str]) -> list[str]:
+def _other_models(model: Model, pin: Pin, others: Iterable[_Named], in_spec: Iterable[str]) -> list[str]:
     """The names that may stand for other weights."""
     assert model.open_ai is not None
     here, moved_from, pod = model.open_ai.base_url, model.open_ai.moved_from, pod_contents(model)

@@ -160,7 +160,7 @@ class Planner:
         station = None if found.apart_because else self._station
         self._prompters[model.name] = prompter
         self._known[model.name] = KnownAnswers(
-            self._experiment.storage, found.identity, station, found.lenders
+            self._experiment.storage, found.identity, station, found.aliases
         )
 
     def _backlog(self, model: str, dataset: str, settings: dict[str, JsonValue]) -> Backlog:

@@ -22,10 +22,10 @@ class KnownAnswers:
     """The answers of one model identity, anywhere in an experiment, or else at a station."""
 
     def __init__(
-        self, storage: Storage, identity: str, station: ResultStation | None, lenders: Container[str] | None
+        self, storage: Storage, identity: str, station: ResultStation | None, aliases: Container[str] | None
     ) -> None:
         """`aliases` are the model names whose answers may be reused. None means all."""
-        self._lenders = lenders
+        self._aliases = aliases
         self.storage = storage
         self.identity = identity
         self._station = station
@@ -50,8 +50,8 @@ class KnownAnswers:
 
     def _read(self) -> Iterator[tuple[_Segment, Answer]]:
         paths = answers.segments(self.storage, PREDICTIONS, self.identity)
-        lent = (path for path in paths if self._lenders is None or path.split("/")[1] in self._lenders)
-        segments = [_Segment(self.storage, path) for path in lent]
+        allowed = (path for path in paths if self._aliases is None or path.split("/")[1] in self._aliases)
+        segments = [_Segment(self.storage, path) for path in allowed]
         if self._station:
             segments += [
                 _Segment(self._station.storage, path) for path in self._station.segments(self.identity)

@@ -93,4 +93,4 @@ class RoundPlanner:
         planned, experiment = self._plan.models[name], self._launch.experiment
         found = identify(self._spec.model(name), planned.pin, self._spec, self._history.plans, experiment.id)
         station = self._station if planned.uses_station else None
-        return KnownAnswers(self._storage, planned.identity, station, found.lenders)
+        return KnownAnswers(self._storage, planned.identity, station, found.aliases)

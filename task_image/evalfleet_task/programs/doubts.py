@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from evalfleet_task.extraction import Span, endings
+from evalfleet_task.extraction import Span, extra_questions
 from evalfleet_task.extraction.doubts import doubts
 from evalfleet_task.scorers import Grade
 
@@ -17,7 +17,7 @@ def standing_doubt(text: str, grade: Grade, read: Callable[[str], str | None], q
         if text[slice(*doubt)].strip() not in answer
     ]
     # A base model that has gone on to a question of its own had finished its reply.
-    if not found or endings.own_part(text, lambda before: read(before) is not None, question) != text:
+    if not found or extra_questions.own_part(text, lambda before: read(before) is not None, question) != text:
         return None
     # The first word keeps what follows a doubt from passing for a bare answer at the start of a reply.
     if read("Then…" + text[found[-1].end :]) == answer:

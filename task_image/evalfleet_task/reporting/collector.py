@@ -56,7 +56,7 @@ def console_sink(line: str) -> None:
 
 
 @dataclass
-class Pulse:
+class EngineStats:
     """An engine's progress between replies. The collector's thread reads it."""
 
     # This must grow while the engine works, even in the middle of one long answer.
@@ -81,7 +81,7 @@ class DatasetProgress:
     phase: Activity = "not start"
     log: str | None = None
     problem: str | None = None
-    pulse: Pulse = field(default_factory=Pulse)
+    stats: EngineStats = field(default_factory=EngineStats)
     _opened: float | None = None
     _began: tuple[float, int] | None = None
     _ended: float | None = None
@@ -109,7 +109,7 @@ class DatasetProgress:
             elapsed_seconds=round(max(0.0, now - (self._opened or now)), 1),
             log=self.log,
             problem=self.problem and one_line(self.problem, _LONGEST_WORDS),
-            extra=dict(list({**self.pulse.extra, **extra}.items())[:MAX_EXTRAS]),
+            extra=dict(list({**self.stats.extra, **extra}.items())[:MAX_EXTRAS]),
         )
 
 
@@ -201,9 +201,9 @@ class StateCollector:
         if self._sink is None:
             return
         datasets = list(self._datasets.values())
-        usage = dict(self._usage) | {"resent": sum(dataset.pulse.resent for dataset in datasets)}
-        pulse = next((dataset.pulse for dataset in datasets if dataset.phase == "inferencing"), Pulse())
-        trouble = outages.trouble() or pulse.trouble
+        usage = dict(self._usage) | {"resent": sum(dataset.stats.resent for dataset in datasets)}
+        stats = next((dataset.stats for dataset in datasets if dataset.phase == "inferencing"), EngineStats())
+        trouble = outages.trouble() or stats.trouble
         state = TaskState(
             name=self._name,
             pid=os.getpid(),
@@ -211,9 +211,9 @@ class StateCollector:
             elapsed_seconds=round(time.monotonic() - self._began, 1),
             log=self.log,
             datasets=[dataset.state(self._extras.get(dataset.name, {})) for dataset in datasets],
-            steps=self._updates + self._excused + sum(item.done + item.pulse.steps for item in datasets),
+            steps=self._updates + self._excused + sum(item.done + item.stats.steps for item in datasets),
             trouble=trouble and one_line(without_proxy_secrets(trouble), _LONGEST_WORDS),
-            note=_IDLE if time.monotonic() - self._busy[0] > _IDLE_SECONDS else pulse.note,
+            note=_IDLE if time.monotonic() - self._busy[0] > _IDLE_SECONDS else stats.note,
             usage=Usage(**usage) if any(usage.values()) else None,
             error=error,
             report=report,

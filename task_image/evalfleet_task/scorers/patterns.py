@@ -8,7 +8,7 @@ import regex
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import quote
-from evalfleet_task.extraction import endings
+from evalfleet_task.extraction import extra_questions
 from evalfleet_task.process.bounding import OverrunError, bounded
 
 # The limit for one search. The standard library's `re` has no timeout, so `regex` is used.
@@ -23,7 +23,9 @@ def locate(settings: Scorer, output: str, question: str = "") -> tuple[int, int]
     if pattern is None:
         return 0, len(output)
     flags = regex.IGNORECASE if settings.ignore_case else 0
-    own = endings.own_part(output, lambda text: _last_match(pattern, flags, text) is not None, question)
+    own = extra_questions.own_part(
+        output, lambda text: _last_match(pattern, flags, text) is not None, question
+    )
     # A pattern that contains "Question:" is meant to match the further question.
     heading = _HEADING.match(output, len(own))
     match = _last_match(pattern, flags, output if heading and heading[1] in pattern else own)

@@ -30,7 +30,8 @@ class ShortAnswerScorer(ReadingScorer):
         for gold in (phrases.bare(plain(answer)) for answer in reference.answers):
             if typed := self._kind_of(gold, reference):
                 reading = self._read(output, typed[0], reference, cut_off=cut_off)
-                grades.append(_by_value(reading, *typed, reading and _later(read_phrase, reading, output)))
+                later = _later(read_phrase, reading, output) if reading else None
+                grades.append(_by_value(reading, *typed, later))
             else:
                 grades.append(_by_words(read_phrase(), gold))
         if graded := [grade for grade in grades if grade]:

@@ -7,7 +7,7 @@ import regex
 
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import count
-from evalfleet_task.extraction import endings
+from evalfleet_task.extraction import extra_questions
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer
 
 _DOUBTFUL_SHARE = 0.1
@@ -105,7 +105,7 @@ class F1Scorer(TextScorer):
 
 def _own_text(output: str, reference: Reference) -> str:
     def own(text: str) -> str:
-        return endings.own_part(
+        return extra_questions.own_part(
             text, lambda before: _ANSWER_LABEL.search(before) is not None, reference.question
         )
 

@@ -115,7 +115,7 @@ class Episodes:
                     self._advance(episode)
 
     def _advance(self, episode: Episode) -> None:
-        self._progress.pulse.steps += 1
+        self._progress.stats.steps += 1
         self._in_flight.discard(episode)
         self._prepared = []
         episode.advance()
@@ -164,7 +164,7 @@ class Episodes:
     def _take(self, model: str, deliver: Callable[[Sequence[Reply]], None]) -> RequestGroup | None:
         with self._changed:
             requests = self._unsent.pop(model, None)
-        return RequestGroup(requests, deliver, self._progress.pulse, self._enter) if requests else None
+        return RequestGroup(requests, deliver, self._progress.stats, self._enter) if requests else None
 
     def _serve(self, model: str) -> None:
         """Answers for another endpoint. If that fails for good, its rows fail and the others go on."""

@@ -9,7 +9,7 @@ from itertools import chain
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.text import count
 from evalfleet_api.work import Shard
-from evalfleet_store import answers, signals
+from evalfleet_store import answers, watch_files
 from evalfleet_store.experiment import predictions_folder
 from evalfleet_store.interrupts import stopping_for, uninterrupted
 from evalfleet_store.plans import (
@@ -51,7 +51,7 @@ class InferTask(Task):
             if self._plan.spec.watches:
                 seconds = min(_LONGEST_BEAT_SECONDS, self._plan.spec.heartbeat_timeout / 5)
                 self._resources.enter_context(
-                    signals.beating(self._experiment.storage, self.file.plan, seconds)
+                    watch_files.beating(self._experiment.storage, self.file.plan, seconds)
                 )
             try:
                 self._answer(pairs)
@@ -102,7 +102,7 @@ class InferTask(Task):
         storage = self._experiment.storage
         rows = (row for shard in self._shards(pair) for row in read_pending_rows(storage, pair, shard))
         for requests in chunks(rows, keys):
-            yield RequestGroup(requests, deliver, progress.pulse, partial(self._enter, pair))
+            yield RequestGroup(requests, deliver, progress.stats, partial(self._enter, pair))
 
     def _run_programs(self, pair: AskedPair) -> None:
         """Also if every planned request is answered: an earlier attempt may have stopped at a later turn."""
@@ -211,7 +211,7 @@ class InferTask(Task):
         for pair in pairs if self._plan.spec.watches and self.file.round == 1 else ():
             if self.state_collector.dataset(pair.dataset).phase != "finish":
                 rows = self._plan.report_of(pair).pending_rows
-                signals.mark_settled(
+                watch_files.mark_settled(
                     self._experiment.storage, self.file.plan, pair.pair, self._shards(pair), rows
                 )
 

@@ -5,7 +5,7 @@ import time
 
 from evalfleet_api.states import record_interval
 from evalfleet_api.text import duration
-from evalfleet_store import signals
+from evalfleet_store import watch_files
 from evalfleet_store.plans import PlannedPair
 from evalfleet_task.tasks.evaluate import EvalTask
 
@@ -34,10 +34,10 @@ class EvalWatchTask(EvalTask):
         while True:
             self._log.use(own_log)
             self.state_collector.update_task_state("watching")
-            if (latest := signals.last_beat(storage, self.file.plan)) != beat:
+            if (latest := watch_files.last_beat(storage, self.file.plan)) != beat:
                 beat, heard_at = latest, time.monotonic()
             silence = time.monotonic() - heard_at
-            settled = signals.settled_rows(storage, self.file.plan)
+            settled = watch_files.settled_rows(storage, self.file.plan)
             ready = [item for item in waiting if settled.get(item[0].pair, 0) >= self._pending(item[0])]
             for pair, name in ready:
                 self._grade(pair, name)

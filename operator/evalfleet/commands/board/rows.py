@@ -32,7 +32,7 @@ def rows_of(task: EvalTask, now: datetime, shortfall: str | None = None) -> list
     }
     if task.metadata.uid:
         common |= {"task": task.metadata.name, "attempt": status.attempt}
-    own = _standing(status) | {"process": status.process}
+    own = _status_fields(status) | {"process": status.process}
     if not spec.shards:
         log = status.state.log if status.state else None
         name = f"{spec.stage}, round {spec.round}" if spec.round > 1 else spec.stage
@@ -41,7 +41,7 @@ def rows_of(task: EvalTask, now: datetime, shortfall: str | None = None) -> list
         return [Row(name=name, seconds=_task_seconds(status, now), log=log, **common, **own)]
 
     states = {state.name: state for state in status.state.datasets} if status.state else {}
-    in_hand = _in_hand(list(spec.pairs.values()), states, status)
+    current_dataset = _current(list(spec.pairs.values()), states, status)
     rows = []
     for (model, dataset), key in spec.pairs.items():
         state = states.get(key)
@@ -55,7 +55,7 @@ def rows_of(task: EvalTask, now: datetime, shortfall: str | None = None) -> list
             fields |= {"kind": "finished", "status": word, "reason": problem}
         elif status.phase != "Running":
             fields["rate"] = None
-        elif key == in_hand or (state and state.phase in _WORKING and status.current_state):
+        elif key == current_dataset or (state and state.phase in _WORKING and status.current_state):
             fields |= _working(state, status, now)
         elif state and state.phase == "failed" and status.current_state:
             fields |= {"kind": "trouble", "status": "failed", "reason": state.problem}
@@ -73,7 +73,7 @@ def rows_of(task: EvalTask, now: datetime, shortfall: str | None = None) -> list
     return rows
 
 
-def _standing(status: EvalTaskStatus) -> dict[str, Any]:
+def _status_fields(status: EvalTaskStatus) -> dict[str, Any]:
     kind, word, reason = _kind_word_and_reason(status)
     if status.attempt > 1 and not status.finished and status.reason != "Retrying":
         current = f"on attempt {status.attempt}" if status.active else None
@@ -101,7 +101,7 @@ def _kind_word_and_reason(status: EvalTaskStatus) -> tuple[Kind, str, str | None
     return "running", word, (state.trouble or state.note) if state else None
 
 
-def _in_hand(datasets: list[str], states: dict[str, DatasetState], status: EvalTaskStatus) -> str:
+def _current(datasets: list[str], states: dict[str, DatasetState], status: EvalTaskStatus) -> str:
     """The dataset whose row shows the status of a running task."""
     phases = {name: states[name].phase if name in states else "not start" for name in datasets}
     over = ("finish", "failed") if status.current_state else ("finish",)

@@ -136,7 +136,7 @@ async def _run_once(task: EvalTask, root: Path, scratch: Path) -> EvalTask:
     attempt, exited = Attempt.current(task), asyncio.Event()
     runner = LocalRunner(root=root, scratch=scratch, gpus=[], on_exit=lambda _: exited.set(), dry_run=True)
     try:
-        await runner.submit(attempt, company=1)
+        await runner.submit(attempt, peers=1)
         await exited.wait()
     finally:
         await runner.close()

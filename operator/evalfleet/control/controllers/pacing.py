@@ -35,7 +35,7 @@ class ReadSchedule:
         return allowed
 
 
-class Line:
+class FifoLimiter:
     """Lets `per_second` runs proceed each second, first come first served."""
 
     def __init__(self, per_second: float) -> None:

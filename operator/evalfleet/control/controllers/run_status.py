@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from evalfleet.control.controllers.gate_status import gate_conditions
-from evalfleet.control.controllers.readiness import readiness_conditions
+from evalfleet.control.controllers.conditions import gate_conditions, readiness_conditions
 from evalfleet.control.controllers.schedule import Schedule
 from evalfleet.control.controllers.task_decisions import EXPERIMENT_IN_USE
 from evalfleet_api.evalrun import (

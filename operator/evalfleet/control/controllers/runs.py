@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from evalfleet.control.controllers.pacing import Line
+from evalfleet.control.controllers.pacing import FifoLimiter
 from evalfleet.control.controllers.queue import all_of
 from evalfleet.control.controllers.run_decisions import RunStep, decide_run
 from evalfleet.control.controllers.run_status import settle
@@ -38,7 +38,7 @@ class RunController:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         # Each task changes its run's counts several times, and a run is large and slow to validate.
-        self._count_writes = Line(count_writes_per_second)
+        self._count_writes = FifoLimiter(count_writes_per_second)
         self._clock = clock
         self._bridge_trouble = bridge_trouble
         self._resources = resources

@@ -191,8 +191,8 @@ class TaskController:
                 held.append((task, _GPUS_IN_USE))
                 delays.append(_RECHECK_SECONDS)
 
-        company = _company(tasks)
-        await all_of(self._start(attempt, company, delays) for attempt in starting)
+        peers = _peers(tasks)
+        await all_of(self._start(attempt, peers, delays) for attempt in starting)
         reasons = ((task, task_decisions.hold(task, wait, now)) for task, wait in held)
         news = list(islice((pair for pair in reasons if pair[1] is not pair[0].status), _HOLDS_PER_PASS))
         await all_of(self._record(task, status) for task, status in news)
@@ -215,10 +215,10 @@ class TaskController:
             if task.status.phase == "Waiting" and not task.metadata.deleting and task.spec.plan == plan
         ]
 
-    async def _start(self, attempt: Attempt, company: int, delays: list[float]) -> None:
+    async def _start(self, attempt: Attempt, peers: int, delays: list[float]) -> None:
         task = attempt.task
         try:
-            seen: Queued | Running = await self._runner.submit(attempt, company=company)
+            seen: Queued | Running = await self._runner.submit(attempt, peers=peers)
         except PermanentError as error:
             status = task_decisions.refuse(task, error, datetime.now(UTC))
         except NotNowError as error:
@@ -245,7 +245,7 @@ def _still_runs(attempt: Attempt, seen: Observation) -> bool:
     return isinstance(seen, Running) and (status.phase, status.process) == ("Running", seen.process)
 
 
-def _company(tasks: Sequence[EvalTask]) -> int:
+def _peers(tasks: Sequence[EvalTask]) -> int:
     """How many inference tasks will compute at once."""
     computing = [task for task in tasks if task.spec.computes]
     workers = max((min(task.spec.runner.worker_pools.values()) for task in computing), default=1)

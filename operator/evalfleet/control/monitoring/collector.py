@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from evalfleet.control.controllers.queue import PassResult, WorkQueue
 from evalfleet.control.monitoring import catalog, gauges, instruments, transitions
 from evalfleet.control.monitoring.catalog import Quantity, Tally
-from evalfleet.control.monitoring.counters import Ledger
+from evalfleet.control.monitoring.counters import Counters
 from evalfleet.control.monitoring.process import process_registry
 from evalfleet.control.resources.base import Resources, RunKey, key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
@@ -32,7 +32,7 @@ class Metrics(Collector):
         """The controllers must write through `self.resources`, or their writes are not counted."""
         self.resources: Resources = _Counted(resources, self)
         self._all_runs = all_runs
-        self._ledger = Ledger(resources, clock)
+        self._counters = Counters(resources, clock)
         self._registry, self._count_pass = process_registry(queue, component)
         self._queued = instruments.histogram(catalog.QUEUE_SECONDS, self._registry)
         self._writes = instruments.counter(catalog.STATUS_WRITES, self._registry)
@@ -45,7 +45,7 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        self._ledger.meter_all()
+        self._counters.meter_all()
         # The cache may hold two runs of one name for a while, and only one of them is current.
         keys = {key_of(run) for run in self._all_runs()}
         runs = gauges.by_priority(run for key in keys if (run := self.resources.run(key)))
@@ -55,8 +55,8 @@ class Metrics(Collector):
             own = gauges.gauges(run, self.resources.tasks(key_of(run)))
             fleet.update(own)
             if len(tallies) < gauges.MAX_RUNS:
-                tallies[key_of(run)] = {**own, **self._ledger.totals(key_of(run))}
-        whole = {**fleet, **self._ledger.fleet}
+                tallies[key_of(run)] = {**own, **self._counters.totals(key_of(run))}
+        whole = {**fleet, **self._counters.fleet}
         for quantity in catalog.OF_THE_FLEET:
             yield instruments.family(quantity.of_the_fleet, instruments.series_of(quantity, whole))
         for quantity in catalog.OF_A_RUN:
@@ -67,15 +67,15 @@ class Metrics(Collector):
     def passed(self, key: RunKey, seconds: float, result: PassResult) -> None:
         self._count_pass(key, seconds, result)
         # Every change triggers a pass, so this tracks GPUs and forgets runs even if nobody scrapes.
-        self._ledger.meter(key)
+        self._counters.meter(key)
 
     def run_written(self, run: EvalRun, status: EvalRunStatus) -> None:
         self._writes.labels("EvalRun", transitions.change(run.status, status)).inc()
-        self._ledger.add_to_fleet(transitions.of_run(run.status, status))
+        self._counters.add_to_fleet(transitions.of_run(run.status, status))
 
     def task_written(self, task: EvalTask, status: EvalTaskStatus) -> None:
         self._writes.labels("EvalTask", transitions.change(task.status, status)).inc()
-        self._ledger.task_changed(task, status)
+        self._counters.task_changed(task, status)
         if (seconds := transitions.seconds_queued(task, status)) is not None:
             self._queued.labels(task.spec.stage).observe(seconds)
 

@@ -104,10 +104,10 @@ class Runner(Protocol):
     def claim_gpus(self, attempt: Attempt) -> bool:
         """Reserves GPUs for the `submit` that follows. Always True if a scheduler does the queueing."""
 
-    async def submit(self, attempt: Attempt, *, company: int) -> Queued | Running:
+    async def submit(self, attempt: Attempt, *, peers: int) -> Queued | Running:
         """Starts an attempt under its name. Raises NotNowError, or PermanentError if it can never start.
 
-        `company` is how many of the run's tasks will compute at once, for a runner that shares out CPUs.
+        `peers` is how many of the run's tasks will compute at once, for a runner that shares out CPUs.
         """
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:

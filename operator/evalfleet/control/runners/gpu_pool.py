@@ -69,13 +69,13 @@ class GpuPool:
         return list(self._queue)
 
 
-def share_of_machine(devices: Sequence[str], company: int) -> dict[str, str]:
+def share_of_machine(devices: Sequence[str], peers: int) -> dict[str, str]:
     """The environment variables that give a task its GPUs and its share of the cores."""
     variables = {"CUDA_VISIBLE_DEVICES": ",".join(devices)}
     # Threads that outnumber the cores spin on each other, and slow every worker several times over.
-    if company > 1 and "OMP_NUM_THREADS" not in os.environ:
+    if peers > 1 and "OMP_NUM_THREADS" not in os.environ:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        variables["OMP_NUM_THREADS"] = str(max(1, cores // company))
+        variables["OMP_NUM_THREADS"] = str(max(1, cores // peers))
     return variables
 
 

@@ -18,8 +18,8 @@ class Router:
     def claim_gpus(self, attempt: Attempt) -> bool:
         return self._for(attempt).claim_gpus(attempt)
 
-    async def submit(self, attempt: Attempt, *, company: int) -> Queued | Running:
-        return await self._for(attempt).submit(attempt, company=company)
+    async def submit(self, attempt: Attempt, *, peers: int) -> Queued | Running:
+        return await self._for(attempt).submit(attempt, peers=peers)
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
         seen: dict[str, Observation] = {}

@@ -40,7 +40,7 @@ class BackendEngine:
                 replies = self._ask(requests)
                 for group, own in groupby(zip(groups, replies, strict=True), key=operator.itemgetter(0)):
                     group.enter()
-                    group.pulse.steps += 1
+                    group.stats.steps += 1
                     group.deliver([reply for _, reply in own])
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from evalfleet_task.models.huggingface.documents import Documents
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
 from evalfleet_task.models.huggingface.sizing import ALONE, Budget
 from evalfleet_task.models.huggingface.tokens import Tokenizer
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class HuggingFaceEngine:
         # This count includes padding.
         self.tokens_fed = 0
         self._passes = 0
-        self._pulse = Pulse()
+        self._stats = EngineStats()
         self._tokenizer = tokenizer
         self._bounds = bounds
 
@@ -90,7 +90,7 @@ class HuggingFaceEngine:
         requests: list[Request] = []
         while len(requests) < REQUESTS_AT_ONCE and (group := source()):
             group.enter()
-            self._pulse = group.pulse
+            self._stats = group.stats
             for request in group.requests:
                 if request.key not in askers:
                     requests.append(request)
@@ -174,7 +174,7 @@ class HuggingFaceEngine:
     def _forward(self, tokens: torch.Tensor, **options: Any) -> Any:
         self.tokens_fed += tokens.numel()
         self._passes += 1
-        self._pulse.steps += 1
+        self._stats.steps += 1
         return self.network(input_ids=tokens, return_dict=True, **options)
 
 

@@ -70,7 +70,7 @@ class Scoring:
         ]
 
 
-class Writing:
+class Generating:
     """One generation."""
 
     reads = 1
@@ -142,7 +142,7 @@ class Writing:
         return thinking.first_stop(self._request, answer) is not None
 
 
-Job = Scoring | Writing
+Job = Scoring | Generating
 
 
 def make_jobs(
@@ -151,14 +151,14 @@ def make_jobs(
     """The jobs for the requests that the model can take, and a rejection for each of the rest."""
     rejections: list[Failure] = []
 
-    writings: list[Writing] = []
+    generating: list[Generating] = []
     generations = [request for request in requests if isinstance(request, GenerationRequest)]
     prompts = tokenizer.encode_prompts([request.prompt for request in generations])
     for generation, prompt in zip(generations, prompts, strict=True):
         if objection := bounds.objection(prompt, len(prompt), generation.max_tokens, "maxTokens"):
             rejections.append(Failure(generation.key, "rejected", objection))
         else:
-            writings.append(Writing(generation, prompt, tokenizer, bounds.end_tokens))
+            generating.append(Generating(generation, prompt, tokenizer, bounds.end_tokens))
 
     scorings: dict[tuple[int, ...], Scoring] = {}
     likelihoods = [request for request in requests if isinstance(request, LikelihoodRequest)]
@@ -171,4 +171,4 @@ def make_jobs(
             fed = tokens[:-1]
             scorings.setdefault(tuple(fed), Scoring(fed)).add(likelihood.key, tokens[seam:])
 
-    return [*writings, *scorings.values()], rejections
+    return [*generating, *scorings.values()], rejections

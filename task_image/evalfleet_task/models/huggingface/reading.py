@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 
 from evalfleet_task.models.huggingface import sampling
-from evalfleet_task.models.huggingface.jobs import Job, Scored, Scoring, Writing
+from evalfleet_task.models.huggingface.jobs import Generating, Job, Scored, Scoring
 
 # Logits are widened to float32 or float64 this many at a time.
 _AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
@@ -30,12 +30,12 @@ class Reading(NamedTuple):
 
     # One score for each of the job's continuations.
     scores: dict[Scoring, list[Scored]]
-    tokens: dict[Writing, int]
+    tokens: dict[Generating, int]
 
 
 def read(jobs: Sequence[Job], logits: Logits) -> Reading:
     lines = dict(zip(jobs, logits.lines, strict=True))
-    writing = {job: own[-1] for job, own in lines.items() if isinstance(job, Writing)}
+    writing = {job: own[-1] for job, own in lines.items() if isinstance(job, Generating)}
     # A (line, token) pair for each token of each continuation.
     scoring = {
         job: [list(zip(own[-len(tokens) :], tokens, strict=True)) for tokens in job.continuations]
@@ -44,7 +44,7 @@ def read(jobs: Sequence[Job], logits: Logits) -> Reading:
     }
     wanted = {cell for continuations in scoring.values() for cells in continuations for cell in cells}
     found: dict[tuple[int, int], Scored] = {}
-    tokens: dict[Writing, int] = {}
+    tokens: dict[Generating, int] = {}
     here = range(0)
     for table in logits.tables:
         here = range(here.stop, here.stop + len(table))
@@ -72,7 +72,7 @@ def _total(tokens: list[Scored]) -> Scored:
     return Scored(sum(token.log_likelihood for token in tokens), all(token.greedy for token in tokens))
 
 
-def _next_tokens(table: torch.Tensor, own: dict[Writing, int]) -> dict[Writing, int]:
+def _next_tokens(table: torch.Tensor, own: dict[Generating, int]) -> dict[Generating, int]:
     finite, likeliest = table.amax(-1).isfinite().tolist(), table.argmax(-1).tolist()
     tokens = {job: likeliest[line] for job, line in own.items() if finite[line]}
     groups = defaultdict(list)
@@ -87,7 +87,7 @@ def _next_tokens(table: torch.Tensor, own: dict[Writing, int]) -> dict[Writing, 
     return tokens
 
 
-def _choose(logits: torch.Tensor, settings: sampling.Sampling, jobs: Sequence[Writing]) -> torch.Tensor:
+def _choose(logits: torch.Tensor, settings: sampling.Sampling, jobs: Sequence[Generating]) -> torch.Tensor:
     if penalty := settings.repetition_penalty:
         logits = sampling.penalised(logits, penalty, [job.seen for job in jobs])
     if not settings.temperature:

@@ -29,7 +29,7 @@ from evalfleet_task.models.openai.likelihoods import NO_ECHO, Echo
 from evalfleet_task.models.openai.negotiation import Negotiation, named_in
 from evalfleet_task.models.openai.protocol import Problem, Retry, document_of
 from evalfleet_task.models.openai.replies import read_generation
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 
 _NO_ECHOES_BEFORE_GIVING_UP = 8
 # OpenAI's message for a reasoning model that used up its tokens before it began the answer.
@@ -61,27 +61,27 @@ class Asker:
         # The latest contexts that were echoed alone, since a row's choices come one after another.
         self._contexts: dict[str, asyncio.Task[Echo | Problem]] = {}
 
-    async def ask(self, request: Request, pulse: Pulse) -> Reply:
+    async def ask(self, request: Request, stats: EngineStats) -> Reply:
         if isinstance(request, GenerationRequest):
-            reply: Reply | Problem = await self._generate(request, pulse)
+            reply: Reply | Problem = await self._generate(request, stats)
         elif request.window:
-            reply = await self._score_document(request, request.window, pulse)
+            reply = await self._score_document(request, request.window, stats)
         else:
-            reply = await self._score(request, pulse)
+            reply = await self._score(request, stats)
         if isinstance(reply, Problem) and reply.complaint is not None:
             self._client.count_complaint(reply)
         return Failure(request.key, reply.kind, reply.message) if isinstance(reply, Problem) else reply
 
-    async def _generate(self, request: GenerationRequest, pulse: Pulse) -> Generated | Problem:
+    async def _generate(self, request: GenerationRequest, stats: EngineStats) -> Generated | Problem:
         await self._know_server()
         may_think = request.reasoning != "Never"
         stops = bool(request.stop) and dialects.may_send_stops(request) and not (may_think and self._thinks)
-        reply = await self._write(request, pulse, stops=stops)
+        reply = await self._write(request, stats, stops=stops)
         if stops and may_think and isinstance(reply, Generated):
             # The server may have stopped inside the thinking, or at a blank line before or after it.
             doubtful = reply.reasoning is not None or any(stop.isspace() for stop in request.stop)
             if doubtful and reply.finish_reason == "stop" and not (reply.text.strip() or reply.tool_calls):
-                reply = await self._write(request, pulse, stops=False)
+                reply = await self._write(request, stats, stops=False)
             self._thinks |= isinstance(reply, Generated) and reply.reasoning is not None
         return reply
 
@@ -98,7 +98,9 @@ class Asker:
         if self._dialect.kind:
             log.info("The server is %s", self._dialect.kind)
 
-    async def _write(self, request: GenerationRequest, pulse: Pulse, *, stops: bool) -> Generated | Problem:
+    async def _write(
+        self, request: GenerationRequest, stats: EngineStats, *, stops: bool
+    ) -> Generated | Problem:
         fixed = {
             "prompt" if isinstance(request.prompt, str) else "messages": request.prompt,
             "max_tokens": request.max_tokens,
@@ -107,7 +109,7 @@ class Asker:
         left_out, again = self._negotiation.refused(fields), False
         while True:
             body = fixed | {name: field.value for name, field in fields.items() if name not in left_out}
-            reply = await self._client.ask(Call(body, partial(self._read, request), pulse), again=again)
+            reply = await self._client.ask(Call(body, partial(self._read, request), stats), again=again)
             again = True
             wanted = dialects.generation_fields(request, self._dialect, self._extra, stops=stops)
             if wanted != fields:
@@ -172,20 +174,20 @@ class Asker:
         words = context.objection(request, reply, document, self._dialect)
         return Problem("rejected", words) if words else reply
 
-    async def _score(self, request: LikelihoodRequest, pulse: Pulse) -> Likelihood | Failure | Problem:
-        whole = await self._echo(request.context + request.continuation, pulse)
+    async def _score(self, request: LikelihoodRequest, stats: EngineStats) -> Likelihood | Failure | Problem:
+        whole = await self._echo(request.context + request.continuation, stats)
         if isinstance(whole, Problem):
             return whole
         seam = likelihoods.evident_seam(request, whole)
         if seam is None:
-            context = await self._context(request.context, pulse)
+            context = await self._context(request.context, stats)
             if isinstance(context, Problem):
                 return context
             seam = likelihoods.first_difference(context, whole)
         return likelihoods.score(request, whole, seam)
 
     async def _score_document(
-        self, request: LikelihoodRequest, size: int, pulse: Pulse
+        self, request: LikelihoodRequest, size: int, stats: EngineStats
     ) -> Likelihood | Failure | Problem:
         await self._know_server()
         # A request holds a window's input, its last token, and one token that is generated.
@@ -197,25 +199,25 @@ class Asker:
             return encoded
         scores = []
         for window in windows.rolling_windows(*encoded, size):
-            echo = await self._echo(window.tokens, pulse)
+            echo = await self._echo(window.tokens, stats)
             score = echo if isinstance(echo, Problem) else likelihoods.score(request, echo, window.seam)
             if not isinstance(score, Likelihood):
                 return score
             scores.append(score)
         return windows.total(request.key, scores)
 
-    async def _context(self, text: str, pulse: Pulse) -> Echo | Problem:
+    async def _context(self, text: str, stats: EngineStats) -> Echo | Problem:
         if text not in self._contexts or self._contexts[text].cancelled():
             if len(self._contexts) > self._client.concurrency:
                 del self._contexts[next(iter(self._contexts))]
-            self._contexts[text] = asyncio.create_task(self._echo(text, pulse))
+            self._contexts[text] = asyncio.create_task(self._echo(text, stats))
         return await self._contexts[text]
 
-    async def _echo(self, prompt: str | list[int], pulse: Pulse) -> Echo | Problem:
+    async def _echo(self, prompt: str | list[int], stats: EngineStats) -> Echo | Problem:
         if self._no_echoes >= _NO_ECHOES_BEFORE_GIVING_UP and not self._echoes:
             return NO_ECHO
         body = self._extra | likelihoods.echo_body(prompt)
-        reply = await self._client.ask(Call(body, partial(likelihoods.read_echo, prompt), pulse))
+        reply = await self._client.ask(Call(body, partial(likelihoods.read_echo, prompt), stats))
         if isinstance(reply, Problem) and not self._echoes and _NO_ECHO.search(reply.message):
             reply = NO_ECHO
         self._echoes |= isinstance(reply, Echo)

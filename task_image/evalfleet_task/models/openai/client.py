@@ -18,7 +18,7 @@ from evalfleet_task.models.openai.connection import Connection
 from evalfleet_task.models.openai.likelihoods import Echo
 from evalfleet_task.models.openai.limits import Limits
 from evalfleet_task.models.openai.protocol import Problem, Retry, document_of, read_failure, read_refusal
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 
 _QUIET_SECONDS = 30
 # A resent request that has not failed for this long may be receiving a long answer.
@@ -49,7 +49,7 @@ class Call(Generic[Result]):
     # Receives the response as parsed JSON.
     read: Callable[[Any], Result | Problem | Retry]
     # The progress counters of the request's dataset.
-    pulse: Pulse
+    stats: EngineStats
 
 
 class StoppedError(Exception):
@@ -177,7 +177,7 @@ class Client:
             self._limits.spend(tokens, time.monotonic())
         if self._renames_max_tokens:
             body["max_completion_tokens"] = body.pop("max_tokens")
-        call.pulse.resent += again
+        call.stats.resent += again
         reply = await self._send(call, body)
         if isinstance(reply, Retry):
             # A rate limit applies to the whole account, so all requests wait.
@@ -192,7 +192,7 @@ class Client:
         return reply
 
     async def _send(self, call: Call[Result], body: dict[str, Any]) -> Result | Problem | Retry:
-        call.pulse.extra["POST"] += 1
+        call.stats.extra["POST"] += 1
         sent_at = time.monotonic()
         self._busy_since = self._busy_since if self._in_flight else sent_at
         self._in_flight.append(sent_at)
@@ -206,7 +206,7 @@ class Client:
         if isinstance(response, Retry):
             return response
         self._last_contact = time.monotonic()
-        call.pulse.extra["RECV"] += 1
+        call.stats.extra["RECV"] += 1
         hide, url = self._connection.access.without_keys, self._connection.url
         retry_after = response.headers.get("Retry-After")
         if response.status != 200:

@@ -14,7 +14,7 @@ from evalfleet_task.models.openai.asking import Asker
 from evalfleet_task.models.openai.client import Client, StoppedError
 from evalfleet_task.models.openai.connection import Connection
 from evalfleet_task.models.openai.server import Server
-from evalfleet_task.reporting.collector import Pulse
+from evalfleet_task.reporting.collector import EngineStats
 
 _BEAT_SECONDS = 0.25
 # A server that has begun to fail its requests may take this long to exit.
@@ -73,9 +73,9 @@ class EndpointEngine:
             if self._server:
                 self._server.require_alive()
             trouble, note = self._client.trouble, self._client.note
-            for pulse in queue.pulses.values():
-                pulse.steps += 1
-                pulse.trouble, pulse.note = trouble, note
+            for stats in queue.all_stats.values():
+                stats.steps += 1
+                stats.trouble, stats.note = trouble, note
             await asyncio.sleep(_BEAT_SECONDS)
 
     async def _work(self, queue: "_Queue") -> None:
@@ -124,7 +124,7 @@ class EndpointEngine:
         group.enter()
         self._being_asked += 1
         try:
-            reply = await self._asker.ask(request, group.pulse)
+            reply = await self._asker.ask(request, group.stats)
         except StoppedError:
             return
         except (PermanentError, ConnectionError) as error:
@@ -133,7 +133,7 @@ class EndpointEngine:
         finally:
             self._being_asked -= 1
         self._had_errors |= isinstance(reply, Failure) and reply.kind == "error"
-        group.pulse.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
+        group.stats.extra["FAIL" if isinstance(reply, Failure) else "FINISH"] += 1
         group.deliver([reply])
 
 
@@ -141,7 +141,7 @@ class _Queue:
     """The requests that were taken from the source and are not yet sent. Hold `turn` to take any."""
 
     def __init__(self, source: Source) -> None:
-        self.pulses: dict[int, Pulse] = {}
+        self.all_stats: dict[int, EngineStats] = {}
         self.turn = asyncio.Lock()
         self.delivered = asyncio.Event()
         self.ended = False
@@ -181,9 +181,9 @@ class _Queue:
 
         # The source reads files, which must not use up the time-outs of the requests in flight.
         for group in await asyncio.to_thread(read):
-            if id(pulse := group.pulse) not in self.pulses:
-                pulse.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0) | pulse.extra
-                self.pulses[id(pulse)] = pulse
+            if id(stats := group.stats) not in self.all_stats:
+                stats.extra = dict.fromkeys(("POST", "RECV", "FINISH", "FAIL"), 0) | stats.extra
+                self.all_stats[id(stats)] = stats
             self._items.extend((group, request) for request in group.requests)
 
 

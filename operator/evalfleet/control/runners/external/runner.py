@@ -97,10 +97,10 @@ class ExternalRunner:
         sharing = sharing_of(self._schedulers.layered("Local", spec.runner.settings))
         return self._pool.claim(str(self._folder(attempt).path), spec.gpus, sharing, run_key_of(attempt.task))
 
-    async def submit(self, attempt: Attempt, *, company: int) -> Queued:
+    async def submit(self, attempt: Attempt, *, peers: int) -> Queued:
         folder = self._folder(attempt)
         try:
-            job = self._prepare(attempt, folder, company)
+            job = self._prepare(attempt, folder, peers)
         except BaseException as error:
             self._pool.release(str(folder.path))
             if isinstance(error, OSError):
@@ -129,7 +129,7 @@ class ExternalRunner:
         del self._jobs[job.record.namespace, job.record.name]
         shutil.rmtree(job.folder.path, ignore_errors=True)
 
-    def _prepare(self, attempt: Attempt, folder: AttemptFolder, company: int) -> ExternalJob:
+    def _prepare(self, attempt: Attempt, folder: AttemptFolder, peers: int) -> ExternalJob:
         task, place = attempt.task, self._place
         kind, gpus = task.spec.runner.type, task.spec.gpus
         self._admit(task)
@@ -141,8 +141,8 @@ class ExternalRunner:
             self._pool.check(task.spec.model, gpus, cpu_stands_in=False)
             key = run_key_of(task)
             guests = (job.record for job in self.open_jobs if job.key != key)
-            company += sum(record.computes and record.type == "Local" for record in guests)
-            variables = share_of_machine(devices, company)
+            peers += sum(record.computes and record.type == "Local" for record in guests)
+            variables = share_of_machine(devices, peers)
 
         file = attempt.file(str(place.root)).model_copy(update={"confinement": place.confinement})
         script = job_script(folder.path, place.root, folder.prepare(file), settings.of(kind), variables)

@@ -75,7 +75,7 @@ class KubernetesRunner:
         # For each attempt that starts slowly: when the cause was last looked up, and what was found.
         self._slow_starts: dict[str, tuple[float, Queued | None]] = {}
 
-    async def submit(self, attempt: Attempt, *, company: int) -> Queued:
+    async def submit(self, attempt: Attempt, *, peers: int) -> Queued:
         task, namespace = attempt.task, attempt.task.metadata.namespace
         # The run was checked too, but a task may have been made by somebody else.
         if refusal := self._policy.pod_refusal(task.spec.runner.pod or PodSettings()):

@@ -63,11 +63,11 @@ class LocalRunner:
             attempt.name, spec.gpus, sharing_of(spec.runner.settings), run_key_of(attempt.task)
         )
 
-    async def submit(self, attempt: Attempt, *, company: int) -> Running:
+    async def submit(self, attempt: Attempt, *, peers: int) -> Running:
         self._pool.check(attempt.task.spec.model, attempt.task.spec.gpus)
         gpus = self._pool.devices_of(attempt.name)
         try:
-            child = _Child(await self._spawn(attempt, share_of_machine(gpus, company)), gpus)
+            child = _Child(await self._spawn(attempt, share_of_machine(gpus, peers)), gpus)
         except OSError as error:
             self._pool.release(attempt.name)
             raise PermanentError(f"the task could not be started: {error}") from error

@@ -40,13 +40,13 @@ def needs_after(work: Work, spec: EvalRunSpec, gpus: Sequence[str]) -> list[Need
     """Guesses what the next local tasks will need. A wrong guess only costs some CPU time."""
     if work.is_first_plan and spec.mode in ("All", "Infer"):
         model = spec.models[0]
-        need = Need(_readiness(model), share_of_machine(gpus[: model.gpus], company=1))
+        need = Need(_readiness(model), share_of_machine(gpus[: model.gpus], peers=1))
         return [] if spec.infer_runner.is_scheduled else [need]
     if work.stage == "Summarize" or spec.eval_runner.is_scheduled:
         return []
     # Eval is often over before a process that starts with it is ready for Summarize.
     eval_is_to_come = work.stage != "Eval" and spec.mode in ("All", "Eval")
-    need = Need("Scoring", share_of_machine([], company=1))
+    need = Need("Scoring", share_of_machine([], peers=1))
     return [need, need] if eval_is_to_come else [need]
 
 
