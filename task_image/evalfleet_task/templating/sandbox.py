@@ -6,6 +6,7 @@ every value is charged to an allowance that is the same on all machines. `proces
 the allowance: its timer stops neither a long call into C, such as comparing nested lists, nor another thread.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any, NoReturn
@@ -78,13 +79,12 @@ def _computed(index: Any) -> Any:
 
 
 class Sandbox(SandboxedEnvironment):
-    """Each template has its own, since it holds the remaining allowance of the row being rendered."""
-
     intercepted_binops = frozenset({"*", "**", "%"})
 
     def __init__(self) -> None:
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False)
-        self.allowance = ALLOWANCE
+        # Its `allowance` is what is left for the row that this thread is rendering.
+        self.row = threading.local()
         self.globals.clear()
         self.filters = self._allowed_filters()
         self.public_filters = sorted(self.filters)
@@ -202,8 +202,8 @@ class Sandbox(SandboxedEnvironment):
         }
 
     def _spend(self, cost: int) -> None:
-        self.allowance -= cost
-        if self.allowance < 0:
+        left = self.row.allowance = self.row.allowance - cost
+        if left < 0:
             refuse_size()
 
     def _build(self, characters: int) -> None:
@@ -284,3 +284,6 @@ class Sandbox(SandboxedEnvironment):
 
 def _on_text(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda value: function(as_text(value))
+
+
+SANDBOX = Sandbox()

@@ -22,6 +22,7 @@ from evalfleet_task.templating.rows import (
     refusal,
     to_json,
 )
+from evalfleet_task.templating.sandbox import SANDBOX
 
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign, nodes.With)
 _MISTAKES = (TemplateError, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -35,10 +36,9 @@ class Template:
     def __init__(self, source: str, field: str, file: str, *, withheld: Set[str] = frozenset()) -> None:
         """A placeholder that names a column in `withheld`, as "End with {answer}" does, is meant as text."""
         self.field = field
-        self._sandbox = sandbox.Sandbox()
         try:
-            tree = _parse(self._sandbox, source)
-            _require_allowed(tree, self._sandbox)
+            tree = _parse(source)
+            _require_allowed(tree)
             own = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
             # These are the names that may refer to columns.
             self.names = _names_in(tree) - own
@@ -50,16 +50,14 @@ class Template:
             # True if the template only selects and tidies a cell, and computes nothing.
             self.passes_a_cell_on = bool(self.names) and not any(map(_computes, tree.find_all(nodes.Node)))
             self._foreign = [
-                found
-                for found in foreign_placeholders(source, self._sandbox)
-                if fold(found.name) not in withheld
+                found for found in foreign_placeholders(source, SANDBOX) if fold(found.name) not in withheld
             ]
             if expression is not None:
                 tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), expression)])
-            tree = _Rewriter(own).visit(tree).set_lineno(1).set_environment(self._sandbox)
+            tree = _Rewriter(own).visit(tree).set_lineno(1).set_environment(SANDBOX)
             self._tree = tree
             self._looked_up = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
-            self._compiled = self._sandbox.from_string(tree)
+            self._compiled = SANDBOX.from_string(tree)
             # There are no globals, and Jinja would search an empty ChainMap for every row.
             self._compiled.globals = {}
         except TemplateSyntaxError as error:
@@ -124,7 +122,7 @@ class Template:
                 )
 
     def _run(self, variables: dict[str, Any]) -> Any:
-        self._sandbox.allowance = sandbox.ALLOWANCE
+        SANDBOX.row.allowance = sandbox.ALLOWANCE
         context = self._compiled.new_context(variables, shared=True)
         parts, length = [], 0
         for part in self._compiled.root_render_func(context):
@@ -175,9 +173,9 @@ def _explain(error: Exception) -> str:
     return f"the template fails on this row: {reason}; correct the template or the row{hint}"
 
 
-def _parse(environment: sandbox.Sandbox, source: str) -> nodes.Template:
+def _parse(source: str) -> nodes.Template:
     if "\r" not in source:
-        return environment.parse(source)
+        return SANDBOX.parse(source)
     # Jinja turns every line end into \n, so \r travels as a white space that the template does not use.
     spare = (
         code
@@ -185,7 +183,7 @@ def _parse(environment: sandbox.Sandbox, source: str) -> nodes.Template:
         if chr(code) not in source and f"{code:x}" not in source.lower()
     )
     stand_in = chr(next(spare, 0x1F))
-    tree = environment.parse(source.replace("\r", stand_in))
+    tree = SANDBOX.parse(source.replace("\r", stand_in))
     for data in tree.find_all(nodes.TemplateData):
         data.data = data.data.replace(stand_in, "\r")
     for constant in tree.find_all(nodes.Const):
@@ -194,14 +192,14 @@ def _parse(environment: sandbox.Sandbox, source: str) -> nodes.Template:
     return tree
 
 
-def _require_allowed(tree: nodes.Template, environment: sandbox.Sandbox) -> None:
+def _require_allowed(tree: nodes.Template) -> None:
     for statement in tree.find_all(nodes.Stmt):
         if not isinstance(statement, _STATEMENTS) or getattr(statement, "recursive", False):
             problem = "the only tags are if, for (not recursive), set name = value, with and raw"
             raise TemplateSyntaxError(problem, statement.lineno)
     for used in tree.find_all(nodes.Filter):
-        if used.name not in environment.public_filters:
-            problem = f"there is no filter {used.name!r} (there are {', '.join(environment.public_filters)})"
+        if used.name not in SANDBOX.public_filters:
+            problem = f"there is no filter {used.name!r} (there are {', '.join(SANDBOX.public_filters)})"
             raise TemplateSyntaxError(problem, used.lineno)
 
 
