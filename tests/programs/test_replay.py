@@ -214,3 +214,21 @@ def test_mode_infer_says_which_row_lacks_a_later_turn(stages, endpoint):
         stages.infer("served", "quiz")
     (problem,) = stages.summarize().problems
     assert "1 of 20 rows got no answer (row 3: " in problem
+
+
+def test_a_program_may_run_an_event_loop_of_its_own(run):
+    source = """
+    import asyncio
+    def evaluate(row):
+        answer = yield Ask(f"Add one to {row['number']}")
+        return Grade(asyncio.run(asyncio.sleep(0, answer.text)), {"accuracy": True})
+    """
+    assert run(source).scores[0].value == 100
+
+
+def test_an_endpoint_that_refuses_the_key_ends_the_task_and_every_row_says_why(run, stages, endpoint):
+    endpoint.script = lambda _: refusal(401)
+    with pytest.raises(PermanentError, match="401"):
+        run(FIVE_TURNS)
+    stages.grade()
+    assert ["401" in row["error"] for row in stages.rows()] == [True] * 20

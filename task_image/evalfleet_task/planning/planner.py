@@ -2,10 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
-from itertools import chain, groupby
+from itertools import chain
 
 from pydantic import JsonValue
 
@@ -18,7 +17,6 @@ from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_api.text import count
 from evalfleet_store import jsonl, turns
 from evalfleet_store.experiment import Experiment, Pair
-from evalfleet_store.keys import settings_in_key
 from evalfleet_store.plans import (
     Plan,
     PlannedModel,
@@ -31,8 +29,7 @@ from evalfleet_store.plans import (
 from evalfleet_store.results import Result, current_result
 from evalfleet_store.station import ResultStation
 from evalfleet_store.storage import write_bytes
-from evalfleet_task import user_code
-from evalfleet_task.datasets import Example, Loaded
+from evalfleet_task.datasets import Loaded
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.grading.scores import PASS_AT
 from evalfleet_task.models.base import Prompter
@@ -42,14 +39,10 @@ from evalfleet_task.planning.changes import History
 from evalfleet_task.planning.costs import RowCost
 from evalfleet_task.planning.identities import identify
 from evalfleet_task.planning.pairs import Asking, Line, planned_row, sample_of
-from evalfleet_task.planning.prompts import generation_settings, judge_defaults
 from evalfleet_task.planning.reuse import KnownAnswers
-from evalfleet_task.planning.turns import TurnPlanner, asked_directly
+from evalfleet_task.planning.turns import TurnPlanner, asked_directly, require_workable
+from evalfleet_task.planning.versions import dataset_version, judge_identity
 from evalfleet_task.programs import program_of
-from evalfleet_task.programs.replay import Episode, Replay
-
-# Played a second time at planning, to notice a random program before any model is asked.
-_REPLAYED_ROWS = 8
 
 
 class Planner:
@@ -90,12 +83,7 @@ class Planner:
     def add_judge(self, judge: Model, prompter: Prompter) -> None:
         """Before the models. With another judge, a dataset is another, and its results are stale."""
         self._pin(judge, prompter)
-        settings = generation_settings([judge_defaults(prompter.window), judge.generation], prompter)
-        seed = self._spec.seed if settings.temperature else 0
-        judged_by = [prompter.pin.identity, settings_in_key(settings), seed]
-        if not prompter.pin.shareable:
-            # With no revision, only its name tells it from another server's model of the same name.
-            judged_by.append(judge.name)
+        judged_by = judge_identity(judge, prompter, self._spec.seed)
         for dataset in self._spec.datasets:
             if judge in self._spec.judges_of(dataset):
                 self._versions[dataset.name] = digest([self._versions[dataset.name], judged_by])
@@ -196,7 +184,7 @@ class Planner:
         planner = TurnPlanner(program_of(dataset), requester, backlog_of)
         replay = planner.replay_of(model.name)
         found = planner.plan(replay, rows, only_own=True)
-        _require_workable(replay, rows, loaded.examples)
+        require_workable(replay, rows, loaded.examples)
         file = self._turn_files[str(backlog.pair)] = f"{self._folder}/{backlog.pair}/turns.jsonl"
         write_bytes(self._experiment.storage, file, turns.encode(found))
         pending = planner.pending[model.name]
@@ -296,41 +284,3 @@ def _unrendered_rows(loaded: Loaded, refusal: Refusal | None) -> Iterator[Planne
     for example in loaded.examples:
         for repeat in range(loaded.dataset.repeats or 1):
             yield planned_row(example, example.prompt, [], refusal, repeat)
-
-
-def _require_workable(replay: Replay, rows: Sequence[PlannedRow], examples: Sequence[Example]) -> None:
-    """Refuses a program that fails on every row before its first ask, or that is plainly random."""
-    faults = [turn for turn in replay.added if turn.fault]
-    firsts = (Episode(replay, row).state for row in rows)
-    if not all((turn := replay.turns.get(state)) and turn.fault for state in firsts):
-        again = replace(replay, added=[], key_asks=lambda _: None)
-        for row in rows[:_REPLAYED_ROWS]:
-            again.play(row)
-        faults = [turn for turn in again.added if turn.fault]
-    if faults:
-        raise InvalidInputError(f"row {faults[0].row} ({examples[faults[0].row].origin}): {faults[0].fault}")
-
-
-def dataset_version(loaded: Loaded) -> str:
-    """The same for every model, and for a dataset under another name or in another file."""
-    dataset = loaded.dataset
-    settings = [
-        dataset.ranks_choices,
-        dataset.effective_scorer.model_copy(update={"judge": None, "allow_execution": None}).dump(),
-        dataset.generation and dataset.generation.dump(),
-        dataset.delimiter,
-        dataset.few_shot and dataset.few_shot.separator,
-        *filter(None, [loaded.generation and loaded.generation.dump(), dataset.blank]),
-    ]
-    if dataset.program:
-        cells = ([row.subset, row.columns] for row in loaded.examples)
-        return digest([settings, user_code.version(dataset), *map(digest, cells)])
-    version = hashlib.sha256(digest(settings).encode())
-    for shots, rows in groupby(loaded.examples, key=lambda example: example.shots):
-        version.update(digest([[shot.prompt, shot.answer] for shot in shots]).encode())
-        for row in rows:
-            rest = filter(None, [row.subset, row.also_right, row.inputs])
-            version.update(
-                digest([row.system, row.prompt, row.choices, row.gold, *row.history, *rest]).encode()
-            )
-    return version.hexdigest()

@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evalfleet_api.datasets import Dataset
+from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model
 from evalfleet_api.pods import PodSettings
 from evalfleet_store.plans import PlannedPair, PlannedRow
 from evalfleet_store.requests import Reply
 from evalfleet_store.turns import KeyedAsk, Turn
+from evalfleet_task.datasets import Example
 from evalfleet_task.planning.asks import Prepared, Requester
 from evalfleet_task.planning.backlog import Backlog, PendingRow
 from evalfleet_task.programs import Program
 from evalfleet_task.programs.replay import Episode, Replay
+
+# Played a second time at planning, to notice a random program before any model is asked.
+_REPLAYED_ROWS = 8
 
 
 @dataclass
@@ -80,6 +85,19 @@ class TurnPlanner:
     def warnings(self) -> Iterable[str]:
         for (model, *_), asking in self.requester.askings.items():
             yield from (f"{model}/{self.requester.dataset.name}: {note}" for note in asking.warnings())
+
+
+def require_workable(replay: Replay, rows: Sequence[PlannedRow], examples: Sequence[Example]) -> None:
+    """Refuses a program that fails on every row before its first ask, or that is plainly random."""
+    faults = [turn for turn in replay.added if turn.fault]
+    firsts = (Episode(replay, row).state for row in rows)
+    if not all((turn := replay.turns.get(state)) and turn.fault for state in firsts):
+        again = replace(replay, added=[], key_asks=lambda _: None)
+        for row in rows[:_REPLAYED_ROWS]:
+            again.play(row)
+        faults = [turn for turn in again.added if turn.fault]
+    if faults:
+        raise InvalidInputError(f"row {faults[0].row} ({examples[faults[0].row].origin}): {faults[0].fault}")
 
 
 def asked_directly(spec: EvalRunSpec, dataset: Dataset, asker: str, pinned: Container[str]) -> list[str]:

@@ -33,14 +33,14 @@ log = logging.getLogger(__name__)
 
 
 class _ClosedError(Exception):
-    """Ends another model's engine, once the task is over."""
+    """Ends an endpoint's engine once the task is over."""
 
 
 class Episodes:
     """The programs of one dataset in one Infer task.
 
-    Programs and the task's own model run on the main thread. Each other endpoint has a thread, which stores
-    its replies at once and passes them to the main thread.
+    Programs run on the main thread, where a signal can end one. So does a local model. Each endpoint has a
+    thread, which stores its replies at once, so a slow program delays no request and loses no answer.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class Episodes:
             self._files.callback(self._close)
             self._go_on()
             while self._waiting:
-                if self._unsent[self._model]:
+                if self._model not in self._threads and self._unsent.get(self._model):
                     self._engine_of(self._model).run(partial(self._take, self._model, self._deliver))
                 else:
                     self._receive(self._inbox.get())
@@ -157,17 +157,21 @@ class Episodes:
         with self._changed:
             self._unsent[model].append(request)
             self._changed.notify_all()
-        if model != self._model and model not in self._threads:
+        if model not in self._threads and self._launch.plan.spec.model(model).open_ai:
+            if model == self._model:
+                # Here, since it may start a server, and a signal must be able to stop that.
+                self._engine_of(model)
             self._threads.add(model)
             threading.Thread(target=self._serve, args=(model,), name=model, daemon=True).start()
 
     def _take(self, model: str, deliver: Callable[[Sequence[Reply]], None]) -> RequestGroup | None:
         with self._changed:
             requests = self._unsent.pop(model, None)
-        return RequestGroup(requests, deliver, self._progress.stats, self._enter) if requests else None
+        enter = self._enter if model == self._model else lambda: None
+        return RequestGroup(requests, deliver, self._progress.stats, enter) if requests else None
 
     def _serve(self, model: str) -> None:
-        """Answers for another endpoint. If that fails for good, its rows fail and the others go on."""
+        """Asks an endpoint. If another model's fails for good, its rows fail and the task goes on."""
         unanswered: set[str] = set()
 
         def take() -> RequestGroup | None:
@@ -188,6 +192,8 @@ class Episodes:
                 try:
                     self._engine_of(model).run(take) if problem is None else take()
                 except (PermanentError, ConnectionError) as error:
+                    if model == self._model:
+                        raise
                     problem = explain(error)
                 if problem is not None:
                     deliver([Failure(key, "error", problem) for key in unanswered])

@@ -1,0 +1,49 @@
+"""A dataset's version: a hash of all that its scores depend on, except the model and the grader's code."""
+
+import hashlib
+from itertools import groupby
+
+from evalfleet_api.hashing import digest
+from evalfleet_api.models import Model
+from evalfleet_store.keys import settings_in_key
+from evalfleet_task import user_code
+from evalfleet_task.datasets import Loaded
+from evalfleet_task.models.base import Prompter
+from evalfleet_task.planning.prompts import generation_settings, judge_defaults
+
+
+def dataset_version(loaded: Loaded) -> str:
+    """The same for every model, and for a dataset under another name or in another file."""
+    dataset = loaded.dataset
+    settings = [
+        dataset.ranks_choices,
+        dataset.effective_scorer.model_copy(update={"judge": None, "allow_execution": None}).dump(),
+        dataset.generation and dataset.generation.dump(),
+        dataset.delimiter,
+        dataset.few_shot and dataset.few_shot.separator,
+        *filter(None, [loaded.generation and loaded.generation.dump(), dataset.blank]),
+    ]
+    if dataset.program:
+        cells = ([row.subset, row.columns] for row in loaded.examples)
+        return digest([settings, user_code.version(dataset), *map(digest, cells)])
+    version = hashlib.sha256(digest(settings).encode())
+    for shots, rows in groupby(loaded.examples, key=lambda example: example.shots):
+        version.update(digest([[shot.prompt, shot.answer] for shot in shots]).encode())
+        for row in rows:
+            rest = filter(None, [row.subset, row.also_right, row.inputs])
+            version.update(
+                digest([row.system, row.prompt, row.choices, row.gold, *row.history, *rest]).encode()
+            )
+    return version.hexdigest()
+
+
+def judge_identity(judge: Model, prompter: Prompter, seed: int) -> list[object]:
+    """What a judge adds to the version of a dataset that may ask it."""
+    settings = generation_settings([judge_defaults(prompter.window), judge.generation], prompter)
+    identity: list[object] = [
+        prompter.pin.identity,
+        settings_in_key(settings),
+        seed if settings.temperature else 0,
+    ]
+    # With no revision, only its name tells it from another server's model of the same name.
+    return identity if prompter.pin.shareable else [*identity, judge.name]
