@@ -20,7 +20,7 @@ from evalfleet_task.reporting.collector import StateCollector
 from support.documented import PAGES
 from support.shared import REPOSITORY
 
-PUBLIC_MODULES = ("evalfleet_task.models", "evalfleet_task.scorers", "evalfleet_task.tasks")
+PUBLIC_MODULES = ("evalfleet", "evalfleet_task.models", "evalfleet_task.scorers", "evalfleet_task.tasks")
 SCHEMAS = {
     "EvalRun.spec": EvalRunSpec,
     "EvalRun.status": EvalRunStatus,
