@@ -30,6 +30,8 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        # At the default of 700, collections take a twentieth of the fast tests' time.
+        gc.set_threshold(10_000)
         gc.enable()
 
 
