@@ -78,6 +78,10 @@ _KNOWN = (
     # Apriel
     _pair(None, r"\[BEGIN FINAL RESPONSE\]", r"\[END FINAL RESPONSE\]"),
 )
+# Up to this many characters, one search for all marks is faster than a search for each kind.
+_SHORT = 800
+_ANY_OPENING = "|".join(marks.opening for marks in _KNOWN if marks.opening)
+_ANY_LONE_CLOSING = "|".join(marks.lone_closing for marks in _KNOWN if marks.lone_closing)
 
 
 class Parts(NamedTuple):
@@ -95,17 +99,20 @@ def declared(pin: Pin) -> Marks | None:
 def starts_inside(request: GenerationRequest) -> bool:
     if request.reasoning != "Auto":
         return request.reasoning == "Always"
-    return _opened_by_prompt(request, _KNOWN) is not None
+    return _ends_prompt(_ANY_OPENING, request)
 
 
 def split(request: GenerationRequest, text: str, own: Marks | None = None) -> Parts:
     if request.reasoning == "Never":
         return Parts(None, text)
-    kinds = (own, *_KNOWN) if own else _KNOWN
+    may_be_marked = len(text) > _SHORT or _at_start(_ANY_OPENING, text) or _search(_ANY_LONE_CLOSING, text)
+    known = _KNOWN if may_be_marked or _ends_prompt(_ANY_OPENING, request) else ()
+    kinds = (own, *known) if own else known
     for marks in kinds:
         if opening := _at_start(marks.opening, text):
             return _parts(marks, text[opening.end() :])
-    opened = _opened_by_prompt(request, kinds) or (own if request.reasoning == "Always" else None)
+    by_prompt = (marks for marks in kinds if _ends_prompt(marks.opening, request))
+    opened = next(by_prompt, own if request.reasoning == "Always" else None)
     if opened and _search(opened.closing, text):
         return _parts(opened, text)
     # A closing mark by itself ends thinking that a server's template opened, unless the text opens it too.
@@ -216,18 +223,15 @@ def _parts(marks: Marks, text: str) -> Parts:
     return Parts(text[: closing.start()].strip(), answer[: end.start()] if end else answer)
 
 
-def _opened_by_prompt(request: GenerationRequest, kinds: Iterable[Marks]) -> Marks | None:
+def _ends_prompt(opening: str | None, request: GenerationRequest) -> bool:
     """Some chat templates end the prompt with the opening mark."""
-    if not isinstance(request.prompt, str):
-        return None
-    end = request.prompt[-_END_OF_PROMPT:]
-    return next(
-        (marks for marks in kinds if marks.opening and _search(rf"(?:{marks.opening})\s*\Z", end)), None
-    )
+    if not opening or not isinstance(request.prompt, str):
+        return False
+    return _search(rf"(?:{opening})\s*\Z", request.prompt[-_END_OF_PROMPT:]) is not None
 
 
 def _begins_with_mark(text: str) -> bool:
-    return any(_at_start(marks.opening, text) or _at_start(marks.lone_closing, text) for marks in _KNOWN)
+    return bool(_at_start(_ANY_OPENING, text) or _at_start(_ANY_LONE_CLOSING, text))
 
 
 def _at_start(pattern: str | None, text: str) -> regex.Match[str] | None:
