@@ -32,6 +32,12 @@ def brisk(monkeypatch):
     monkeypatch.setattr(leases, "_BEATS_OF_A_NAMESAKE", 4)
 
 
+@pytest.fixture
+def hurry(monkeypatch):
+    """Once no holder is alive, none can miss a beat on a busy machine, so the beats can be much shorter."""
+    return lambda: monkeypatch.setattr(leases, "BEAT_SECONDS", 0.005)
+
+
 def kept(lease, lost=None):
     return lease.kept(on_lost=(lost or threading.Event()).set)
 
@@ -52,7 +58,8 @@ def test_another_is_refused_while_the_holder_lives_and_follows_at_once_when_it_h
 
 
 @RIVALS
-def test_a_silent_holder_is_replaced_and_stops_when_it_wakes(storage, first, second, words):
+def test_a_silent_holder_is_replaced_and_stops_when_it_wakes(storage, hurry, first, second, words):
+    hurry()
     asleep, lost = Lease(storage, first, print), threading.Event()
     Lease(storage, second, print)
     with kept(asleep, lost):
@@ -61,7 +68,8 @@ def test_a_silent_holder_is_replaced_and_stops_when_it_wakes(storage, first, sec
     assert storage.files("attempts") == ["attempts/owner-2"]
 
 
-def test_a_holder_that_slept_through_two_others_does_not_take_the_last_ones_file_for_its_own(storage):
+def test_a_holder_that_slept_through_two_others_does_not_take_the_last_ones_file_for_its_own(storage, hurry):
+    hurry()
     asleep, lost = Lease(storage, LAPTOP, print), threading.Event()
     Lease(storage, DESKTOP, print).release()
     Lease(storage, NIGHTLY, never)
@@ -71,7 +79,8 @@ def test_a_holder_that_slept_through_two_others_does_not_take_the_last_ones_file
     assert storage.files("attempts") == ["attempts/owner-1"]
 
 
-def test_a_damaged_lease_is_taken_over(storage):
+def test_a_damaged_lease_is_taken_over(storage, hurry):
+    hurry()
     write_bytes(storage, "attempts/owner-3", b"laptop in /home/me\n12 abc\n")
     Lease(storage, LAPTOP, print)
     assert storage.files("attempts") == ["attempts/owner-4"]
@@ -89,7 +98,7 @@ def test_the_tasks_of_one_run_hold_it_together_and_the_last_that_is_left_keeps_i
     assert (lost.is_set(), storage.files("attempts")) == (False, ["attempts/owner-1"])
 
 
-def test_a_run_that_is_applied_again_waits_for_its_old_tasks_to_stop(storage, monkeypatch):
+def test_a_run_that_is_applied_again_waits_for_its_old_tasks_to_stop(storage, monkeypatch, hurry):
     monkeypatch.setattr(leases, "_BEATS_OF_A_NAMESAKE", 1000)
     old, beats, waiting = Lease(storage, NIGHTLY, never), threading.Semaphore(0), threading.Event()
     with ThreadPoolExecutor(1) as pool:
@@ -98,6 +107,7 @@ def test_a_run_that_is_applied_again_waits_for_its_old_tasks_to_stop(storage, mo
         with old.kept(on_beat=beats.release, on_lost=print):
             assert all(beats.acquire(timeout=30) for _ in range(3))
             assert not new.done()
+        hurry()
         new.result()
     assert storage.files("attempts") == ["attempts/owner-2"]
 
