@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.contract")
 
+from evalfleet_store.confinement import confine  # noqa: E402
 from support.endpoint import Endpoint  # noqa: E402
 from support.schedulers import Machine, Slurm, SlurmRig, Vendor  # noqa: E402
 from support.tiers import enabled  # noqa: E402
@@ -57,6 +58,13 @@ def usual_recursion_limit():
     limit = sys.getrecursionlimit()
     yield
     sys.setrecursionlimit(limit)
+
+
+@pytest.fixture(autouse=True)
+def unconfined():
+    """A task's confinement lasts for its process, which in some tests is this one."""
+    yield
+    confine(None)
 
 
 @pytest.fixture(scope="session")

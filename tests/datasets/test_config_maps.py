@@ -23,7 +23,7 @@ from evalfleet_task.datasets.files import config_maps
 from support.local import Project
 from support.manifests import doubling, doubling_rows, manifest, served
 from support.row_files import as_workbook, write_folder
-from support.world import job_of
+from support.world import World, job_of
 
 NOWHERE = "http://127.0.0.1:9/v1"
 ROWS = {"path": None, "configMap": {"name": "rows", "key": "quiz.csv"}}
@@ -43,18 +43,13 @@ def _forget_the_task():
     config_maps.look_beside(None, on_bridge=False)
 
 
-def test_the_plan_pod_alone_mounts_it_where_the_task_looks(load, refusal, tmp_path):
+async def test_the_plan_pod_alone_mounts_it_where_the_task_looks(load, refusal, tmp_path):
     datasets = [from_key("one", "quiz.csv"), from_key("two", "more.csv")]
-    spec = EvalRunSpec.model_validate(
-        {"models": [served(NOWHERE)], "datasets": datasets, "storage": {"claimName": "evals"}}
-    )
-    run = new_run("quiz", spec)
-    maker = TaskMaker(run, spec, next_launch(run, datetime.now(UTC)).launch, Site("Kubernetes"))
-    plan, summarize = (
-        job_of(task)["spec"]["template"]["spec"]
-        for task in (maker.plan_task(), maker._task("Summarize", experiment="one"))
-    )
-    assert not any("configMap" in volume for volume in summarize["volumes"])
+    world = await World(models=[served(NOWHERE)], datasets=datasets).plan()
+    await world.finish()
+    plan, *others = (job_of(task)["spec"]["template"]["spec"] for task in world.tasks())
+    assert {task.spec.stage for task in world.tasks()[1:]} == {"Infer", "Eval", "Summarize"}
+    assert not any("configMap" in volume for pod in others for volume in pod["volumes"])
     (volume,) = [volume for volume in plan["volumes"] if volume.get("configMap") == {"name": "rows"}]
     (container,) = plan["containers"]
     (mount,) = [mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == volume["name"]]

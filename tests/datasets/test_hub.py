@@ -30,9 +30,9 @@ def hub(monkeypatch, tmp_path_factory):
         yield hub
 
 
-def test_only_the_split_is_downloaded_and_its_cells_stay_as_typed(hub, load, tmp_path, monkeypatch):
+def test_only_the_split_is_downloaded_and_its_cells_stay_as_typed(hub, load, tmp_path):
     # The cache is not the user's to name, so a bridge's limits do not apply to it.
-    monkeypatch.setattr(confinement, "_limits", Confinement(directories=[str(tmp_path.resolve())]))
+    confinement.confine(Confinement(directories=[str(tmp_path.resolve())]))
     (example,) = load(None, **QUIZ)
     assert (example.origin, example.gold) == ("org/quiz/test.csv, line 2", "007")
     assert not any("train.csv" in path for path in hub.requests)

@@ -116,13 +116,13 @@ def test_no_name_leads_out_of_the_folder(read, tmp_path, files, fields):
 
 
 @pytest.mark.parametrize("link", ["b", "b.csv", "README.md"])
-def test_a_link_is_followed_unless_it_leaves_a_bridges_folders(read, tmp_path, monkeypatch, link):
+def test_a_link_is_followed_unless_it_leaves_a_bridges_folders(read, tmp_path, link):
     secret = write_folder(tmp_path / "secret", repository("test.csv"))
     data = write_folder(tmp_path / "data", repository("a.csv"))
     (data / link).symlink_to(secret if link == "b" else secret / "test.csv")
     (data / "loop").symlink_to(data)
     assert read({}) == [("a", "a.csv")] + ([] if link == "README.md" else [("b", "test.csv")])
-    monkeypatch.setattr(confinement, "_limits", Confinement(directories=[str(data.resolve())]))
+    confinement.confine(Confinement(directories=[str(data.resolve())]))
     with pytest.raises(InvalidInputError, match="leads outside what the bridge offers"):
         read({})
 

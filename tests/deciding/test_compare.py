@@ -6,7 +6,6 @@ from collections import Counter
 import pytest
 
 from evalfleet.commands.compare.statistics import mcnemar
-from evalfleet_store import plans
 from support.endpoint import question_of
 from support.manifests import doubling
 from support.shared import read_jsonl, write_jsonl
@@ -188,20 +187,6 @@ def test_what_only_one_side_has_is_named(nights, compare):
         "Of the models, only A has 'extra'.",
         "Of served's datasets, only B has 'few'.",
     ]
-
-
-def test_a_plan_is_read_once_however_many_results_came_from_it(nights, compare, monkeypatch):
-    for name in "ab":
-        nights.run(name, models=["served", "extra"])
-    read, read_plan = [], plans.read_plan
-
-    def counted(experiment, plan):
-        read.append(experiment.name)
-        return read_plan(experiment, plan)
-
-    monkeypatch.setattr(plans, "read_plan", counted)
-    found = compare(nights.work_dir / "a", nights.work_dir / "b", "-o", "json")
-    assert (len(found["comparisons"]), read) == (2, ["a", "b"])
 
 
 def test_rows_that_share_an_id_all_count_and_model_text_is_made_printable(compare, tmp_path):

@@ -218,8 +218,8 @@ def test_code_from_another_repository_is_pinned_by_its_commit(hub, folder, tmp_p
         pin(tmp_path, folder.name, trustRemoteCode=True)
 
 
-def test_a_confined_task_uses_the_cache_but_no_link_out_of_it(hub, llama, tmp_path, monkeypatch):
-    monkeypatch.setattr(confinement, "_limits", Confinement(set_by="operator", directories=[]))
+def test_a_confined_task_uses_the_cache_but_no_link_out_of_it(hub, llama, tmp_path):
+    confinement.confine(Confinement(set_by="operator", directories=[]))
     pinned = kinds.open_prompter(model_at(REPO), tmp_path, None).pin
     assert kinds.open_engine(model_at(REPO), pinned, tmp_path, 1)
     [weights] = tmp_path.glob("cache/*/snapshots/*/model.safetensors")

@@ -172,12 +172,10 @@ def test_a_fault_is_found_before_any_model_is_asked(run, endpoint, name, setting
 
 
 @pytest.mark.parametrize(("volume", "consent"), [(".", True), ("elsewhere", False)])
-def test_a_scorer_that_lies_on_the_volume_needs_the_administrators_consent(
-    stages, tmp_path, monkeypatch, volume, consent
-):
+def test_a_scorer_that_lies_on_the_volume_needs_the_administrators_consent(stages, tmp_path, volume, consent):
     def open_under(volume, consent):
         limits = Confinement(directories=[str(tmp_path / volume)], may_run_remote_code=consent)
-        monkeypatch.setattr(confinement, "_limits", limits)
+        confinement.confine(limits)
         return open_scorer(Scorer(type="Custom", name="brevity"))
 
     with pytest.raises(InvalidInputError, match=r"where runs may write.*allowRemoteCode"):

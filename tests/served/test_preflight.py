@@ -105,7 +105,6 @@ def test_a_key_in_the_judges_own_pod_reaches_the_plan_pod(stages, endpoint, monk
     (variable,) = for_plan(EvalRunSpec.model_validate(spec)).env
     assert variable["valueFrom"] == {"secretKeyRef": {"name": "llm", "key": "key", "optional": True}}
     in_pod = Confinement(set_by="operator", directories=[str(stages.root)])
-    monkeypatch.setattr("evalfleet_store.confinement._limits", None)
     with pytest.raises(PermanentError, match="JUDGE_KEY, which is not set"):
         plan(stages, spec, confinement=in_pod)
     monkeypatch.setenv(variable["name"], "open-sesame")

@@ -174,10 +174,10 @@ def test_inference_runs_the_pinned_code_and_refuses_changed_files(tmp_path):
         ask(model, tmp_path, QUESTION, pin=pin)
 
 
-def test_a_backend_needs_the_administrators_consent(tmp_path, monkeypatch):
+def test_a_backend_needs_the_administrators_consent(tmp_path):
     model = own(tmp_path)
     pin = pin_of(model, tmp_path)
-    monkeypatch.setattr(confinement, "_limits", Confinement(set_by="operator", directories=[str(tmp_path)]))
+    confinement.confine(Confinement(set_by="operator", directories=[str(tmp_path)]))
     with pytest.raises(InvalidInputError, match="allowRemoteCode"):
         pin_of(model, tmp_path)
     with pytest.raises(InvalidInputError, match="allowRemoteCode"):
