@@ -22,6 +22,7 @@ MAX_SUBSETS = 500
 Separator = Annotated[str, Field(max_length=256)]
 
 _RANKS = "(has(self.method) && self.method == 'LogLikelihood')"
+_PERPLEXITY = "(has(self.method) && self.method == 'Perplexity')"
 _SCORER = "(has(self.scorer) && has(self.scorer.type) ? self.scorer.type : '')"
 _QUESTIONS = "[has(self.prompt), has(self.messages), has(self.messagesFrom)].filter(x, x).size()"
 # A benchmark may have choices, and so may the columns of a file that is given no template.
@@ -45,6 +46,12 @@ _NOT_WITH_A_PROGRAM = (
 )
 _HAS_WHAT_A_PROGRAM_DOES = " || ".join(f"has(self.{name})" for name in _NOT_WITH_A_PROGRAM)
 _PROGRAM_DOES_ALL = "a program asks and grades by itself; remove {}"
+_NOT_WITH_PERPLEXITY = (
+    *("scorer", "system", "messages", "messagesFrom", "answer", "choices", "choicesFrom", *_ABOUT_CHOICES),
+    *("delimiter", "fewShot", "generation", "repeats", "passAtK"),
+)
+_PERPLEXITY_SCORES_ALL = "method Perplexity scores the whole of prompt, and asks nothing; remove {}"
+_ONLY_WITH_PERPLEXITY = "window and countedText go with method Perplexity; remove them"
 _LIMITS_NEED_A_PROGRAM = "programLimits goes with program; remove it"
 
 
@@ -136,6 +143,14 @@ class Dataset(Settings):
                 _PROGRAM_DOES_ALL.format("benchmark, method, scorer, the templates and fewShot"),
             ),
             ("has(self.program) || !has(self.programLimits)", _LIMITS_NEED_A_PROGRAM),
+            (
+                f"!{_PERPLEXITY} || !({' || '.join(f'has(self.{name})' for name in _NOT_WITH_PERPLEXITY)})",
+                _PERPLEXITY_SCORES_ALL.format("scorer, the other templates, fewShot, generation and repeats"),
+            ),
+            (
+                f"{_PERPLEXITY} || has(self.benchmark) || !(has(self.window) || has(self.countedText))",
+                _ONLY_WITH_PERPLEXITY,
+            ),
         )
     )
 
@@ -194,8 +209,21 @@ class Dataset(Settings):
     answer_is: Literal["Index", "Letter", "Text"] | None = Field(
         None, description="How `answer` names a choice. Needed only where the rows leave that open."
     )
-    method: Literal["Generate", "LogLikelihood"] | None = Field(
-        None, description="Generate (default) asks for text. LogLikelihood picks the likeliest choice."
+    method: Literal["Generate", "LogLikelihood", "Perplexity"] | None = Field(
+        None,
+        description="Generate (default) asks for text. LogLikelihood picks the likeliest choice. "
+        "Perplexity scores the whole of `prompt` as a document.",
+    )
+    window: int | None = Field(
+        None,
+        ge=1,
+        le=100_000_000,
+        description="Perplexity: the most tokens that the model sees at once. "
+        "Default: a local model's own window. An endpoint has no default.",
+    )
+    counted_text: Template | None = Field(
+        None,
+        description="Perplexity: a template for the text whose words and bytes count. Default: `prompt`.",
     )
     choices: list[Template] | None = Field(
         None, min_length=1, max_length=MAX_CHOICES, description="A template for each choice."
@@ -252,6 +280,14 @@ class Dataset(Settings):
         return self.method == "LogLikelihood"
 
     @property
+    def scores_documents(self) -> bool:
+        return self.method == "Perplexity"
+
+    @property
+    def generates(self) -> bool:
+        return self.method in (None, "Generate")
+
+    @property
     def has_choices(self) -> bool:
         return self.choices is not None or self.choices_from is not None
 
@@ -301,6 +337,12 @@ class Dataset(Settings):
             raise ValueError(_NEEDS_A_NAME)
         if self.program and (given := [name for name in _NOT_WITH_A_PROGRAM if name in self.dump()]):
             raise ValueError(_PROGRAM_DOES_ALL.format(", ".join(given)))
+        if self.scores_documents and (
+            given := [name for name in _NOT_WITH_PERPLEXITY if name in self.dump()]
+        ):
+            raise ValueError(_PERPLEXITY_SCORES_ALL.format(", ".join(given)))
+        if self.benchmark is None:
+            self._require_method_of_documents()
         if self.program_limits and not self.program:
             raise ValueError(_LIMITS_NEED_A_PROGRAM)
         if self.code and not self.code_reference:
@@ -331,6 +373,7 @@ class Dataset(Settings):
         """Raises ValueError. It holds once a benchmark or a file's columns have supplied their fields."""
         scorer = self.effective_scorer
         scorer.require_whole()
+        self._require_method_of_documents()
         self._require_enough_repeats()
         if self.hub and self.hub.id is None and self.path is None:
             raise ValueError("hub.id is required; name the dataset")
@@ -351,6 +394,12 @@ class Dataset(Settings):
             raise ValueError("blank goes with method LogLikelihood and no scorer; remove it")
         if self.shuffle_choices and (self.ranks_choices or scorer.type != "Option"):
             raise ValueError("shuffleChoices goes with method Generate and the Option scorer; remove it")
+
+    def _require_method_of_documents(self) -> None:
+        if not self.scores_documents and (self.window or self.counted_text is not None):
+            raise ValueError(_ONLY_WITH_PERPLEXITY)
+        if self.scores_documents and self.prompt is None:
+            raise ValueError('method Perplexity needs the text to score; set prompt, such as "{{ text }}"')
 
     def _require_enough_repeats(self) -> None:
         if max(self.pass_at_k or [1]) > (self.repeats or 1):

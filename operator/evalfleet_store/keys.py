@@ -68,6 +68,9 @@ class RequestMaker:
             self._last = context, digests_after([*self._head, "likelihood", context])
         return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
 
+    def document(self, text: str, window: int, prefix: str) -> LikelihoodRequest:
+        return LikelihoodRequest(self._key("document", text, window, prefix), prefix, text, window)
+
     def generation(
         self, prompt: Prompt, settings: GenerationRequest, repeat: int = 0, number: object = None
     ) -> GenerationRequest:

@@ -6,6 +6,7 @@ from support.hub import hub_model
 from support.manifests import served
 from support.model_servers import NAME, serving, vllm
 from support.shared import SMOL, read_jsonl, shared_file, write_jsonl
+from support.wikitext import harness_scores, short_copy
 
 pytestmark = [pytest.mark.model, pytest.mark.vllm]
 
@@ -68,3 +69,15 @@ def test_log_likelihoods_are_those_of_lm_evaluation_harness(project, url):
         assert ours["scores"] == {"accuracy": theirs["acc"], "accuracy_norm": theirs["acc_norm"]}
     print(f"\n{len(errors)} log-likelihoods are within {max(errors):.1e}")
     assert max(errors) < 1e-3
+
+
+def test_perplexity_is_that_of_lm_evaluation_harness(project, url):
+    dataset = short_copy(project.folder, rows=2) | {"window": 254}
+    model = served(url, model=NAME, api="Completions", prefixToken="<|im_start|>")
+    project.write(models=[model], datasets=[dataset])
+    result = project.run()
+    assert all(row["usage"]["outputTokens"] > 254 for row in result.rows(dataset="wiki"))
+    ours = {score["metric"]: score["value"] for score in result.summary["scores"]}
+    [theirs] = harness_scores(hub_model(SMOL), project.folder, {"maxLength": 254})
+    print(f"\n{ours}; the harness: {theirs}")
+    assert ours == pytest.approx(theirs, rel=0, abs=1e-4)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import lm_eval.tasks
+import torch
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
@@ -36,7 +37,12 @@ def task_of(job):
 def rows_of(model, job):
     task = task_of(job)
     name = task.config.task
+    # None is the model's own window.
+    model._max_length = job.get("maxLength")
+    model.softmax_dtype = torch.float64 if job.get("exactSoftmax") else None
     results = evaluate(model, {"tasks": {name: task}, "groups": {}}, limit=job["limit"], bootstrap_iters=0)
+    if task.OUTPUT_TYPE == "loglikelihood_rolling":
+        return results["results"][name]
     # A row comes once for each filter. GSM8K's last one takes the last number.
     return [
         {

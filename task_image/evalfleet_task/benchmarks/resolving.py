@@ -85,6 +85,10 @@ def _require_examples(few_shot: FewShot | None) -> None:
 def _form(benchmark: Benchmark, dataset: Dataset, models: Sequence[Model]) -> tuple[_Fields, list[str]]:
     """The benchmark's fields for the requested method, or else for one that the models can answer."""
     fields = dict(benchmark.dataset)
+    if dataset.method and dataset.scores_documents != (fields.get("method") == "Perplexity"):
+        raise InvalidInputError(
+            f"the benchmark {dataset.benchmark} has no form for {dataset.method}; remove method"
+        )
     if fields.get("method") != "LogLikelihood" or dataset.ranks_choices:
         return fields, []
     chats = [model.name for model in models if not model.gives_likelihoods]

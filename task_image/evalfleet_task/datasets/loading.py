@@ -10,6 +10,7 @@ from evalfleet_api.models import Generation
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.definition import Definition
 from evalfleet_task.datasets.examples.answer_kinds import notes_on_answers
+from evalfleet_task.datasets.examples.documents import document_examples
 from evalfleet_task.datasets.examples.example import Example
 from evalfleet_task.datasets.examples.few_shot import FewShotSource
 from evalfleet_task.datasets.examples.identical_prompts import IdenticalPrompts
@@ -48,6 +49,10 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
         examples = program_examples(dataset, selection)
         metrics = list(dict.fromkeys(dataset.metrics or ()))
         return Loaded(dataset, None, scorer_of(dataset), metrics, examples, [], selection.whole_rows())
+    if dataset.scores_documents:
+        scorer = scorer_of(dataset)
+        metrics, examples = _metrics_of(dataset, scorer), document_examples(dataset, selection)
+        return Loaded(dataset, None, scorer, metrics, examples, selection.notes(), selection.whole_rows())
 
     dataset, has_lists = with_inferred_fields(dataset, selection)
     scorer = scorer_of(dataset)

@@ -82,7 +82,8 @@ class Tally:
         self._dataset = plan.spec.dataset(pair.dataset)
         self._pair = pair
         self._declared = declared or {}
-        self._chat_template = plan.models[pair.model].chat_template if pair.model in plan.models else None
+        chats = plan.models[pair.model].chat_template if pair.model in plan.models else None
+        self._chat_template = chats and not self._dataset.scores_documents
         self._served = {pair.model: Served(plan.spec.model(pair.model))}
         # An answer that is never added counts as an error, so that none leaves the denominator.
         self._outcomes: list[str] = ["error"] * (pair.rows * pair.repeats)
@@ -232,7 +233,7 @@ class Tally:
             metric=metric.name,
             unit=metric.unit,
             higher_is_better=metric.higher_is_better,
-            mode="ll" if self._dataset.ranks_choices else "gen",
+            mode="gen" if self._dataset.generates else "ll",
             rows=len(rows),
             partial=is_part or None,
             whole_rows=pair.whole_rows if subset is None else None,

@@ -76,7 +76,9 @@ def with_pieces(pairs: Sequence[tuple[PairReport, list[RowCost]]], spec: EvalRun
     settings = spec.infer_partitioner
     if settings is None or not _cuts_by_tokens(spec):
         return [report for report, _ in pairs]
-    pending = [Pending(report.dataset, not report.ranks_choices, costs) for report, costs in pairs]
+    pending = [
+        Pending(report.dataset, spec.dataset(report.dataset).generates, costs) for report, costs in pairs
+    ]
     cuts = balance(pending, settings.task_size, combine=settings.strategy != "split")
     return [report.model_copy(update={"pieces": cuts.get(report.dataset, [])}) for report, _ in pairs]
 

@@ -18,6 +18,7 @@ from evalfleet_store.requests import Prompt, Request, prompt_text
 from evalfleet_task.datasets import Example
 from evalfleet_task.datasets.examples.example import whole_question
 from evalfleet_task.models.base import Prompter
+from evalfleet_task.planning.documents import DocumentRenderer
 from evalfleet_task.planning.prompts import Rendered, Renderer, generation_settings, templating
 
 _SAMPLE_LENGTH = 6000
@@ -44,10 +45,14 @@ class Asking:
 
     def __post_init__(self) -> None:
         layers = (self.defaults, self.model.generation, self.dataset.generation)
-        self._generation = None if self.dataset.ranks_choices else generation_settings(layers, self.prompter)
+        self._generation = generation_settings(layers, self.prompter) if self.dataset.generates else None
         self._templating = templating(layers, self.prompter)
         output_tokens = self._generation.max_tokens if self._generation else 0
-        self._renderer = Renderer(self.dataset, self._templating.applied_to(self.prompter), output_tokens)
+        self._renderer = (
+            DocumentRenderer(self.model, self.dataset, self.prompter)
+            if self.dataset.scores_documents
+            else Renderer(self.dataset, self._templating.applied_to(self.prompter), output_tokens)
+        )
         self._shortened = self._too_long = 0
         given = self._generation
         is_greedy = given and (not given.temperature or 1 in (given.top_k, given.min_p))
@@ -61,6 +66,8 @@ class Asking:
     def settings(self) -> dict[str, JsonValue]:
         """What is part of each key besides the model and the prompt, by its name in the manifest."""
         given = self._generation
+        if isinstance(documents := self._renderer, DocumentRenderer):
+            return {"method": "Perplexity", "window": documents.window, "prefixToken": documents.prefix}
         if given is None:
             return {"method": "LogLikelihood"}
         fixed: dict[str, JsonValue] = {"maxTokens": given.max_tokens, "stop": [*sorted(set(given.stop))]}
@@ -90,6 +97,8 @@ class Asking:
     ) -> list[Request]:
         if self._generation:
             return [maker.generation(row.prompt, self._generation, repeat, number)]
+        if isinstance(documents := self._renderer, DocumentRenderer):
+            return [maker.document(row.example.prompt, documents.window, documents.prefix)]
         return [maker.likelihood(context, end) for context, end in row.ranked]
 
     def warnings(self) -> Iterator[str]:

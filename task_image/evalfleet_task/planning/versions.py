@@ -22,6 +22,7 @@ def dataset_version(loaded: Loaded) -> str:
         dataset.delimiter,
         dataset.few_shot and dataset.few_shot.separator,
         *filter(None, [loaded.generation and loaded.generation.dump(), dataset.blank]),
+        *([dataset.method, dataset.window] if dataset.scores_documents else []),
     ]
     if dataset.program:
         cells = ([row.subset, row.columns] for row in loaded.examples)

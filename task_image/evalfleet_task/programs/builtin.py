@@ -55,6 +55,8 @@ class Scored(Program):
 
 
 class Ranking(Scored):
+    """The scorer reads log-likelihoods: those of the choices, or that of a whole document."""
+
     scorer: LikelihoodScorer
 
     def __init__(self, scorer: LikelihoodScorer, metrics: Sequence[str] | None) -> None:

@@ -10,6 +10,7 @@ from evalfleet_api.scorers import Scorer
 from evalfleet_store import confinement
 from evalfleet_task import user_code
 from evalfleet_task.scorers.base import BaseScorer, TextScorer
+from evalfleet_task.scorers.perplexity import PerplexityScorer
 from evalfleet_task.scorers.ranking import RankingScorer
 
 ENTRY_POINTS = "evalfleet.scorers"
@@ -36,6 +37,8 @@ def scorer_of(dataset: Dataset) -> BaseScorer:
     if dataset.program:
         # A program grades by itself.
         return BaseScorer(Scorer())
+    if dataset.scores_documents:
+        return PerplexityScorer(Scorer())
     if dataset.code_reference:
         return _from_file(dataset)
     settings = dataset.effective_scorer

@@ -1234,8 +1234,20 @@ spec:
                       enum:
                       - Generate
                       - LogLikelihood
+                      - Perplexity
                       type: string
-                      description: Generate (default) asks for text. LogLikelihood picks the likeliest choice.
+                      description: Generate (default) asks for text. LogLikelihood picks the likeliest choice. Perplexity
+                        scores the whole of `prompt` as a document.
+                    window:
+                      maximum: 100000000
+                      minimum: 1
+                      type: integer
+                      description: 'Perplexity: the most tokens that the model sees at once. Default: a local model''s
+                        own window. An endpoint has no default.'
+                    countedText:
+                      maxLength: 100000
+                      type: string
+                      description: 'Perplexity: a template for the text whose words and bytes count. Default: `prompt`.'
                     choices:
                       items:
                         maxLength: 100000
@@ -1586,6 +1598,16 @@ spec:
                       || has(self.keepEmptyChoices) || has(self.blank) || has(self.delimiter) || has(self.fewShot))'
                   - message: programLimits goes with program; remove it
                     rule: has(self.program) || !has(self.programLimits)
+                  - message: method Perplexity scores the whole of prompt, and asks nothing; remove scorer, the
+                      other templates, fewShot, generation and repeats
+                    rule: '!(has(self.method) && self.method == ''Perplexity'') || !(has(self.scorer) || has(self.system)
+                      || has(self.messages) || has(self.messagesFrom) || has(self.answer) || has(self.choices) ||
+                      has(self.choicesFrom) || has(self.answerIs) || has(self.shuffleChoices) || has(self.keepEmptyChoices)
+                      || has(self.blank) || has(self.delimiter) || has(self.fewShot) || has(self.generation) ||
+                      has(self.repeats) || has(self.passAtK))'
+                  - message: window and countedText go with method Perplexity; remove them
+                    rule: (has(self.method) && self.method == 'Perplexity') || has(self.benchmark) || !(has(self.window)
+                      || has(self.countedText))
                 maxItems: 256
                 minItems: 1
                 type: array

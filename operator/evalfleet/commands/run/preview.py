@@ -68,7 +68,9 @@ class Preview:
             lines += [f"  | {line}" for line in sample.prompt.split("\n")]
             if sample.continuations:
                 lines.append(f"  Choices: {', '.join(map(repr, sample.continuations))}")
-            yield "\n".join([*lines, f"  Right answer: {sample.gold!r}"])
+            if sample.gold:
+                lines.append(f"  Right answer: {sample.gold!r}")
+            yield "\n".join(lines)
 
     def _reuse_table(self) -> str:
         rows = [["model", "dataset", "requests", "reused", "to ask", "tokens", "not reused because"]]
