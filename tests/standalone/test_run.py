@@ -32,6 +32,8 @@ def test_a_run_leaves_the_documented_files_and_summary(project, endpoint):
         "subset": None,
         "version": score["version"],
         "metric": "accuracy",
+        "unit": "Percent",
+        "higherIsBetter": True,
         "mode": "gen",
         "value": 75,
         "stderr": pytest.approx(100 * math.sqrt(0.75 * 0.25 / 7)),

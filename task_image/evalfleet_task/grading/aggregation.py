@@ -9,7 +9,7 @@ from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.metrics import Metric, Scale
 from evalfleet_api.summary import Outcome, Score
-from evalfleet_api.text import count, one_line, quote
+from evalfleet_api.text import count, listing, one_line, quote
 from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
 from evalfleet_store.results import Resamples, Result
 from evalfleet_store.rows import ResultRow
@@ -95,6 +95,8 @@ class Tally:
         self._weights: defaultdict[str, list[float]] = defaultdict(lambda: [1.0] * pair.rows)
         self._subsets: defaultdict[str, list[int]] = defaultdict(list)
         self._gaps = Gaps(self._dataset, pair)
+        # The metrics that have decided a row's outcome. A program's rows may each put another first.
+        self._primaries: set[str] = set()
         self._resamples: list[Resamples] = []
         self._seems_opened = seems_opened
         self.lines = self._cut_off = self._empty = self._only_calls = 0
@@ -108,6 +110,8 @@ class Tally:
             (self._values.get(name) or self._discover(name, row))[place] = value
         for name, weight in row.weights.items() if row.weights else ():
             self._weights[name][row.index] = weight
+        if row.outcome in READ:
+            self._primaries.add(next(iter(row.scores)))
         unmarked = False
         for exchange in row.exchanges:
             model = exchange.model or self._pair.model
@@ -211,6 +215,8 @@ class Tally:
         numbers: dict[str, Any] = {}
         why = self._lack(metric, [at for at, value in zip(places, values, strict=True) if value is None])
         try:
+            if metric.name.startswith(PASS_AT):
+                self._require_right_or_wrong()
             if not withheld and not why:
                 whole = sample(values)
                 numbers = {"value": whole.value, "stderr": whole.standard_error}
@@ -222,7 +228,8 @@ class Tally:
                 filled = ([bound if value is None else value for value in settled] for bound in (0, 1))
                 numbers = {"value_bounds": [sample(flat).value for flat in filled]}
         except UndefinedScoreError as error:
-            why = f"{metric.name} has no value, as {error}; correct it, or leave it out of `metrics`"
+            field = "passAtK" if metric.name.startswith(PASS_AT) else "metrics"
+            why = f"{metric.name} has no value, as {error}; correct it, or leave it out of `{field}`"
         is_part = pair.whole_rows is not None and (subset is None or self._dataset.limit is not None)
         served = self._served[pair.model]
         return Score(
@@ -244,6 +251,16 @@ class Tally:
             outcomes=self._count_outcomes(metric, outcomes, values),
             **numbers,
         ), why
+
+    def _require_right_or_wrong(self) -> None:
+        """pass@k counts the answers that are `correct`, so that must mean the same in every row."""
+        if len(self._primaries) > 1:
+            raise UndefinedScoreError(
+                f"the rows put different metrics first: {listing(sorted(self._primaries))}"
+            )
+        for name in self._primaries & self._declared.keys():
+            if not self._declared[name].is_credit:
+                raise UndefinedScoreError(f"the primary metric {name} does not say which answers are right")
 
     def _lack(self, metric: Metric, places: Sequence[int]) -> str | None:
         """Why the answers at these places, which have no value, withhold the metric."""

@@ -31,7 +31,7 @@ class Row:
     id: str
     subset: str | None
     gold: str
-    # A hash of the prompt and the choices.
+    # A hash of the prompt and the choices. For a program: of its first ask and the row's columns.
     asked: str
     # The prompt's end: its start is often the same examples on every row.
     excerpt: str
@@ -88,15 +88,19 @@ def not_at_hand(*statistics: Any) -> float:
 def add_repeat(rows: dict[int, Row], line: ResultRow, *, rejected_counts: bool) -> None:
     row = rows.get(line.index)
     if row is None:
-        # A program's later prompts hold the model's own replies, so only its first one names the question.
-        first = line.exchanges[0]
-        prompt = first.prompt or ""
+        prompt = line.prompt or ""
+        asked: list[object] = [prompt, line.choices]
+        if line.transcript or not prompt:
+            # A program's later asks hold the model's own replies, and its right answer is in some column.
+            first = line.exchanges[0]
+            prompt = str(first.messages[-1].get("content")) if first.messages else ""
+            asked = [first.messages, first.choices, line.columns]
         row = rows[line.index] = Row(
             index=line.index,
             id=line.id,
             subset=line.subset,
             gold=line.gold,
-            asked=digest([prompt, first.choices]),
+            asked=digest(asked),
             excerpt=prompt if len(prompt) <= _EXCERPT_LENGTH else "..." + prompt[-_EXCERPT_LENGTH:],
             weights=line.weights or {},
         )
