@@ -47,6 +47,7 @@ def test_a_run_leaves_the_documented_files_and_summary(project, endpoint):
         "id": "3",
         "subset": None,
         "repeat": 0,
+        "columns": {"number": 3, "twice": 6},
         "prompt": "system: Be brief.\n\nuser: Double 3",
         "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Double 3"}],
         "output": "The answer is 6.",
