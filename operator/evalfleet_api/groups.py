@@ -61,7 +61,7 @@ class SummaryGroup(Settings):
 
 
 def split_name(name: str) -> tuple[str, str | None]:
-    """The dataset or group, and the subset."""
+    """Splits a name into the dataset or group, and the subset."""
     dataset, slash, subset = name.partition("/")
     return dataset, subset if slash else None
 
@@ -78,7 +78,7 @@ def require_known(name: str, datasets: Collection[str], groups: Collection[str])
 def check_groups(groups: Sequence[SummaryGroup], datasets: Collection[str]) -> None:
     """Raises ValueError for the mistakes that can be found without reading any data."""
     taken = {name.casefold() for name in datasets}
-    # The rows of each group so far: subsets, and under None whole datasets.
+    # The (dataset, subset) parts of each group so far. A subset of None is the whole dataset.
     parts: dict[str, list[tuple[str, str | None]]] = {}
     for number, group in enumerate(groups):
         try:

@@ -1,4 +1,4 @@
-"""Finding the earlier score that a gate's maxDrop is measured from."""
+"""Finds the earlier score that a gate's maxDrop is measured from."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Wanted:
     model: str
     subject: Subject
     version: str
-    # Of each dataset that it is made of.
+    # The grader of each dataset that the score is made of.
     graders: dict[str, str]
 
 
@@ -68,7 +68,7 @@ class Earlier:
 
 
 class Baselines:
-    """Each launch leaves a summary, of its own models. A damaged one raises PermanentError."""
+    """Searches the summaries, of which each launch leaves one. A damaged one raises PermanentError."""
 
     def __init__(self, work_dir: Storage, own: Experiment) -> None:
         self._work_dir = work_dir
@@ -76,7 +76,7 @@ class Baselines:
         self._summaries: dict[tuple[str, str], StoredSummary] = {}
 
     def named(self, name: str, wanted: Wanted) -> Earlier:
-        """Raises InvalidInputError unless it has this very score."""
+        """Raises InvalidInputError unless the named experiment has a comparable score."""
         if name == self._own.name:
             raise InvalidInputError(f"{name} is the run's own experiment; name another, or {LAST_PASSED}")
         experiment = find_experiment(self._work_dir, name)
@@ -107,8 +107,8 @@ class Baselines:
     def last_passed(self, wanted: Wanted) -> Earlier | None:
         """The newest passing score of this version, or else the newest of another version.
 
-        So a trial of other models or of a few rows, in the same work directory, does not break a gate.
-        Where no launch has passed yet, the first run stands in.
+        So a trial of other models or of a few rows, in the same work directory, does not break a gate. If no
+        launch has passed yet, the first run is the baseline.
         """
         summaries: Iterator[StoredSummary] = (summary for summary in self._all_summaries() if summary.passed)
         if not any(summary.passed for summary in self._all_summaries()):
@@ -127,7 +127,7 @@ class Baselines:
 
     @cached_property
     def _first_run(self) -> list[StoredSummary]:
-        """The launches of the oldest experiment that has a score, with that launch's models and datasets."""
+        """The oldest scored launch, and its experiment's other launches of the same models and datasets."""
         scored = (
             one for one in self._all_summaries() if any(s.value is not None for s in one.scores.values())
         )
@@ -146,7 +146,7 @@ class Baselines:
 
     @cached_property
     def _others(self) -> list[Experiment]:
-        """The newest first."""
+        """The other experiments, newest first."""
         # A volume's root has a lost+found that nobody may read.
         names = (
             name for name in self._work_dir.folders() if name not in (self._own.name, LATEST, "lost+found")
@@ -155,13 +155,13 @@ class Baselines:
         return sorted(found, key=lambda item: (item.created, item.name), reverse=True)
 
     def _all_summaries(self) -> Iterator[StoredSummary]:
-        """The run's own earlier launches come last: they matter where one experiment is always continued."""
+        """The run's own earlier launches come last. They matter if one experiment is always continued."""
         return (
             summary for experiment in (*self._others, self._own) for summary in self._summaries_of(experiment)
         )
 
     def _summaries_of(self, experiment: Experiment) -> Iterator[StoredSummary]:
-        """The newest first."""
+        """An experiment's summaries, newest first."""
         for file in summary_files(experiment.storage):
             key = experiment.name, file
             if key not in self._summaries and (record := read_record(experiment.storage, file, Summary)):

@@ -1,4 +1,4 @@
-"""Finding the results files of A and B."""
+"""Finds the results files of the two sides, A and B."""
 
 import posixpath
 import re
@@ -36,12 +36,12 @@ class RowsFile:
 
 @dataclass(frozen=True)
 class Side:
-    # The experiment, or the one file.
+    # The path of the experiment, or of the single results file.
     path: str
-    # By model and dataset.
+    # The results files by model and dataset.
     files: dict[str, dict[str, RowsFile]]
     is_file: bool = False
-    # With its file.
+    # The last summary's path and content.
     last_summary: tuple[str, Summary] | None = None
 
     @cached_property
@@ -100,7 +100,7 @@ def _last_summary(storage: Storage) -> tuple[str, Summary] | None:
 def choose(
     a: Side, b: Side, model_a: str | None, model_b: str | None, dataset: str | None
 ) -> tuple[list[tuple[Chosen, Chosen]], list[str]]:
-    """The files to compare, and a note of what only one side has."""
+    """The files to compare, and notes on what only one side has."""
     models = _models(a, b, model_a, model_b)
     chosen, notes = [], []
     if model_a is None and model_b is None:

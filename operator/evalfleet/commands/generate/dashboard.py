@@ -1,4 +1,4 @@
-"""The Grafana dashboard. Grafana's SDK, which builds it, is a dependency of development only."""
+"""The Grafana dashboard. It is built with Grafana's SDK, which is only a development dependency."""
 
 import json
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _SCORE = "model, dataset, dataset_version, metric"
 _SCORE_LEGEND = "{{model}} on {{dataset}} ({{dataset_version}}): {{metric}}"
 _TOKENS = "suffix: tokens/s"
 _WINDOW = "[$__rate_interval]"
-# Progress arrives in steps, which over a shorter time would make the estimate jump.
+# Progress arrives in steps, so a shorter window would make the estimate jump.
 _STEADY = "[5m]"
 
 
@@ -28,10 +28,10 @@ class _Panel:
     kind: Literal["number", "alarm", "word", "list", "lines", "unbounded lines", "stack", "bars"]
     title: str
     unit: str
-    # Legend, then expression.
+    # Each query's expression, by its legend.
     queries: dict[str, str]
     description: str
-    # Of 24 columns.
+    # The dashboard is 24 columns wide.
     width: int = 4
 
 
@@ -45,7 +45,7 @@ def _quantiles(histogram: str, window: str) -> dict[str, str]:
 
 
 def _of_run(name: str) -> str:
-    """`max`, since two operator pods' series may overlap around a restart."""
+    """Takes the `max`, since two operator pods' series may overlap around a restart."""
     return f"max(evalfleet_run_{name}{_RUN})"
 
 
@@ -238,7 +238,7 @@ def _bars(panel: _Panel) -> bargauge.Panel:
         .display_mode(options.BarGaugeDisplayMode.BASIC)
         .reduce_options(_last())
         .thresholds(_colours("blue"))
-        # Or a bar that is alone has no name.
+        # Without a display name, a single bar would have no label.
         .display_name(legend.replace("{{", "${__field.labels.").replace("}}", "}"))
         .min(0)
         .max(1 if panel.unit == "percentunit" else 100)
@@ -263,6 +263,6 @@ def _last() -> common.ReduceDataOptions:
 
 
 def _colours(base: str, from_one: str | None = None) -> dashboard.ThresholdsConfig:
-    """Grafana's own thresholds turn anything over 80 red."""
+    """Replaces Grafana's default thresholds, which turn anything over 80 red."""
     steps = [models.Threshold(color=base), *([models.Threshold(1, from_one)] if from_one else [])]
     return dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
