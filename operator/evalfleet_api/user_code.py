@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from evalfleet_api.schema import Settings
 from evalfleet_api.storage import ResourceName
 
-_REFERENCE = r"^[^\x00\r\n]+\.py:[^\x00\r\n :./()]+$"
+_REFERENCE = r"^[^\x00\r\n]+\.[pP][yY]:[^\x00\r\n :./()]+$"
 
 
 class CodeReference(NamedTuple):

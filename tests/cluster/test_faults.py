@@ -41,6 +41,7 @@ def bridge(space, scheduler, tmp_path):
     bridge = Bridge(space, scheduler("Local"), tmp_path)
     # bash reads this before a job's script, whose folder has the attempt's name.
     (tmp_path / "bash_env").write_text(f'export {ATTEMPT}=$(basename "$(dirname "$0")")')
+    bridge.config["allowRemoteCode"] = True
     bridge.scheduler.env["BASH_ENV"] = str(tmp_path / "bash_env")
     yield bridge
     print(bridge.log())

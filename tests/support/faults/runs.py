@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from support.bridge import NAME
 from support.faults.account import IN_FLIGHT
-from support.faults.deck import BRIDGE, LANES, S3
+from support.faults.deck import BRIDGE, CLAIM, LANES, S3
 from support.faults.witness import ATTEMPT
+from support.five_turns import SOURCE, TURNS, five_turns
 from support.local import Project
 from support.manifests import doubling, doubling_rows, manifest, served
 from support.s3 import BUCKET
@@ -15,7 +16,7 @@ from support.shared import read_jsonl
 
 # For a minute and a half at the witness's pace.
 _ROWS = 900
-_SHAPES = ("plain", "judged", "watched")
+_SHAPES = ("plain", "judged", "watched", "program")
 _READ_FROM_S3 = """
 import sys, botocore.session
 client = botocore.session.get_session().create_client("s3")
@@ -40,8 +41,10 @@ class Run:
 
     @property
     def shape(self):
-        """Each lane begins with the quickest."""
-        return _SHAPES[(self.number + LANES.index(self.lane)) % len(_SHAPES)] if self.number else "plain"
+        """Each lane begins with a quick one. One begins with the program, so that every hand strikes it."""
+        if self.number == 0:
+            return "program" if self.lane == CLAIM else "plain"
+        return _SHAPES[(self.number + LANES.index(self.lane)) % len(_SHAPES)]
 
 
 class Runs:
@@ -50,7 +53,9 @@ class Runs:
         self.started = []
         self._space, self._bridge, self._s3, self._image, self._urls = space, bridge, s3, image, urls
         space.write("quiz.jsonl", doubling_rows(_ROWS))
+        space.write("turns.py", SOURCE)
         space.apply(s3.secret())
+        (bridge.root / "turns.py").write_text(SOURCE)
         (bridge.root / "quiz.jsonl").write_text(doubling_rows(_ROWS))
 
     def start(self, lane):
@@ -85,6 +90,7 @@ def undisturbed(shape, url, folder):
     folder.mkdir()
     project = Project(folder)
     project.quiz(_ROWS)
+    (folder / "turns.py").write_text(SOURCE)
     project.write(**_spec(shape, url))
     result = project.run()
     return Outcome(_scores(result.summary), result.rows())
@@ -102,6 +108,8 @@ def _spec(shape, url, **settings):
     if shape == "judged":
         spec["judges"] = [model("judge")]
         spec["datasets"] = [doubling(limit=_ROWS // 3, scorer={"type": "Judge", "judge": "judge"})]
+    if shape == "program":
+        spec["datasets"] = [five_turns(limit=_ROWS // TURNS)]
     if shape == "watched":
         spec["eval"] = {"task": "EvalWatch"}
     return spec

@@ -181,7 +181,8 @@ class Striker:
 
 
 def upgrade_to_two(operator, *helm_args):
-    _Unawaited(operator.cluster, operator.images).install("--set=replicas=2", *helm_args)
+    values = "--set=replicas=2,runLimits.allowRemoteCode=true"
+    _Unawaited(operator.cluster, operator.images).install(values, *helm_args)
 
 
 class _Unawaited(Operator):

@@ -1147,7 +1147,7 @@ spec:
                       description: Use only the first rows of each subset.
                     program:
                       maxLength: 1024
-                      pattern: ^[^\x00\r\n]+\.py:[^\x00\r\n :./()]+$
+                      pattern: ^[^\x00\r\n]+\.[pP][yY]:[^\x00\r\n :./()]+$
                       type: string
                       description: '`file.py:function`: a Python function that asks and grades each row, in place
                         of the templates, method and scorer.'

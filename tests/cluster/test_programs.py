@@ -1,0 +1,102 @@
+"""A user's own program, in pods and on a bridge."""
+
+import json
+
+import pytest
+
+from support.five_turns import SOURCE, STEP, TURNS, five_turns
+from support.manifests import doubling_rows, served, values
+from support.runs import apply_run, finished, live_pods, of_stage, succeeded
+from support.waiting import wait_until
+
+SCORE = {("served", "quiz", "accuracy"): 75}
+ROWS = 40
+BROKEN = "raise RuntimeError('this edit must not be run')\n"
+
+
+@pytest.fixture
+def consent(release):
+    release.install("--set=runLimits.allowRemoteCode=true")
+
+
+def held_in_third_turn(endpoint):
+    """The questions that wait for an answer, once both of the model's slots are taken by such."""
+
+    def held():
+        found = {question for question in endpoint.asked if int(question.split()[-1]) >= 2 * STEP}
+        return found if len(found) == 2 else None
+
+    return wait_until(held, "two requests of the third turn")
+
+
+def repeated(endpoint):
+    return {question for question, times in endpoint.asked.items() if times > 1}
+
+
+def test_a_cluster_refuses_a_program_without_consent(space, endpoint):
+    space.write("turns.py", "open('/volume/ran', 'w').close()\n" + SOURCE)
+    apply_run(space, models=[served(endpoint.url)], datasets=[five_turns()])
+
+    status = finished(space)
+    assert status["phase"] == "Failed"
+    assert "its administrator can set the chart's runLimits.allowRemoteCode" in status["message"]
+    assert "ran" not in space.files()
+    assert not endpoint.asked
+
+
+def test_a_deleted_pod_repeats_only_the_turns_in_flight_and_runs_the_planned_source(consent, space, endpoint):
+    space.write("turns.py", SOURCE)
+    endpoint.hold_from(2 * STEP)
+    apply_run(space, models=[served(endpoint.url, concurrency=2)], datasets=[five_turns()])
+    in_flight = held_in_third_turn(endpoint)
+
+    space.write("turns.py", BROKEN)
+    (pod,) = live_pods(space)
+    space.kubectl("delete", "pod", pod["metadata"]["name"], "--grace-period=1")
+    endpoint.release()
+
+    status = succeeded(space)
+    assert values(status["scores"]) == SCORE
+    assert (len(endpoint.asked), repeated(endpoint)) == (ROWS * TURNS, in_flight)
+    assert len(of_stage(space, "evaltasks", "Infer")) == 1
+    first = json.loads(space.read(f"{status['directory']}/results/served/quiz.jsonl").splitlines()[0])
+    assert (first["columns"], len(first["transcript"])) == ({"number": 0, "twice": 0}, TURNS)
+
+
+def test_a_program_comes_from_a_config_map(consent, space, endpoint):
+    def config_map(name, data):
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
+    beside = {"quiz.jsonl": doubling_rows(4, first=100), "turns.py": SOURCE}
+    space.apply([config_map("rows", beside), config_map("evals", {"turns.py": SOURCE})])
+    datasets = [
+        five_turns(name="beside", path=None, configMap={"name": "rows", "key": "quiz.jsonl"}),
+        five_turns(name="named", limit=4, code={"configMap": "evals"}),
+    ]
+    apply_run(space, models=[served(endpoint.url)], datasets=datasets)
+
+    scores = succeeded(space)["scores"]
+    assert {score["dataset"]: score["value"] for score in scores} == {"beside": 75, "named": 75}
+    assert endpoint.asked.total() == 8 * TURNS
+
+
+def test_a_bridge_runs_a_program_only_with_its_owners_consent(space, bridged):
+    place = bridged("Slurm")
+    (place.bridge.root / "turns.py").write_text(SOURCE)
+    spec = {"models": [served(place.endpoint.url, concurrency=2)], "datasets": [five_turns()]}
+    place.bridge.start()
+    place.apply("refused", **spec)
+    assert "its owner can set allowRemoteCode" in finished(space, "refused")["message"]
+    assert not place.endpoint.asked
+
+    place.bridge.stop()
+    place.bridge.config["allowRemoteCode"] = True
+    place.endpoint.hold_from(2 * STEP)
+    place.start(**spec)
+    in_flight = held_in_third_turn(place.endpoint)
+    (place.bridge.root / "turns.py").write_text(BROKEN)
+    place.kill_task()
+    place.endpoint.release()
+
+    assert place.values() == SCORE
+    assert (len(place.endpoint.asked), repeated(place.endpoint)) == (ROWS * TURNS, in_flight)
