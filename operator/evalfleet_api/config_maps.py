@@ -1,15 +1,15 @@
-"""How a ConfigMap's files reach the Plan task: as `<FOLDER>/<name>/<key>`, a little above the task's file.
+"""How a ConfigMap's files reach the Plan task: as `<FOLDER>/<name>/<key>` in a folder above its task file.
 
 In a pod the kubelet mounts them there. Under `evalfleet run` they are written beside the attempts.
 """
 
 from pathlib import Path
 
-# Two deep, so that no key is taken for a file of an attempt.
+# It is two levels deep, so that no key is mistaken for a file of an attempt.
 FOLDER = "evalfleet-rows/config-maps"
 KEY_PATTERN = r"^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$"
 
-# An attempt has a folder of its own, which a scheduler's runner puts in one for its namespace.
+# A task file is in its attempt's folder, which a scheduler's runner puts in a folder for the namespace.
 _LEVELS = 3
 
 

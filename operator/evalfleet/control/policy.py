@@ -12,11 +12,11 @@ from evalfleet_api.pods import PodSettings
 from evalfleet_api.schema import Line, Settings
 from evalfleet_api.work import Confinement
 
-# A task's file carries its limits, so a run may not put another in its place.
+# The task file holds the task's limits, so a run may not mount anything over it.
 TASK_FOLDER = "/etc/evalfleet"
 TASK_FILE = f"{TASK_FOLDER}/task.json"
 TASK_VOLUME = "evalfleet-task"
-# Nor another in the place of its claim, where the results would be lost.
+# A run may not mount anything over its claim either, or the results would be lost.
 VOLUME_ROOT = "/volume"
 RUN_VOLUME = "evalfleet-volume"
 
@@ -24,15 +24,15 @@ _ACCELERATOR = re.compile(r"gpu|tpu|gaudi|neuron|ascend|^nvidia\.com/", re.IGNOR
 
 
 class RunDefaults(Settings):
-    # Beneath every run's own pod settings.
+    # Each run's own pod settings override these.
     pod: PodSettings = PodSettings()
     ttl_seconds_after_finished: TimeToLive | None = None
 
 
 class RunLimits(Settings):
-    """They bind the tasks that are pods. A bridge has limits of its own."""
+    """These apply to tasks that run in pods. A bridge has limits of its own."""
 
-    # Patterns, for the images that a run names. None is any image.
+    # Patterns for the images that a run names. An empty list allows any image.
     allowed_images: list[Line] = Field([])
     max_gpus: int | None = Field(None, alias="maxGPUs", ge=0)
     allow_code: bool = False

@@ -1,4 +1,4 @@
-"""What an EvalRun may ask of a bridge. What is not known to be harmless must be allowed by its file."""
+"""What an EvalRun may ask of a bridge. Its configuration must allow any setting that could do harm."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +12,12 @@ from evalfleet_api.storage import S3, is_s3
 from evalfleet_api.work import Confinement
 from evalfleet_store.experiment import plan_file
 
-# These size or name a job. The others choose a budget, credentials, files or code.
+# These settings only size or name a job. The others choose a budget, credentials, files or code.
 _HARMLESS = frozenset(
     {"time", "cpus", "cpu", "memory", "workerCpu", "workerMemory", "maxWorkersPerGPU"}
     | {"hfOffline", "preemptible", "taskId"}
 )
-# With none of these, a job gets less. With none of the others, it gets what the scheduler chooses.
+# Leaving one of these out gives a job less. Leaving out any other lets the scheduler choose its value.
 _OPTIONAL = frozenset({*ADDITIVE_FIELDS, "pythonEnvPath", "bashrcPath", "condaEnvName"})
 
 
@@ -45,7 +45,7 @@ def admit(task: EvalTask, offers: Offers, root: Path, confinement: Confinement) 
     try:
         if is_s3(spec.work_dir):
             confinement.require_s3(spec.work_dir, spec.s3 or S3())
-            # The address is the same everywhere, and a store that is away must not hold up the bridge.
+            # Every stage reaches the same address, and looking there could block the bridge in an outage.
             return
         confinement.require(root / spec.work_dir / spec.experiment)
     except InvalidInputError as error:
