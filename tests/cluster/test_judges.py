@@ -44,7 +44,7 @@ def test_a_judge_gets_a_gpu_pod_of_its_own_after_the_model(operator, space):
     status = succeeded(space)
     assert (values(status["scores"]), status["progress"]) == ({("served", "gsm8k", "accuracy"): 75}, "8/8")
     specs = [task["spec"] for task in of_stage(space, "evaltasks", "Infer")]
-    assert sorted((spec["model"], spec["gpus"], spec["judging"]) for spec in specs) == [
-        ("judge", 1, True),
-        ("served", 0, False),
+    assert sorted((spec["model"], spec["gpus"], spec["round"]) for spec in specs) == [
+        ("judge", 1, 2),
+        ("served", 0, 1),
     ]
