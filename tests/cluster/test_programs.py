@@ -58,6 +58,7 @@ def test_a_deleted_pod_repeats_only_the_turns_in_flight_and_runs_the_planned_sou
     status = succeeded(space)
     assert values(status["scores"]) == SCORE
     assert (len(endpoint.asked), repeated(endpoint)) == (ROWS * TURNS, in_flight)
+    assert status["requests"] == {"total": ROWS * TURNS, "reused": 0, "done": ROWS * TURNS}
     assert len(of_stage(space, "evaltasks", "Infer")) == 1
     first = json.loads(space.read(f"{status['directory']}/results/served/quiz.jsonl").splitlines()[0])
     assert (first["columns"], len(first["transcript"])) == ({"number": 0, "twice": 0}, TURNS)

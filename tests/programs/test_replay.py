@@ -6,6 +6,8 @@ from contextlib import suppress
 import pytest
 
 from evalfleet_api.errors import PermanentError
+from evalfleet_api.work import Shard
+from evalfleet_task.tasks import InferTask
 from support.endpoint import completion, question_of, refusal
 from support.judging import asked_of
 from support.manifests import served
@@ -232,3 +234,21 @@ def test_an_endpoint_that_refuses_the_key_ends_the_task_and_every_row_says_why(r
         run(FIVE_TURNS)
     stages.grade()
     assert ["401" in row["error"] for row in stages.rows()] == [True] * 20
+
+
+def test_a_second_attempt_counts_the_turns_that_the_first_one_stored(stages, endpoint):
+    def fails_in_turn_4(body):
+        return refusal(500) if question_of(body).endswith(" 303") else adds_one(body)
+
+    def attempt():
+        task = InferTask(stages.file("Infer", model="served", shards=[Shard(dataset="quiz")]))
+        with suppress(PermanentError):
+            task.run()
+        progress = task.state_collector.dataset("quiz")
+        return progress.done, progress.total, progress.unplanned
+
+    stages.plan(models=[served(endpoint.url, retries=0)], datasets=[program(stages.root, FIVE_TURNS)])
+    endpoint.script = fails_in_turn_4
+    assert attempt() == (98, 99, 79)
+    endpoint.script = adds_one
+    assert attempt() == attempt() == (100, 100, 80)

@@ -67,6 +67,9 @@ class Episodes:
         self._turn_files: dict[str, Appender] = {}
         # The states of the turns that a Plan task has shared out among the models' tasks.
         self._planned: set[str] = set()
+        self._planned_asks: set[str] = set()
+        # The keys of the later turns that the progress has counted.
+        self._unplanned: set[str] = set()
         self._prepared: list[Prepared] = []
         # By model and key: the episodes that wait for each request in flight.
         self._waiting: dict[tuple[str, str], list[Episode]] = {}
@@ -101,7 +104,25 @@ class Episodes:
         while not self._inbox.empty():
             self._receive(self._inbox.get())
         while len(self._in_flight) < MAX_IN_FLIGHT and (item := next(self._rows, None)):
-            self._advance(Episode(self._replay_of(item[0]), item[1]))
+            episode = Episode(self._replay_of(item[0]), item[1])
+            self._advance(episode)
+            self._count_stored(episode)
+
+    def _count_stored(self, episode: Episode) -> None:
+        """Counts the answers that an earlier attempt got after the row's last planned turn."""
+        for step in reversed([*episode.steps, *filter(None, [episode.current])]):
+            if not step.asks or any(ask.key in self._planned_asks for ask in step.keyed):
+                return
+            for ask, reply in zip(step.keyed, step.replies, strict=True):
+                if reply is not None and not isinstance(reply, Failure):
+                    self._progress.done += self._count_unplanned(ask.key)
+
+    def _count_unplanned(self, key: str) -> bool:
+        if is_new := key not in self._unplanned:
+            self._unplanned.add(key)
+            self._progress.total += 1
+            self._progress.unplanned += 1
+        return is_new
 
     def _receive(self, message: tuple[str, Sequence[Reply]] | BaseException) -> None:
         if isinstance(message, BaseException):
@@ -152,8 +173,7 @@ class Episodes:
 
     def _send(self, model: str, request: Request) -> None:
         if request.key not in self._planned_keys:
-            self._progress.total += 1
-            self._progress.unplanned += 1
+            self._count_unplanned(request.key)
         with self._changed:
             self._unsent[model].append(request)
             self._changed.notify_all()
@@ -212,8 +232,9 @@ class Episodes:
 
     def _replay(self, subject: str) -> Replay:
         launch, pair = self._launch, self._launch.plan.pair(subject, self._dataset)
-        planned = planned_turns(launch.experiment, launch.name, launch.plan, pair.pair)
-        self._planned.update(turn.state for turn in planned)
+        for turn in planned_turns(launch.experiment, launch.name, launch.plan, pair.pair):
+            self._planned.add(turn.state)
+            self._planned_asks.update(ask.key for ask in turn.asks)
         replay = launch.replay(pair, self._program)
         replay.stored, replay.key_asks = self._stored, self._key_asks
         return replay
