@@ -34,6 +34,8 @@ def dry_run(cluster, text):
         ({"models": [MODEL | {"generation": {"topP": 0}}]}, "generation.topP"),
         ({"datasets": [doubling(limit="ten")]}, "spec.datasets[0].limit"),
         ({"datasets": [doubling(method="Guess")]}, "spec.datasets[0].method"),
+        ({"datasets": [doubling(method="Perplexity")]}, "scores the whole of prompt"),
+        ({"datasets": [doubling(window=8)]}, "go with method Perplexity"),
         ({"datasets": [doubling(scorer={"type": "Option"})]}, "takes its letters from choices"),
         ({"models": [served("http://llm/v1", launch={"command": ["x"]})]}, "one of baseURL and launch"),
         ({"datasets": [doubling(messagesFrom="chat")]}, "only one of prompt, messages"),

@@ -15,7 +15,10 @@ from evalfleet_task.models.base import answer
 from evalfleet_task.models.kinds import open_engine, open_prompter, reopen_prompter
 from support.conversations import Conversations
 from support.local import Project
+from support.manifests import doubling_rows
+from support.programs import program
 from support.shared import REPOSITORY
+from support.stages import Stages
 
 HEAD = "from evalfleet_task.models import *\nclass Own(Backend):\n"
 PARROT = """
@@ -201,3 +204,25 @@ def test_an_installed_backend_is_known_by_its_version(tmp_path, monkeypatch):
 def test_options_reach_the_backend_as_written(tmp_path):
     options = {"env": {"value": 1}, "extraEnvs": "a=b"}
     assert own(tmp_path, options=options).custom.options == options
+
+
+def test_a_program_asks_a_custom_model_and_a_custom_judge(tmp_path):
+    body = """
+    def __init__(self, step): self.step = step
+    def generate(self, requests):
+        return [Completion(str(int(one.prompt[-1]["content"]) + self.step), False) for one in requests]
+    """
+    source = """
+    def evaluate(row):
+        first = yield Ask(str(row["number"]))
+        second = yield Ask(first.text)
+        verdict = yield Ask(second.text, model="judge")
+        return Grade(verdict.text, {"accuracy": int(verdict.text) == row["number"] + 102})
+    """
+    model, judge = (
+        own(tmp_path, body, name=name, api="Chat", options={"step": step}).dump()
+        for name, step in (("own", 1), ("judge", 100))
+    )
+    (tmp_path / "quiz.jsonl").write_text(doubling_rows(3))
+    summary = Stages(tmp_path).run(models=[model], judges=[judge], datasets=[program(tmp_path, source)])
+    assert [(score.metric, score.value) for score in summary.scores] == [("accuracy", 100)]

@@ -52,7 +52,7 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     if dataset.scores_documents:
         scorer = scorer_of(dataset)
         metrics, examples = _metrics_of(dataset, scorer), document_examples(dataset, selection)
-        return Loaded(dataset, None, scorer, metrics, examples, selection.notes(), selection.whole_rows())
+        return Loaded(dataset, None, scorer, metrics, examples, [*selection.notes()], selection.whole_rows())
 
     dataset, has_lists = with_inferred_fields(dataset, selection)
     scorer = scorer_of(dataset)
