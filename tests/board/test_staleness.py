@@ -121,7 +121,7 @@ async def writes_in_ten_minutes(statuses):
         metadata = {"name": f"run-{number}", "uid": f"run-{number}", "resourceVersion": "1"}
         resources.run_cache.put({"metadata": metadata, "status": status})
     for _ in range(600):
-        await heartbeats.write_those_due(resources.set_run_status)
+        await heartbeats.write_those_due()
         now += timedelta(seconds=1)
     return len(api.writes)
 

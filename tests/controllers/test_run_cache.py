@@ -41,7 +41,7 @@ async def test_a_heartbeat_asks_for_no_pass_and_the_next_write_has_its_version(r
     heartbeats, spec = Heartbeats(resources, lambda *_: None), resources.run(KEY).spec
     resources.stamp = heartbeats.stamp
 
-    await heartbeats.write_those_due(resources.set_run_status)
+    await heartbeats.write_those_due()
 
     kept = resources.run(KEY)
     assert (kept.metadata.resource_version, kept.status.heartbeat.interval_seconds) == ("2", 10)

@@ -32,9 +32,7 @@ class MeasuredWorld(World):
         self.metrics = Metrics(
             plain, self.queue, lambda: [plain.current], component="operator", clock=lambda: self.now
         )
-        self.resources = self.metrics.resources
         super().restart()
-        self.resources = plain
 
     async def settle(self):
         await super().settle()

@@ -34,6 +34,7 @@ class Fleet:
 
     async def set_task_status(self, task, status):
         self.all_tasks[self.all_tasks.index(task)] = task.model_copy(update={"status": status})
+        self.on_task_write(task, status)
 
     def add(self, name, phase="Inferring", *, namespace="team", uid=None, made=1, ended=None, scores=()):
         metadata = Metadata(name=name, namespace=namespace, uid=uid or name, creation_timestamp=day(made))
@@ -58,7 +59,7 @@ class Fleet:
 
     async def answers(self, task, answered):
         status = task.status.model_copy(update={"state": state(usage=Usage(answered=answered))})
-        await self.metrics.resources.set_task_status(task, status)
+        await self.set_task_status(task, status)
 
     def passes(self, run):
         self._queue.on_pass(RunKey(run.metadata.namespace, run.metadata.name), 0, "ok")

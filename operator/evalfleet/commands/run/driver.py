@@ -30,8 +30,8 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CANCEL_SECONDS = 90
 _CONFIRM_SECONDS = 5
 
-# A context that exports metrics while the controllers run, and yields the resources they write to.
-Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[Resources]]
+# A context that exports metrics while the controllers run.
+Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[None]]
 
 
 class Observer(Protocol):
@@ -125,10 +125,8 @@ class Driver:
     async def _control(self, runner: Router) -> None:
         measure = self._options.measure
         self._wake()
-        async with (
-            measure(self._resources, self._queue) if measure else nullcontext(self._resources) as written
-        ):
-            await manager.serve(self._queue, written, runner, self._site)
+        async with measure(self._resources, self._queue) if measure else nullcontext():
+            await manager.serve(self._queue, self._resources, runner, self._site)
 
     def _wake(self, _: object = None) -> None:
         self._queue.add(self._resources.key)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from prometheus_client import generate_latest
@@ -29,8 +29,7 @@ class Metrics(Collector):
         component: str,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """The controllers must write through `self.resources`, or their writes are not counted."""
-        self.resources: Resources = _Counted(resources, self)
+        self._resources = resources
         self._all_runs = all_runs
         self._counters = Counters(resources, clock)
         self._registry, self._count_pass = process_registry(queue, component)
@@ -40,6 +39,7 @@ class Metrics(Collector):
         instruments.start_at_zero(self._writes, catalog.STATUS_WRITES)
         self._registry.register(self)
         queue.on_pass = self.passed
+        resources.on_run_write, resources.on_task_write = self.run_written, self.task_written
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
@@ -48,11 +48,11 @@ class Metrics(Collector):
         self._counters.meter_all()
         # The cache may hold two runs of one name for a while, and only one of them is current.
         keys = {key_of(run) for run in self._all_runs()}
-        runs = gauges.by_priority(run for key in keys if (run := self.resources.run(key)))
+        runs = gauges.by_priority(run for key in keys if (run := self._resources.run(key)))
         fleet: Counter[tuple[Quantity, str]] = Counter()
         tallies: dict[RunKey, Tally] = {}
         for run in runs:
-            own = gauges.gauges(run, self.resources.tasks(key_of(run)))
+            own = gauges.gauges(run, self._resources.tasks(key_of(run)))
             fleet.update(own)
             if len(tallies) < gauges.MAX_RUNS:
                 tallies[key_of(run)] = {**own, **self._counters.totals(key_of(run))}
@@ -78,34 +78,3 @@ class Metrics(Collector):
         self._counters.task_changed(task, status)
         if (seconds := transitions.seconds_queued(task, status)) is not None:
             self._queued.labels(task.spec.stage).observe(seconds)
-
-
-class _Counted:
-    """Wraps the resources, and reports each successful status write to the metrics."""
-
-    def __init__(self, inner: Resources, metrics: Metrics) -> None:
-        self._inner = inner
-        self._metrics = metrics
-
-    def run(self, key: RunKey) -> EvalRun | None:
-        return self._inner.run(key)
-
-    def runs(self, namespace: str) -> Iterable[EvalRun]:
-        return self._inner.runs(namespace)
-
-    def tasks(self, key: RunKey) -> Sequence[EvalTask]:
-        return self._inner.tasks(key)
-
-    async def create_task(self, task: EvalTask) -> None:
-        await self._inner.create_task(task)
-
-    async def delete_task(self, task: EvalTask) -> None:
-        await self._inner.delete_task(task)
-
-    async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
-        await self._inner.set_run_status(run, status)
-        self._metrics.run_written(run, status)
-
-    async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
-        await self._inner.set_task_status(task, status)
-        self._metrics.task_written(task, status)

@@ -30,12 +30,11 @@ class Exporter:
         self._server: MetricsServer | None = None
 
     @asynccontextmanager
-    async def serving(self, resources: Resources, queue: WorkQueue) -> AsyncIterator[Resources]:
-        """Yields the resources that the controllers must write to."""
+    async def serving(self, resources: Resources, queue: WorkQueue) -> AsyncIterator[None]:
         metrics = Metrics(resources, queue, lambda: resources.runs(""), component="run")
         self._server = MetricsServer(self._port, metrics.render)
         async with self._server.serving():
-            yield metrics.resources
+            yield
 
     def wait_for_last_scrape(self, say: Callable[[str], None]) -> None:
         """Scores exist only once the run has ended, and would otherwise never be scraped."""

@@ -7,7 +7,7 @@ status also carries one.
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from evalfleet.control.controllers.runs import BridgeTrouble
@@ -18,8 +18,6 @@ from evalfleet_api.evalrun import EvalRun, EvalRunStatus, Heartbeat
 _MOVING_SECONDS = 10
 # A run may wait in a queue for days, and shows no rate or estimate meanwhile.
 _HELD_UP_SECONDS = 60
-
-Write = Callable[[EvalRun, EvalRunStatus], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -64,19 +62,19 @@ class Heartbeats:
         )
         return status.model_copy(update={"heartbeat": heartbeat})
 
-    async def keep(self, write: Write) -> None:
+    async def keep(self) -> None:
         while True:
-            await self.write_those_due(write)
+            await self.write_those_due()
             await asyncio.sleep(1)
 
-    async def write_those_due(self, write: Write) -> None:
+    async def write_those_due(self) -> None:
         runs = self._resources.run_cache.all()
         self._runs = Counter(shortest_interval(run.status) for run in runs)
         for key in [key_of(run) for run in runs if is_due(run.status, self._clock())]:
             # A controller may have written this status while the previous run's heartbeat was written.
             if (run := self._resources.run(key)) and is_due(run.status, self._clock()):
                 try:
-                    await write(run, run.status)
+                    await self._resources.set_run_status(run, run.status)
                 except (OSError, StaleError) as error:
                     log.debug("%s: no heartbeat: %s", key, error)
                     await asyncio.sleep(0.1)

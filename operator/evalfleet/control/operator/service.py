@@ -162,7 +162,7 @@ class _Operator:
             queue.add(key)
         serving = manager.serve(
             queue,
-            self._metrics.resources,
+            resources,
             runner,
             Site("Kubernetes", policy=options.policy),
             bridge_trouble=self._bridges.trouble,
@@ -170,9 +170,8 @@ class _Operator:
             count_writes_per_second=_COUNT_WRITES_PER_SECOND,
             all_changes_are_announced=True,
         )
-        beating = self._heartbeats.keep(self._metrics.resources.set_run_status)
         try:
-            await until_one_ends([serving, self._bridges.announce_changes(), beating])
+            await until_one_ends([serving, self._bridges.announce_changes(), self._heartbeats.keep()])
         finally:
             self._queue = self._metrics = None
 

@@ -1,6 +1,6 @@
 """The interface through which the controllers read and write EvalRuns and EvalTasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
@@ -25,6 +25,10 @@ class RefusedError(OSError):
 
 class Resources(Protocol):
     """Reads come from memory, and include every write that was made through this object."""
+
+    # Called after each successful write, with the resource as it was and its new status.
+    on_run_write: Callable[[EvalRun, EvalRunStatus], None] = staticmethod(lambda *_: None)
+    on_task_write: Callable[[EvalTask, EvalTaskStatus], None] = staticmethod(lambda *_: None)
 
     def run(self, key: RunKey) -> EvalRun | None: ...
 

@@ -9,7 +9,7 @@ from evalfleet.control import names
 from evalfleet.control.cluster.api import EVENTS, RUNS, TASKS, Api, ApiError, Body, Kind
 from evalfleet.control.cluster.bodies import read_run, read_task
 from evalfleet.control.cluster.cache import Cache
-from evalfleet.control.resources.base import RefusedError, RunKey, StaleError, key_of, run_key_of
+from evalfleet.control.resources.base import RefusedError, Resources, RunKey, StaleError, key_of, run_key_of
 from evalfleet.control.resources.events import Event, events_for
 from evalfleet_api import API_VERSION
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
@@ -21,7 +21,7 @@ _LONGEST_SUBJECT = 240
 _LONGEST_EVENT = 1000
 
 
-class ClusterResources:
+class ClusterResources(Resources):
     def __init__(self, api: Api, on_change: Callable[[RunKey], None]) -> None:
         self._api = api
         # A hook that may change a run's status just before it is written.
@@ -108,6 +108,7 @@ class ClusterResources:
 
     async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
         await self._set_status(RUNS, self.run_cache, run, self.stamp(run, status).dump())
+        self.on_run_write(run, status)
         # A recurring problem gets one Event, until the run is edited or replanned.
         occasion = [run.metadata.generation, status.launch and status.launch.number]
         for cause in events_for(run.status, status):
@@ -115,6 +116,7 @@ class ClusterResources:
 
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
         await self._set_status(TASKS, self.task_cache, task, status.dump())
+        self.on_task_write(task, status)
 
     def _read_run(self, body: Body) -> EvalRun:
         return read_run(body, self.run_cache.by_uid(body["metadata"]["uid"]))

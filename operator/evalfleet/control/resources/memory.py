@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from evalfleet.control.resources.base import RunKey, StaleError, key_of
+from evalfleet.control.resources.base import Resources, RunKey, StaleError, key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.hashing import digest
 
 
-class MemoryResources:
+class MemoryResources(Resources):
     def __init__(self, run: EvalRun, on_change: Callable[[RunKey], None]) -> None:
         self.key = key_of(run)
         self.current = run
@@ -43,9 +43,11 @@ class MemoryResources:
     async def set_run_status(self, run: EvalRun, status: EvalRunStatus) -> None:
         self.current = run.model_copy(update={"status": status})
         self._on_change(self.key)
+        self.on_run_write(run, status)
 
     async def set_task_status(self, task: EvalTask, status: EvalTaskStatus) -> None:
         self._put(task.model_copy(update={"status": status}))
+        self.on_task_write(task, status)
 
     def _put(self, task: EvalTask) -> None:
         self._tasks[task.metadata.name] = task
