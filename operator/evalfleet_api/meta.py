@@ -1,6 +1,5 @@
 """The parts that every Kubernetes resource has."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -67,44 +66,3 @@ Conditions = Annotated[
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     ),
 ]
-
-
-def condition(
-    previous: Sequence[Condition],
-    kind: str,
-    status: Truth,
-    reason: str,
-    message: str,
-    generation: int,
-    now: datetime,
-) -> Condition:
-    """Builds a condition. Its transition time changes only when its status does."""
-    since = (old.last_transition_time for old in previous if (old.type, old.status) == (kind, status))
-    return Condition(
-        type=kind,
-        status=status,
-        reason=reason,
-        message=message,
-        last_transition_time=next(since, now.replace(microsecond=0)),
-        observed_generation=generation,
-    )
-
-
-def outcome_conditions(
-    previous: Sequence[Condition],
-    *,
-    succeeded: bool | None,
-    reason: str,
-    message: str,
-    generation: int,
-    now: datetime,
-) -> list[Condition]:
-    """The conditions Succeeded and Finished."""
-    statuses: dict[str, Truth] = {
-        "Succeeded": "Unknown" if succeeded is None else "True" if succeeded else "False",
-        "Finished": "False" if succeeded is None else "True",
-    }
-    return [
-        condition(previous, kind, status, reason, message, generation, now)
-        for kind, status in statuses.items()
-    ]

@@ -1,34 +1,40 @@
-"""A run's conditions: GatesPassed, and Ready, Reconciling and Stalled for Flux and `helm --wait`."""
+"""The conditions of runs and tasks, which are derived from the rest of their status."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
+from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
 from evalfleet_api.gates import GATES_PASSED, gates_in_brief
-from evalfleet_api.meta import Condition, Truth, condition
+from evalfleet_api.meta import Condition, Truth
+
+# A condition's status, reason and message.
+_Verdict = tuple[Truth, str, str]
 
 
-def gate_conditions(run: EvalRun, status: EvalRunStatus, now: datetime) -> list[Condition]:
-    if run.spec is None or not run.spec.gates:
-        return []
-    truth, reason, message = _verdict(status, gives_scores=run.spec.mode != "Infer")
-    return [condition(status.conditions, GATES_PASSED, truth, reason, message, run.metadata.generation, now)]
+def task_conditions(task: EvalTask, status: EvalTaskStatus, now: datetime) -> list[Condition]:
+    return _stamped(task, _outcome(status, status.reason or status.phase), now)
 
 
-def _verdict(status: EvalRunStatus, *, gives_scores: bool) -> tuple[Truth, str, str]:
-    if not gives_scores:
-        return "Unknown", "NotEvaluated", "mode Infer gives no scores"
+def run_conditions(run: EvalRun, status: EvalRunStatus, now: datetime) -> list[Condition]:
+    reason = status.reason or "Planning"
+    verdicts = _outcome(status, reason) | _readiness(status, reason)
+    if run.spec and run.spec.gates:
+        verdicts[GATES_PASSED] = _gates(status, gives_scores=run.spec.mode != "Infer")
+    return _stamped(run, verdicts, now)
+
+
+def _outcome(status: EvalRunStatus | EvalTaskStatus, reason: str) -> dict[str, _Verdict]:
+    message = status.message or ""
     if not status.finished:
-        return "Unknown", "Pending", "gates are evaluated when the run ends"
-    if not status.gates:
-        return "False", "NotEvaluated", "the run ended before its gates were evaluated"
-    if all(gate.passed for gate in status.gates):
-        return "True", "GatesPassed", gates_in_brief(status.gates)
-    return "False", "GateFailed", gates_in_brief(status.gates)
+        return {"Succeeded": ("Unknown", reason, message), "Finished": ("False", reason, message)}
+    succeeded: Truth = "True" if status.phase == "Succeeded" else "False"
+    return {"Succeeded": (succeeded, reason, message), "Finished": ("True", reason, message)}
 
 
-def readiness_conditions(run: EvalRun, status: EvalRunStatus, now: datetime) -> list[Condition]:
-    """A suspended run has none of the three, so that a release does not wait for it."""
-    reason, message = status.reason or "Planning", status.message or ""
+def _readiness(status: EvalRunStatus, reason: str) -> dict[str, _Verdict]:
+    """For Flux and `helm --wait`. A suspended run has none, so that a release does not wait for it."""
+    message = status.message or ""
     truths: dict[str, Truth]
     if status.phase == "Suspended":
         truths = {"Reconciling": "True"} if reason == "Suspending" else {}
@@ -42,7 +48,34 @@ def readiness_conditions(run: EvalRun, status: EvalRunStatus, now: datetime) -> 
         reason, message = "GateFailed", gates_in_brief(status.gates)
     else:
         truths = {"Ready": "True"}
+    return {kind: (truth, reason, message) for kind, truth in truths.items()}
+
+
+def _gates(status: EvalRunStatus, *, gives_scores: bool) -> _Verdict:
+    if not gives_scores:
+        return "Unknown", "NotEvaluated", "mode Infer gives no scores"
+    if not status.finished:
+        return "Unknown", "Pending", "gates are evaluated when the run ends"
+    if not status.gates:
+        return "False", "NotEvaluated", "the run ended before its gates were evaluated"
+    if all(gate.passed for gate in status.gates):
+        return "True", "GatesPassed", gates_in_brief(status.gates)
+    return "False", "GateFailed", gates_in_brief(status.gates)
+
+
+def _stamped(
+    resource: EvalRun | EvalTask, verdicts: Mapping[str, _Verdict], now: datetime
+) -> list[Condition]:
+    """A condition's transition time changes only when its status does."""
+    since = {(old.type, old.status): old.last_transition_time for old in resource.status.conditions}
     return [
-        condition(status.conditions, kind, truth, reason, message, run.metadata.generation, now)
-        for kind, truth in truths.items()
+        Condition(
+            type=kind,
+            status=truth,
+            reason=reason,
+            message=message,
+            last_transition_time=since.get((kind, truth), now.replace(microsecond=0)),
+            observed_generation=resource.metadata.generation,
+        )
+        for kind, (truth, reason, message) in verdicts.items()
     ]

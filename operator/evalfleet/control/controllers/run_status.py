@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from evalfleet.control.controllers.conditions import gate_conditions, readiness_conditions
+from evalfleet.control.controllers.conditions import run_conditions
 from evalfleet.control.controllers.schedule import Schedule
 from evalfleet.control.controllers.task_decisions import EXPERIMENT_IN_USE
 from evalfleet_api.evalrun import (
@@ -18,7 +18,7 @@ from evalfleet_api.evalrun import (
 )
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_api.gates import MAX_GATES, gates_in_brief
-from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
+from evalfleet_api.meta import MAX_MESSAGE_LENGTH
 from evalfleet_api.reports import SummaryReport
 from evalfleet_api.summary import foremost
 from evalfleet_api.text import count, one_line, printable
@@ -29,25 +29,12 @@ _MAX_PROBLEMS = 5
 
 def settle(run: EvalRun, now: datetime, **changes: Any) -> EvalRunStatus:
     """The run's status with some fields changed, and conditions that agree with it."""
+    changes["message"] = _as_message(changes.get("message", run.status.message) or "")
     status = run.status.model_copy(update=changes)
-    message = _as_message(status.message or "")
-    conditions = outcome_conditions(
-        status.conditions,
-        succeeded=status.phase == "Succeeded" if status.finished else None,
-        reason=status.reason or "Planning",
-        message=message,
-        generation=run.metadata.generation,
-        now=now,
-    )
     ended = (status.completion_time or now.replace(microsecond=0)) if status.finished else None
     return status.model_copy(
         update={
-            "message": message,
-            "conditions": [
-                *conditions,
-                *readiness_conditions(run, status, now),
-                *gate_conditions(run, status, now),
-            ],
+            "conditions": run_conditions(run, status, now),
             "observed_generation": run.metadata.generation,
             "completion_time": ended,
         }

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from evalfleet.control.controllers.conditions import task_conditions
 from evalfleet.control.controllers.stalls import Stall
 from evalfleet.control.runners.base import Ended, Observation, Output, Queued
 from evalfleet_api.errors import InvalidInputError, PermanentError, RunRefusedError, TaskExit
 from evalfleet_api.evaltask import Ending, EvalTask, EvalTaskStatus
-from evalfleet_api.meta import MAX_MESSAGE_LENGTH, outcome_conditions
+from evalfleet_api.meta import MAX_MESSAGE_LENGTH
 from evalfleet_api.states import TaskState, within_share
 from evalfleet_api.text import count, printable
 
@@ -249,18 +250,10 @@ def _change(task: EvalTask, now: datetime, **changes: Any) -> EvalTaskStatus:
     if all(getattr(task.status, name) == value for name, value in changes.items()):
         return task.status
     status = task.status.model_copy(update=changes)
-    conditions = outcome_conditions(
-        status.conditions,
-        succeeded=status.phase == "Succeeded" if status.finished else None,
-        reason=status.reason or status.phase,
-        message=changes["message"],
-        generation=task.metadata.generation,
-        now=now,
-    )
     state = status.state
     return status.model_copy(
         update={
-            "conditions": conditions,
+            "conditions": task_conditions(task, status, now),
             "progress": f"{state.done}/{state.total}" if state and state.datasets else None,
             "completion_time": now.replace(microsecond=0) if status.finished else None,
         }
