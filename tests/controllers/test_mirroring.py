@@ -59,7 +59,10 @@ async def mirrored(monkeypatch, *replies):
     app.add_routes([web.get("/api/v1/pods", answer)])
     cache = Cache(lambda item: item["metadata"]["uid"], lambda _: "all", lambda _: None)
     async with TestServer(app) as server, Api(Configuration(f"http://127.0.0.1:{server.port}")) as api:
-        parts = [reflector.Reflector(api, PODS, cache, "ours").follow(), done.wait()]
+        parts = [
+            reflector.reflect(api, reflector.Watched(PODS, cache, "ours"), None, asyncio.Event()),
+            done.wait(),
+        ]
         ended, (left,) = await asyncio.wait(map(asyncio.create_task, parts), return_when="FIRST_COMPLETED")
         left.cancel()
         ended.pop().result()

@@ -8,7 +8,8 @@ import yaml
 from evalfleet.control.cluster.api import RUNS, Api, load_configuration
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.cluster.lifecycle import until_one_ends
-from evalfleet.control.cluster.watching import Watched, Watches
+from evalfleet.control.cluster.reflector import Watched
+from evalfleet.control.cluster.watching import Watches
 
 
 async def test_sigterm_is_no_failure_and_kopf_leaves_the_other_parts_to_stop_in_order(tmp_path):

@@ -15,7 +15,8 @@ from evalfleet.control.bridge.metrics import BridgeMetrics
 from evalfleet.control.bridge.state import identity
 from evalfleet.control.cluster.api import RUNS, TASKS, Api, load_configuration
 from evalfleet.control.cluster.lifecycle import until_one_ends
-from evalfleet.control.cluster.watching import Watched, Watches
+from evalfleet.control.cluster.reflector import Watched
+from evalfleet.control.cluster.watching import Watches
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.tasks import TaskController
 from evalfleet.control.monitoring.access import Port

@@ -9,7 +9,6 @@ import json
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -57,12 +56,6 @@ class ApiError(OSError):
         self.status = status
 
 
-@dataclass(frozen=True)
-class Page:
-    items: list[Body]
-    resource_version: str
-
-
 async def load_configuration(kubeconfig: str | None = None, context: str | None = None) -> Configuration:
     """Uses the named file, else KUBECONFIG, else the pod's service account, else ~/.kube/config."""
     configuration = Configuration()
@@ -100,13 +93,13 @@ class Api:
             return None
 
     async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> list[Body]:
-        return [body async for page in self.pages(kind, namespace, **selectors) for body in page.items]
+        return [body async for page in self.pages(kind, namespace, **selectors) for body in page["items"]]
 
-    async def pages(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Page]:
+    async def pages(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Body]:
         query: dict[str, Any] = {"limit": _PAGE_SIZE, **selectors}
         while True:
             page = await self._json("GET", kind.path(namespace), query)
-            yield Page(page["items"], page["metadata"]["resourceVersion"])
+            yield page
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]

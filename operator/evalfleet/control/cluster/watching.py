@@ -15,11 +15,11 @@ from typing import Any
 
 import kopf
 
-from evalfleet.control.cluster.api import Api, ApiError, Body, Kind, load_configuration
+from evalfleet.control.cluster.api import Api, ApiError, Body, load_configuration
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.cluster.deep_json import allow_deep_bodies
-from evalfleet.control.cluster.lifecycle import Part, until_one_task_ends
-from evalfleet.control.cluster.reflector import list_into
+from evalfleet.control.cluster.lifecycle import Part, until_one_ends
+from evalfleet.control.cluster.reflector import Watched, list_into
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
@@ -28,32 +28,20 @@ _RETRY_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Watched:
-    kind: Kind
-    cache: Cache[Any]
-    selector: str = ""
-
-
+@dataclass
 class Watches:
-    def __init__(
-        self,
-        api: Api,
-        watched: Sequence[Watched],
-        kubeconfig: str | None,
-        context: str | None,
-        namespaces: Sequence[str] = (),
-    ) -> None:
-        """Empty `namespaces` means all namespaces."""
+    api: Api
+    watched: Sequence[Watched]
+    kubeconfig: str | None
+    context: str | None
+    # Empty means all namespaces.
+    namespaces: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
         # Set once the caches are synced.
         self.listed = asyncio.Event()
         self._has_gap = asyncio.Event()
         self._listed_at = 0.0
-        self._api = api
-        self._watched = watched
-        self._kubeconfig = kubeconfig
-        self._context = context
-        self._namespaces = namespaces
 
     def parts(self) -> list[Part]:
         """The coroutines to run. The first returns on SIGTERM or SIGINT."""
@@ -82,7 +70,7 @@ class Watches:
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.ConnectionInfo:
-            configuration = await load_configuration(self._kubeconfig, self._context)
+            configuration = await load_configuration(self.kubeconfig, self.context)
             scheme, _space, token = (
                 await configuration.get_api_key_with_prefix("BearerToken") or ""
             ).partition(" ")
@@ -97,7 +85,7 @@ class Watches:
                 proxy_url=configuration.proxy,
             )
 
-        for item in self._watched:
+        for item in self.watched:
             kopf_selector = (item.kind.group, item.kind.version, item.kind.plural)
             kopf.on.event(*kopf_selector, id=item.kind.plural, registry=registry)(self._recorder(item.cache))
             if item.selector:
@@ -109,13 +97,13 @@ class Watches:
         tasks = await kopf.spawn_tasks(
             registry=registry,
             settings=settings,
-            clusterwide=not self._namespaces,
-            namespaces=self._namespaces,
+            clusterwide=not self.namespaces,
+            namespaces=self.namespaces,
             standalone=True,
             identity=identity,
         )
         # kopf handles SIGTERM and SIGINT itself, by ending one of these tasks.
-        await until_one_task_ends(tasks)
+        await until_one_ends(tasks)
 
     def _recorder(self, cache: Cache[Any]) -> Callable[..., Any]:
         seen: set[str] = set()
@@ -145,11 +133,11 @@ class Watches:
                 await asyncio.wait_for(self._has_gap.wait(), _RELIST_SECONDS)
 
     async def _list(self) -> None:
-        places: Sequence[str | None] = self._namespaces or [None]
+        places: Sequence[str | None] = self.namespaces or [None]
         while True:
             try:
-                for item, place in product(self._watched, places):
-                    await list_into(self._api, item.kind, item.cache, item.selector, place)
+                for item, place in product(self.watched, places):
+                    await list_into(self.api, item, place)
             except (ApiError, ConnectionError) as error:
                 if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
                     raise PermanentError(

@@ -3,6 +3,7 @@
 Every replica watches, so that a standby can take over at once. Only the leader decides and writes.
 """
 
+import asyncio
 import gc
 import logging
 import socket
@@ -18,8 +19,8 @@ from evalfleet.control.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, 
 from evalfleet.control.cluster.bodies import owner_of, read_job, read_pod, task_of
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.cluster.lifecycle import Part, until_one_ends
-from evalfleet.control.cluster.reflector import Reflector
-from evalfleet.control.cluster.watching import Watched, Watches
+from evalfleet.control.cluster.reflector import Watched, reflect
+from evalfleet.control.cluster.watching import Watches
 from evalfleet.control.controllers import manager
 from evalfleet.control.controllers.expiry import seconds_to_live
 from evalfleet.control.controllers.queue import WorkQueue
@@ -99,8 +100,8 @@ class _Operator:
         self._jobs = Cache(read_job, owner_of, self._job_changed)
         self._pods = Cache(read_pod, task_of, self._pod_changed)
         places: Sequence[str | None] = options.namespaces or [None]
-        self._reflectors = [
-            Reflector(api, kind, cache, _OURS, place)
+        self._reflected = [
+            (Watched(kind, cache, _OURS), place, asyncio.Event())
             for kind, cache in ((JOBS, self._jobs), (PODS, self._pods))
             for place in places
         ]
@@ -113,7 +114,7 @@ class _Operator:
 
     def parts(self) -> list[Part]:
         options = self._options
-        parts = [*self._watches.parts(), *(one.follow() for one in self._reflectors), self._work()]
+        parts = [*self._watches.parts(), *(reflect(self._api, *one) for one in self._reflected), self._work()]
         if options.health_port is not None:
             parts.append(serve_health(options.health_port, lambda: self._is_listed))
         if options.metrics_listener is not None:
@@ -128,7 +129,7 @@ class _Operator:
 
     async def _work(self) -> None:
         # Before the caches are synced, a pass would start more tasks than the caps allow.
-        for listed in (self._watches.listed, *(one.listed for one in self._reflectors)):
+        for listed in (self._watches.listed, *(event for _, _, event in self._reflected)):
             await listed.wait()
         self._is_listed = True
         where = ", ".join(self._options.namespaces) or "all namespaces"
