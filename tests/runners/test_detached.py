@@ -6,7 +6,7 @@ import pytest
 
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.runners.base import Attempt, Ended, Pace
-from evalfleet.control.runners.external.runner import ExternalRunner, Place
+from evalfleet.control.runners.external.runner import ExternalRunner
 from evalfleet.control.runners.folders import AttemptFolder
 from evalfleet.control.schedulers.site import Offers, Schedulers
 from evalfleet_api.errors import InvalidInputError
@@ -17,8 +17,10 @@ DEAF = 'trap "" TERM; echo "$CUDA_VISIBLE_DEVICES" >.devices; mv .devices device
 
 def runner_with(gpus, root):
     return ExternalRunner(
-        Place(root, root / "attempts", gpus=gpus),
-        Schedulers(Offers(local={"pollSeconds": 0.2, "graceSeconds": 1})),
+        root=root,
+        scratch=root / "attempts",
+        gpus=gpus,
+        schedulers=Schedulers(Offers(local={"pollSeconds": 0.2, "graceSeconds": 1})),
         takes=lambda _: True,
         on_change=lambda _: None,
         pace=Pace(1, 1),

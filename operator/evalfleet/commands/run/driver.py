@@ -17,7 +17,7 @@ from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.resources.base import Resources, RunKey, StaleError
 from evalfleet.control.resources.memory import MemoryResources
-from evalfleet.control.runners.external.runner import ExternalRunner, Place
+from evalfleet.control.runners.external.runner import ExternalRunner
 from evalfleet.control.runners.local.runner import LocalRunner
 from evalfleet.control.runners.local.warm_workers import WarmWorkers
 from evalfleet.control.runners.router import Router
@@ -91,8 +91,9 @@ class Driver:
             warm_workers=WarmWorkers(spec, options.gpus, scratch),
         )
         outside = ExternalRunner(
-            Place(options.root, scratch),
-            Schedulers(options.offers),
+            root=options.root,
+            scratch=scratch,
+            schedulers=Schedulers(options.offers),
             takes=lambda task: not local.takes(task),
             on_change=self._wake,
             pace=local.pace,

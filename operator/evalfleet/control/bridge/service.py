@@ -24,7 +24,7 @@ from evalfleet.control.monitoring.server import MetricsServer
 from evalfleet.control.resources.base import RunKey
 from evalfleet.control.resources.cluster import ClusterResources
 from evalfleet.control.runners.base import NotNowError, Pace
-from evalfleet.control.runners.external.runner import ExternalRunner, Place
+from evalfleet.control.runners.external.runner import ExternalRunner
 from evalfleet.control.runners.gpus import local_gpus
 from evalfleet.control.schedulers.site import Schedulers
 from evalfleet_api.evaltask import EvalTask
@@ -69,13 +69,11 @@ class _Bridge:
             Watched(RUNS, resources.run_cache),
         ]
         self.runner = ExternalRunner(
-            Place(
-                config.root_path,
-                state / "attempts",
-                self._confinement,
-                local_gpus() if config.runners.local else (),
-            ),
-            Schedulers(config.runners, lambda *call: self.metrics.called(*call)),
+            root=config.root_path,
+            scratch=state / "attempts",
+            gpus=local_gpus() if config.runners.local else (),
+            confinement=self._confinement,
+            schedulers=Schedulers(config.runners, lambda *call: self.metrics.called(*call)),
             takes=lambda task: (
                 task.spec.runner.bridge == config.name and task.spec.runner.type != "Kubernetes"
             ),

@@ -21,26 +21,20 @@ class _Entry(Generic[Item]):
     version: int
 
 
+@dataclass(eq=False)
 class Cache(Generic[Item]):
     """The three sources race, so an older version never replaces a newer one or undoes a deletion."""
 
-    def __init__(
-        self,
-        read: Callable[[Body], Item | None],
-        group_of: Callable[[Item], Hashable],
-        on_change: Callable[[Item], None],
-        are_alike: Callable[[Item, Item], bool] = operator.eq,
-    ) -> None:
-        """`read` turns a body into the item to cache, or None to ignore the object.
+    # Turns a body into the item to cache, or None to ignore the object.
+    read: Callable[[Body], Item | None]
+    group_of: Callable[[Item], Hashable]
+    on_change: Callable[[Item], None]
+    # An update for which this holds must keep its group. It is stored without calling any callback.
+    are_alike: Callable[[Item, Item], bool] = operator.eq
+    # Called with the old and the new item after each change.
+    on_update: Callable[[Item, Item], None] = lambda *_: None
 
-        An update for which `are_alike` holds must keep its group. It is stored without calling any callback.
-        """
-        # Called with the old and the new item after each change.
-        self.on_update: Callable[[Item, Item], None] = lambda *_: None
-        self._read = read
-        self._group_of = group_of
-        self._on_change = on_change
-        self._are_alike = are_alike
+    def __post_init__(self) -> None:
         self._entries: dict[str, _Entry[Item]] = {}
         self._groups: defaultdict[Hashable, dict[str, Item]] = defaultdict(dict)
         self._deleted: OrderedDict[str, None] = OrderedDict()
@@ -60,8 +54,8 @@ class Cache(Generic[Item]):
         known = self._entries.get(uid)
         if uid in self._deleted or (known and known.version >= version):
             return
-        item = self._read(body)
-        if known and item is not None and self._are_alike(known.item, item):
+        item = self.read(body)
+        if known and item is not None and self.are_alike(known.item, item):
             # A run's heartbeat needs no reconciliation, nor do most changes of a Job or a pod.
             self._entries[uid] = _Entry(item, known.group, known.namespace, version)
             self._groups[known.group][uid] = item
@@ -69,11 +63,11 @@ class Cache(Generic[Item]):
         self._drop(uid)
         if item is not None:
             namespace = body["metadata"].get("namespace", "")
-            entry = self._entries[uid] = _Entry(item, self._group_of(item), namespace, version)
+            entry = self._entries[uid] = _Entry(item, self.group_of(item), namespace, version)
             self._groups[entry.group][uid] = item
             if known:
                 self.on_update(known.item, item)
-            self._on_change(item)
+            self.on_change(item)
 
     def remove(self, uid: str) -> None:
         self._deleted[uid] = None
@@ -92,4 +86,4 @@ class Cache(Generic[Item]):
             del self._groups[entry.group][uid]
             if not self._groups[entry.group]:
                 del self._groups[entry.group]
-            self._on_change(entry.item)
+            self.on_change(entry.item)

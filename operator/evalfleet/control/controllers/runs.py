@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from evalfleet.control.controllers.pacing import FifoLimiter
@@ -28,28 +28,24 @@ BridgeTrouble = Callable[[str, str], str | None]
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class RunController:
-    def __init__(
-        self,
-        resources: Resources,
-        site: Site,
-        bridge_trouble: BridgeTrouble = lambda *_: None,
-        count_writes_per_second: float = math.inf,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        # Each task changes its run's counts several times, and a run is large and slow to validate.
-        self._count_writes = FifoLimiter(count_writes_per_second)
-        self._clock = clock
-        self._bridge_trouble = bridge_trouble
-        self._resources = resources
-        self._site = site
+    resources: Resources
+    site: Site
+    bridge_trouble: BridgeTrouble = lambda *_: None
+    # Each task changes its run's counts several times, and a run is large and slow to validate.
+    count_writes_per_second: float = math.inf
+    clock: Callable[[], float] = time.monotonic
+
+    def __post_init__(self) -> None:
+        self._count_writes = FifoLimiter(self.count_writes_per_second)
         self._schedules: dict[RunKey, tuple[str, Schedule]] = {}
         # Why the last pass could not create a run's tasks, such as a quota, a webhook or an outdated CRD.
         self._refusals: dict[RunKey, str] = {}
         self._choosing_directory = asyncio.Lock()
 
     async def reconcile(self, key: RunKey) -> float | None:
-        run = self._resources.run(key)
+        run = self.resources.run(key)
         if run is None or run.metadata.deleting:
             self._schedules.pop(key, None)
             self._refusals.pop(key, None)
@@ -64,9 +60,9 @@ class RunController:
         if step.status.finished:
             self._schedules.pop(key, None)
         try:
-            await all_of(map(self._resources.delete_task, step.delete))
+            await all_of(map(self.resources.delete_task, step.delete))
             for wave in _in_waves(step.create[:_CREATIONS_PER_PASS]):
-                await all_of(map(self._resources.create_task, wave))
+                await all_of(map(self.resources.create_task, wave))
         except RefusedError as error:
             self._refusals.setdefault(key, str(error))
             raise
@@ -80,18 +76,18 @@ class RunController:
                 self._schedules[key] = (plan.metadata.uid, maker.schedule(plan))
             return self._schedules[key][1]
 
-        tasks, neighbours = self._resources.tasks(key), self._resources.runs(key.namespace)
+        tasks, neighbours = self.resources.tasks(key), self.resources.runs(key.namespace)
         now = datetime.now(UTC)
-        step = decide_run(run, tasks, neighbours, self._site, now, schedule_of)
+        step = decide_run(run, tasks, neighbours, self.site, now, schedule_of)
         if obstacle := self._obstacle(key, step, tasks):
             stuck = run.model_copy(update={"status": step.status})
             status = settle(stuck, now, reason=obstacle[0], message=obstacle[1])
             step = replace(step, status=status, only_counts_changed=False)
         if step.status != run.status:
-            if step.only_counts_changed and (wait := self._count_writes.wait(key, self._clock())):
+            if step.only_counts_changed and (wait := self._count_writes.wait(key, self.clock())):
                 return replace(step, recheck_seconds=wait)
             self._count_writes.leave(key)
-            await self._resources.set_run_status(run, step.status)
+            await self.resources.set_run_status(run, step.status)
             if step.status.phase != run.status.phase:
                 fields = about(key) | {"phase": step.status.phase, "reason": step.status.reason}
                 log.info("%s: %s: %s", key, step.status.phase, step.status.message, extra=fields)
@@ -104,7 +100,7 @@ class RunController:
         if step.status.finished:
             return None
         bridges = {task.spec.runner.bridge for task in tasks if not task.status.finished}
-        troubles = (self._bridge_trouble(key.namespace, name) for name in sorted(filter(None, bridges)))
+        troubles = (self.bridge_trouble(key.namespace, name) for name in sorted(filter(None, bridges)))
         return next((("BridgeUnavailable", words) for words in troubles if words), None)
 
 

@@ -48,27 +48,23 @@ class _LastPass:
     seen: Mapping[str, Observation]
 
 
+@dataclass
 class TaskController:
-    def __init__(
-        self,
-        resources: Resources,
-        runner: Runner,
-        clock: Callable[[], float] = time.monotonic,
-        max_gpus: int | None = None,
-    ) -> None:
-        """`max_gpus` is the administrator's cap on each run."""
-        self._max_gpus = max_gpus
-        self._resources = resources
-        self._runner = runner
-        self._clock = clock
-        self._reads = ReadSchedule(runner.pace)
+    resources: Resources
+    runner: Runner
+    clock: Callable[[], float] = time.monotonic
+    # The administrator's cap on each run.
+    max_gpus: int | None = None
+
+    def __post_init__(self) -> None:
+        self._reads = ReadSchedule(self.runner.pace)
         self._tracked: dict[RunKey, dict[str, _Tracked]] = {}
         self._last_passes: dict[RunKey, _LastPass] = {}
 
     async def reconcile(self, key: RunKey) -> float | None:
         self._last_passes.pop(key, None)
         attempts = [Attempt.current(task) for task in self._open_tasks(key) if not task.metadata.deleting]
-        seen = await self._runner.poll(attempts)
+        seen = await self.runner.poll(attempts)
         tracked = self._track_only(key, [name for name, item in seen.items() if isinstance(item, Running)])
         # A waiting task's attempt may exist too, if a controller died between submitting and recording it.
         out = [attempt for attempt in attempts if attempt.task.status.active or attempt.name in seen]
@@ -84,46 +80,44 @@ class TaskController:
         if not tracked:
             return min(delays, default=None)
         current = {attempt.name: attempt for attempt in map(Attempt.current, tasks)}
-        last = self._last_passes[key] = _LastPass(
-            self._clock() + min(delays, default=math.inf), current, seen
-        )
+        last = self._last_passes[key] = _LastPass(self.clock() + min(delays, default=math.inf), current, seen)
         # Progress is read last, so that it delays no change of phase.
         return await self._read_progress(last, tracked, self._due(tracked))
 
     async def read_progress_only(self, key: RunKey) -> float | None:
         """A cheap substitute for a pass when no event has come. Returns None if a full pass is needed."""
         last = self._last_passes.get(key)
-        if last is None or self._clock() >= last.until:
+        if last is None or self.clock() >= last.until:
             return None
         due = self._due(self._tracked[key])
         # Time alone can end an attempt, as on a node that has gone silent.
-        seen = await self._runner.poll([last.attempts[name] for name in due if name in last.attempts])
+        seen = await self.runner.poll([last.attempts[name] for name in due if name in last.attempts])
         if any(seen.get(name) != last.seen[name] for name in due):
             return None
         return await self._read_progress(last, self._tracked[key], due)
 
     def _open_tasks(self, key: RunKey) -> list[EvalTask]:
-        tasks = self._resources.tasks(key)
-        return [task for task in tasks if self._runner.takes(task) and not task.status.finished]
+        tasks = self.resources.tasks(key)
+        return [task for task in tasks if self.runner.takes(task) and not task.status.finished]
 
     def _track_only(self, key: RunKey, running: Sequence[str]) -> dict[str, _Tracked]:
-        before, now = self._tracked.pop(key, {}), self._clock()
+        before, now = self._tracked.pop(key, {}), self.clock()
         tracked = {name: before.get(name) or _Tracked(self._reads.take(now, first=True)) for name in running}
         if tracked:
             self._tracked[key] = tracked
         return tracked
 
     async def _observe(self, attempt: Attempt, seen: Observation) -> None:
-        output = await self._runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
+        output = await self.runner.read(attempt, ended=True) if isinstance(seen, Ended) else None
         await self._record(
             attempt.task, task_decisions.observe(attempt.task, seen, output, datetime.now(UTC))
         )
         if isinstance(seen, Ended):
             # Its slot goes to another task now, so the attempt must not keep GPUs or be resumed.
-            await self._runner.cancel(attempt)
+            await self.runner.cancel(attempt)
 
     def _due(self, tracked: Mapping[str, _Tracked]) -> list[str]:
-        now = self._clock()
+        now = self.clock()
         due = [name for name, item in tracked.items() if item.next_read <= now]
         return sorted(due, key=lambda name: (not tracked[name].passed_over, tracked[name].next_read, name))
 
@@ -131,7 +125,7 @@ class TaskController:
         self, last: _LastPass, tracked: dict[str, _Tracked], due: Sequence[str]
     ) -> float:
         """Returns the seconds until the next pass is due."""
-        now, attempts, seen = self._clock(), last.attempts, last.seen
+        now, attempts, seen = self.clock(), last.attempts, last.seen
         allowed = self._reads.allow(now, len(due)) if due else 0
         reading, put_off = due[:allowed], [name for name in due[allowed:] if not tracked[name].passed_over]
         # Skipped reads are rescheduled: reads fall due at the rate limit, so a backlog would never shrink.
@@ -141,12 +135,12 @@ class TaskController:
                     tracked[name], next_read=self._reads.take(now), passed_over=passed_over
                 )
         await all_of(self._read(attempts[name], seen[name], tracked) for name in reading if name in attempts)
-        now, next_read = self._clock(), min(item.next_read for item in tracked.values())
+        now, next_read = self.clock(), min(item.next_read for item in tracked.values())
         return min(max(0.05, next_read - now), max(0, last.until - now))
 
     async def _read(self, attempt: Attempt, seen: Observation, tracked: dict[str, _Tracked]) -> None:
-        task, now = attempt.task, self._clock()
-        output = await self._runner.read(attempt, ended=False)
+        task, now = attempt.task, self.clock()
+        output = await self.runner.read(attempt, ended=False)
         if not output.readable:
             since = tracked[attempt.name].unreadable_since or now
             tracked[attempt.name] = replace(tracked[attempt.name], unreadable_since=since)
@@ -162,14 +156,14 @@ class TaskController:
             return
         if stall and stall.overdue:
             # Cancel before recording, or a crash in between would leave a hung job on its GPUs for ever.
-            await self._runner.cancel(attempt)
+            await self.runner.cancel(attempt)
         await self._record(task, task_decisions.observe(task, seen, output, datetime.now(UTC), stall))
 
     async def _start_waiting(self, key: RunKey, looked_up: set[str]) -> list[float]:
         """Starts the tasks that have capacity. Returns the delays after which more may be able to start."""
         now = datetime.now(UTC)
         tasks = self._open_tasks(key)
-        capacity = Capacity((task for task in tasks if task.status.active), self._max_gpus)
+        capacity = Capacity((task for task in tasks if task.status.active), self.max_gpus)
         waiting = sorted(self._startable(key, tasks), key=task_decisions.start_order)
         starting: list[Attempt] = []
         held, delays = [], []
@@ -183,7 +177,7 @@ class TaskController:
                 # This attempt was not polled in this pass, and no later task may overtake it.
                 delays.append(0)
                 break
-            elif self._runner.claim_gpus(attempt):
+            elif self.runner.claim_gpus(attempt):
                 capacity.take(task)
                 starting.append(attempt)
             else:
@@ -200,7 +194,7 @@ class TaskController:
 
     def _startable(self, key: RunKey, tasks: Sequence[EvalTask]) -> list[EvalTask]:
         """The tasks of a deleted or suspended run are left out, since they are about to be deleted."""
-        run = self._resources.run(key)
+        run = self.resources.run(key)
         if (
             run is None
             or run.metadata.deleting
@@ -218,7 +212,7 @@ class TaskController:
     async def _start(self, attempt: Attempt, peers: int, delays: list[float]) -> None:
         task = attempt.task
         try:
-            seen: Queued | Running = await self._runner.submit(attempt, peers=peers)
+            seen: Queued | Running = await self.runner.submit(attempt, peers=peers)
         except PermanentError as error:
             status = task_decisions.refuse(task, error, datetime.now(UTC))
         except NotNowError as error:
@@ -231,7 +225,7 @@ class TaskController:
     async def _record(self, task: EvalTask, status: EvalTaskStatus) -> None:
         if status is task.status:
             return
-        await self._resources.set_task_status(task, status)
+        await self.resources.set_task_status(task, status)
         if (status.phase, status.stalled) != (task.status.phase, task.status.stalled):
             troubled = status.phase == "Failed" or status.reason in ("Retrying", "Stalled")
             level = logging.INFO if troubled else logging.DEBUG

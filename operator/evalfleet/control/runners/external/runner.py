@@ -25,46 +25,34 @@ from evalfleet_api.stages import RunnerType
 from evalfleet_api.work import Confinement
 
 
-@dataclass(frozen=True)
-class Place:
+@dataclass(kw_only=True)
+class ExternalRunner:
     # Where relative paths start.
     root: Path
     # Holds the jobs' folders. Only one runner may use it.
     scratch: Path
-    confinement: Confinement | None = None
+    schedulers: Schedulers
+    takes: Callable[[EvalTask], bool]
+    on_change: Callable[[RunKey], None]
+    pace: Pace
     gpus: Sequence[str] = ()
+    confinement: Confinement | None = None
+    # Raises PermanentError for a task that must not run.
+    admit: Callable[[EvalTask], None] = lambda _: None
+    # Gets what attempts print.
+    echo: Callable[[str], None] | None = None
 
-
-class ExternalRunner:
-    def __init__(
-        self,
-        place: Place,
-        schedulers: Schedulers,
-        *,
-        takes: Callable[[EvalTask], bool],
-        on_change: Callable[[RunKey], None],
-        pace: Pace,
-        admit: Callable[[EvalTask], None] = lambda _: None,
-        echo: Callable[[str], None] | None = None,
-    ) -> None:
-        """`admit` raises PermanentError for a task that must not run. `echo` gets what attempts print."""
-        self.pace = pace
-        self._place = place
-        self._schedulers = schedulers
-        self._takes = takes
-        self._on_change = on_change
-        self._admit = admit
-        self._echo = echo
+    def __post_init__(self) -> None:
         # Derived from the folder, so that the next runner in this folder finds the jobs by the same names.
-        self._family = f"ef-{digest(str(place.scratch.resolve()))[:5]}"
-        self._pool = GpuPool(place.gpus)
+        self._family = f"ef-{digest(str(self.scratch.resolve()))[:5]}"
+        self._pool = GpuPool(self.gpus)
         self._jobs: dict[tuple[str, str], ExternalJob] = {}
         self._trackers: dict[RunnerType, JobTracker] = {}
 
     async def __aenter__(self) -> Self:
         """Adopts the jobs that were submitted from this folder earlier."""
         # A bridge has a folder for each namespace, and a local run has no namespace.
-        paths = (*self._place.scratch.glob(f"*/{RECORD}"), *self._place.scratch.glob(f"*/*/{RECORD}"))
+        paths = (*self.scratch.glob(f"*/{RECORD}"), *self.scratch.glob(f"*/*/{RECORD}"))
         # Load all records before tracking any, so that a damaged record leaves the folder untouched.
         for job in [ExternalJob.load(path) for path in paths]:
             self._jobs[job.record.namespace, job.record.name] = job
@@ -87,14 +75,11 @@ class ExternalRunner:
         """The jobs that their scheduler has not released yet."""
         return [job for job in self._jobs.values() if not job.record.closed]
 
-    def takes(self, task: EvalTask) -> bool:
-        return self._takes(task)
-
     def claim_gpus(self, attempt: Attempt) -> bool:
         spec = attempt.task.spec
         if spec.runner.type != "Local":
             return True
-        sharing = sharing_of(self._schedulers.layered("Local", spec.runner.settings))
+        sharing = sharing_of(self.schedulers.layered("Local", spec.runner.settings))
         return self._pool.claim(str(self._folder(attempt).path), spec.gpus, sharing, run_key_of(attempt.task))
 
     async def submit(self, attempt: Attempt, *, peers: int) -> Queued:
@@ -130,10 +115,10 @@ class ExternalRunner:
         shutil.rmtree(job.folder.path, ignore_errors=True)
 
     def _prepare(self, attempt: Attempt, folder: AttemptFolder, peers: int) -> ExternalJob:
-        task, place = attempt.task, self._place
+        task = attempt.task
         kind, gpus = task.spec.runner.type, task.spec.gpus
-        self._admit(task)
-        settings = self._schedulers.resolve(kind, task.spec.runner.settings, gpus, place.root)
+        self.admit(task)
+        settings = self.schedulers.resolve(kind, task.spec.runner.settings, gpus, self.root)
         devices = self._pool.devices_of(str(folder.path))
         variables = {} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
         if kind == "Local":
@@ -144,8 +129,8 @@ class ExternalRunner:
             peers += sum(record.computes and record.type == "Local" for record in guests)
             variables = share_of_machine(devices, peers)
 
-        file = attempt.file(str(place.root)).model_copy(update={"confinement": place.confinement})
-        script = job_script(folder.path, place.root, folder.prepare(file), settings.of(kind), variables)
+        file = attempt.file(str(self.root)).model_copy(update={"confinement": self.confinement})
+        script = job_script(folder.path, self.root, folder.prepare(file), settings.of(kind), variables)
         # Environment variables may hold tokens.
         mode = 0o600 if variables_of(settings.of(kind)) else 0o644
         (folder.path / "job.sh").touch(mode)
@@ -164,7 +149,7 @@ class ExternalRunner:
             devices=devices,
             computes=task.spec.computes,
         )
-        job = ExternalJob(folder, record, ConsoleTail(folder, self._echo) if self._echo else None)
+        job = ExternalJob(folder, record, ConsoleTail(folder, self.echo) if self.echo else None)
         # Save before submitting, so that after a crash the job is looked up instead of submitted again.
         job.save()
         return job
@@ -173,11 +158,11 @@ class ExternalRunner:
         return self._jobs.get((attempt.task.metadata.namespace, attempt.name))
 
     def _folder(self, attempt: Attempt) -> AttemptFolder:
-        return AttemptFolder(self._place.scratch / attempt.task.metadata.namespace / attempt.name)
+        return AttemptFolder(self.scratch / attempt.task.metadata.namespace / attempt.name)
 
     def _tracker(self, kind: RunnerType) -> JobTracker:
         if kind not in self._trackers:
-            self._trackers[kind] = JobTracker(self._schedulers.connection(kind), self._family, self._changed)
+            self._trackers[kind] = JobTracker(self.schedulers.connection(kind), self._family, self._changed)
         return self._trackers[kind]
 
     def _changed(self, job: ExternalJob) -> None:
@@ -187,4 +172,4 @@ class ExternalRunner:
                 (job.folder.path / HEADERS_FILE).unlink()
         waiting = self._pool.release(str(job.folder.path)) if job.record.closed else []
         for key in (*waiting, job.key):
-            self._on_change(key)
+            self.on_change(key)

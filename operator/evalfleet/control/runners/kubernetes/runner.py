@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from evalfleet.control import names
@@ -54,38 +55,33 @@ _FORGOTTEN_AFTER_SECONDS = 7200
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class KubernetesRunner:
-    def __init__(
-        self,
-        api: Api,
-        jobs: Cache[Body],
-        pods: Cache[Body],
-        image: TaskImage,
-        reads_per_second: float,
-        policy: Policy,
-    ) -> None:
-        """Jobs are grouped by their task's uid, and pods by `task_of`."""
-        self.pace = Pace(_SHORTEST_READ_INTERVAL, reads_per_second)
-        self._api = api
-        self._jobs = jobs
-        self._pods = pods
-        self._image = image
-        self._policy = policy
-        self._claims = Claims(api)
+    api: Api
+    # Jobs are grouped by their task's uid, and pods by `task_of`.
+    jobs: Cache[Body]
+    pods: Cache[Body]
+    image: TaskImage
+    reads_per_second: float
+    policy: Policy
+
+    def __post_init__(self) -> None:
+        self.pace = Pace(_SHORTEST_READ_INTERVAL, self.reads_per_second)
+        self._claims = Claims(self.api)
         # For each attempt that starts slowly: when the cause was last looked up, and what was found.
         self._slow_starts: dict[str, tuple[float, Queued | None]] = {}
 
     async def submit(self, attempt: Attempt, *, peers: int) -> Queued:
         task, namespace = attempt.task, attempt.task.metadata.namespace
         # The run was checked too, but a task may have been made by somebody else.
-        if refusal := self._policy.pod_refusal(task.spec.runner.pod or PodSettings()):
+        if refusal := self.policy.pod_refusal(task.spec.runner.pod or PodSettings()):
             raise InvalidInputError(refusal)
         self._require_no_earlier_pod(attempt)
-        pod = pod_of(task, self._image, self._policy)
+        pod = pod_of(task, self.image, self.policy)
         try:
             claims = await self._claims.of_one_node(namespace, pod.volumes or ())
-            job = build_job(attempt, pod, self._policy.run_limits, claims)
-            self._jobs.put(await self._api.create(JOBS, namespace, job))
+            job = build_job(attempt, pod, self.policy.run_limits, claims)
+            self.jobs.put(await self.api.create(JOBS, namespace, job))
         except ApiError as error:
             if error.status in (400, 413, 422):
                 raise InvalidInputError(
@@ -126,7 +122,7 @@ class KubernetesRunner:
         namespace, name = attempt.task.metadata.namespace, pod["metadata"]["name"]
         try:
             for lines in (_LAST_TAIL_LINES if ended else _TAIL_LINES, _LONG_TAIL_LINES):
-                text = await self._api.log(namespace, name, CONTAINER, lines, 8 * MAX_RECORD_BYTES)
+                text = await self.api.log(namespace, name, CONTAINER, lines, 8 * MAX_RECORD_BYTES)
                 state = last_state(text, mark=MARK)
                 if state or text.count("\n") < lines:
                     break
@@ -141,7 +137,7 @@ class KubernetesRunner:
         job = self._job(attempt)
         # A Job that is over stays, for `kubectl logs`.
         if job and not is_over(job, self._pod(attempt)):
-            await self._api.delete(JOBS, job["metadata"])
+            await self.api.delete(JOBS, job["metadata"])
 
     def takes(self, task: EvalTask) -> bool:
         return task.spec.runner.type == "Kubernetes"
@@ -150,7 +146,7 @@ class KubernetesRunner:
         return True
 
     def _job(self, attempt: Attempt) -> Body | None:
-        owned = self._jobs.group(attempt.task.metadata.uid)
+        owned = self.jobs.group(attempt.task.metadata.uid)
         return next((job for job in owned if job["metadata"]["name"] == attempt.name), None)
 
     def _pod(self, attempt: Attempt) -> Body | None:
@@ -163,7 +159,7 @@ class KubernetesRunner:
     def _pods_of_any(self, attempt: Attempt) -> list[Body]:
         """The pods of every attempt at the task, including those from before the task was recreated."""
         metadata = attempt.task.metadata
-        return self._pods.group((metadata.namespace, names.label_value(metadata.name)))
+        return self.pods.group((metadata.namespace, names.label_value(metadata.name)))
 
     def _require_no_earlier_pod(self, attempt: Attempt) -> None:
         """A pod can outlive its Job. A second pod beside it would repeat its requests and double its GPUs."""
@@ -187,12 +183,12 @@ class KubernetesRunner:
 
     async def _refresh(self, attempt: Attempt) -> None:
         namespace = attempt.task.metadata.namespace
-        job = await self._api.get(JOBS, namespace, attempt.name)
+        job = await self.api.get(JOBS, namespace, attempt.name)
         if job is not None:
-            self._jobs.put(job)
+            self.jobs.put(job)
             selector = f"batch.kubernetes.io/controller-uid={job['metadata']['uid']}"
-            for pod in await self._api.list(PODS, namespace, labelSelector=selector):
-                self._pods.put(pod)
+            for pod in await self.api.list(PODS, namespace, labelSelector=selector):
+                self.pods.put(pod)
 
     async def _explain(self, attempt: Attempt, queued: Queued) -> Queued:
         now = time.monotonic()
@@ -212,7 +208,7 @@ class KubernetesRunner:
         assert job is not None
         queue = awaited_queue(job)
         try:
-            return await (explain_wait(self._api, job, queue) if queue else self._last_warning(job, pod))
+            return await (explain_wait(self.api, job, queue) if queue else self._last_warning(job, pod))
         except ApiError as error:
             log.debug("Why %s does not start cannot be read: %s", attempt.name, error)
             words = one_line(f"waiting in queue {queue} ({error})", LONGEST_CAUSE)
@@ -220,7 +216,7 @@ class KubernetesRunner:
 
     async def _last_warning(self, job: Body, pod: Body | None) -> Queued | None:
         selector = f"involvedObject.uid={(pod or job)['metadata']['uid']},type=Warning"
-        events = await self._api.list(EVENTS, job["metadata"]["namespace"], fieldSelector=selector)
+        events = await self.api.list(EVENTS, job["metadata"]["namespace"], fieldSelector=selector)
         # A pod that is starting has been scheduled, so FailedScheduling events are out of date.
         events = [event for event in events if event.get("reason") != "FailedScheduling"]
         event = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)

@@ -30,28 +30,23 @@ class _Child:
     stopper: asyncio.Task[None] | None = None
 
 
+@dataclass(kw_only=True)
 class LocalRunner:
     pace = Pace(interval_seconds=0.5, reads_per_second=200)
 
-    def __init__(
-        self,
-        *,
-        root: Path,
-        scratch: Path,
-        gpus: Sequence[str],
-        on_exit: Callable[[EvalTask], None],
-        dry_run: bool = False,
-        echo: Callable[[str], None] | None = None,
-        warm_workers: WarmWorkers | None = None,
-    ) -> None:
-        """Relative paths start at `root`. Attempts get folders in `scratch`, and `echo` gets their output."""
-        self._root = root
-        self._scratch = scratch
-        self._pool = GpuPool(gpus)
-        self._on_exit = on_exit
-        self._dry_run = dry_run
-        self._echo = echo
-        self._warm_workers = warm_workers
+    # Where relative paths start.
+    root: Path
+    # Holds the attempts' folders.
+    scratch: Path
+    gpus: Sequence[str]
+    on_exit: Callable[[EvalTask], None]
+    dry_run: bool = False
+    # Gets what attempts print.
+    echo: Callable[[str], None] | None = None
+    warm_workers: WarmWorkers | None = None
+
+    def __post_init__(self) -> None:
+        self._pool = GpuPool(self.gpus)
         self._children: dict[str, _Child] = {}
 
     def takes(self, task: EvalTask) -> bool:
@@ -73,8 +68,8 @@ class LocalRunner:
             raise PermanentError(f"the task could not be started: {error}") from error
         child.watcher = asyncio.create_task(self._watch(attempt, child))
         self._children[attempt.name] = child
-        if self._warm_workers:
-            await self._warm_workers.prepare_for_next(attempt.task.spec)
+        if self.warm_workers:
+            await self.warm_workers.prepare_for_next(attempt.task.spec)
         return Running(str(child.process.pid), len(gpus))
 
     async def poll(self, attempts: Sequence[Attempt]) -> dict[str, Observation]:
@@ -92,42 +87,40 @@ class LocalRunner:
     async def close(self) -> None:
         """Stops every attempt, and returns when none is left."""
         await asyncio.gather(*map(_stop, self._children.values()))
-        if self._warm_workers:
-            await self._warm_workers.close()
+        if self.warm_workers:
+            await self.warm_workers.close()
 
     def _folder(self, attempt: Attempt) -> AttemptFolder:
-        return AttemptFolder(self._scratch / attempt.name)
+        return AttemptFolder(self.scratch / attempt.name)
 
     def _blame_the_disk(self, seen: Observation) -> Observation:
         """On a full disk, a task cannot even write why it failed."""
         with suppress(OSError):
-            if isinstance(seen, Ended) and not seen.cause and shutil.disk_usage(self._scratch).free < 2**16:
+            if isinstance(seen, Ended) and not seen.cause and shutil.disk_usage(self.scratch).free < 2**16:
                 return replace(seen, cause="the disk is full; free some space, then continue the experiment")
         return seen
 
     async def _spawn(self, attempt: Attempt, variables: dict[str, str]) -> asyncio.subprocess.Process:
         folder = self._folder(attempt)
         variables = variables | headers.as_variables(attempt.task.spec.runner.header_values)
-        command = folder.prepare(attempt.file(str(self._root), dry_run=self._dry_run))
+        command = folder.prepare(attempt.file(str(self.root), dry_run=self.dry_run))
         handover = Handover([*command, "--stop-with-stdin"], str(folder.console))
         with folder.console.open("ab") as console:
             ready = (
-                self._warm_workers.take(attempt.task.spec, variables, handover)
-                if self._warm_workers
-                else None
+                self.warm_workers.take(attempt.task.spec, variables, handover) if self.warm_workers else None
             )
             return ready or await start_process(handover.command, console, variables)
 
     async def _watch(self, attempt: Attempt, child: _Child) -> None:
-        if self._echo:
-            await _echo_to_the_end(child, ConsoleTail(self._folder(attempt), self._echo))
+        if self.echo:
+            await _echo_to_the_end(child, ConsoleTail(self._folder(attempt), self.echo))
         await child.process.wait()
         # Kill whatever the task started, before its GPUs go to another task.
         _signal(child, signal.SIGKILL)
         if child.process.stdin:
             child.process.stdin.close()
         self._pool.release(attempt.name)
-        self._on_exit(attempt.task)
+        self.on_exit(attempt.task)
 
 
 async def _echo_to_the_end(child: _Child, echo: ConsoleTail) -> None:
