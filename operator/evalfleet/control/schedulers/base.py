@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from evalfleet_api.schema import Settings
 
@@ -45,6 +45,15 @@ class JobReport:
     paused: bool = False
 
 
+class Entry(NamedTuple):
+    """A job as a scheduler lists it, in the scheduler's own words."""
+
+    id: str
+    name: str
+    state: str
+    reason: str = ""
+
+
 class UnknownError(Exception):
     """A command hung, failed or printed something unreadable, so the state of its jobs is unknown."""
 
@@ -76,4 +85,5 @@ class Scheduler(Protocol[Chosen]):
         """Cancels submitted jobs. A job that is already over is not an error."""
 
     async def log(self, job: Job[Chosen]) -> str:
-        """The tail of the scheduler's own log of a job that ended without running its script."""
+        """The tail of the scheduler's own log of a job that ended without running its script, if any."""
+        return ""

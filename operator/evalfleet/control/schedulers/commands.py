@@ -132,3 +132,12 @@ async def _run(words: Sequence[str], env: Mapping[str, str] | None, timeout: flo
 def _text(file: IO[bytes]) -> str:
     file.seek(0)
     return _COLOURS.sub("", file.read(_MAX_OUTPUT_BYTES).decode(errors="replace"))
+
+
+def as_options(chosen: Mapping[str, str | int | None]) -> list[str]:
+    """Uses --name=value, so that a value with a leading dash is not read as an option."""
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in chosen.items()
+        if value is not None
+    ]

@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
-from evalfleet.control.schedulers.base import Job, JobReport, SubmitError, UnknownError
+from evalfleet.control.schedulers.base import Job, JobReport, Scheduler, SubmitError, UnknownError
 from evalfleet.control.schedulers.commands import CommandLine
 from evalfleet_api.schedulers import LocalSettings
 
@@ -23,7 +23,7 @@ _LOCK = "pid"
 _LAUNCH = 'echo $$ >&"$2"; trap : TERM; bash "$1"; kill -KILL 0'
 
 
-class Detached:
+class Detached(Scheduler[LocalSettings]):
     def __init__(self, commands: CommandLine) -> None:
         self._children: list[subprocess.Popen[bytes]] = []
 
@@ -66,9 +66,6 @@ class Detached:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(int(job.id), signal.SIGTERM)
                     os.killpg(int(job.id), signal.SIGCONT)
-
-    async def log(self, job: Job[LocalSettings]) -> str:
-        return ""
 
 
 def _report(job: Job[LocalSettings]) -> JobReport | UnknownError:

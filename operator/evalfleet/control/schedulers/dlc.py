@@ -4,9 +4,9 @@ import os
 import re
 
 from evalfleet.control.schedulers import replies
-from evalfleet.control.schedulers.base import Job, JobState, UnknownError
-from evalfleet.control.schedulers.commands import Reply
-from evalfleet.control.schedulers.vendor import PAGE_SIZE, Entry, Vendor, as_options, entry_command
+from evalfleet.control.schedulers.base import Entry, Job, JobState, UnknownError
+from evalfleet.control.schedulers.commands import Reply, as_options
+from evalfleet.control.schedulers.vendor import PAGE_SIZE, Vendor, entry_command
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import DLCSettings
 
@@ -88,9 +88,6 @@ class DLC(Vendor[DLCSettings]):
 
     def _options(self, settings: DLCSettings) -> list[str]:
         return as_options({"config": settings.dlc_config_path})
-
-    def _preemptible(self, settings: DLCSettings) -> bool:
-        return bool(settings.preemptible)
 
     def _took_cancel(self, reply: Reply) -> bool:
         return not replies.failed(reply) and "[OK]" in reply.out + reply.err

@@ -5,9 +5,9 @@ import re
 from itertools import pairwise
 
 from evalfleet.control.schedulers import replies
-from evalfleet.control.schedulers.base import Job, JobState, UnknownError
-from evalfleet.control.schedulers.commands import Reply
-from evalfleet.control.schedulers.vendor import Entry, Vendor, as_options
+from evalfleet.control.schedulers.base import Entry, Job, JobState, UnknownError
+from evalfleet.control.schedulers.commands import Reply, as_options
+from evalfleet.control.schedulers.vendor import Vendor
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import RJOBSettings
 

@@ -4,10 +4,17 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
-from evalfleet.control.schedulers.base import Job, JobReport, JobState, SubmitError, UnknownError
-from evalfleet.control.schedulers.commands import CommandLine, Reply
+from evalfleet.control.schedulers.base import (
+    Entry,
+    Job,
+    JobReport,
+    JobState,
+    Scheduler,
+    SubmitError,
+    UnknownError,
+)
+from evalfleet.control.schedulers.commands import CommandLine, Reply, as_options
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import SlurmSettings
 
@@ -52,14 +59,7 @@ _LASTS = re.compile("invalid|unrecognized|not available|can not be satisfied|den
 _NO_REASON = ("None", "", "BeginTime", "Prolog")
 
 
-class _Entry(NamedTuple):
-    id: str
-    state: str
-    reason: str
-    name: str
-
-
-class Slurm:
+class Slurm(Scheduler[SlurmSettings]):
     def __init__(self, commands: CommandLine) -> None:
         self._commands = commands
 
@@ -92,11 +92,7 @@ class Slurm:
     async def cancel(self, jobs: Sequence[Job[SlurmSettings]]) -> None:
         await self._call("cancel", *(job.id for job in jobs if job.id))
 
-    async def log(self, job: Job[SlurmSettings]) -> str:
-        """Slurm writes to the job's folder itself."""
-        return ""
-
-    async def _queue(self) -> list[_Entry]:
+    async def _queue(self) -> list[Entry]:
         return read_table(await self._call("list", user=str(os.getuid())))
 
     async def _call(self, command: str, *more: str, **values: str) -> Reply:
@@ -105,7 +101,7 @@ class Slurm:
         env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
         return await self._commands.call(command, *more, env=env, **values)
 
-    def _report(self, entry: _Entry | None) -> JobReport | UnknownError:
+    def _report(self, entry: Entry | None) -> JobReport | UnknownError:
         if entry is None:
             return JobReport("absent")
         state = self._commands.meaning(entry.state, _STATES)
@@ -133,7 +129,7 @@ def submit_options(job: Job[SlurmSettings]) -> list[str]:
         "gres": f"gpu:{job.gpus}" if job.gpus else None,
     }
     return [
-        *(f"--{name}={value}" for name, value in chosen.items() if value is not None),
+        *as_options(chosen),
         *(settings.extra_args or ()),
         # Our options come last, so they win. A requeued job would be an uncounted attempt.
         *("--nodes=1", "--ntasks=1", "--no-requeue", f"--job-name={job.name}", "--chdir=/"),
@@ -154,7 +150,7 @@ def read_submission(reply: Reply) -> str:
     return str(ids.pop())
 
 
-def read_table(reply: Reply) -> list[_Entry]:
+def read_table(reply: Reply) -> list[Entry]:
     lines = reply.out.split("\n")
     heading = next((n for n, line in enumerate(lines) if line.upper().startswith("JOBID|STATE|")), None)
     # Output that does not end with a newline was truncated.
@@ -162,7 +158,7 @@ def read_table(reply: Reply) -> list[_Entry]:
         raise UnknownError(reply.words)
     rows = (line.split("|", 3) for line in lines[heading + 1 :])
     # sacct writes "CANCELLED by 1000".
-    return [_Entry(row[0], row[1].partition(" ")[0], row[2], row[3]) for row in rows if len(row) == 4]
+    return [Entry(row[0], row[3], row[1].partition(" ")[0], row[2]) for row in rows if len(row) == 4]
 
 
 def _literal(path: str) -> str:

@@ -10,10 +10,10 @@ import shlex
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import ClassVar, Generic, NamedTuple
+from typing import ClassVar, Generic
 
 from evalfleet.control.schedulers import replies
-from evalfleet.control.schedulers.base import Chosen, Job, JobReport, JobState, UnknownError
+from evalfleet.control.schedulers.base import Chosen, Entry, Job, JobReport, JobState, UnknownError
 from evalfleet.control.schedulers.commands import CommandLine, Reply
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import one_line
@@ -23,13 +23,6 @@ PAGE_SIZE = 100
 _MAX_PAGES = 10
 _ASKED_TOGETHER = 4
 _MAX_LOG_LENGTH = 16_000
-
-
-class Entry(NamedTuple):
-    id: str
-    name: str
-    state: str
-    reason: str = ""
 
 
 class Vendor(ABC, Generic[Chosen]):
@@ -60,9 +53,6 @@ class Vendor(ABC, Generic[Chosen]):
     def _options(self, settings: Chosen) -> list[str]:
         """Options that every command gets."""
         return []
-
-    def _preemptible(self, settings: Chosen) -> bool:
-        return False
 
     def _took_cancel(self, reply: Reply) -> bool:
         return not replies.failed(reply)
@@ -172,7 +162,7 @@ class Vendor(ABC, Generic[Chosen]):
             known = word.casefold()
             return JobReport(state, words, blocked=known in self.blocked, paused=known == "suspended")
         # The state does not tell who stopped it.
-        if state == "preempted" or (state == "stopped" and self._preemptible(job.settings)):
+        if state == "preempted" or (state == "stopped" and getattr(job.settings, "preemptible", False)):
             return JobReport("preempted", f"its job was preempted{reason}")
         if state == "timeout":
             return JobReport(state, f"its job reached its time limit{reason}")
@@ -184,12 +174,3 @@ class Vendor(ABC, Generic[Chosen]):
 def entry_command(job: Job[Chosen]) -> str:
     """The job's command as one string, for a service that hands it to a shell."""
     return shlex.join(["bash", str(job.script)])
-
-
-def as_options(chosen: Mapping[str, str | int | None]) -> list[str]:
-    """Uses --name=value, so that a value with a leading dash is not read as an option."""
-    return [
-        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
-        for name, value in chosen.items()
-        if value is not None
-    ]

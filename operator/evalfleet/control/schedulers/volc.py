@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 
 from evalfleet.control.schedulers import replies
-from evalfleet.control.schedulers.base import Job, JobState, SubmitError
-from evalfleet.control.schedulers.commands import Reply
-from evalfleet.control.schedulers.vendor import PAGE_SIZE, Entry, Vendor, as_options, entry_command
+from evalfleet.control.schedulers.base import Entry, Job, JobState, SubmitError
+from evalfleet.control.schedulers.commands import Reply, as_options
+from evalfleet.control.schedulers.vendor import PAGE_SIZE, Vendor, entry_command
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schedulers import VOLCSettings
 from evalfleet_api.text import count
@@ -96,9 +96,6 @@ class VOLC(Vendor[VOLCSettings]):
             case [] if not replies.failed(reply):
                 return None
         raise replies.unreadable(reply)
-
-    def _preemptible(self, settings: VOLCSettings) -> bool:
-        return bool(settings.preemptible)
 
 
 def submit_options(job: Job[VOLCSettings], task_yaml: Path) -> list[str]:
