@@ -8,7 +8,7 @@ import pytest
 import yaml
 from lupa.lua51 import LuaRuntime
 
-from evalfleet.control.controllers.expiry import seconds_to_live
+from evalfleet.control.controllers.launches import seconds_to_live
 from evalfleet.control.logs import JsonFormatter
 from evalfleet.control.resources.events import events_for
 from evalfleet_api.evalrun import RERUN_ANNOTATION

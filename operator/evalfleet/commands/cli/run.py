@@ -22,7 +22,7 @@ from evalfleet.commands.run.driver import Options
 from evalfleet.commands.run.launch import Outcome, check_gpus, check_schedulers, launch
 from evalfleet.commands.run.preview import Preview, dry_run
 from evalfleet.control.manifest import read_settings
-from evalfleet.control.runners.gpus import local_gpus
+from evalfleet.control.runners.gpu_pool import local_gpus
 from evalfleet.control.schedulers.site import Offers
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST

@@ -9,7 +9,6 @@ from prometheus_client.registry import Collector
 
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.monitoring import catalog, instruments
-from evalfleet.control.monitoring.process import process_registry
 from evalfleet.control.runners.external.job import ExternalJob
 from evalfleet.control.schedulers.commands import CallResult
 from evalfleet_api.evaltask import EvalTask, TaskPhase
@@ -23,7 +22,7 @@ class BridgeMetrics(Collector):
         tasks: Callable[[], Iterable[EvalTask]],
         jobs: Callable[[], Iterable[ExternalJob]],
     ) -> None:
-        self.registry, queue.on_pass = process_registry(queue, "bridge")
+        self.registry, queue.on_pass = instruments.process_registry(queue, "bridge")
         self._tasks = tasks
         self._jobs = jobs
         self._calls = instruments.counter(catalog.COMMANDS, self.registry)

@@ -25,7 +25,7 @@ from evalfleet.control.resources.base import RunKey
 from evalfleet.control.resources.cluster import ClusterResources
 from evalfleet.control.runners.base import NotNowError, Pace
 from evalfleet.control.runners.external.runner import ExternalRunner
-from evalfleet.control.runners.gpus import local_gpus
+from evalfleet.control.runners.gpu_pool import local_gpus
 from evalfleet.control.schedulers.site import Schedulers
 from evalfleet_api.evaltask import EvalTask
 from evalfleet_store.ownership.locks import own

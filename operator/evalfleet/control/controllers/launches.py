@@ -1,4 +1,4 @@
-"""Launches. A run is planned when it is created, when its spec is edited, and when a rerun is requested."""
+"""When a run is launched (on creation, an edit of its spec or a rerun), and when it expires."""
 
 from datetime import datetime
 from typing import Any
@@ -52,3 +52,15 @@ def next_launch(run: EvalRun, now: datetime) -> EvalRunStatus:
         start_time=now.replace(microsecond=0),
     )
     return run_status.waiting_for(run.model_copy(update={"status": fresh}), "Planning", None, now)
+
+
+def seconds_to_live(run: EvalRun, default: int | None, now: datetime) -> float | None:
+    """None if the run is not to be deleted. The cluster's `default` applies if the run sets no TTL."""
+    if run.spec is None:
+        # An invalid spec has no known TTL, and a mistaken edit must not get the run deleted.
+        return None
+    own = run.spec.ttl_seconds_after_finished
+    seconds, ended = default if own is None else own, run.status.completion_time
+    if seconds is None or ended is None or run.metadata.deleting or wants_new_launch(run):
+        return None
+    return seconds - (now - ended).total_seconds()

@@ -13,7 +13,6 @@ from evalfleet.control.controllers.queue import PassResult, WorkQueue
 from evalfleet.control.monitoring import catalog, gauges, instruments, transitions
 from evalfleet.control.monitoring.catalog import Quantity, Tally
 from evalfleet.control.monitoring.counters import Counters
-from evalfleet.control.monitoring.process import process_registry
 from evalfleet.control.resources.base import Resources, RunKey, key_of
 from evalfleet_api.evalrun import EvalRun, EvalRunStatus
 from evalfleet_api.evaltask import EvalTask, EvalTaskStatus
@@ -32,7 +31,7 @@ class Metrics(Collector):
         self._resources = resources
         self._all_runs = all_runs
         self._counters = Counters(resources, clock)
-        self._registry, self._count_pass = process_registry(queue, component)
+        self._registry, self._count_pass = instruments.process_registry(queue, component)
         self._queued = instruments.histogram(catalog.QUEUE_SECONDS, self._registry)
         self._writes = instruments.counter(catalog.STATUS_WRITES, self._registry)
         instruments.start_at_zero(self._queued, catalog.QUEUE_SECONDS)

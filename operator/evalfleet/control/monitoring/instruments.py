@@ -1,14 +1,26 @@
 """The Prometheus client's objects for the catalog's metrics."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import product
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from evalfleet.control.controllers.queue import PassResult, WorkQueue
+from evalfleet.control.monitoring import catalog
 from evalfleet.control.monitoring.catalog import Definition, Quantity, Tally
+from evalfleet.control.resources.base import RunKey
+from evalfleet_api import __version__
 
 Family = CounterMetricFamily | GaugeMetricFamily
+OnPass = Callable[[RunKey, float, PassResult], None]
 
 
 def counter(metric: Definition, registry: CollectorRegistry) -> Counter:
@@ -43,3 +55,22 @@ def series_of(quantity: Quantity, tally: Tally, *owner: str) -> list[tuple[tuple
         ((*owner, value) if quantity.label else owner, tally.get((quantity, value), 0))
         for value in quantity.values
     ]
+
+
+def process_registry(queue: WorkQueue, component: str) -> tuple[CollectorRegistry, OnPass]:
+    """A registry with the metrics that every process has, and the callback that counts a pass."""
+    # In the text format, `_created` would add a series to each counter, all with the same time.
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    passes = counter(catalog.PASSES, registry)
+    start_at_zero(passes, catalog.PASSES)
+    pass_seconds = histogram(catalog.PASS_SECONDS, registry)
+    gauge(catalog.QUEUE_DEPTH, registry).set_function(lambda: queue.depth)
+    gauge(catalog.BUILD, registry).labels(__version__, component).set(1)
+    ProcessCollector(registry=registry)
+
+    def count_pass(key: RunKey, seconds: float, result: PassResult) -> None:
+        passes.labels(result).inc()
+        pass_seconds.observe(seconds)
+
+    return registry, count_pass

@@ -22,12 +22,12 @@ from evalfleet.control.cluster.lifecycle import Part, until_one_ends
 from evalfleet.control.cluster.reflector import Watched, reflect
 from evalfleet.control.cluster.watching import Watches
 from evalfleet.control.controllers import manager
-from evalfleet.control.controllers.expiry import seconds_to_live
+from evalfleet.control.controllers.launches import seconds_to_live
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.monitoring.access import guarded
 from evalfleet.control.monitoring.collector import Metrics
-from evalfleet.control.monitoring.process import process_registry
+from evalfleet.control.monitoring.instruments import process_registry
 from evalfleet.control.monitoring.server import MetricsServer
 from evalfleet.control.operator.bridges import Bridges
 from evalfleet.control.operator.health import serve_health

@@ -1,8 +1,11 @@
-"""Allocates one machine's GPUs and cores to tasks."""
+"""Finds one machine's GPUs, and allocates them and its cores to tasks."""
 
+import logging
 import os
+import subprocess
 import time
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from evalfleet.control.resources.base import RunKey
@@ -11,6 +14,9 @@ from evalfleet_api.schedulers import RunnerSettings
 
 # A run that has not asked again for this long loses its place in the queue.
 _PLACE_KEPT_SECONDS = 30
+
+
+log = logging.getLogger(__name__)
 
 
 class _Claim(NamedTuple):
@@ -81,3 +87,26 @@ def share_of_machine(devices: Sequence[str], peers: int) -> dict[str, str]:
 
 def sharing_of(settings: RunnerSettings | None) -> int:
     return (settings.local.max_workers_per_gpu if settings and settings.local else None) or 1
+
+
+def local_gpus() -> list[str]:
+    """The inherited CUDA_VISIBLE_DEVICES, or every device where that is unset. Torch is not imported."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return _installed()
+    # CUDA ignores everything from the first invalid entry on, and -1 is the usual way to say "none".
+    entries = (entry.strip() for entry in visible.split(","))
+    valid = takewhile(lambda entry: entry.isdigit() or entry.startswith(("GPU-", "MIG-")), entries)
+    return list(dict.fromkeys(valid))
+
+
+def _installed() -> list[str]:
+    command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
+    except FileNotFoundError:
+        return []
+    except (OSError, subprocess.SubprocessError) as error:
+        log.warning("No GPU is used, since nvidia-smi failed (%s). CUDA_VISIBLE_DEVICES can name them", error)
+        return []
+    return [line for line in listing.split() if line.isdigit()]

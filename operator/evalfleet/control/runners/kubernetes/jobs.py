@@ -17,8 +17,7 @@ from evalfleet.control.policy import (
     RunLimits,
 )
 from evalfleet.control.runners.base import Attempt
-from evalfleet.control.runners.kubernetes.config_maps import config_map_volumes
-from evalfleet_api import API_VERSION, GROUP
+from evalfleet_api import API_VERSION, GROUP, config_maps
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evaltask import EvalTask, EvalTaskSpec
 from evalfleet_api.pods import PodSettings, layer_maps, layer_pods
@@ -54,7 +53,7 @@ class TaskImage:
 def pod_of(task: EvalTask, image: TaskImage, policy: Policy) -> PodSettings:
     """Layers the pod settings: evalfleet's, then the administrator's, then the run's."""
     spec = task.spec
-    rows = _mounting(config_map_volumes(spec, dirname(TASK_FOLDER)), readOnly=True)
+    rows = _mounting(_config_map_volumes(spec), readOnly=True)
     return layer_pods(_restricted(image), policy.run_defaults.pod, _storage(spec), spec.runner.pod, rows)
 
 
@@ -161,6 +160,18 @@ def _storage(spec: EvalTaskSpec) -> PodSettings:
         env_from=[{"secretRef": {"name": secret}}] if secret else None,
     )
     return layer_pods(_mounting(volumes), variables)
+
+
+def _config_map_volumes(spec: EvalTaskSpec) -> dict[str, dict[str, Any]]:
+    """The ConfigMaps of rows and code, by mount path. Only Plan has the manifest, and reads these files."""
+    datasets = (spec.manifest or {}).get("datasets", [])
+    of_rows = {(dataset.get("configMap") or {}).get("name") for dataset in datasets}
+    of_code = {(dataset.get("code") or {}).get("configMap") for dataset in datasets}
+    parent = f"{dirname(TASK_FOLDER)}/{config_maps.FOLDER}"
+    return {
+        f"{parent}/{name}": {"name": f"evalfleet-rows-{number}", "configMap": {"name": name}}
+        for number, name in enumerate(sorted(filter(None, of_rows | of_code)))
+    }
 
 
 def _restricted(image: TaskImage) -> PodSettings:
