@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 from evalfleet.control.controllers.conditions import task_conditions
@@ -25,6 +26,9 @@ EXPERIMENT_IN_USE = "ExperimentInUse"
 _FREE_INTERRUPTIONS = 3
 _LONGEST_BACKOFF_SECONDS = 60
 _REPORTING_STAGES = ("Plan", "Summarize")
+# The fields of a state record, and of its datasets, whose change is worth a write.
+_OF_A_STATE = attrgetter("name", "phase", "log", "error", "trouble", "note", "usage", "report")
+_OF_A_DATASET = attrgetter("name", "phase", "done", "total", "extra", "log")
 _FINAL_REASONS: dict[int | None, str] = {
     TaskExit.INVALID: "InvalidInput",
     TaskExit.PERMANENT: "PermanentError",
@@ -219,20 +223,7 @@ def _newer(known: TaskState | None, read: TaskState | None) -> TaskState | None:
 
 
 def _significant(state: TaskState) -> object:
-    datasets = [
-        (item.name, item.phase, item.done, item.total, item.extra, item.log) for item in state.datasets
-    ]
-    return (
-        state.name,
-        state.phase,
-        state.log,
-        state.error,
-        state.trouble,
-        state.note,
-        state.usage,
-        state.report,
-        datasets,
-    )
+    return _OF_A_STATE(state), [_OF_A_DATASET(dataset) for dataset in state.datasets]
 
 
 def _completed(state: TaskState | None) -> TaskState | None:
