@@ -1,6 +1,5 @@
 """The bridge process: the task controller, with the runners that its configuration offers."""
 
-import asyncio
 import logging
 from pathlib import Path
 
@@ -48,7 +47,7 @@ async def run_bridge(config: BridgeConfig, metrics_port: Port | None) -> None:
             try:
                 await leases.acquire()
                 async with bridge.runner:
-                    parts = [*watches.parts(), leases.keep(), bridge.control(watches.listed)]
+                    parts = [*watches.parts(), leases.keep(), bridge.control(watches)]
                     if metrics_port is not None:
                         log.info("%s", metrics_port.describe())
                         server = MetricsServer(metrics_port, lambda: generate_latest(bridge.metrics.registry))
@@ -85,9 +84,9 @@ class _Bridge:
             self._queue, resources.task_cache.all, lambda: self.runner.jobs
         )
 
-    async def control(self, listed: asyncio.Event) -> None:
+    async def control(self, watches: Watches) -> None:
         # Before the caches are synced, every job whose task is not listed yet would be cancelled.
-        await listed.wait()
+        await watches.until_synced()
         log.info(
             "Bridge %s serves %s, from %s",
             self._config.name,

@@ -31,7 +31,8 @@ async def list_into(api: Api, watched: Watched, namespace: str | None) -> str:
 
     Only one page is held at a time, since thousands of whole Jobs would double the process's memory.
     """
-    uids, versions = set(), []
+    uids = set()
+    versions: list[str] = []
     async for page in api.pages(watched.kind, namespace, labelSelector=watched.selector):
         versions.append(page["metadata"]["resourceVersion"])
         for body in page["items"]:

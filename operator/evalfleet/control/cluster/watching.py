@@ -19,7 +19,7 @@ from evalfleet.control.cluster.api import Api, ApiError, Body, load_configuratio
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.cluster.deep_json import allow_deep_bodies
 from evalfleet.control.cluster.lifecycle import Part, until_one_ends
-from evalfleet.control.cluster.reflector import Watched, list_into
+from evalfleet.control.cluster.reflector import Watched, list_into, reflect
 from evalfleet_api.errors import PermanentError
 
 _RELIST_SECONDS = 300
@@ -36,17 +36,26 @@ class Watches:
     context: str | None
     # Empty means all namespaces.
     namespaces: Sequence[str] = ()
+    # The kinds that a reflector follows in place of kopf.
+    reflected: Sequence[Watched] = ()
 
     def __post_init__(self) -> None:
-        # Set once the caches are synced.
-        self.listed = asyncio.Event()
+        self._places: Sequence[str | None] = self.namespaces or [None]
+        self._listed = asyncio.Event()
+        self._reflectors = [(*pair, asyncio.Event()) for pair in product(self.reflected, self._places)]
         self._has_gap = asyncio.Event()
         self._listed_at = 0.0
 
     def parts(self) -> list[Part]:
         """The coroutines to run. The first returns on SIGTERM or SIGINT."""
         allow_deep_bodies()
-        return [self._watch(), self._keep_listing()]
+        reflecting = (reflect(self.api, item, place, listed) for item, place, listed in self._reflectors)
+        return [self._watch(), self._keep_listing(), *reflecting]
+
+    async def until_synced(self) -> None:
+        await self._listed.wait()
+        for _, _, listed in self._reflectors:
+            await listed.wait()
 
     async def list_again(self) -> None:
         if time.monotonic() - self._listed_at > _RETRY_SECONDS:
@@ -127,19 +136,18 @@ class Watches:
         while True:
             self._has_gap.clear()
             await self._list()
-            self.listed.set()
+            self._listed.set()
             await asyncio.sleep(_RETRY_SECONDS)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_gap.wait(), _RELIST_SECONDS)
 
     async def _list(self) -> None:
-        places: Sequence[str | None] = self.namespaces or [None]
         while True:
             try:
-                for item, place in product(self.watched, places):
+                for item, place in product(self.watched, self._places):
                     await list_into(self.api, item, place)
             except (ApiError, ConnectionError) as error:
-                if isinstance(error, ApiError) and error.status == 404 and not self.listed.is_set():
+                if isinstance(error, ApiError) and error.status == 404 and not self._listed.is_set():
                     raise PermanentError(
                         "the EvalRun and EvalTask CRDs are not installed; apply crds/"
                     ) from error

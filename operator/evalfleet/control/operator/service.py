@@ -3,7 +3,6 @@
 Every replica watches, so that a standby can take over at once. Only the leader decides and writes.
 """
 
-import asyncio
 import gc
 import logging
 import socket
@@ -19,7 +18,7 @@ from evalfleet.control.cluster.api import JOBS, LEASES, PODS, RUNS, TASKS, Api, 
 from evalfleet.control.cluster.bodies import owner_of, read_job, read_pod, task_of
 from evalfleet.control.cluster.cache import Cache
 from evalfleet.control.cluster.lifecycle import Part, until_one_ends
-from evalfleet.control.cluster.reflector import Watched, reflect
+from evalfleet.control.cluster.reflector import Watched
 from evalfleet.control.cluster.watching import Watches
 from evalfleet.control.controllers import manager
 from evalfleet.control.controllers.launches import seconds_to_live
@@ -99,22 +98,17 @@ class _Operator:
         self._resources.stamp = self._heartbeats.stamp
         self._jobs = Cache(read_job, owner_of, self._job_changed)
         self._pods = Cache(read_pod, task_of, self._pod_changed)
-        places: Sequence[str | None] = options.namespaces or [None]
-        self._reflected = [
-            (Watched(kind, cache, _OURS), place, asyncio.Event())
-            for kind, cache in ((JOBS, self._jobs), (PODS, self._pods))
-            for place in places
-        ]
         watched = [
             Watched(LEASES, self._bridges.cache, names.BRIDGE_LABEL),
             Watched(TASKS, self._resources.task_cache),
             Watched(RUNS, self._resources.run_cache),
         ]
-        self._watches = Watches(api, watched, options.kubeconfig, options.context, options.namespaces)
+        ours = [Watched(JOBS, self._jobs, _OURS), Watched(PODS, self._pods, _OURS)]
+        self._watches = Watches(api, watched, options.kubeconfig, options.context, options.namespaces, ours)
 
     def parts(self) -> list[Part]:
         options = self._options
-        parts = [*self._watches.parts(), *(reflect(self._api, *one) for one in self._reflected), self._work()]
+        parts = [*self._watches.parts(), self._work()]
         if options.health_port is not None:
             parts.append(serve_health(options.health_port, lambda: self._is_listed))
         if options.metrics_listener is not None:
@@ -129,8 +123,7 @@ class _Operator:
 
     async def _work(self) -> None:
         # Before the caches are synced, a pass would start more tasks than the caps allow.
-        for listed in (self._watches.listed, *(event for _, _, event in self._reflected)):
-            await listed.wait()
+        await self._watches.until_synced()
         self._is_listed = True
         where = ", ".join(self._options.namespaces) or "all namespaces"
         log.info("Watching EvalRuns in %s; tasks run %s", where, self._options.image.name)
