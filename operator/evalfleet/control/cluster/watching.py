@@ -42,7 +42,9 @@ class Watches:
     def __post_init__(self) -> None:
         self._places: Sequence[str | None] = self.namespaces or [None]
         self._listed = asyncio.Event()
-        self._reflectors = [(*pair, asyncio.Event()) for pair in product(self.reflected, self._places)]
+        self._reflectors = [
+            (item, place, asyncio.Event()) for item in self.reflected for place in self._places
+        ]
         self._has_gap = asyncio.Event()
         self._listed_at = 0.0
 

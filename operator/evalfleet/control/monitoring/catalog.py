@@ -31,40 +31,28 @@ class Definition:
     buckets: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Quantity:
-    """Something counted for the fleet, for each run, or both, with a series for each value of its label."""
-
-    kind: Kind
-    name: str
-    help: str
-    label: str | None = None
-    values: tuple[str, ...] = ("",)
+class Quantity(Definition):
+    """Something counted for the fleet, for each run, or both. It has one label at most."""
 
     @property
     def of_the_fleet(self) -> Definition:
-        return Definition(self.kind, f"evalfleet_{self.name}", self.help, self._labels)
+        return Definition(self.kind, f"evalfleet_{self.name}", self.help, self.labels)
 
     @property
     def of_a_run(self) -> Definition:
-        return Definition(self.kind, f"evalfleet_run_{self.name}", self.help, {**RUN_LABELS, **self._labels})
-
-    @property
-    def _labels(self) -> Labels:
-        return {self.label: self.values} if self.label else {}
+        return Definition(self.kind, f"evalfleet_run_{self.name}", self.help, {**RUN_LABELS, **self.labels})
 
 
 # Amounts, by quantity and label value.
 Tally = Mapping[tuple[Quantity, str], float]
 
-RUNS = Quantity("gauge", "runs", "Runs that exist.", "phase", get_args(RunPhase))
-PHASE = Quantity("gauge", "phase", "1 for the run's phase, and 0 for others.", "phase", get_args(RunPhase))
+RUNS = Quantity("gauge", "runs", "Runs that exist.", {"phase": get_args(RunPhase)})
+PHASE = Quantity("gauge", "phase", "1 for the run's phase, and 0 for others.", {"phase": get_args(RunPhase)})
 TASKS = Quantity(
     "gauge",
     "tasks",
     "Tasks of the current plan. A Planned one is not made yet.",
-    "phase",
-    (PLANNED, *get_args(TaskPhase)),
+    {"phase": (PLANNED, *get_args(TaskPhase))},
 )
 STALLED_TASKS = Quantity("gauge", "stalled_tasks", "Running tasks that make no progress.")
 GPUS = Quantity("gauge", "gpus", "GPUs that running tasks hold.")
@@ -78,19 +66,18 @@ REQUESTS = Quantity(
     "requests_total",
     "Requests sent to models. A rejected one was refused for good, an error was given up, "
     "and a resent one failed and was sent again.",
-    "outcome",
-    ("answered", "rejected", "error", "resent"),
+    {"outcome": ("answered", "rejected", "error", "resent")},
 )
-TOKENS = Quantity("counter", "tokens_total", "Tokens of answered requests.", "kind", ("prompt", "output"))
+TOKENS = Quantity("counter", "tokens_total", "Tokens of answered requests.", {"kind": ("prompt", "output")})
 RETRIES = Quantity(
-    "counter", "task_retries_total", "Attempts that were followed by another.", "cause", get_args(Ending)
+    "counter", "task_retries_total", "Attempts that were followed by another.", {"cause": get_args(Ending)}
 )
 STALLS = Quantity(
     "counter", "task_stalls_total", "Stalls. A task that stalls again with nothing more done counts once."
 )
 GPU_SECONDS = Quantity("counter", "gpu_seconds_total", "GPUs held, times the seconds that they were held.")
 RUNS_FINISHED = Quantity(
-    "counter", "runs_finished_total", "Launches of runs that ended.", "phase", ("Succeeded", "Failed")
+    "counter", "runs_finished_total", "Launches of runs that ended.", {"phase": ("Succeeded", "Failed")}
 )
 
 # Fleet series cannot be summed from run series, which are capped and vanish with their run.

@@ -70,7 +70,8 @@ class Metrics(Collector):
 
     def run_written(self, run: EvalRun, status: EvalRunStatus) -> None:
         self._writes.labels("EvalRun", transitions.change(run.status, status)).inc()
-        self._counters.add_to_fleet(transitions.of_run(run.status, status))
+        if status.finished and not run.status.finished:
+            self._counters.fleet[catalog.RUNS_FINISHED, status.phase or ""] += 1
 
     def task_written(self, task: EvalTask, status: EvalTaskStatus) -> None:
         self._writes.labels("EvalTask", transitions.change(task.status, status)).inc()

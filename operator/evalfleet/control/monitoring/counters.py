@@ -32,9 +32,6 @@ class Counters:
         own = self._runs.get(key)
         return own.totals if own else {}
 
-    def add_to_fleet(self, tally: Tally) -> None:
-        self._add(None, tally)
-
     def task_changed(self, task: EvalTask, after: EvalTaskStatus) -> None:
         before, own = task.status, self._totals_of(run_key_of(task))
         if own and own.uid != gauges.owner_of(task):

@@ -51,10 +51,10 @@ def family(metric: Definition, series: Iterable[tuple[tuple[str, ...], float]] =
 
 
 def series_of(quantity: Quantity, tally: Tally, *owner: str) -> list[tuple[tuple[str, ...], float]]:
-    return [
-        ((*owner, value) if quantity.label else owner, tally.get((quantity, value), 0))
-        for value in quantity.values
-    ]
+    if not quantity.labels:
+        return [(owner, tally.get((quantity, ""), 0))]
+    (values,) = quantity.labels.values()
+    return [((*owner, value), tally.get((quantity, value), 0)) for value in values]
 
 
 def process_registry(queue: WorkQueue, component: str) -> tuple[CollectorRegistry, OnPass]:

@@ -20,10 +20,6 @@ def change(before: EvalRunStatus | EvalTaskStatus, after: EvalRunStatus | EvalTa
     return "progress" if (before.phase, before.reason) == (after.phase, after.reason) else "phase"
 
 
-def of_run(before: EvalRunStatus, after: EvalRunStatus) -> Tally:
-    return {(catalog.RUNS_FINISHED, after.phase or ""): 1} if after.finished and not before.finished else {}
-
-
 def of_task(before: EvalTaskStatus, after: EvalTaskStatus) -> Tally:
     tally = {}
     if after.state and after.state.usage:
