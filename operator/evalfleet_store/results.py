@@ -40,6 +40,8 @@ class Result(Record):
     format_version: Literal[1] = 1
     fingerprint: str
     columns_digest: str | None = None
+    # The launch that graded it.
+    plan: str | None = None
     scored_by: str = __version__
     # A hash of the grading code. Release 0.1.0 recorded none.
     grader: str | None = None

@@ -31,6 +31,8 @@ def run(stages, endpoint):
         ("sys.exit(0)", 5, "SystemExit"),
         ("next(iter([]))", 2, "StopIteration"),
         ("while True: pass", 5, "ran for 0.3 s without yielding"),
+        ("try: time.sleep(60)\n        except: pass", 5, "ran for 0.3 s without yielding"),
+        ("while True:\n          try: time.sleep(60)\n          except: continue", 6, "ran for 0.3 s"),
         ("time.sleep(60)", 5, "ran for 0.3 s without yielding"),
         ("while True: yield Ask('Add one to 1')", 5, "not ended after 4 turns"),
         ("while True: yield []", 5, "not ended after 4 turns"),
@@ -105,3 +107,11 @@ def test_a_program_that_cannot_work_is_refused_before_any_model_is_asked(run, en
     with pytest.raises(InvalidInputError, match=words):
         run(f"\n{source}")
     assert endpoint.requests == []
+
+
+def test_pass_at_k_is_refused_unless_something_samples(run):
+    source = ON_ROW_3.replace("STATEMENT", "pass")
+    with pytest.raises(InvalidInputError, match="passAtK needs answers that differ"):
+        run(source, repeats=2, passAtK=[2])
+    summary = run(source.replace('}")', '}", temperature=1)'), repeats=2, passAtK=[2])
+    assert [score.metric for score in summary.scores] == ["accuracy", "pass@2"]

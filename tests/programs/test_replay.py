@@ -252,3 +252,31 @@ def test_a_second_attempt_counts_the_turns_that_the_first_one_stored(stages, end
     assert attempt() == (98, 99, 79)
     endpoint.script = adds_one
     assert attempt() == attempt() == (100, 100, 80)
+
+
+def test_a_summary_alone_keeps_no_score_of_what_a_program_asked_before(run, stages, endpoint):
+    file = stages.root / "step.txt"
+    source = f"""
+    def evaluate(row):
+        first = yield Ask(f"Add one to {{row['number']}}")
+        last = yield Ask("Then add one to " + open({str(file)!r}).read())
+        return Grade(last.text, {{"accuracy": last.text == "2"}})
+    """
+
+    def summarized(step):
+        file.write_text(step)
+        stages.plan(models=[served(endpoint.url)], datasets=[program(stages.root, source)], mode="Summarize")
+        return stages.summarize().scores[0].value
+
+    for step in "15":
+        file.write_text(step)
+        run(source)
+    assert [summarized(step) for step in "751"] == [None, 0, 100]
+
+
+def test_a_later_turn_that_meets_a_refused_key_says_so(run, stages, endpoint):
+    endpoint.script = lambda body: refusal(401) if len(body["messages"]) > 1 else adds_one(body)
+    with pytest.raises(PermanentError, match="401"):
+        run(FIVE_TURNS)
+    stages.grade()
+    assert ["401" in row["error"] for row in stages.rows()] == [True] * 20

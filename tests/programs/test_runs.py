@@ -142,3 +142,26 @@ def test_a_local_judge_and_a_local_model_take_rounds_and_likelihoods_equal_those
     assert [row["details"]["log_likelihood"] for row in result.rows("tiny")] == pytest.approx(
         [row["logLikelihoods"][0] for row in result.rows("tiny", "ranked")], abs=1e-4
     )
+
+
+def test_a_stop_that_a_program_catches_is_not_graded(project, endpoint):
+    source = f"""
+    import os, pathlib
+    def evaluate(row):
+        answer = yield Ask(f"Add one to {{row['number']}}")
+        once = pathlib.Path({str(project.folder / "stopped")!r})
+        try:
+            if list(once.parent.glob("outputs/*/*/logs/eval")) and not once.exists():
+                once.touch()
+                os.kill(os.getpid(), 15)
+                time.sleep(5)
+            right = True
+        except:
+            right = False
+        return Grade(answer.text, {{"accuracy": right}})
+    """
+    endpoint.script = adds_one
+    project.quiz(4)
+    project.write(models=[served(endpoint.url)], datasets=[program(project.folder, source)])
+    assert project.run().values == {("served", "quiz", "accuracy"): 100}
+    assert (project.folder / "stopped").exists()

@@ -215,3 +215,14 @@ def test_a_station_supplies_verdicts_too(stages, endpoint):
     endpoint.requests.clear()
     assert [score.value for score in type(stages)(stages.root, "another").run(**spec).scores] == [75, 75]
     assert endpoint.requests == []
+
+
+def test_publishing_a_finished_experiment_includes_its_verdicts(stages, endpoint):
+    spec = judged(endpoint.url, judge={"revision": "1"}) | {"models": [served(endpoint.url, revision="1")]}
+    stages.run(**spec)
+    spec["station"] = {"path": "station", "create": True, "read": True}
+    assert stages.plan(**spec).pairs[0].scored
+    stages.summarize()
+    endpoint.requests.clear()
+    assert type(stages)(stages.root, "another").run(**spec).scores[0].value == 75
+    assert endpoint.requests == []

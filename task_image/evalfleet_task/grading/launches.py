@@ -101,7 +101,7 @@ class StoredLaunch:
 
     def answers_by_model(self, pair: PlannedPair) -> dict[str, dict[str, Answer]]:
         """The answers that the pair's rows use, without those of other plans."""
-        keys = self._keys(pair, self._turns(pair))
+        keys = self._keys(pair, self._turns(pair, with_earlier=True))
         return {model: self.answers(Pair(model, pair.dataset), own) for model, own in keys.items()}
 
     def failures(self, pair: Pair) -> dict[str, Failure]:
@@ -164,7 +164,7 @@ class StoredLaunch:
                 )
             totals = tally.result()
             more = {"warnings": totals.warnings + program.warnings(), "grader": self.graded(pair).grader}
-            return totals.model_copy(update=more | {"columns_digest": pair.columns_digest})
+            return totals.model_copy(update=more | {"columns_digest": pair.columns_digest, "plan": self.name})
 
         with closing(program):
             yield Grading(lines(), result)

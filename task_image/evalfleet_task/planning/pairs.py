@@ -21,6 +21,10 @@ from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.documents import DocumentRenderer
 from evalfleet_task.planning.prompts import Rendered, Renderer, generation_settings, templating
 
+GREEDY_PASS_AT_K = (
+    "passAtK needs answers that differ, and under greedy decoding all are the same; "
+    "set generation.temperature, such as 0.8"
+)
 _SAMPLE_LENGTH = 6000
 
 
@@ -57,10 +61,7 @@ class Asking:
         given = self._generation
         is_greedy = given and (not given.temperature or 1 in (given.top_k, given.min_p))
         if is_greedy and max(self.dataset.pass_at_k or [1]) > 1:
-            raise InvalidInputError(
-                "passAtK needs answers that differ, and under greedy decoding all are the same; "
-                "set generation.temperature, such as 0.8"
-            )
+            raise InvalidInputError(GREEDY_PASS_AT_K)
 
     @cached_property
     def settings(self) -> dict[str, JsonValue]:

@@ -40,7 +40,7 @@ from evalfleet_task.planning.costs import RowCost
 from evalfleet_task.planning.identities import identify
 from evalfleet_task.planning.pairs import Asking, Line, planned_row, sample_of
 from evalfleet_task.planning.reuse import KnownAnswers
-from evalfleet_task.planning.turns import TurnPlanner, asked_directly, require_workable
+from evalfleet_task.planning.turns import TurnPlanner, asked_directly, require_samples, require_workable
 from evalfleet_task.planning.versions import dataset_version, judge_identity
 from evalfleet_task.programs import program_of
 
@@ -173,6 +173,12 @@ class Planner:
     def _add_program(self, model: Model, loaded: Loaded) -> tuple[PairReport, list[RowCost]]:
         """A user's program is played as far as the stored answers take it."""
         dataset, backlogs = loaded.dataset, {}
+        require_samples(model, dataset)
+        if self._spec.mode == "Infer" and self._spec.judges and model == self._spec.models[0]:
+            self.warnings.append(
+                f"{dataset.name}: mode Infer asks no judge, so a row stops at its first ask for one; "
+                "if the model is asked again after that, continue in mode All"
+            )
 
         def backlog_of(name: str) -> Backlog:
             if name not in backlogs:

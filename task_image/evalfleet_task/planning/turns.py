@@ -12,9 +12,12 @@ from evalfleet_api.pods import PodSettings
 from evalfleet_store.plans import PlannedPair, PlannedRow
 from evalfleet_store.requests import Reply
 from evalfleet_store.turns import KeyedAsk, Turn
+from evalfleet_task import user_code
 from evalfleet_task.datasets import Example
 from evalfleet_task.planning.asks import Prepared, Requester
 from evalfleet_task.planning.backlog import Backlog, PendingRow
+from evalfleet_task.planning.pairs import GREEDY_PASS_AT_K
+from evalfleet_task.planning.prompts import laid_over
 from evalfleet_task.programs import Program
 from evalfleet_task.programs.replay import Episode, Replay
 
@@ -85,6 +88,15 @@ class TurnPlanner:
     def warnings(self) -> Iterable[str]:
         for (model, *_), asking in self.requester.askings.items():
             yield from (f"{model}/{self.requester.dataset.name}: {note}" for note in asking.warnings())
+
+
+def require_samples(model: Model, dataset: Dataset) -> None:
+    """Refuses passAtK where neither the manifest nor the program can have set a temperature."""
+    file, settings = user_code.file_of(dataset), laid_over([model.generation, dataset.generation])
+    if max(dataset.pass_at_k or [1]) > 1 and not (
+        settings.temperature or (file and "temperature" in file.text)
+    ):
+        raise InvalidInputError(GREEDY_PASS_AT_K)
 
 
 def require_workable(replay: Replay, rows: Sequence[PlannedRow], examples: Sequence[Example]) -> None:

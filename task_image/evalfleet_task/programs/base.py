@@ -5,7 +5,9 @@ from collections.abc import Generator, Mapping
 from enum import Enum, auto
 from typing import Any
 
+from evalfleet_api.errors import TaskExit
 from evalfleet_api.metrics import Metric
+from evalfleet_store.interrupts import Interrupted, stopping_for
 from evalfleet_store.plans import PlannedRow, Refusal
 from evalfleet_task.programs.asks import Ask
 from evalfleet_task.scorers.base import Grade
@@ -47,6 +49,10 @@ class Program(ABC):
         except StopIteration as end:
             ending: Grade | Refusal = end.value
             return ending
+        finally:
+            # A bare `except` in a user's code may have caught the task's stop, and graded it as a failure.
+            if stopping_for():
+                raise Interrupted(TaskExit.INTERRUPTED)
 
     def place(self, steps: Steps) -> str:
         """Where the program is paused, for messages."""

@@ -5,15 +5,16 @@ import logging
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import NoReturn, TypeVar
+from types import FrameType
+from typing import TypeVar
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.metrics import Metric, by_name
 from evalfleet_api.text import one_line
-from evalfleet_store.interrupts import Interrupted
+from evalfleet_store.interrupts import Interrupted, stopping_for
 from evalfleet_store.plans import PlannedRow
 from evalfleet_task import user_code
 from evalfleet_task.programs.asks import Ask
@@ -24,6 +25,8 @@ MAX_ASKS_IN_A_TURN = 10_000
 # After this many, the other rows fail at once. Otherwise an endless loop would cost the limit for every row.
 _MAX_TIMEOUTS = 3
 _LOGGED_TRACEBACKS = 5
+# The alarm repeats this fast, so that one also lands outside the `try` of a loop that catches everything.
+_REPEAT_SECONDS = 0.0002
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -76,7 +79,7 @@ class OwnProgram(Program):
             )
         last_yield = self._line_of(steps)
         try:
-            with _time_limit(self._max_seconds):
+            with self._time_limit():
                 step: object = super().resume(steps, answer, turn)
         except (Interrupted, KeyboardInterrupt):
             raise
@@ -119,20 +122,44 @@ class OwnProgram(Program):
         return list(step)
 
     def _raised(self, error: BaseException) -> ProgramError:
-        frames = list(traceback.walk_tb(error.__traceback__))
-        own = [line for frame, line in frames if frame.f_code.co_filename == self._file]
-        line = own[-1] if own else self._first_line
         self._failures += 1
         if self._failures <= _LOGGED_TRACEBACKS:
             log.error("%s failed on a row", self._file, exc_info=error)
-        if not isinstance(error, _TimedOut):
-            return self._error(line, f"{type(error).__name__}: {error}".removesuffix(": "))
-        seconds = self._max_seconds
-        problem = (
-            f"the program ran for {seconds:g} s without yielding; end it, or raise programLimits.seconds"
-        )
-        self._timeouts.append(str(failure := self._error(line, problem)))
-        return failure
+        if isinstance(error, _TimedOut):
+            remedy = "end it, or raise programLimits.seconds"
+            problem = f"the program ran for {self._max_seconds:g} s without yielding; {remedy}"
+            self._timeouts.append(str(failure := self._error(error.args[0], problem)))
+            return failure
+        lines = self._own_lines(traceback.walk_tb(error.__traceback__)) or [self._first_line]
+        return self._error(lines[-1], f"{type(error).__name__}: {error}".removesuffix(": "))
+
+    def _own_lines(self, frames: Iterable[tuple[FrameType, int]]) -> list[int]:
+        return [line for frame, line in frames if frame.f_code.co_filename == self._file]
+
+    @contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        """By the clock, so that it also ends a program that sleeps. Only the main thread can have one."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        expired_at: list[int] = []
+
+        def expire(_: int, frame: FrameType | None) -> None:
+            if frame and (lines := self._own_lines(traceback.walk_stack(frame))):
+                expired_at.append(lines[0])
+                raise _TimedOut
+
+        handler = signal.signal(signal.SIGALRM, expire)
+        timer = signal.setitimer(signal.ITIMER_REAL, self._max_seconds, _REPEAT_SECONDS)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, handler)
+            signal.setitimer(signal.ITIMER_REAL, *timer)
+            # Also if the program caught the exception, since its grade would then depend on the clock.
+            if expired_at and not stopping_for():
+                raise _TimedOut(expired_at[0])
 
     def _line_of(self, steps: object) -> int:
         """The innermost yield that the program is paused at, or else its first line."""
@@ -145,24 +172,3 @@ class OwnProgram(Program):
 
     def _error(self, line: int, problem: str) -> ProgramError:
         return ProgramError(f"{self._file}, line {line}: {one_line(problem, 500)}")
-
-
-@contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """By the clock, so that it also ends a program that sleeps. Only the main thread can have one."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGALRM, _time_out)
-    # It fires again each second, for a program that catches everything once.
-    timer = signal.setitimer(signal.ITIMER_REAL, seconds, 1)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-
-
-def _time_out(*_: object) -> NoReturn:
-    raise _TimedOut

@@ -19,7 +19,7 @@ from evalfleet_task.scorers import Grade
 _HASH_LENGTH = 32
 _DIVERGED = (
     "on a replay with the same answers, the program {}; it must depend only on its row and its answers, "
-    "so seed any random numbers from the row, sort sets, and read no clock"
+    "so draw from a random.Random(seed) of each row's own, sort sets, and read no clock"
 )
 
 

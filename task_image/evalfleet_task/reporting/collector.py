@@ -51,7 +51,8 @@ def file_sink(path: Path) -> Sink:
 
 def console_sink(line: str) -> None:
     with CONSOLE_LOCK:
-        sys.stdout.write(f"{MARK}{line}\n")
+        # A record must begin a line, and a user's code may have printed without ending its own.
+        sys.stdout.write(f"\n{MARK}{line}\n")
         sys.stdout.flush()
 
 

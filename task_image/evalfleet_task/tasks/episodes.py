@@ -191,7 +191,7 @@ class Episodes:
         return RequestGroup(requests, deliver, self._progress.stats, enter) if requests else None
 
     def _serve(self, model: str) -> None:
-        """Asks an endpoint. If another model's fails for good, its rows fail and the task goes on."""
+        """Asks an endpoint. If that fails for good, its rows fail with the cause, and the others go on."""
         unanswered: set[str] = set()
 
         def take() -> RequestGroup | None:
@@ -212,7 +212,8 @@ class Episodes:
                 try:
                     self._engine_of(model).run(take) if problem is None else take()
                 except (PermanentError, ConnectionError) as error:
-                    if model == self._model:
+                    if model == self._model and not isinstance(error, PermanentError):
+                        # Another attempt at the task may find it again.
                         raise
                     problem = explain(error)
                 if problem is not None:

@@ -67,7 +67,10 @@ def print_log(kubectl: Kubectl, boards: Sequence[Board], wanted: str, *, follow:
 
 
 def _copy(call: Call) -> None:
+    # Each state record follows an empty line, which is left out with it.
+    empty = 0
     for line in call.lines():
         text = line.decode(errors="replace").rstrip("\r\n")
-        if not text.startswith(MARK):
-            print(printable(text), flush=True)
+        if text and not text.startswith(MARK):
+            print("\n" * empty + printable(text), flush=True)
+        empty = 0 if text else empty + 1
