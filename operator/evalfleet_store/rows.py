@@ -47,7 +47,7 @@ class Exchange:
 
     def document(self) -> dict[str, Any]:
         found = {}
-        for name, key, always in _layout(type(self)):
+        for name, key, always in _LAYOUTS[type(self)]:
             if (value := getattr(self, name)) is not None or always:
                 found[key] = value
         return found
@@ -110,8 +110,10 @@ def _adapter() -> TypeAdapter[ResultRow]:
     return TypeAdapter(ResultRow)
 
 
-@cache
 def _layout(kind: type[Exchange]) -> list[tuple[str, str, bool]]:
     """Each field, its name in the file, and whether it is written when null. A row's identity comes first."""
     ordered = sorted(fields(kind), key=lambda item: item.name not in ("index", "id", "subset", "repeat"))
     return [(item.name, to_camel(item.name), item.name in _ALWAYS) for item in ordered]
+
+
+_LAYOUTS = {kind: _layout(kind) for kind in (Exchange, ResultRow)}

@@ -136,7 +136,8 @@ def _transcript_fields(steps: Sequence[Step], subject: str) -> Fields:
             place, known = next(
                 (one for one in earlier if one and one[1] == messages[: len(one[1])]), (None, [])
             )
-            fields = _of([reply]) | ({"choices": [ask.continuation]} if ask.continuation else {})
+            fields = _of([reply])
+            fields["choices"] = [ask.continuation] if ask.continuation else None
             if isinstance(reply, Generated):
                 conversations[len(messages) + 1] = (len(transcript), [*messages, reply.message])
             transcript.append(
