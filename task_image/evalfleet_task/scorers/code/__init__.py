@@ -1,5 +1,1 @@
 """The Code scorer: finds the program in a reply, and runs the dataset's tests on it in a sandbox."""
-
-from evalfleet_task.scorers.code.scorer import CodeScorer
-
-__all__ = ["CodeScorer"]

@@ -1,5 +1,1 @@
 """Mathematical answers, compared by value."""
-
-from evalfleet_task.scorers.maths.scorer import MathScorer
-
-__all__ = ["MathScorer"]
