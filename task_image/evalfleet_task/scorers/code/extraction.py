@@ -49,31 +49,26 @@ def _program(blocks: Sequence[Block], start: _Start, tested: set[str]) -> list[s
     last = start.statements[-1] if start.statements else None
     asked = tested - syntax.bound(start.statements)
     asked |= {last.name} if isinstance(last, syntax.DEFINITIONS) else set()
-    wholes = [_whole(block, asked) for block in blocks]
-    candidates = [
-        (candidate, block)
-        for block, whole in zip(blocks, wholes, strict=True)
-        for candidate in (whole, None if whole and whole.merit else _continuation(block, start))
-        if candidate
-    ]
-    parts = versions.parts_of(candidates, blocks, asked)
+    candidates: list[tuple[Block, list[Candidate]]] = []
+    for block in blocks:
+        whole = _whole(block, asked)
+        body = None if whole and whole.merit else _continuation(block, start)
+        candidates.append((block, list(filter(None, (whole, body)))))
+    parts = versions.parts_of(candidates, asked)
     chosen = versions.answer_among(parts, syntax.bound(start.statements))
     if chosen is None:
-        return _any_code(blocks, candidates, start)
+        return _any_code(candidates, start)
     if chosen.is_broken:
         return [piece for piece in (start.whole, chosen.block.text) if piece]
     pieces = assembled(chosen, parts, start.statements, asked, tested)
     return [piece for piece in ("" if chosen.candidate.continues else start.whole, *pieces) if piece.strip()]
 
 
-def _any_code(
-    blocks: Sequence[Block], candidates: Sequence[tuple[Candidate, Block]], start: _Start
-) -> list[str] | None:
+def _any_code(candidates: Sequence[tuple[Block, list[Candidate]]], start: _Start) -> list[str] | None:
     """Broken code, or code that defines something else, is graded as wrong instead of unparsed."""
-    for block in sorted(blocks, key=lambda block: not block.is_fenced):
-        for candidate, _ in reversed([item for item in candidates if item[1] is block]):
-            if candidate.continues:
-                return [candidate.snippet.without(())]
+    for block, found in sorted(candidates, key=lambda item: not item[0].is_fenced):
+        if found and found[-1].continues:
+            return [found[-1].snippet.without(())]
         is_python = False
         with suppress(SyntaxError):
             is_python = not all(map(syntax.is_prose, syntax.parse(block.text)))

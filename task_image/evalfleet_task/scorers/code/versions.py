@@ -56,16 +56,10 @@ class Part:
         return [item for item in self.candidate.snippet.statements if item not in self.passed_over]
 
 
-def parts_of(
-    candidates: Sequence[tuple[Candidate, Block]], blocks: Sequence[Block], asked: set[str]
-) -> list[Part]:
-    of_block = defaultdict(list)
-    for candidate, block in candidates:
-        of_block[id(block)].append(candidate)
+def parts_of(candidates: Sequence[tuple[Block, list[Candidate]]], asked: set[str]) -> list[Part]:
     # An example or its output may stand between code and the words about it.
     gaps, places = [""], []
-    for block in blocks:
-        found = of_block[id(block)]
+    for block, found in candidates:
         defines = any(item.merit >= RETURNS for item in found) or bool(_DEFINITION.search(block.text))
         places.append((len(gaps) - 1, defines))
         if defines:
@@ -74,8 +68,7 @@ def parts_of(
             gaps[-1] += f"\n\n{block.text}"
     parts, outline = [], Outline()
     previous = ""
-    for block, (gap, defines) in zip(blocks, places, strict=True):
-        found = of_block[id(block)]
+    for (block, found), (gap, defines) in zip(candidates, places, strict=True):
         role, after, passed_over = Role.PLAIN, "", frozenset[ast.stmt]()
         if defines and found:
             best = max(found, key=lambda item: item.merit)
@@ -176,13 +169,8 @@ def _passed_over(snippet: Snippet) -> frozenset[ast.stmt]:
             by_name[item.name].append((above, item))
     passed: set[ast.stmt] = set()
     for repeats in (found for found in by_name.values() if len(found) > 1):
-        versions = [
-            _Version(
-                Outline().role_of("", snippet.words_between(above, item), snippet.source_of(item), ""),
-                (1, True),
-            )
-            for above, item in repeats
-        ]
+        texts = ((snippet.words_between(above, item), snippet.source_of(item)) for above, item in repeats)
+        versions = [_Version(Outline().role_of("", words, code, ""), (1, True)) for words, code in texts]
         passed.update(item for _, item in repeats[_chosen(versions) + 1 :])
     return frozenset(passed)
 
