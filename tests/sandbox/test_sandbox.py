@@ -15,8 +15,8 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.work import Shard
 from evalfleet_task.scorers import Reference
 from evalfleet_task.scorers.code import sandbox as sandboxes
-from evalfleet_task.scorers.code.capacity import usable_workers
 from evalfleet_task.scorers.code.sandbox import Sandbox, SandboxError
+from evalfleet_task.scorers.code.scorer import usable_workers
 from evalfleet_task.tasks import EvalTask
 from support.manifests import served
 from support.scoring import grade, scorer

@@ -1,16 +1,19 @@
 """The Code scorer: a reply is right if the row's tests run to their end."""
 
 import logging
+import math
+import os
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
 from evalfleet_store.confinement import require_code_allowed
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer, UnusableRowError
-from evalfleet_task.scorers.code.capacity import usable_workers
 from evalfleet_task.scorers.code.extraction import extract
 from evalfleet_task.scorers.code.sandbox import PROTECTIONS, Sandbox, SandboxError
 from evalfleet_task.scorers.code.supervisor.job import MIB
@@ -20,6 +23,22 @@ log = logging.getLogger(__name__)
 
 DEFAULT_SECONDS = 10
 DEFAULT_MEMORY_MIB = 1024
+MAX_WORKERS = 32
+# A container sees its own cgroup here.
+_GROUP = Path("/sys/fs/cgroup")
+
+
+def usable_workers(memory: int, group: Path = _GROUP) -> int:
+    """One worker for each core, within a container's limits and half of the memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limits = [MAX_WORKERS, cores, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (2 * memory)]
+    # Without a limit, the file holds "max", which raises ValueError.
+    with suppress(OSError, ValueError):
+        quota, period = map(int, (group / "cpu.max").read_text().split())
+        limits.append(math.ceil(quota / period))
+    with suppress(OSError, ValueError):
+        limits.append(int((group / "memory.max").read_text()) // (2 * memory))
+    return max(1, min(limits))
 
 
 class CodeScorer(TextScorer):
