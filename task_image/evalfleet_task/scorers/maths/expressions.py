@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import accumulate
 
 from evalfleet_task.extraction import Kind, Reply, Span, Value, read
 from evalfleet_task.extraction.normalising import Normalised
@@ -162,9 +163,5 @@ def _without_open_bracket(text: str) -> str:
 
 
 def _is_one_group(text: str) -> bool:
-    depth = 0
-    for character in text[:-1]:
-        depth += (character == "{") - (character == "}")
-        if depth == 0:
-            return False
-    return True
+    depths = accumulate((character == "{") - (character == "}") for character in text[:-1])
+    return 0 not in depths

@@ -133,6 +133,10 @@ class Written:
     base: int | None = None
     is_percent: bool = False
 
+    @property
+    def as_share(self) -> str:
+        return rf"\frac{{{self.value}}}{{100}}" if self.is_percent else self.value
+
 
 def read(answer: str) -> Written:
     text = answer
@@ -170,17 +174,6 @@ def settles(gold: Written, answer: Written) -> bool | None:
         return False if gold.base or answer.base else None
     scale = Fraction(100) ** (answer.is_percent - gold.is_percent)
     return given in (right, right * scale)
-
-
-def values_to_compare(gold: Written, answer: Written) -> list[tuple[str, str]]:
-    """50% equals both 50 and a half, unless the other value is a percentage too."""
-    pairs = [(gold.value, answer.value)]
-    if gold.is_percent != answer.is_percent:
-        right, given = (
-            rf"\frac{{{side.value}}}{{100}}" if side.is_percent else side.value for side in (gold, answer)
-        )
-        pairs.append((right, given))
-    return pairs
 
 
 def _level(raised_or_lowered: str) -> str:

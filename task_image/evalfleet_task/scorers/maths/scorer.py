@@ -57,10 +57,10 @@ class MathScorer(ReadingScorer):
     def _compare(self, gold: Written, answer: Written) -> Verdict:
         if (is_equal := notation.settles(gold, answer)) is not None:
             return "equal" if is_equal else "different"
-        verdict: Verdict = "different"
-        for right, given in notation.values_to_compare(gold, answer):
-            if verdict == "different":
-                verdict = self._worker.compare(right, given)
+        verdict = self._worker.compare(gold.value, answer.value)
+        # 50% equals both 50 and a half, unless the other value is a percentage too.
+        if verdict == "different" and gold.is_percent != answer.is_percent:
+            return self._worker.compare(gold.as_share, answer.as_share)
         return verdict
 
     def _short_form(self, gold: str) -> str:
