@@ -28,22 +28,16 @@ class IFEvalScorer(TextScorer):
     def grade(self, output: str, reference: Reference) -> Grade:
         if not output.strip():
             return self.unparsed()
-        names, others = reference.inputs[NAMES], _loosened(output)
-        strict, loose = [], []
-        for name, arguments in zip(names, reference.inputs[ARGUMENTS], strict=True):
-            check = CHECKS[name]
-            strict.append(check(output, **arguments))
-            loose.append(strict[-1] or any(check(text, **arguments) for text in others))
-        scores = (int(all(strict)), sum(strict) / len(names), int(all(loose)), sum(loose) / len(names))
-        verdicts = [
-            {"id": name, "strict": strictly, "loose": loosely}
-            for name, strictly, loosely in zip(names, strict, loose, strict=True)
-        ]
-        return Grade(
-            f"{sum(strict)} of {len(names)} followed",
-            dict(zip(self.metrics, scores, strict=True)),
-            {"instructions": verdicts},
-        )
+        verdicts, others = [], _loosened(output)
+        for name, arguments in zip(reference.inputs[NAMES], reference.inputs[ARGUMENTS], strict=True):
+            strictly = CHECKS[name](output, **arguments)
+            loosely = strictly or any(CHECKS[name](text, **arguments) for text in others)
+            verdicts.append({"id": name, "strict": strictly, "loose": loosely})
+        strict, loose = (sum(verdict[way] for verdict in verdicts) for way in ("strict", "loose"))
+        total = len(verdicts)
+        values = (int(strict == total), strict / total, int(loose == total), loose / total)
+        scores = dict(zip(self.metrics, values, strict=True))
+        return Grade(f"{strict} of {total} followed", scores, {"instructions": verdicts})
 
 
 def _loosened(output: str) -> list[str]:
