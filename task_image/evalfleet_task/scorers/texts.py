@@ -8,6 +8,7 @@ import regex
 from evalfleet_api.scorers import Scorer
 from evalfleet_api.text import count
 from evalfleet_task.extraction import extra_questions
+from evalfleet_task.extraction.words import places_of
 from evalfleet_task.scorers.base import Grade, Reference, TextScorer
 
 _DOUBTFUL_SHARE = 0.1
@@ -127,13 +128,10 @@ def _composed(text: str) -> str:
 
 
 def _stands_in(part: str, text: str) -> bool:
-    start = text.find(part)
-    while start >= 0:
-        end = start + len(part)
-        if not (_INSIDE.match(text, start) or _DASH.match(text, start) or _INSIDE.match(text, end)):
-            return True
-        start = text.find(part, start + 1)
-    return False
+    return any(
+        not (_INSIDE.match(text, start) or _DASH.match(text, start) or _INSIDE.match(text, start + len(part)))
+        for start in places_of(part, text)
+    )
 
 
 def _readings(text: str) -> list[list[str]]:
