@@ -41,7 +41,7 @@ def as_tags(reply: str, weight: Callable[[str], int]) -> Iterator[Edit]:
         fields = [_field(reply, key, end) for key in keys[:_MOST]]
         # Prefer top-level fields to those of a nested step or alternative.
         own = [field for field in fields if field.key in whole]
-        own = [field for field in own if _decoded(reply, field.start) == whole[field.key]] or own
+        own = [field for field in own if _decoded(reply, field.start)[0] == whole[field.key]] or own
         fields = own or fields[: len(fields) == 1 or (not whole and len(fields))]
         if best := max(reversed(fields), key=lambda field: weight(field.key), default=None):
             fence = _FENCE_BEFORE.search(reply, max(start - 30, done), start)
@@ -55,20 +55,20 @@ def as_tags(reply: str, weight: Callable[[str], int]) -> Iterator[Edit]:
 
 def _object(reply: str, start: int) -> tuple[dict[str, Any], int]:
     """The object and its end. Invalid JSON is common, and is assumed to extend to the last brace."""
-    try:
-        whole, end = _DECODER.raw_decode(reply, start)
-    except (ValueError, RecursionError):
-        closing = reply.rfind("}", start)
-        is_closed = closing > start and not _KEY.search(reply, closing)
-        return {}, closing + 1 if is_closed else len(reply)
-    return whole, end
+    whole, end = _decoded(reply, start)
+    if whole is not None:
+        return whole, end
+    closing = reply.rfind("}", start)
+    is_closed = closing > start and not _KEY.search(reply, closing)
+    return {}, closing + 1 if is_closed else len(reply)
 
 
-def _decoded(reply: str, start: int) -> Any:
+def _decoded(text: str, start: int = 0) -> tuple[Any, int]:
+    """The JSON value that starts here and its end, or None if it is invalid."""
     try:
-        return _DECODER.raw_decode(reply, start)[0]
+        return _DECODER.raw_decode(text, start)
     except (ValueError, RecursionError):
-        return None
+        return None, start
 
 
 def _field(reply: str, key: re.Match[str], limit: int) -> _Field:
@@ -76,19 +76,14 @@ def _field(reply: str, key: re.Match[str], limit: int) -> _Field:
     text = reply[start : min(start + _LONGEST_VALUE, limit)]
     if string := _STRING.match(text):
         body = string[0][1:-1] if text[0] == '"' else string[0][1:-1].replace("\\'", "'").replace('"', '\\"')
-        value = _decoded('"' + _ESCAPE.sub(lambda escape: escape[1] or r"\\", body) + '"', 0)
-        return _Field(key["key"], start, start + string.end(), value)
-    if text.startswith(("[", "{")):
-        try:
-            value, length = _DECODER.raw_decode(text)
-            return _Field(key["key"], start, start + length, value)
-        except (ValueError, RecursionError):
-            pass
-    # A string that was cut off holds no answer.
-    bare = None if text.startswith(("'", '"')) else _BARE.match(text)
-    return _Field(
-        key["key"], start, start + (bare.end() if bare else 0), bare[0].rstrip(", ") if bare else None
-    )
+        value, _ = _decoded('"' + _ESCAPE.sub(lambda escape: escape[1] or r"\\", body) + '"')
+        length = string.end()
+    else:
+        value, length = _decoded(text) if text.startswith(("[", "{")) else (None, 0)
+        # A string that was cut off holds no answer.
+        if value is None and not text.startswith(("'", '"')) and (bare := _BARE.match(text)):
+            value, length = bare[0].rstrip(", "), bare.end()
+    return _Field(key["key"], start, start + length, value)
 
 
 def _as_text(value: Any, weight: Callable[[str], int], depth: int = 0) -> str:
