@@ -10,8 +10,7 @@ from evalfleet_task.extraction.edits import Rewritten, Span
 from evalfleet_task.extraction.final_answer import decide
 from evalfleet_task.extraction.kinds import Kind, T, Topic
 from evalfleet_task.extraction.normalising import Mark, Normalised
-from evalfleet_task.extraction.picker import Picker
-from evalfleet_task.extraction.questions import Question
+from evalfleet_task.extraction.picker import Picker, Question
 from evalfleet_task.extraction.reply import Reply
 from evalfleet_task.extraction.statements import Weight
 from evalfleet_task.extraction.words import all_words

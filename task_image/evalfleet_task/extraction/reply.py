@@ -76,13 +76,8 @@ class Reply:
     def clause_start(self, position: int) -> int:
         """The start of the position's clause. In "Many say A, but it is B", B's clause starts after "but"."""
         start = self.sentence_at(position).span.start
-        return max(
-            (
-                turn.start() + 1 if turn[0][0] == "," else turn.end()
-                for turn in self.words["<but>|[;—]|, ?<so>"].finditer(self.lowered, start, position)
-            ),
-            default=start,
-        )
+        turns = self.words["<but>|[;—]|, ?<so>"].finditer(self.lowered, start, position)
+        return max((turn.start() + 1 if turn[0][0] == "," else turn.end() for turn in turns), default=start)
 
     def paragraph_start(self, position: int) -> int:
         before = self.sentences[: self.index_at(position) + 1]
