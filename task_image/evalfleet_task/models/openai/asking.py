@@ -20,18 +20,20 @@ from evalfleet_store.requests import (
     Request,
 )
 from evalfleet_task.models import thinking, windows
-from evalfleet_task.models.openai import context, dialects, likelihoods, templates
+from evalfleet_task.models.openai import context, dialects, likelihoods
 from evalfleet_task.models.openai.client import Call, Client
-from evalfleet_task.models.openai.connection import Connection, Response
+from evalfleet_task.models.openai.connection import Connection
 from evalfleet_task.models.openai.dialects import Dialect, Field
 from evalfleet_task.models.openai.documents import ServerTokenizer
 from evalfleet_task.models.openai.likelihoods import NO_ECHO, Echo
 from evalfleet_task.models.openai.negotiation import Negotiation, named_in
-from evalfleet_task.models.openai.protocol import Problem, Retry, document_of
+from evalfleet_task.models.openai.protocol import Problem, Retry, at
 from evalfleet_task.models.openai.replies import read_generation
 from evalfleet_task.reporting.collector import EngineStats
 
 _NO_ECHOES_BEFORE_GIVING_UP = 8
+# Enough for any mark that opens thinking.
+_LAST_TOKENS = 32
 # OpenAI's message for a reasoning model that used up its tokens before it began the answer.
 _RAN_OUT = re.compile("could not finish the message because max_(completion_)?tokens", re.IGNORECASE)
 _NO_ECHO = re.compile(r"^HTTP .*\b(echo|(prompt_)?logprobs)\b(?!['\"]\s*:\s*(true|1))", re.IGNORECASE)
@@ -92,9 +94,8 @@ class Asker:
         await self._listing
 
     async def _read_listing(self) -> None:
-        page = await self._connection.get(self._connection.beneath("/models"))
-        if isinstance(page, Response) and page.status == 200:
-            self._dialect = dialects.from_listing(document_of(page.text), self._model)
+        if listing := await self._connection.document(self._connection.beneath("/models")):
+            self._dialect = dialects.from_listing(listing, self._model)
         if self._dialect.kind:
             log.info("The server is %s", self._dialect.kind)
 
@@ -129,13 +130,30 @@ class Asker:
             self._require_room(request, reply)
             return reply
         self._negotiation.answered(fields, left_out)
-        if reply.unmarked is not None:
-            sent = {"model": self._model} | body
-            if (end := await templates.end_of_prompt(self._connection, self._dialect, sent)) is not None:
-                reply = thinking.settled(reply, opened=thinking.starts_inside(replace(request, prompt=end)))
-        return replace(
-            reply, dropped=tuple(sorted(filter(None, (fields[name].setting for name in left_out))))
-        )
+        if reply.unmarked is not None and (end := await self._end_of_prompt(body)) is not None:
+            reply = thinking.settled(reply, opened=thinking.starts_inside(replace(request, prompt=end)))
+        dropped = filter(None, (fields[name].setting for name in left_out))
+        return replace(reply, dropped=tuple(sorted(dropped)))
+
+    async def _end_of_prompt(self, body: dict[str, Any]) -> str | None:
+        """The end of a chat request's prompt as the server's template renders it, if the server tells."""
+
+        async def ask(path: str, fields: dict[str, Any]) -> Any:
+            url = self._connection.beside(path)
+            return await self._connection.document(url, body={"model": self._model} | fields)
+
+        rendered, kind = None, None if self._dialect.is_indirect else self._dialect.kind
+        if kind == "llama.cpp":
+            rendered = await ask("/apply-template", body)
+        elif kind == "vLLM":
+            # A chat request passes its effort to the template in this form. /tokenize has no field for it.
+            effort = body.get("reasoning_effort")
+            implied = {"reasoning_effort": effort, "enable_thinking": effort != "none"} if effort else {}
+            arguments = {"chat_template_kwargs": implied | (body.get("chat_template_kwargs") or {})}
+            if isinstance(tokens := at(await ask("/tokenize", body | arguments), "tokens"), list):
+                rendered = await ask("/detokenize", {"tokens": tokens[-_LAST_TOKENS:]})
+        prompt = at(rendered, "prompt")
+        return prompt if isinstance(prompt, str) else None
 
     def _require_room(self, request: GenerationRequest, problem: Problem) -> None:
         """Some servers reject every prompt if maxTokens alone is too long. Others just end replies sooner."""

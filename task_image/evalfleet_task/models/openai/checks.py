@@ -36,14 +36,14 @@ async def _look(connection: Connection, settings: OpenAI) -> None:
             page = await connection.get(url)
             if isinstance(page, Response) or not page.unreachable:
                 break
-        else:
-            assert isinstance(page, Retry)
-            raise ConnectionError(f"{url}: {page.message}; check baseURL, and that the server is up")
         if isinstance(page, Retry):
+            if page.unreachable:
+                raise ConnectionError(f"{url}: {page.message}; check baseURL, and that the server is up")
             return
-        kind = dialects.from_listing(document_of(page.text), settings.model).kind
+        listed = document_of(page.text)
+        kind = dialects.from_listing(listed, settings.model).kind
         if page.status == 200 and kind != "llama.cpp":
-            _require_listed(url, settings.model, _names(page), kind)
+            _require_listed(url, settings.model, _names(listed), kind)
             return
         # /models may have other access rules than the completions URL. llama.cpp's needs no key.
         own = await connection.get(connection.url)
@@ -69,15 +69,14 @@ async def _listing_nearby(connection: Connection) -> str | None:
     beneath = connection.beneath("/v1/models")
     usual = urlsplit(beneath)._replace(path="/v1/models").geturl()
     for url in dict.fromkeys([beneath, usual]):
-        page = await connection.get(url, with_keys=url == beneath)
-        if isinstance(page, Response) and _names(page):
+        if _names(await connection.document(url, with_keys=url == beneath)):
             return url.rpartition("/models")[0]
     return None
 
 
-def _names(page: Response) -> list[str]:
-    cards = at(document_of(page.text), "data")
-    return [str(at(card, "id")) for card in cards] if page.status == 200 and isinstance(cards, list) else []
+def _names(listed: object) -> list[str]:
+    cards = at(listed, "data")
+    return [str(at(card, "id")) for card in cards] if isinstance(cards, list) else []
 
 
 def _refuses_key(page: Response) -> bool:

@@ -12,7 +12,7 @@ import aiohttp
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.errors import PermanentError
 from evalfleet_task.models.openai.access import Access
-from evalfleet_task.models.openai.protocol import Retry
+from evalfleet_task.models.openai.protocol import Retry, document_of
 
 _PATHS = {"Chat": "/chat/completions", "Completions": "/completions"}
 _MAX_RESPONSE_BYTES = 64 * 2**20
@@ -70,6 +70,11 @@ class Connection:
             return await self._send(method, url, with_keys=with_keys, json=body, timeout=timeout)
         except TimeoutError as error:
             return Retry("no answer", unreachable=isinstance(error, aiohttp.ConnectionTimeoutError))
+
+    async def document(self, url: str, **options: Any) -> Any:
+        """The JSON of a page that a server need not have, or None if it gave none."""
+        page = await self.get(url, **options)
+        return document_of(page.text) if isinstance(page, Response) and page.status == 200 else None
 
     async def _send(
         self, method: str, url: str, *, with_keys: bool = True, **options: Any

@@ -4,7 +4,7 @@ vLLM, SGLang and llama.cpp fill in omitted settings from the model's files or th
 a neutral value for each. Hosted APIs refuse unknown fields, and get only what is set.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -19,26 +19,14 @@ _OWNERS: dict[str, Kind] = {"vllm": "vLLM", "sglang": "SGLang", "llamacpp": "lla
 # OpenAI accepts four stop strings. evalfleet applies all of them to the returned text.
 _MAX_STOPS_SENT = 4
 _USUAL = {"top_p": 1.0, "min_p": 0.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+# llama.cpp applies the temperature last by default. transformers and vLLM apply it before top-k.
+_SAMPLERS = ["penalties", "dry", "top_n_sigma", "temperature", "top_k", "typ_p", "top_p", "min_p", "xtc"]
 _NEUTRAL: dict[Kind | None, dict[str, Any]] = {
     "vLLM": _USUAL | {"top_k": -1, "repetition_penalty": 1.0},
     "SGLang": _USUAL | {"top_k": -1, "repetition_penalty": 1.0},
     "llama.cpp": _USUAL
     | {"top_k": 0, "repeat_penalty": 1.0, "dry_multiplier": 0.0, "mirostat": 0, "dynatemp_range": 0.0}
-    | {"typical_p": 1.0, "top_n_sigma": -1.0, "xtc_probability": 0.0}
-    # llama.cpp applies the temperature last by default. transformers and vLLM apply it before top-k.
-    | {
-        "samplers": [
-            "penalties",
-            "dry",
-            "top_n_sigma",
-            "temperature",
-            "top_k",
-            "typ_p",
-            "top_p",
-            "min_p",
-            "xtc",
-        ]
-    },
+    | {"typical_p": 1.0, "top_n_sigma": -1.0, "xtc_probability": 0.0, "samplers": _SAMPLERS},
 }
 _IGNORED_BY_OLLAMA = ("topK", "minP", "repetitionPenalty", "chatTemplateKwargs")
 # More tokens than a chat template adds to a prompt.
@@ -99,16 +87,14 @@ def generation_fields(
 ) -> dict[str, Field]:
     """Settings override `extra`, which overrides neutral values. Refuses a setting that cannot apply."""
     is_llama = dialect.kind == "llama.cpp"
+    penalty = "repeat_penalty" if is_llama else "repetition_penalty"
     settings = {
         "temperature": ("temperature", request.temperature),
         "top_p": ("topP", request.top_p),
         "top_k": ("topK", request.top_k),
         "min_p": ("minP", request.min_p),
         "seed": ("seed", request.seed),
-        "repeat_penalty" if is_llama else "repetition_penalty": (
-            "repetitionPenalty",
-            request.repetition_penalty,
-        ),
+        penalty: ("repetitionPenalty", request.repetition_penalty),
         "reasoning_effort": ("reasoningEffort", request.reasoning_effort),
         "chat_template_kwargs": ("chatTemplateKwargs", request.chat_template_kwargs or None),
     }
@@ -117,7 +103,11 @@ def generation_fields(
         for field, (name, value) in settings.items()
         if value is not None
     }
-    _require_heeded(dialect, given.values())
+    for _, setting, _ in given.values():
+        if dialect.kind == "Ollama" and setting in _IGNORED_BY_OLLAMA:
+            raise PermanentError(
+                f"Ollama would ignore generation.{setting}; remove it, and set it in the Modelfile"
+            )
     neutral = dict(_NEUTRAL.get(dialect.kind, {}))
     if "repeat_penalty" in given:
         # Penalise the whole text, not only its last 64 tokens. Not every release accepts -1 for that.
@@ -139,11 +129,3 @@ def generation_fields(
     if stops and request.stop:
         fields["stop"] = Field(list(request.stop[:_MAX_STOPS_SENT]))
     return fields
-
-
-def _require_heeded(dialect: Dialect, fields: Iterable[Field]) -> None:
-    for field in fields if dialect.kind == "Ollama" else ():
-        if field.setting in _IGNORED_BY_OLLAMA:
-            raise PermanentError(
-                f"Ollama would ignore generation.{field.setting}; remove it, and set it in the Modelfile"
-            )
