@@ -1,15 +1,23 @@
 """Picks a reader by the file's extension. Readers yield rows lazily, so that `limit` can stop them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from contextlib import closing
+from pkgutil import resolve_name
 
 from evalfleet_api.errors import InvalidInputError
-from evalfleet_task.datasets.formats import csv_files, json_files
 from evalfleet_task.datasets.formats.sources import GZIP, Source
 from evalfleet_task.templating.rows import Row, Rows, fold, refusal
 
-_Reader = Callable[[Source, Set[str]], Rows]
+# A reader is imported only for its own format, since pyarrow and openpyxl are slow to import.
+_LINES, _JSON, _CSV = "json_files:read_json_lines", "json_files:read_json", "csv_files:read_table"
+_PARQUET, _EXCEL = "parquet:read_parquet", "excel:read_workbook"
+_OF_TEXT = {".jsonl": _LINES, ".ndjson": _LINES, ".json": _JSON, ".csv": _CSV, ".tsv": _CSV}
+_BINARY = {".parquet": _PARQUET, ".xlsx": _EXCEL}
+_READERS = _OF_TEXT | {ending + GZIP: reader for ending, reader in _OF_TEXT.items()} | _BINARY
+# These are listed so that a subset in such a file is refused instead of skipped.
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers")
+ENDINGS = (*_READERS, *_OTHER_SPREADSHEETS)
 
 _TOTALS = ("total", "totals", "grand total", "合计", "总计")
 
@@ -17,14 +25,16 @@ _TOTALS = ("total", "totals", "grand total", "合计", "总计")
 def read_rows(source: Source, wanted: Set[str]) -> Rows:
     """`wanted` holds the names that the templates use, which tell a header from a title."""
     source.require_file()
+    if source.name.lower().endswith(_OTHER_SPREADSHEETS):
+        raise source.refusal("this kind of spreadsheet is not read; save it as .xlsx or as CSV")
     reader = _reader_of(source)
     if reader is None:
         endings = ", ".join([*_OF_TEXT, *_BINARY])
         raise source.refusal(f"unknown format; use a file whose name ends in {endings}")
-    is_table = reader in (csv_files.read_table, _read_workbook)
+    is_table = reader in (_CSV, _EXCEL)
     last = None
     sums: dict[str, float] = {}
-    with closing(reader(source, wanted)) as rows:
+    with closing(resolve_name(f"{__package__}.{reader}")(source, wanted)) as rows:
         for row in rows:
             if is_table and last is not None:
                 sums = {name: sums.get(name, 0) + _number(cell) for name, cell in last.items()}
@@ -66,52 +76,16 @@ def count_rows(source: Source, wanted: Set[str]) -> int:
     reader, number = _reader_of(source), 0
     try:
         source.require_file()
-        if reader is _read_parquet:
+        if reader == _PARQUET:
             from evalfleet_task.datasets.formats.parquet import count_parquet
 
             return count_parquet(source)
-        is_by_line = reader is json_files.read_json_lines
-        for row in source.lines() if is_by_line else read_rows(source, wanted):
+        for row in source.lines() if reader == _LINES else read_rows(source, wanted):
             number += not (isinstance(row, str) and row.isspace())
     except InvalidInputError:
         return number + 1
     return number
 
 
-def _reader_of(source: Source) -> _Reader | None:
-    return next((_READERS[ending] for ending in ENDINGS if source.name.lower().endswith(ending)), None)
-
-
-# pyarrow and openpyxl are slow to import, so they are imported only for their own formats.
-def _read_parquet(source: Source, wanted: Set[str]) -> Rows:
-    from evalfleet_task.datasets.formats.parquet import read_parquet
-
-    return read_parquet(source, wanted)
-
-
-def _read_workbook(source: Source, wanted: Set[str]) -> Rows:
-    from evalfleet_task.datasets.formats.excel import read_workbook
-
-    return read_workbook(source, wanted)
-
-
-def _refuse_spreadsheet(source: Source, _wanted: Set[str]) -> Rows:
-    raise source.refusal("this kind of spreadsheet is not read; save it as .xlsx or as CSV")
-
-
-_OF_TEXT: dict[str, _Reader] = {
-    ".jsonl": json_files.read_json_lines,
-    ".ndjson": json_files.read_json_lines,
-    ".json": json_files.read_json,
-    ".csv": csv_files.read_table,
-    ".tsv": csv_files.read_table,
-}
-_BINARY: dict[str, _Reader] = {".parquet": _read_parquet, ".xlsx": _read_workbook}
-_READERS: dict[str, _Reader] = {
-    **_OF_TEXT,
-    **{ending + GZIP: reader for ending, reader in _OF_TEXT.items()},
-    **_BINARY,
-    # These are listed so that a subset in such a file is refused instead of skipped.
-    **dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods", ".numbers"), _refuse_spreadsheet),
-}
-ENDINGS = tuple(_READERS)
+def _reader_of(source: Source) -> str | None:
+    return next((reader for ending, reader in _READERS.items() if source.name.lower().endswith(ending)), None)
