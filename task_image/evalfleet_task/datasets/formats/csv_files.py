@@ -38,12 +38,13 @@ def read_table(source: Source, wanted: Set[str]) -> Rows:
         head = _head(lines)
         layout = _find_layout(head, wanted, is_tsv=source.name.lower().removesuffix(GZIP).endswith(".tsv"))
         records = _records(source, chain(head, lines), layout)
-        header = Header.of(source, *next(records, (0, [])))
+        top, names = next(records, (0, []))
+        header = Header(source, top, names)
         width = len(header.names)
         for line, cells in records:
             # Even one extra empty cell is refused: an unquoted comma may have pushed it out.
-            if not width <= len(cells) <= len(header.cells) or any(map(str.strip, cells[width:])):
-                found = f"the row has {len(cells)} cells, but the header on line {header.line} has {width}"
+            if not width <= len(cells) <= len(names) or any(map(str.strip, cells[width:])):
+                found = f"the row has {len(cells)} cells, but the header on line {top} has {width}"
                 found += f" (it starts with {quote(cells[0])})"
                 raise source.refusal(f"{found}; give each column one cell, {_QUOTING}", line)
             # Spreadsheets separate by semicolons where the decimal mark is a comma, and 1.200 is 1200.
@@ -72,7 +73,7 @@ def _find_layout(head: Sequence[str], wanted: Set[str], *, is_tsv: bool) -> _Lay
     # A header of one column shows no separator, so the file's name decides.
     separator = max(found, key=lambda each: (found[each], is_tsv and each == "\t"))
     above = max(found[separator].line - 1, skipped)
-    return _Layout(separator, above, _is_spaced(head[above:], separator))
+    return _Layout(separator, above, _is_spaced(_loose_records(head, separator, above)))
 
 
 def _loose_records(head: Sequence[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
@@ -83,10 +84,9 @@ def _loose_records(head: Sequence[str], separator: str, skipped: int) -> Iterato
         start = skipped + reader.line_num + 1
 
 
-def _is_spaced(lines: Sequence[str], separator: str) -> bool:
+def _is_spaced(records: Iterable[tuple[int, list[str]]]) -> bool:
     """Whether a space follows every separator of the header, and any of the first row."""
-    records = csv.reader((line[:_HEADER_SEARCH_LENGTH] for line in lines), delimiter=separator)
-    filled = [cells for cells in records if len(cells) > 1 and any(map(str.strip, cells))]
+    filled = [cells for _, cells in records if len(cells) > 1 and any(map(str.strip, cells))]
     if len(filled) < 2 or not all(name.startswith(" ") and not name.endswith(" ") for name in filled[0][1:]):
         return False
     return any(cell.startswith(" ") for cell in filled[1][1:])

@@ -143,7 +143,7 @@ def _rows(source: Source, sheet: Any, marks: _Marks, wanted: Set[str]) -> Rows:
             return
         texts = {line: [cell if isinstance(cell, str) else "" for cell in head[line]] for line in head}
         top = find_header(texts.items(), wanted).line
-        header = Header.of(source, top, texts.get(top, []))
+        header = Header(source, top, texts.get(top, []))
         width, used = len(header.names), {fold(name) for name in wanted}
         below = chain(((line, cells) for line, cells in head.items() if line > top), records)
         for line, cells in _unmerged(below, [area for area in marks.merged if area.min_row > top]):

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
 from string import ascii_lowercase
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from evalfleet_api.text import quote
 from evalfleet_task.datasets.formats.sources import Source
@@ -49,22 +48,15 @@ def find_header(records: Iterable[tuple[int, Sequence[str]]], wanted: Set[str]) 
     return max(candidates, default=Candidate(0, False, -1, 0))
 
 
-@dataclass(frozen=True, slots=True)
 class Header:
-    source: Source
-    line: int
-    cells: Sequence[str]
-    # The names, up to the last column that has one.
-    names: Sequence[str]
-
-    @classmethod
-    def of(cls, source: Source, line: int, cells: Sequence[str]) -> Self:
-        names = [name.strip() for name in cells]
-        while names and not names[-1]:
-            names.pop()
-        if repeated := first_repeated(name for name in names if name):
+    def __init__(self, source: Source, line: int, cells: Sequence[str]) -> None:
+        self.source = source
+        # The names, up to the last column that has one.
+        self.names = [name.strip() for name in cells]
+        while self.names and not self.names[-1]:
+            self.names.pop()
+        if repeated := first_repeated(name for name in self.names if name):
             raise source.refusal(f"two columns are named {quote(repeated)}; rename one", line)
-        return cls(source, line, cells, names)
 
     def row(self, cells: Sequence[object], line: int, *, may_group_by_dots: bool = False) -> Row:
         """There must be a cell for each name. Columns without a name are left out."""
