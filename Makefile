@@ -26,7 +26,7 @@ test: $(PEER)
 # Byte code is kept here too, with pytest's rewritten assertions: making it takes half of the collection.
 test-fast: $(INSTALLED)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=2 --dist=worksteal \
-		--ignore=tests/cluster -m "not slow and not model" $(ARGS)
+		--override-ini=tmp_path_retention_policy=failed --ignore=tests/cluster -m "not slow and not model" $(ARGS)
 
 test-vllm: $(INSTALLED)
 	PYTHON=$(PYTHON) tests/rigs/vllm install

@@ -24,6 +24,7 @@ def test_every_format_gives_the_same_examples(load, ending):
     assert pairs(load(WRITERS[ending](ROWS), path=f"quiz{ending.upper()}")) == CLEAN
 
 
+@pytest.mark.slow
 def test_the_libraries_of_a_format_are_imported_only_for_its_files():
     code = "import sys, evalfleet_task.datasets; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

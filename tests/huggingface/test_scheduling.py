@@ -134,6 +134,7 @@ def seen_by_each(each):
     return [seen[query] for query in range(len(each.tokens))]
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=300)
 @given(
     st.lists(

@@ -38,6 +38,7 @@ async def scraping(port):
             yield scrape
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["0.0.0.0", None])
 async def test_a_port_that_other_machines_reach_takes_only_the_users_token_and_only_over_https(
     host, own_token

@@ -98,6 +98,7 @@ def test_nor_does_putting_it_in_json(answer, dress, working, around, answer_firs
     assert accuracy(kind, output, gold) == (said == gold)
 
 
+@pytest.mark.slow
 @seeded
 @given(answers(), st.sampled_from(ENGLISH), st.integers(0, 400), st.integers(0, 400))
 def test_nor_does_much_text_before_or_after_it(answer, statement, before, after):

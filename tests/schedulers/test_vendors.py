@@ -143,6 +143,7 @@ async def test_every_state_has_its_meaning_and_a_new_one_is_unknown(site):
     assert dict(zip(words, await site.states(*jobs), strict=True)) == words
 
 
+@pytest.mark.slow
 async def test_a_site_can_add_states_and_replace_commands(site, monkeypatch):
     job = site.existing(state="Evicted")
     monkeypatch.setenv("PATH", os.environ["PATH"].partition(os.pathsep)[2])
@@ -152,6 +153,7 @@ async def test_a_site_can_add_states_and_replace_commands(site, monkeypatch):
     assert (await adapter.log(job)).startswith(f"{job.id} ef-a-")
 
 
+@pytest.mark.slow
 @only("dlc", "volc")
 async def test_a_stop_is_a_preemption_only_where_the_job_is_preemptible(site):
     word = {"dlc": "Stopped", "volc": "Killed"}[site.kind]
@@ -167,6 +169,7 @@ async def test_a_poll_takes_one_call_for_each_hundred_jobs(site):
     assert await site.adapter().poll([]) == {}
 
 
+@pytest.mark.slow
 @only("dlc", "rjob")
 async def test_each_workspace_or_namespace_has_a_listing_of_its_own(site):
     site.hold()
@@ -216,6 +219,7 @@ async def test_a_job_is_absent_only_if_a_search_for_it_agrees(site):
     assert await site.states(job) == ["absent"]
 
 
+@pytest.mark.slow
 @only("dlc")
 async def test_a_file_that_is_not_found_is_not_a_job_that_is_not_found(site):
     job = site.existing()
@@ -223,6 +227,7 @@ async def test_a_file_that_is_not_found_is_not_a_job_that_is_not_found(site):
     assert await site.states(job) == ["unknown"]
 
 
+@pytest.mark.slow
 async def test_find_compares_whole_names_in_any_state(site):
     job = site.job("ef-a-1", taskId=None) if site.kind == "rjob" else site.job("ef-a-1")
     site.add("ef-a-10", "Running")
@@ -232,6 +237,7 @@ async def test_find_compares_whole_names_in_any_state(site):
     assert await site.adapter().find(job) == job_id
 
 
+@pytest.mark.slow
 @only("dlc", "volc")
 async def test_a_full_page_of_near_matches_does_not_show_that_there_is_no_job(site):
     job = site.existing()
@@ -281,6 +287,7 @@ async def test_a_job_whose_receipt_never_comes_is_found(site):
         await submitting
 
 
+@pytest.mark.slow
 @only("rjob")
 def test_a_stand_in_can_kill_its_caller_once_the_job_exists(site):
     site.fault("submit", "kill-caller-after")
@@ -302,6 +309,7 @@ async def test_cancel_ends_the_process_and_passes_over_jobs_that_are_over(site):
     assert not psutil.pid_exists(site.jobs()[0]["pids"][0])
 
 
+@pytest.mark.slow
 async def test_a_cancel_that_fails_says_so_and_spares_no_other_job(site):
     jobs = site.existing("ef-a-1"), site.existing("ef-a-2")
     site.fault("cancel", "fail")
@@ -318,6 +326,7 @@ async def test_closing_a_stand_in_ends_its_jobs(site):
     assert not psutil.pid_exists(site.jobs()[0]["pids"][0])
 
 
+@pytest.mark.slow
 async def test_a_flag_that_the_command_lacks_is_a_lasting_refusal(site):
     commands = {"submit": [*KINDS[site.kind][0].COMMANDS["submit"], "--colour=red"]}
     with pytest.raises(SubmitError, match="unknown flag: --colour") as caught:
@@ -588,6 +597,7 @@ def test_rjob_reads_its_own_summary_and_no_other_line():
     assert rjob.RJOB.read_status(reply(text), "failed") is None
 
 
+@pytest.mark.slow
 @only("dlc")
 async def test_dlc_gives_its_reason_where_there_is_no_log(site):
     job = await site.submit(script="exit 7")
