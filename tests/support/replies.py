@@ -1,4 +1,4 @@
-"""Grades a case in the form of `tests/reading/replies.jsonl`, without a run."""
+"""Grades a case in the form of `tests/extraction/replies.jsonl`, without a run."""
 
 import json
 from functools import cache
