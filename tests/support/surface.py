@@ -9,7 +9,7 @@ from importlib import import_module
 
 import yaml
 
-from evalfleet.commands.generate.commands import arguments_of, commands
+from evalfleet.commands.generate.reference import arguments_of, commands
 from evalfleet.commands.generate.structural import structural_schema
 from evalfleet.control.bridge.config import BridgeConfig
 from evalfleet.control.monitoring.catalog import SECTIONS

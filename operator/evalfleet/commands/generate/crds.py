@@ -44,27 +44,25 @@ _TASK_COLUMNS = [
 def crd_files() -> dict[str, str]:
     fixed = {"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "edit the EvalRun instead"}]}
     crds = [
-        _crd(EvalRun, structural_schema(EvalRunSpec), structural_schema(EvalRunStatus), _RUN_COLUMNS),
-        _crd(
-            EvalTask,
-            structural_schema(EvalTaskSpec) | fixed,
-            structural_schema(EvalTaskStatus),
-            _TASK_COLUMNS,
-        ),
+        _crd(EvalRun, structural_schema(EvalRunSpec), EvalRunStatus, _RUN_COLUMNS),
+        _crd(EvalTask, structural_schema(EvalTaskSpec) | fixed, EvalTaskStatus, _TASK_COLUMNS),
     ]
-    return {f"{crd['metadata']['name']}.yaml": _HEADER + dump_yaml(crd) for crd in crds}
+    return {
+        f"{folder}/{crd['metadata']['name']}.yaml": _HEADER + dump_yaml(crd)
+        for crd in crds
+        for folder in ("crds", "charts/evalfleet/files/crds")
+    }
 
 
-def _crd(
-    kind: type[BaseModel], spec: Schema, status: Schema, columns: list[dict[str, Any]]
-) -> dict[str, Any]:
+def _crd(kind: type[BaseModel], spec: Schema, status: type[BaseModel], columns: list[Schema]) -> Schema:
     singular = kind.__name__.lower()
+    # Without a default status, tools such as Flux would consider a new resource ready.
+    unobserved = {"default": {"observedGeneration": -1}}
     schema = {
         "type": "object",
         "description": kind.__doc__,
         "required": ["spec"],
-        # Without a default status, tools such as Flux would consider a new resource ready.
-        "properties": {"spec": spec, "status": status | {"default": {"observedGeneration": -1}}},
+        "properties": {"spec": spec, "status": structural_schema(status) | unobserved},
     }
     version = {
         "name": VERSION,

@@ -1,0 +1,117 @@
+"""The reference pages of the manifest, the commands and the metrics. Each is a series of tables."""
+
+import argparse
+import json
+from collections.abc import Iterable, Iterator, Sequence
+
+from evalfleet.commands.cli import arguments as command
+from evalfleet.commands.generate.structural import Schema, structural_schema
+from evalfleet.commands.plugin import arguments as plugin
+from evalfleet.control.monitoring.catalog import RUN_LABELS, SECTIONS, Definition
+from evalfleet_api.evalrun import EvalRunSpec, EvalRunStatus
+from evalfleet_task import cli as task
+
+_MANIFEST = """\
+<!-- Generated from operator/evalfleet_api by `make generate`. Do not edit. -->
+# The EvalRun, field by field
+
+`kubectl explain evalrun.spec` shows the same. Required fields are in bold.
+"""
+_COMMANDS = """\
+<!-- Generated from the commands' parsers by `make generate`. Do not edit. -->
+# The commands, flag by flag
+
+`--help` shows the same. A flag cannot be abbreviated.
+"""
+_METRICS = """\
+<!-- Generated from operator/evalfleet/control/monitoring/catalog.py by `make generate`. Do not edit. -->
+# The metrics, name by name
+
+[Metrics](../metrics.md) says how to scrape them. The operator and `evalfleet run` serve the first three
+groups, and a bridge the last two. Each run's have the labels `namespace` and `run` besides. On Linux there
+are also the usual `process_*` metrics.
+"""
+
+
+def reference_files() -> dict[str, str]:
+    seen: list[tuple[object, str]] = []
+    pages = {
+        "manifest": [
+            _MANIFEST,
+            *_field_sections("spec", structural_schema(EvalRunSpec), seen),
+            *_field_sections("status", structural_schema(EvalRunStatus), seen),
+        ],
+        "commands": [_COMMANDS, *map(_command_section, commands())],
+        "metrics": [_METRICS, *map(_metric_section, SECTIONS, SECTIONS.values())],
+    }
+    return {f"docs/reference/{name}.md": "\n".join(parts) for name, parts in pages.items()}
+
+
+def _section(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    heading, *lines = (f"| {' | '.join(cells)} |\n" for cells in (columns, *rows))
+    return f"## {title}\n\n{heading}{'|---' * len(columns)}|\n{''.join(lines)}"
+
+
+def _field_sections(path: str, schema: Schema, seen: list[tuple[object, str]]) -> Iterator[str]:
+    """Yields a table for each kind of object, at the first place where it occurs."""
+    rows, below = [], []
+    for name, field in schema["properties"].items():
+        inner = field.get("items", field)
+        kind = _type(field)
+        if "properties" in inner:
+            place = next((place for known, place in seen if known == inner["properties"]), None)
+            if place is None:
+                place = f"{path}.{name}"
+                seen.append((inner["properties"], place))
+                below.append((place, inner))
+            kind = f"[{kind}](#{place.replace('.', '').lower()})"
+        label = f"**`{name}`**" if name in schema.get("required", ()) else f"`{name}`"
+        default = f" Default: `{json.dumps(field['default'])}`." if "default" in field else ""
+        rows.append((label, kind, field["description"].replace("<", "&lt;") + default))
+    yield _section(path, ("Field", "Type", "Meaning"), rows)
+    for place, inner in below:
+        yield from _field_sections(place, inner, seen)
+
+
+def _type(field: Schema) -> str:
+    if "enum" in field:
+        return ", ".join(f"`{value}`" for value in field["enum"])
+    if field.get("type") == "array":
+        return f"list of {_type(field['items'])}"
+    return str(field.get("type", "string"))
+
+
+def commands() -> Iterator[argparse.ArgumentParser]:
+    for program in (command, plugin, task):
+        parser = program.build_parser()
+        below = [item for item in arguments_of(parser) if isinstance(item, argparse._SubParsersAction)]
+        yield from below[0].choices.values() if below else [parser]
+
+
+def arguments_of(parser: argparse.ArgumentParser) -> list[argparse.Action]:
+    # argparse has no public list of a parser's arguments, and its own help changes with Python's release.
+    return [item for item in parser._actions if item.dest != "help" and item.help != argparse.SUPPRESS]
+
+
+def _command_section(parser: argparse.ArgumentParser) -> str:
+    rows = [(f"`{_spelling(action)}`", action.help or "") for action in arguments_of(parser)]
+    words = " ".join(" ".join(filter(None, [parser.description, parser.epilog])).split())
+    return _section(f"{parser.prog}\n\n{words}", ("Argument", "Meaning"), rows)
+
+
+def _spelling(action: argparse.Action) -> str:
+    value = str(action.metavar or r"\|".join(action.choices or ()) or action.dest.upper())
+    value = {0: "", "?": f"[{value}]", "+": f"{value}..."}.get(action.nargs, value)
+    return f"{', '.join(action.option_strings)} {value}".strip()
+
+
+def _metric_section(title: str, metrics: Iterable[Definition]) -> str:
+    rows = []
+    for metric in metrics:
+        labels = "; ".join(
+            f"`{label}`: {', '.join(values)}" if values else f"`{label}`"
+            for label, values in metric.labels.items()
+            if label not in RUN_LABELS
+        )
+        rows.append((f"`{metric.name}`", metric.kind, labels, metric.help))
+    return _section(title, ("Metric", "Type", "Labels", "Meaning"), rows)
