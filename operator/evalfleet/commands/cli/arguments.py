@@ -1,15 +1,23 @@
 """The command line of `evalfleet`. Its commands and flags are a public contract: add, and never rename."""
 
 import argparse
+import math
 from pathlib import Path
 
-from evalfleet.commands.cli.connection import add_connection_flags
-from evalfleet.commands.cli.values import address, namespaced_name, positive_number
 from evalfleet.control.logs import LOG_FORMATS, LOG_LEVELS
 from evalfleet_api import __version__
 
 MODES = {"all": "All", "infer": "Infer", "eval": "Eval", "viz": "Summarize"}
 BOARD_FORMATS = ("wide", "json", "yaml")
+# These are passed on to kubectl unchanged.
+_CONNECTION_FLAGS = {
+    "--kubeconfig": ("FILE", "the kubeconfig file to use"),
+    "--context": ("NAME", "the kubeconfig's context to use"),
+    "--cluster": ("NAME", "the kubeconfig's cluster to use"),
+    "--user": ("NAME", "the kubeconfig's user to use"),
+    "--as": ("NAME", "the user to impersonate"),
+    "--request-timeout": ("DURATION", "how long to wait for the server, such as 10s"),
+}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -139,7 +147,7 @@ def _add_operator_flags(operator: argparse.ArgumentParser) -> None:
     )
     operator.add_argument(
         "--lease",
-        type=namespaced_name,
+        type=_namespaced_name,
         metavar="NAMESPACE/NAME",
         help="work only while holding this Lease, so that several replicas can run",
     )
@@ -150,7 +158,7 @@ def _add_operator_flags(operator: argparse.ArgumentParser) -> None:
     _add_metrics_flags(operator, "every address", "any token that Kubernetes allows to get /metrics")
     operator.add_argument(
         "--progress-reads-per-second",
-        type=positive_number,
+        type=_positive_number,
         default=10,
         metavar="N",
         help="of all running tasks together; each read costs at most two status writes (default: 10)",
@@ -171,7 +179,7 @@ def _add_metrics_flags(
 ) -> None:
     command.add_argument(
         "--metrics-port",
-        type=address,
+        type=_address,
         metavar="[HOST:]PORT",
         help=f"serve Prometheus metrics at /metrics, by default on {host}; "
         "beyond loopback, over HTTPS and for a bearer token",
@@ -232,7 +240,7 @@ def _add_fetch_flags(fetch: argparse.ArgumentParser) -> None:
     )
     fetch.add_argument(
         "--timeout",
-        type=positive_number,
+        type=_positive_number,
         default=300,
         metavar="SECONDS",
         help="for the pod to start; default: 300",
@@ -269,3 +277,41 @@ def add_board_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", choices=BOARD_FORMATS, help="wide has every row whole, and more columns"
     )
+
+
+def add_connection_flags(parser: argparse.ArgumentParser) -> None:
+    for flag, (value, words) in _CONNECTION_FLAGS.items():
+        parser.add_argument(flag, dest=flag, metavar=value, help=words)
+
+
+def connection_flags(arguments: argparse.Namespace) -> list[str]:
+    values = vars(arguments)
+    return [f"{flag}={values[flag]}" for flag in _CONNECTION_FLAGS if values[flag] is not None]
+
+
+def _address(text: str) -> tuple[str | None, int]:
+    """[HOST:]PORT, with an IPv6 host in brackets."""
+    host, _, port = text.rpartition(":")
+    bracketed = host.startswith("[") and host.endswith("]")
+    if not (port.isascii() and port.isdigit() and int(port) < 2**16) or (":" in host and not bracketed):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not PORT or HOST:PORT, as in 9400, 0.0.0.0:9400 or [::1]:9400"
+        )
+    return (host[1:-1] if bracketed else host) or None, int(port)
+
+
+def _positive_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return number
+
+
+def _namespaced_name(text: str) -> tuple[str, str]:
+    namespace, _, name = text.partition("/")
+    if not (namespace and name) or "/" in name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME")
+    return namespace, name

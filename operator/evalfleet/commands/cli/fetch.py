@@ -9,7 +9,7 @@ from urllib.parse import quote
 from rich.filesize import decimal
 
 from evalfleet.commands.cli import Exit
-from evalfleet.commands.cli.connection import connection_flags
+from evalfleet.commands.cli.arguments import connection_flags
 from evalfleet.commands.experiments.locations import open_location
 from evalfleet.commands.fetch import receiver, sender
 from evalfleet.commands.fetch.destination import require_free, staging

@@ -2,8 +2,7 @@
 
 import argparse
 
-from evalfleet.commands.cli.arguments import add_board_flags
-from evalfleet.commands.cli.connection import add_connection_flags
+from evalfleet.commands.cli.arguments import add_board_flags, add_connection_flags
 from evalfleet_api import __version__
 
 

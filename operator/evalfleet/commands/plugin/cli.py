@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evalfleet.commands.cli import Exit, exit_code
-from evalfleet.commands.cli.connection import connection_flags
+from evalfleet.commands.cli.arguments import connection_flags
 from evalfleet.commands.plugin.arguments import build_parser
 from evalfleet.commands.plugin.feed import Feed
 from evalfleet.control import names

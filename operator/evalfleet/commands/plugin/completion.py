@@ -4,8 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from evalfleet.commands.cli.arguments import BOARD_FORMATS
-from evalfleet.commands.cli.connection import connection_flags
+from evalfleet.commands.cli.arguments import BOARD_FORMATS, connection_flags
 from evalfleet.commands.plugin.arguments import build_parser
 from evalfleet.control import names
 from evalfleet.control.cluster.kubectl import Kubectl, KubectlError
