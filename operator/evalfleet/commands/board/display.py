@@ -1,8 +1,10 @@
-"""Writes boards to a terminal, to a pipe, or as JSON or YAML."""
+"""Writes boards to a terminal, to a pipe, or as JSON or YAML, once or with `--watch`."""
 
 import json
 import os
-from collections.abc import Sequence
+import sys
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self, TextIO
 
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
 
 # A final board can be scrolled, so it need not fit a small window.
 _LEAST_STILL_HEIGHT = 50
+_REDRAW_SECONDS = 0.5
+# If updates are printed instead of redrawn, mere progress is printed only this often.
+_REPRINT_SECONDS = 30
+# Drawing thousands of rows may take this share of a core.
+_SHARE = 0.1
 
 
 class Display:
@@ -96,3 +103,43 @@ class Display:
 
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         return yaml.dump(document, Dumper=dumper, sort_keys=False, explicit_start=True)
+
+
+def pause_after(began: float) -> float:
+    """The pause after a redraw that began at this `time.thread_time()`."""
+    return max(_REDRAW_SECONDS, (time.thread_time() - began) / _SHARE)
+
+
+def show(look: Callable[[], Sequence[Board]], output: str | None, *, watch: bool, until_over: bool) -> None:
+    with Display(sys.stdout, output) as display:
+        if watch:
+            _watch(look, display, until_over=until_over)
+        else:
+            display.finish(look())
+
+
+def _watch(look: Callable[[], Sequence[Board]], display: Display, *, until_over: bool) -> None:
+    """Returns on Ctrl-C or, with `until_over`, when the runs have ended."""
+    boards: Sequence[Board] = []
+    printed: tuple[object, float] = (None, 0.0)
+    try:
+        while True:
+            began = time.thread_time()
+            boards = look()
+            if until_over and all(board.over for board in boards):
+                display.finish(boards)
+                return
+            news = [
+                (board.name, board.phase, board.stale_since, [row.status for row in board.rows])
+                for board in boards
+            ]
+            moving = not all(board.over for board in boards)
+            if display.redraws:
+                display.update(boards)
+            elif news != printed[0] or (moving and time.monotonic() - printed[1] > _REPRINT_SECONDS):
+                display.finish(boards)
+                printed = (news, time.monotonic())
+            time.sleep(pause_after(began))
+    except KeyboardInterrupt:
+        if display.redraws and boards:
+            display.finish(boards)

@@ -53,8 +53,7 @@ def _run(arguments: argparse.Namespace) -> Exit:
         Feed(kubectl, path_of("evaltasks", namespace), of_tasks, _read_task) as tasks,
     ):
         # Imported only now, while kubectl waits for the server.
-        from evalfleet.commands.board.display import Display
-        from evalfleet.commands.board.watching import watch
+        from evalfleet.commands.board.display import show
         from evalfleet.commands.plugin.boards import ClusterBoards
         from evalfleet.commands.plugin.logs import print_log
 
@@ -69,13 +68,10 @@ def _run(arguments: argparse.Namespace) -> Exit:
             return Exit.COMPLETE
         if not runs.items():
             print(f"No runs found in {where}.", file=sys.stderr)
-        with Display(sys.stdout, arguments.output) as display:
-            if arguments.watch:
-                runs.follow()
-                tasks.follow()
-                watch(source.boards, display, until_over=bool(arguments.run))
-            else:
-                display.finish(source.boards())
+        if arguments.watch:
+            runs.follow()
+            tasks.follow()
+        show(source.boards, arguments.output, watch=arguments.watch, until_over=bool(arguments.run))
         if arguments.run and not runs.items():
             raise KubectlError(f"run {arguments.run} was deleted")
     return Exit.COMPLETE

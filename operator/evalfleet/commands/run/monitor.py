@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evalfleet.commands.board.build import BoardMaker
+from evalfleet.commands.board.display import pause_after
 from evalfleet.commands.board.view import Board, abandoned
-from evalfleet.commands.board.watching import pause_after
 from evalfleet.commands.experiments.boards import store_board
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.resources.memory import MemoryResources
