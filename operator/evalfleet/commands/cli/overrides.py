@@ -1,13 +1,13 @@
 """Applies the flags of `evalfleet run` to a manifest."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from evalfleet.commands.cli.arguments import MODES
+from evalfleet.commands.run.monitor import say
 from evalfleet.control.manifest import read_settings
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
@@ -17,7 +17,7 @@ from evalfleet_api.validation import parse
 _Fields = dict[str, Any]
 
 
-def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace, say: Callable[[str], None]) -> EvalRunSpec:
+def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:
     fields = spec.dump()
     if arguments.work_dir is not None:
         fields["storage"] = fields.get("storage", {}) | {"workDir": _from_here(arguments.work_dir)}
@@ -29,7 +29,7 @@ def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace, say: Callable[[
         # EvalWatch would run beside inference, and --debug runs one task at a time.
         fields.get("eval", {}).pop("task", None)
     _set_station(fields, arguments)
-    _set_runner(fields, arguments, say)
+    _set_runner(fields, arguments)
     return parse(EvalRunSpec, fields)
 
 
@@ -48,7 +48,7 @@ def _set_station(fields: _Fields, arguments: argparse.Namespace) -> None:
         raise InvalidInputError("no station is named; pass --station-path, or set spec.station.path")
 
 
-def _set_runner(fields: _Fields, arguments: argparse.Namespace, say: Callable[[str], None]) -> None:
+def _set_runner(fields: _Fields, arguments: argparse.Namespace) -> None:
     slurm = _given(partition=arguments.partition, quotatype=arguments.quotatype, qos=arguments.qos)
     if slurm and not arguments.slurm:
         raise InvalidInputError(f"--{next(iter(slurm))} goes with --slurm")

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from evalfleet.commands.board.view import Board
 from evalfleet.commands.run import config_maps, reattaching
-from evalfleet.commands.run.monitor import Monitor
+from evalfleet.commands.run.monitor import Monitor, Progress
 from evalfleet.control.controllers import manager
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.site import Site
@@ -34,22 +33,12 @@ _CONFIRM_SECONDS = 5
 Measure = Callable[[Resources, WorkQueue], AbstractAsyncContextManager[None]]
 
 
-class Observer(Protocol):
-    def began(self, directory: str, *, is_new: bool) -> None: ...
-
-    def say(self, words: str) -> None:
-        """Never called at the same time as `show`."""
-
-    def show(self, board: Board) -> None:
-        """Called periodically, from another thread."""
-
-
 @dataclass(frozen=True)
 class Options:
     # Where relative paths start.
     root: Path
     gpus: Sequence[str]
-    observer: Observer
+    progress: Progress
     # Called with each line that a task prints.
     echo: Callable[[str], None] | None = None
     measure: Measure | None = None
@@ -105,7 +94,7 @@ class Driver:
             controllers = asyncio.create_task(self._control(Router(local, outside)))
             controllers.add_done_callback(lambda _: self._over.set())
             try:
-                with monitor.showing(options.observer.show):
+                with monitor.showing(options.progress.show):
                     await self._over.wait()
             finally:
                 controllers.cancel()
@@ -116,7 +105,7 @@ class Driver:
                 await asyncio.gather(local.close(), self._cancel_jobs(outside))
         board = monitor.last_board()
         if self._reattached and self._resources.current.status.finished:
-            options.observer.say(
+            options.progress.say(
                 "Warning: this is by the killed run's plan. If data or weights changed, continue it again."
             )
         if not controllers.cancelled():
@@ -151,7 +140,7 @@ class Driver:
         # Read this even with no jobs: it refuses a newer release's launch, whose jobs may be elsewhere.
         earlier = reattaching.earlier_launch(self._storage, self._resources.current)
         if earlier and jobs:
-            self._options.observer.say(
+            self._options.progress.say(
                 f"Reattaching to {count(len(jobs), 'job')} of the run that was killed."
             )
             self._resources.current, self._reattached = earlier, True
@@ -163,7 +152,7 @@ class Driver:
         jobs = outside.open_jobs
         if not jobs:
             return
-        self._options.observer.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
+        self._options.progress.say(f"Cancelling {count(len(jobs), 'job')}{whose}.")
         outside.cancel_jobs(jobs)
         began = time.monotonic()
         while going := [job for job in jobs if not job.record.closed]:
@@ -177,7 +166,7 @@ class Driver:
             await asyncio.sleep(0.05)
         if going:
             left = ", ".join(f"{job.record.type} {job.record.id or job.record.name}" for job in going)
-            self._options.observer.say(f"Warning: the end of these jobs is not confirmed: {left}")
+            self._options.progress.say(f"Warning: the end of these jobs is not confirmed: {left}")
 
 
 def _awaits_rerun(run: EvalRun) -> bool:

@@ -16,7 +16,7 @@ from evalfleet.commands.run.advice import before_a_new_experiment
 from evalfleet.commands.run.driver import Driver, Options
 from evalfleet.control.runners.gpu_pool import GpuPool
 from evalfleet.control.schedulers.site import Schedulers
-from evalfleet_api.evalrun import EvalRun, EvalRunSpec
+from evalfleet_api.evalrun import LATEST, EvalRun, EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.meta import Metadata
 from evalfleet_api.storage import is_s3
@@ -80,13 +80,16 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     run = run.model_copy(update={"spec": parse(EvalRunSpec, spec.dump() | pinned)})
 
     with own(folder, location):
-        with _leased(experiment.storage, folder, options.observer.say):
-            options.observer.began(location, is_new=experiment.created_by == uid)
+        with _leased(experiment.storage, folder, options.progress.say):
+            is_new = experiment.created_by == uid
+            if is_new and spec.experiment == LATEST:
+                options.progress.say("There is no experiment to continue.")
+            options.progress.say(f"{'Starting' if is_new else 'Continuing'} {location}")
             if advice:
-                options.observer.say(advice)
+                options.progress.say(advice)
             run, board = asyncio.run(Driver(run, location, folder, options).drive())
         # A mistyped manifest should not leave a trail of empty experiments.
-        if run.status.reason == "InvalidInput" and experiment.created_by == uid and not experiment.plans():
+        if run.status.reason == "InvalidInput" and is_new and not experiment.plans():
             shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):
                 for path in experiment.storage.files(""):

@@ -3,6 +3,7 @@
 This happens in a thread, so that a blocked terminal or a slow disk does not hold up the controllers.
 """
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,11 +12,46 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evalfleet.commands.board.build import BoardMaker
-from evalfleet.commands.board.display import pause_after
+from evalfleet.commands.board.display import Display, pause_after
 from evalfleet.commands.board.view import Board, abandoned
 from evalfleet.commands.experiments.boards import store_board
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.resources.memory import MemoryResources
+from evalfleet_api.text import printable
+
+_PROGRESS_SECONDS = 10
+
+
+class Progress:
+    """Shows the board on a terminal. Elsewhere it prints a line for each phase and for some progress."""
+
+    def __init__(self, display: Display | None) -> None:
+        self._display = display
+        self._shown: object = None
+        self._shown_at = 0.0
+
+    def say(self, words: str) -> None:
+        """Never call this at the same time as `show`, which the monitor's thread calls."""
+        if self._display:
+            self._display.erase()
+        say(words)
+
+    def show(self, board: Board) -> None:
+        if self._display and self._display.redraws:
+            self._display.update([board])
+            return
+        news = (board.phase, sum(row.kind == "trouble" for row in board.rows))
+        if board.over or (news == self._shown and time.monotonic() - self._shown_at < _PROGRESS_SECONDS):
+            return
+        self._shown, self._shown_at = news, time.monotonic()
+        progress = f" {board.requests.done}/{board.requests.total}" if board.requests else ""
+        say(f"{board.phase}{progress}: {board.message or 'starting'}")
+
+
+def say(text: str) -> None:
+    # A closed terminal must not end the run.
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 class Monitor:
