@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import LATEST, EvalRunSpec
 from evalfleet_api.schema import Record
+from evalfleet_api.summary import Summary
 from evalfleet_store.formats import DamagedError, is_newer, newer_format
 from evalfleet_store.storage import Storage, read_bytes
 
@@ -98,6 +99,11 @@ def summary_files(storage: Storage) -> list[str]:
     """The summary of each launch of an experiment, newest first."""
     files = filter(None, map(_SUMMARY.fullmatch, storage.files("summary")))
     return [file[0] for file in sorted(files, key=lambda file: (file[1], int(file[2] or 1)), reverse=True)]
+
+
+def last_summary(storage: Storage) -> Summary | None:
+    files = summary_files(storage)
+    return read_record(storage, files[0], Summary) if files else None
 
 
 def is_experiment(storage: Storage) -> bool:
@@ -192,12 +198,10 @@ def _claim(work_dir: Storage, name: str, owner: str | None) -> _Marker:
 def _latest(work_dir: Storage) -> Experiment | None:
     """The last timestamped experiment, or else the newest named one. Refused experiments are skipped."""
 
-    def age(name: str) -> tuple[str, int, datetime]:
-        match = _TIMESTAMPED.fullmatch(name)
-        marker = read_record(work_dir, f"{name}/{_MARKER}", _Marker)
-        assert marker is not None
-        return (match[1], int(match[2] or 1), marker.created) if match else ("", 0, marker.created)
+    def age(experiment: Experiment) -> tuple[str, int, datetime]:
+        match = _TIMESTAMPED.fullmatch(experiment.name)
+        return (match[1], int(match[2] or 1), experiment.created) if match else ("", 0, experiment.created)
 
     names = [name for name in work_dir.folders() if name != LATEST and work_dir.exists(f"{name}/{_MARKER}")]
-    found = (find_experiment(work_dir, name) for name in sorted(names, key=age, reverse=True))
-    return next((experiment for experiment in found if experiment and not experiment.was_refused()), None)
+    found = sorted(filter(None, (find_experiment(work_dir, name) for name in names)), key=age, reverse=True)
+    return next((experiment for experiment in found if not experiment.was_refused()), None)

@@ -68,7 +68,7 @@ def open_storage(
 ) -> Storage:
     """`patience` says how long to retry in an object store's outage. The default is a task's."""
     if is_s3(location):
-        from evalfleet_store.s3 import open_s3
+        from evalfleet_store.s3.storage import open_s3
 
         s3 = s3 or S3()
         require_reachable_s3(location, s3)

@@ -5,9 +5,8 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from evalfleet.commands.board.view import Board, abandoned, gone_stale
 from evalfleet_api.storage import is_s3
-from evalfleet_api.summary import Summary
 from evalfleet_api.text import duration
-from evalfleet_store.experiment import BOARD_FILE, read_record, summary_files
+from evalfleet_store.experiment import BOARD_FILE, last_summary, read_record
 from evalfleet_store.ownership.leases import is_leased_by_a_launcher
 from evalfleet_store.ownership.locks import is_owned
 from evalfleet_store.storage import FileStorage, Storage, read_bytes, write_bytes
@@ -31,8 +30,7 @@ def publish_board(directory: Path, storage: Storage) -> None:
 def load_board(storage: Storage) -> Board:
     board, now = read_record(storage, BOARD_FILE, Board), datetime.now(UTC)
     if board is None:
-        summaries = summary_files(storage)
-        return _of_summary(storage, read_record(storage, summaries[0], Summary) if summaries else None, now)
+        return _of_summary(storage, now)
     board = board.model_copy(update={"directory": storage.location})
     age = (now - board.time).total_seconds()
     if board.over or age < _LATE_SECONDS:
@@ -45,10 +43,10 @@ def load_board(storage: Storage) -> Board:
     return board
 
 
-def _of_summary(storage: Storage, summary: Summary | None, now: datetime) -> Board:
+def _of_summary(storage: Storage, now: datetime) -> Board:
     """Builds a board from the summary, since the operator stores no board."""
     board = Board(name=_path(storage).parent.name, directory=storage.location, time=now, phase="Pending")
-    if summary is not None:
+    if summary := last_summary(storage):
         phase = "Succeeded" if summary.complete else "Failed"
         changes = {"phase": phase, "over": True, "notes": summary.problems, "scores": summary.scores}
         return board.model_copy(update=changes | {"gates": summary.gates})

@@ -12,19 +12,26 @@ from pathlib import Path
 from evalfleet.commands.board.view import Board
 from evalfleet.commands.experiments.boards import publish_board
 from evalfleet.commands.experiments.locations import open_location
-from evalfleet.commands.run.advice import before_a_new_experiment
 from evalfleet.commands.run.driver import Driver, Options
 from evalfleet.control.runners.gpu_pool import GpuPool
 from evalfleet.control.schedulers.site import Schedulers
+from evalfleet_api.errors import PermanentError
 from evalfleet_api.evalrun import LATEST, EvalRun, EvalRunSpec
 from evalfleet_api.hashing import digest
 from evalfleet_api.meta import Metadata
 from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Summary
 from evalfleet_api.validation import parse
-from evalfleet_store.experiment import TIME_FORMAT, Experiment, choose_experiment, read_record
+from evalfleet_store.experiment import (
+    TIME_FORMAT,
+    Experiment,
+    choose_experiment,
+    find_experiment,
+    last_summary,
+    read_record,
+)
 from evalfleet_store.ownership.leases import Holder, Lease
-from evalfleet_store.ownership.locks import own
+from evalfleet_store.ownership.locks import is_owned, own
 from evalfleet_store.storage import Storage
 
 _BESIDE_THE_MANIFEST = ".evalfleet/experiments"
@@ -69,7 +76,7 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     run = new_run(name, spec)
     uid, timestamp = run.metadata.uid, f"{run.metadata.creation_timestamp:{TIME_FORMAT}}"
     work_dir = open_location(spec.work_dir(name), spec.storage.s3 if spec.storage else None, options.root)
-    advice = None if spec.experiment else before_a_new_experiment(work_dir)
+    unfinished = None if spec.experiment else _left_unfinished(work_dir)
     # The launcher chooses the experiment instead of Plan, since it must lock it before any task runs.
     experiment = choose_experiment(
         work_dir, spec, spec.experiment or timestamp, owner=uid, new=not spec.experiment
@@ -85,8 +92,11 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
             if is_new and spec.experiment == LATEST:
                 options.progress.say("There is no experiment to continue.")
             options.progress.say(f"{'Starting' if is_new else 'Continuing'} {location}")
-            if advice:
-                options.progress.say(advice)
+            if unfinished:
+                options.progress.say(
+                    "Note: the last experiment is unfinished, and this new one asks everything again. "
+                    f"To go on with that one, stop this and add --reuse {unfinished}"
+                )
             run, board = asyncio.run(Driver(run, location, folder, options).drive())
         # A mistyped manifest should not leave a trail of empty experiments.
         if run.status.reason == "InvalidInput" and is_new and not experiment.plans():
@@ -101,6 +111,20 @@ def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
     return EvalRun(
         metadata=Metadata(name=name, uid=str(uuid.uuid4()), creation_timestamp=datetime.now(UTC)), spec=spec
     )
+
+
+def _left_unfinished(work_dir: Storage) -> str | None:
+    """The name of the last experiment, if it has answers that a user who forgot --reuse would ask again."""
+    # In a bucket, finding the latest experiment would take requests for every experiment.
+    if is_s3(work_dir.location):
+        return None
+    # An old experiment that cannot be read must not stop a new one.
+    with suppress(PermanentError, OSError):
+        last = find_experiment(work_dir, LATEST)
+        if last and last.has_answers() and not is_owned(Path(last.storage.location)):
+            summary = last_summary(last.storage)
+            return None if summary and summary.complete else last.name
+    return None
 
 
 def _own_folder(experiment: Experiment, root: Path) -> Path:
