@@ -9,8 +9,8 @@ import tarfile
 import pytest
 
 from evalfleet.commands.fetch import receiver, sender
-from evalfleet.commands.fetch.destination import require_free, staging
 from evalfleet.commands.fetch.pods import best_job, send_command, sender_pod
+from evalfleet.commands.fetch.receiver import require_free, staging
 from evalfleet.control.policy import TASK_FILE
 from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_api.evalrun import EvalRunSpec

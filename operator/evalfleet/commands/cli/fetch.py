@@ -12,7 +12,7 @@ from evalfleet.commands.cli import Exit
 from evalfleet.commands.cli.arguments import connection_flags
 from evalfleet.commands.experiments.locations import open_location
 from evalfleet.commands.fetch import receiver, sender
-from evalfleet.commands.fetch.destination import require_free, staging
+from evalfleet.commands.fetch.receiver import require_free, staging
 from evalfleet.commands.fetch.transfer import TransferPod, find_job
 from evalfleet.control.cluster.bodies import read_run
 from evalfleet.control.cluster.kubectl import Kubectl, KubectlError, path_of
