@@ -29,10 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return exit_code("evalfleet", lambda: import_module(module).main(arguments))
 
 
-def exit_code(program: str, command: Callable[[], int]) -> int:
+def exit_code(program: str, command: Callable[[], Exit | None]) -> int:
     """Runs a command, and turns its failure into a message and an exit code."""
     try:
-        return int(command())
+        return int(command() or Exit.COMPLETE)
     except BrokenPipeError:
         # The pipe's reader has quit. Without this, Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from evalfleet.commands.cli import Exit
 from evalfleet_api.text import printable
 from evalfleet_task.benchmarks import catalog
 from evalfleet_task.benchmarks.catalog import Benchmark
@@ -20,7 +19,7 @@ from evalfleet_task.benchmarks.catalog import Benchmark
 _PIPE_WIDTH = 1000
 
 
-def main(arguments: argparse.Namespace) -> Exit:
+def main(arguments: argparse.Namespace) -> None:
     as_json = arguments.output == "json"
     if arguments.name is not None:
         definition = catalog.find(arguments.name).dump()
@@ -29,7 +28,6 @@ def main(arguments: argparse.Namespace) -> Exit:
         print(_json([_entry(name, benchmark) for name, benchmark in catalog.installed().items()]))
     else:
         _print_table(catalog.installed())
-    return Exit.COMPLETE
 
 
 def _entry(name: str, benchmark: Benchmark) -> dict[str, Any]:

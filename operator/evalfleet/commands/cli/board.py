@@ -3,12 +3,10 @@
 import argparse
 
 from evalfleet.commands.board.display import show
-from evalfleet.commands.cli import Exit
 from evalfleet.commands.experiments.boards import load_board
 from evalfleet.commands.experiments.locations import find_directory, open_location
 
 
-def main(arguments: argparse.Namespace) -> Exit:
+def main(arguments: argparse.Namespace) -> None:
     directory = find_directory(open_location(arguments.directory))
     show(lambda: [load_board(directory)], arguments.output, watch=arguments.watch, until_over=True)
-    return Exit.COMPLETE

@@ -4,7 +4,6 @@ import argparse
 import json
 from itertools import groupby
 
-from evalfleet.commands.cli import Exit
 from evalfleet.commands.compare import report
 from evalfleet.commands.compare.groups import compare_groups, members_in, shared_groups
 from evalfleet.commands.compare.origins import Origins, groups_of
@@ -19,7 +18,7 @@ from evalfleet_api.text import listing, printable
 _MAX_CAUSES = 5
 
 
-def main(arguments: argparse.Namespace) -> Exit:
+def main(arguments: argparse.Namespace) -> None:
     a = find_side(arguments.a)
     if arguments.b is None and not (arguments.model_a and arguments.model_b):
         raise InvalidInputError(f"name B, or with --model-a and --model-b two of {listing(a.files)}")
@@ -63,7 +62,6 @@ def main(arguments: argparse.Namespace) -> Exit:
     else:
         text = report.as_text(comparisons, notes, all_flips=arguments.all_flips)
         print(printable(f"A: {a.path}\nB: {b.path}\n\n{text}"))
-    return Exit.COMPLETE
 
 
 def _remarks(comparison: Comparison) -> str:

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from rich.filesize import decimal
 
-from evalfleet.commands.cli import Exit
 from evalfleet.commands.cli.arguments import connection_flags
 from evalfleet.commands.experiments.locations import open_location
 from evalfleet.commands.fetch import receiver, sender
@@ -25,7 +24,7 @@ _NEEDS = "get on evalruns, list on jobs, get, create and delete on pods, and get
 _DIRECT = "pass --direct to read it with this machine's own keys"
 
 
-def main(arguments: argparse.Namespace) -> Exit:
+def main(arguments: argparse.Namespace) -> None:
     # These signals act as Ctrl-C does, so that the pod and the half-filled folder are removed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
@@ -41,7 +40,6 @@ def main(arguments: argparse.Namespace) -> Exit:
     sizes = bring(kubectl, run, target, arguments)
     _say(f"Fetched {count(len(sizes), 'file')}, {decimal(sum(sizes))}.")
     print(printable(str(target)))
-    return Exit.COMPLETE
 
 
 def _find_run(kubectl: Kubectl, namespace: str, name: str) -> EvalRun:

@@ -5,7 +5,6 @@ import asyncio
 import secrets
 import socket
 
-from evalfleet.commands.cli import Exit
 from evalfleet.control.logs import start_logging
 from evalfleet.control.manifest import read_settings
 from evalfleet.control.monitoring.server import listen
@@ -15,7 +14,7 @@ from evalfleet.control.policy import Policy
 from evalfleet.control.runners.kubernetes.jobs import TaskImage
 
 
-def main(arguments: argparse.Namespace) -> Exit:
+def main(arguments: argparse.Namespace) -> None:
     start_logging(arguments.log_level, arguments.log_format)
     identity = arguments.identity or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     options = Options(
@@ -32,4 +31,3 @@ def main(arguments: argparse.Namespace) -> Exit:
         progress_reads_per_second=arguments.progress_reads_per_second,
     )
     asyncio.run(run_operator(options))
-    return Exit.COMPLETE

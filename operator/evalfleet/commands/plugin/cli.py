@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from evalfleet.commands.cli import Exit, exit_code
+from evalfleet.commands.cli import exit_code
 from evalfleet.commands.cli.arguments import connection_flags
 from evalfleet.commands.plugin.arguments import build_parser
 from evalfleet.commands.plugin.feed import Feed
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return exit_code("kubectl board", lambda: _run(arguments))
 
 
-def _run(arguments: argparse.Namespace) -> Exit:
+def _run(arguments: argparse.Namespace) -> None:
     kubectl = Kubectl(connection_flags(arguments))
     namespace = None if arguments.all_namespaces else arguments.namespace or kubectl.namespace()
     of_runs, of_tasks = {"labelSelector": arguments.selector or ""}, {}
@@ -65,7 +65,7 @@ def _run(arguments: argparse.Namespace) -> Exit:
             raise KubectlError(f"there is no run {arguments.run} in {where}; `kubectl board -A` shows all")
         if arguments.logs:
             print_log(kubectl, source.boards(), arguments.logs, follow=arguments.follow)
-            return Exit.COMPLETE
+            return
         if not runs.items():
             print(f"No runs found in {where}.", file=sys.stderr)
         if arguments.watch:
@@ -74,7 +74,6 @@ def _run(arguments: argparse.Namespace) -> Exit:
         show(source.boards, arguments.output, watch=arguments.watch, until_over=bool(arguments.run))
         if arguments.run and not runs.items():
             raise KubectlError(f"run {arguments.run} was deleted")
-    return Exit.COMPLETE
 
 
 def _read_run(body: Body) -> "EvalRun":
