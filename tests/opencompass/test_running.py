@@ -76,7 +76,7 @@ def test_every_command_line_of_the_manual_works(manual, tmp_path, endpoint):
 
 
 def source(*arguments, has_gpus=False):
-    return read_source(build_parser().parse_args(["run", *arguments]), has_gpus=has_gpus, say=print)
+    return read_source(build_parser().parse_args(["run", *arguments]), has_gpus=has_gpus)
 
 
 def test_the_one_line_form_takes_ids_folders_benchmarks_and_files():

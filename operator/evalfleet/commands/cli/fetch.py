@@ -2,12 +2,12 @@
 
 import argparse
 import signal
-import sys
 from pathlib import Path
 from urllib.parse import quote
 
 from rich.filesize import decimal
 
+from evalfleet.commands import say
 from evalfleet.commands.cli.arguments import connection_flags
 from evalfleet.commands.experiments.locations import open_location
 from evalfleet.commands.fetch import receiver, sender
@@ -35,10 +35,10 @@ def main(arguments: argparse.Namespace) -> None:
     target = Path(arguments.work_dir or Path("outputs", name), experiment)
     require_free(target, overwrite=arguments.overwrite)
     if not run.status.finished:
-        _say(f"Warning: run {name} has not finished, so this is what it has so far.")
+        say(f"Warning: run {name} has not finished, so this is what it has so far.")
     bring = _directly if arguments.direct else _through_a_pod
     sizes = bring(kubectl, run, target, arguments)
-    _say(f"Fetched {count(len(sizes), 'file')}, {decimal(sum(sizes))}.")
+    say(f"Fetched {count(len(sizes), 'file')}, {decimal(sum(sizes))}.")
     print(printable(str(target)))
 
 
@@ -67,7 +67,7 @@ def _through_a_pod(kubectl: Kubectl, run: EvalRun, target: Path, arguments: argp
     job = find_job(kubectl, run.metadata)
     if job is None:
         raise PermanentError(why_no_pod(run))
-    pod = TransferPod(kubectl, run.metadata, _say)
+    pod = TransferPod(kubectl, run.metadata)
     with (
         pod.running(job, arguments.timeout),
         staging(target, overwrite=arguments.overwrite) as folder,
@@ -97,7 +97,3 @@ def why_no_pod(run: EvalRun) -> str:
         f"run {name} has no Job left whose pod could reach its claim; to get one, which asks only what is "
         f"unanswered, run `kubectl annotate --overwrite evalrun {name} {RERUN_ANNOTATION}=$(date +%s)`"
     )
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from evalfleet.commands import say
 from evalfleet.commands.cli.arguments import MODES
-from evalfleet.commands.run.monitor import say
 from evalfleet.control.manifest import read_settings
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec

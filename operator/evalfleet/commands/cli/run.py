@@ -12,13 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evalfleet.commands import say
 from evalfleet.commands.board.display import Display
 from evalfleet.commands.cli import Exit
 from evalfleet.commands.cli.overrides import with_flags
 from evalfleet.commands.cli.sources import read_source
 from evalfleet.commands.run.driver import Options
 from evalfleet.commands.run.launch import Outcome, check_gpus, check_schedulers, launch
-from evalfleet.commands.run.monitor import Progress, say
+from evalfleet.commands.run.monitor import Progress
 from evalfleet.commands.run.preview import dry_run
 from evalfleet.control.manifest import read_settings
 from evalfleet.control.runners.gpu_pool import local_gpus
@@ -39,7 +40,7 @@ class _RunnerConfig(Settings):
 
 def main(arguments: argparse.Namespace) -> Exit:
     gpus, as_json = local_gpus(), arguments.output == "json"
-    source = read_source(arguments, has_gpus=bool(gpus), say=say)
+    source = read_source(arguments, has_gpus=bool(gpus))
     name, root, files = source.name, source.root, source.files
     spec = with_flags(source.spec, arguments)
     for note in check_gpus(spec, gpus):

@@ -2,18 +2,16 @@
 
 import argparse
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evalfleet.commands import say
 from evalfleet.commands.run.config_maps import Files, read_files
 from evalfleet.control.manifest import read_manifest
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.validation import parse
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Source:
     files: Files = field(default_factory=dict)
 
 
-def read_source(arguments: argparse.Namespace, *, has_gpus: bool, say: Say) -> Source:
+def read_source(arguments: argparse.Namespace, *, has_gpus: bool) -> Source:
     file, models, datasets = arguments.file, arguments.models, arguments.datasets
     if file is None and not models and arguments.reuse and Path(arguments.reuse).is_file():
         raise InvalidInputError(
@@ -36,15 +34,15 @@ def read_source(arguments: argparse.Namespace, *, has_gpus: bool, say: Say) -> S
     if (file is None) != bool(models) or bool(models) != bool(datasets):
         raise InvalidInputError("give either a FILE, or both --models and --datasets")
     if file is None:
-        return _of_names(models, datasets, has_gpus, say)
+        return _of_names(models, datasets, has_gpus)
     if file.suffix.lower() == ".py":
-        return _of_opencompass(file, say)
+        return _of_opencompass(file)
     name, spec = read_manifest(file)
     root = Path(os.path.abspath(file)).parent  # noqa: PTH100 - resolve() would follow a link
     return Source(str(file), name, spec, root, read_files(file, spec))
 
 
-def _of_opencompass(file: Path, say: Say) -> Source:
+def _of_opencompass(file: Path) -> Source:
     from evalfleet.commands.opencompass.converting import convert
 
     converted = convert(file)
@@ -55,7 +53,7 @@ def _of_opencompass(file: Path, say: Say) -> Source:
     return Source(str(file), converted.name, converted.spec)
 
 
-def _of_names(models: list[str], datasets: list[str], has_gpus: bool, say: Say) -> Source:
+def _of_names(models: list[str], datasets: list[str], has_gpus: bool) -> Source:
     from evalfleet.commands.opencompass.converting import named_apart
     from evalfleet.commands.opencompass.datasets import built_in_for
     from evalfleet.commands.opencompass.models import as_name

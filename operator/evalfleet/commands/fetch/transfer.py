@@ -4,11 +4,12 @@ import json
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import IO
 
+from evalfleet.commands import say
 from evalfleet.commands.fetch.pods import Body, best_job, send_command, sender_pod
 from evalfleet.control import names
 from evalfleet.control.cluster.kubectl import Kubectl, KubectlError, path_of
@@ -28,10 +29,9 @@ def find_job(kubectl: Kubectl, run: Metadata) -> Body | None:
 
 
 class TransferPod:
-    def __init__(self, kubectl: Kubectl, run: Metadata, say: Callable[[str], None]) -> None:
+    def __init__(self, kubectl: Kubectl, run: Metadata) -> None:
         self._kubectl = kubectl
         self._run = run
-        self._say = say
         # Chosen here, so that the pod can be removed even if its creation is never confirmed.
         self._name = names.task_name(run.name, "Fetch", None, secrets.token_hex(8))
         self._path = path_of("pods", run.namespace)
@@ -78,7 +78,7 @@ class TransferPod:
                 )
             if seen.message != shown:
                 shown = seen.message
-                self._say(f"Waiting for pod {self._name}: {shown}")
+                say(f"Waiting for pod {self._name}: {shown}")
             time.sleep(_POLL_SECONDS)
 
     def _remove(self) -> None:
@@ -87,4 +87,4 @@ class TransferPod:
             with self._kubectl.start("delete", *flags, "pod", self._name) as call:
                 call.text()
         except KubectlError as error:
-            self._say(f"Warning: pod {self._name} may be left, until the run is deleted: {error}")
+            say(f"Warning: pod {self._name} may be left, until the run is deleted: {error}")

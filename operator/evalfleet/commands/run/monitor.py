@@ -3,7 +3,6 @@
 This happens in a thread, so that a blocked terminal or a slow disk does not hold up the controllers.
 """
 
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,13 +10,13 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from evalfleet.commands import say
 from evalfleet.commands.board.build import BoardMaker
 from evalfleet.commands.board.display import Display, pause_after
 from evalfleet.commands.board.view import Board, abandoned
 from evalfleet.commands.experiments.boards import store_board
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.resources.memory import MemoryResources
-from evalfleet_api.text import printable
 
 _PROGRESS_SECONDS = 10
 
@@ -46,12 +45,6 @@ class Progress:
         self._shown, self._shown_at = news, time.monotonic()
         progress = f" {board.requests.done}/{board.requests.total}" if board.requests else ""
         say(f"{board.phase}{progress}: {board.message or 'starting'}")
-
-
-def say(text: str) -> None:
-    # A closed terminal must not end the run.
-    with suppress(OSError):
-        print(printable(text), file=sys.stderr, flush=True)
 
 
 class Monitor:
