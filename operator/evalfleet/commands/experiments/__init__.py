@@ -1,1 +1,1 @@
-"""Finds experiment directories for the commands, and stores and loads their boards."""
+"""Finds experiment directories for the commands, and loads their boards."""

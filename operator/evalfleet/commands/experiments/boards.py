@@ -9,22 +9,10 @@ from evalfleet_api.text import duration
 from evalfleet_store.experiment import BOARD_FILE, last_summary, read_record
 from evalfleet_store.ownership.leases import is_leased_by_a_launcher
 from evalfleet_store.ownership.locks import is_owned
-from evalfleet_store.storage import FileStorage, Storage, read_bytes, write_bytes
+from evalfleet_store.storage import Storage
 
 _LATE_SECONDS = 3
 _SILENT_SECONDS = 30
-
-
-def store_board(directory: Path, board: Board) -> None:
-    # The file is not synced: it is written twice a second, and losing it loses no work.
-    draft = directory / f".{BOARD_FILE}.tmp"
-    draft.write_text(board.model_dump_json(exclude_none=True), encoding="utf-8")
-    draft.replace(directory / BOARD_FILE)
-
-
-def publish_board(directory: Path, storage: Storage) -> None:
-    if board := read_bytes(FileStorage(directory), BOARD_FILE):
-        write_bytes(storage, BOARD_FILE, board)
 
 
 def load_board(storage: Storage) -> Board:

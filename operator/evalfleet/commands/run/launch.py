@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evalfleet.commands.board.view import Board
-from evalfleet.commands.experiments.boards import publish_board
 from evalfleet.commands.experiments.locations import open_location
 from evalfleet.commands.run.driver import Driver, Options
 from evalfleet.control.runners.gpu_pool import GpuPool
@@ -23,6 +22,7 @@ from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Summary
 from evalfleet_api.validation import parse
 from evalfleet_store.experiment import (
+    BOARD_FILE,
     TIME_FORMAT,
     Experiment,
     choose_experiment,
@@ -32,7 +32,7 @@ from evalfleet_store.experiment import (
 )
 from evalfleet_store.ownership.leases import Holder, Lease
 from evalfleet_store.ownership.locks import is_owned, own
-from evalfleet_store.storage import Storage
+from evalfleet_store.storage import FileStorage, Storage, read_bytes, write_bytes
 
 _BESIDE_THE_MANIFEST = ".evalfleet/experiments"
 
@@ -141,8 +141,8 @@ def _leased(storage: Storage, folder: Path, say: Callable[[str], None]) -> Itera
     """Holds the lease, since a cluster's tasks ignore the lock. For S3, it also uploads the board."""
 
     def publish() -> None:
-        if is_s3(storage.location):
-            publish_board(folder, storage)
+        if is_s3(storage.location) and (board := read_bytes(FileStorage(folder), BOARD_FILE)):
+            write_bytes(storage, BOARD_FILE, board)
 
     lease = Lease(storage, Holder.launcher(folder), say)
     try:

@@ -14,9 +14,9 @@ from evalfleet.commands import say
 from evalfleet.commands.board.build import BoardMaker
 from evalfleet.commands.board.display import Display, pause_after
 from evalfleet.commands.board.view import Board, abandoned
-from evalfleet.commands.experiments.boards import store_board
 from evalfleet.control.controllers.site import Site
 from evalfleet.control.resources.memory import MemoryResources
+from evalfleet_store.experiment import BOARD_FILE
 
 _PROGRESS_SECONDS = 10
 
@@ -91,5 +91,8 @@ class Monitor:
         return board.model_copy(update={"directory": self._location})
 
     def _store(self, board: Board) -> None:
+        # The file is not synced: it is written twice a second, and losing it loses no work.
+        draft = self._folder / f".{BOARD_FILE}.tmp"
         with suppress(OSError):
-            store_board(self._folder, board)
+            draft.write_text(board.model_dump_json(exclude_none=True), encoding="utf-8")
+            draft.replace(self._folder / BOARD_FILE)
