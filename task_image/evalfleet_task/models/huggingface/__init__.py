@@ -1,7 +1,7 @@
 """Causal language models on torch and transformers. Both are imported only when a model is opened.
 
-Plan calls `pinning`. Later tasks call `reopening`, and Infer `loading` too. They find a checkpoint with
-`folders` or `hub`, and read it with `checkpoints`, `configs`, `tokens`, `responses`, `weights`,
+Every task opens a model with `pinning`, and Infer loads its weights with `loading`. They find a checkpoint
+with `folders` or `hub`, and read it with `checkpoints`, `configs`, `tokens`, `responses`, `weights`,
 `quantization`, `adapters` and `own_code`. `devices` says where it runs.
 
 A request then goes through these, in a loop that `engine` drives:
@@ -37,8 +37,7 @@ def require_allowed(model: Model, root: Path) -> None:
 
 
 def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here: bool = True) -> Prompter:
-    _prepare_libraries()
-    importing.load(f"{__name__}.pinning")
+    _import_with_libraries("pinning")
     from evalfleet_task.models.huggingface.pinning import pin_model
 
     return pin_model(model, root, memo, loads_here=loads_here)
@@ -46,17 +45,15 @@ def open_prompter(model: Model, root: Path, memo: Storage | None, *, loads_here:
 
 def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
     _require_pin_reachable(pin, root)
-    _prepare_libraries()
-    importing.load(f"{__name__}.reopening")
-    from evalfleet_task.models.huggingface.reopening import pinned_prompter
+    _import_with_libraries("pinning")
+    from evalfleet_task.models.huggingface.pinning import pinned_prompter
 
     return pinned_prompter(model, pin, root)
 
 
 def open_engine(model: Model, pin: Pin, root: Path, peers: int = 1) -> Engine:
     _require_pin_reachable(pin, root)
-    _prepare_libraries()
-    importing.load(f"{__name__}.loading")
+    _import_with_libraries("loading")
     from evalfleet_task.models.huggingface.loading import load_engine
 
     return load_engine(model, pin, root)
@@ -75,7 +72,7 @@ def _require_reachable(root: Path, path: str) -> None:
         confinement.require_reachable_folder(root / path)
 
 
-def _prepare_libraries() -> None:
+def _import_with_libraries(module: str) -> None:
     if missing := [name for name in ("torch", "transformers", "accelerate") if find_spec(name) is None]:
         raise PermanentError(
             f"a huggingFace model needs {', '.join(missing)}, which the `task` extra installs: "
@@ -89,3 +86,4 @@ def _prepare_libraries() -> None:
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     logging.disable_default_handler()
     logging.enable_propagation()
+    importing.load(f"{__name__}.{module}")

@@ -25,8 +25,7 @@ from evalfleet_task.models.huggingface import (
 )
 from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
-from evalfleet_task.models.huggingface.pinning import naming, settings_of
-from evalfleet_task.models.huggingface.reopening import open_pinned
+from evalfleet_task.models.huggingface.pinning import naming, open_pinned, settings_of
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from transformers import dynamic_module_utils
 
@@ -87,6 +87,18 @@ class Code:
             ) from error
         return found
 
+    def with_borrowed_pinned(self) -> Self:
+        """Pins the current commit of each other repository that the code uses, unless it is pinned."""
+        borrowed = dict(self.borrowed)
+        for repo, reference in {item.repo: item for item in self.references.values()}.items():
+            if repo and repo not in borrowed:
+                try:
+                    commit, names = hub.resolve(_kind_of(reference), repo, "main")
+                except InvalidInputError as error:
+                    raise InvalidInputError(f"its auto_map takes code from {repo}: {error}") from error
+                borrowed[repo] = Borrowed(commit=commit, files=checkpoints.python_files(names))
+        return replace(self, borrowed=borrowed)
+
 
 def references(folder: Path, settings: HuggingFace, hub_id: str | None) -> dict[str, Reference]:
     """The custom classes by role. Only settings files are opened."""
@@ -104,18 +116,6 @@ def named_classes(folder: Path) -> dict[str, object]:
     last = next(filter(None, reversed(tokenizers)), None) if isinstance(tokenizers, list) else tokenizers
     named = {CONFIG: of_model.get(CONFIG), NETWORK: of_model.get(NETWORK), TOKENIZER: last}
     return {role: text for role, text in named.items() if text}
-
-
-def pin_borrowed(wanted: Iterable[Reference]) -> dict[str, Borrowed]:
-    """Pins the current commit of each other repository that the references name."""
-    pinned = {}
-    for repo, reference in {reference.repo: reference for reference in wanted if reference.repo}.items():
-        try:
-            commit, names = hub.resolve(_kind_of(reference), repo, "main")
-        except InvalidInputError as error:
-            raise InvalidInputError(f"its auto_map takes code from {repo}: {error}") from error
-        pinned[repo] = Borrowed(commit=commit, files=checkpoints.python_files(names))
-    return pinned
 
 
 def needs_consent(what: str) -> InvalidInputError:

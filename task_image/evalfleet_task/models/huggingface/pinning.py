@@ -1,10 +1,10 @@
-"""Pins the current version of a manifest's model, so that every task of the plan loads the same files."""
+"""Pins the current version of a manifest's model in Plan, and opens exactly those files in later tasks."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 from transformers import PreTrainedConfig
@@ -81,6 +81,15 @@ class Checkpoint:
         return own_code.Code(self.folder, self.names, references, borrowed)
 
 
+class Pinned(NamedTuple):
+    identity: Identity
+    base: Checkpoint
+    adapter: Checkpoint | None
+    code: own_code.Code
+    config: PreTrainedConfig
+    tokenizer: Tokenizer
+
+
 @dataclass(frozen=True)
 class HuggingFacePrompter:
     pin: Pin
@@ -107,8 +116,8 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
     with ExitStack() as watched:
         with naming(settings.path):
             kind = checkpoints.MODEL.trusting(settings.trust_remote_code)
-            base = watched.enter_context(_find(kind, settings.path, settings.revision, root))
-            code = _pin_borrowed(base.code(settings, {}))
+            base = watched.enter_context(_find_current(kind, settings.path, settings.revision, root))
+            code = base.code(settings, {}).with_borrowed_pinned()
             config = configs.load_config(code, base.hub_id)
             # A damaged file, or code that cannot be imported, is refused before a GPU is booked.
             configs.end_tokens(base.folder, config)
@@ -122,11 +131,11 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
         if named := settings.adapter:
             with naming(named.path):
                 kind = checkpoints.ADAPTER.trusting(settings.trust_remote_code)
-                adapter = watched.enter_context(_find(kind, named.path, named.revision, root))
+                adapter = watched.enter_context(_find_current(kind, named.path, named.revision, root))
                 adapters.check(adapter.folder, base.hub_id)
-        owner = tokenizer_owner(base, adapter)
+        owner = _tokenizer_owner(base, adapter)
         with naming(owner.path):
-            owners_code = _pin_borrowed(owner.code(settings, code.borrowed))
+            owners_code = owner.code(settings, code.borrowed).with_borrowed_pinned()
             tokenizer = Tokenizer(owners_code, config, settings.add_bos)
             if settings.chat_template == "Always" and not tokenizer.has_chat_template:
                 raise InvalidInputError(
@@ -135,26 +144,60 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
         # Hashing comes last, so that a mistake is reported before minutes of work.
         version, source = _pin_files(base, memo)
         adapter_version, adapter_source = _pin_files(adapter, memo) if adapter else (None, None)
+    borrowed = dict(owners_code.borrowed)
     identity = Identity(
         commit=version.commit,
         content=version.content,
         adapter=adapter_version,
         own_code=bool(code.references or owners_code.references) or None,
-        borrowed_code={repo: item.commit for repo, item in owners_code.borrowed.items()} or None,
+        borrowed_code={repo: item.commit for repo, item in borrowed.items()} or None,
         dtype=dtype,
         chat_template=settings.chat_template != "Never" and tokenizer.has_chat_template,
         add_bos=tokenizer.adds_bos,
     )
-    parts = {
-        "adapter": adapter_source,
-        "borrowed_code": dict(owners_code.borrowed) or None,
-        "thinking": tokenizer.thinking,
-    }
+    parts = {"adapter": adapter_source, "borrowed_code": borrowed or None, "thinking": tokenizer.thinking}
     pin = Pin(identity=identity.dump(), source=source.model_copy(update=parts).dump())
     return HuggingFacePrompter(pin, identity.chat_template, configs.window(config), tokenizer)
 
 
-def tokenizer_owner(base: Checkpoint, adapter: Checkpoint | None) -> Checkpoint:
+def pinned_prompter(model: Model, pin: Pin, root: Path) -> HuggingFacePrompter:
+    with open_pinned(model, pin, root, with_weights=False) as pinned:
+        window = configs.window(pinned.config)
+        return HuggingFacePrompter(pin, pinned.identity.chat_template, window, pinned.tokenizer)
+
+
+@contextmanager
+def open_pinned(model: Model, pin: Pin, root: Path, *, with_weights: bool) -> Iterator[Pinned]:
+    """Raises if a pinned file has changed, or changes during the block."""
+    identity, source = Identity.model_validate(pin.identity), Source.model_validate(pin.source)
+    settings = settings_of(model)
+    if identity.own_code and not settings.trust_remote_code:
+        raise own_code.needs_consent(source.path)
+    borrowed = source.borrowed_code or {}
+    with ExitStack() as watched:
+
+        def find(kind: checkpoints.Kind, version: Version, source: Source) -> Checkpoint:
+            kind = kind.trusting(settings.trust_remote_code)
+            with naming(source.path):
+                return watched.enter_context(
+                    _find_pinned(kind, version, source, root, with_weights=with_weights)
+                )
+
+        base = find(checkpoints.MODEL, identity, source)
+        with naming(base.path):
+            code = base.code(settings, borrowed)
+            config = configs.load_config(code, base.hub_id)
+        adapter = None
+        if identity.adapter and source.adapter:
+            adapter = find(checkpoints.ADAPTER, identity.adapter, source.adapter)
+        owner = _tokenizer_owner(base, adapter)
+        with naming(owner.path):
+            owners_code = owner.code(settings, borrowed)
+            tokenizer = Tokenizer(owners_code, config, "Always" if identity.add_bos else "Never")
+        yield Pinned(identity, base, adapter, code, config, tokenizer)
+
+
+def _tokenizer_owner(base: Checkpoint, adapter: Checkpoint | None) -> Checkpoint:
     """Prefers the adapter's tokenizer, which often has a chat template that the base model lacks."""
     return adapter if adapter and checkpoints.has_tokenizer(adapter.names) else base
 
@@ -182,12 +225,6 @@ def _dtype(model: Model, base: Checkpoint, config: PreTrainedConfig) -> str:
     return configs.saved_dtype(config) or weights.own_dtype(base.folder, base.names, base.hub_id, base.commit)
 
 
-def _pin_borrowed(code: own_code.Code) -> own_code.Code:
-    """Pins every repository that the code borrows from. Those already pinned stay as they are."""
-    more = own_code.pin_borrowed(item for item in code.references.values() if item.repo not in code.borrowed)
-    return replace(code, borrowed={**code.borrowed, **more})
-
-
 def _pin_files(checkpoint: Checkpoint, memo: Storage | None) -> tuple[Version, Source]:
     if checkpoint.commit:
         return Version(commit=checkpoint.commit), Source(path=checkpoint.path, hub_files=checkpoint.names)
@@ -196,7 +233,7 @@ def _pin_files(checkpoint: Checkpoint, memo: Storage | None) -> tuple[Version, S
 
 
 @contextmanager
-def _find(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Iterator[Checkpoint]:
+def _find_current(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Iterator[Checkpoint]:
     folder = root / path
     if folder.is_dir():
         if revision != "main":
@@ -213,3 +250,22 @@ def _find(kind: checkpoints.Kind, path: str, revision: str, root: Path) -> Itera
         commit, listed = hub.resolve(kind, path, revision)
         folder = hub.fetch(kind, path, commit, kind.settings_files(listed))
         yield Checkpoint(folder, kind.files(folder, listed), path, commit)
+
+
+@contextmanager
+def _find_pinned(
+    kind: checkpoints.Kind, version: Version, source: Source, root: Path, *, with_weights: bool
+) -> Iterator[Checkpoint]:
+    pinned = source.folder_files or {}
+    names = source.hub_files or list(pinned)
+    read = names if with_weights else kind.settings_files(names)
+    if version.commit:
+        folder = hub.fetch(kind, source.path, version.commit, read)
+        # Check again for an index that lists files elsewhere, since a stored plan may have been edited.
+        kind.files(folder, {*checkpoints.list_files(folder), *names})
+        yield Checkpoint(folder, names, source.path, version.commit)
+        return
+    folder = root / source.path
+    with folders.undisturbed(folder, [name for name in read if (folder / name).is_file()]):
+        folders.verify(kind, folder, pinned, read)
+        yield Checkpoint(folder, names, source.path)
