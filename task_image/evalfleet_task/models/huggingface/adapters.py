@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_task.models.huggingface import checkpoints, faults
+from evalfleet_task.models.huggingface import checkpoints, faults, weights
 from evalfleet_task.process import extra
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from transformers import PreTrainedModel
 
 log = logging.getLogger(__name__)
@@ -63,13 +62,14 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
     if any(weight.is_meta for weight in network.parameters()):
         raise PermanentError("the model does not fit its GPUs, and an adapter needs it to; raise `gpus`")
     try:
-        weights = _shapes(folder)
-        _fit_vocabulary(network, weights)
+        (name,) = checkpoints.ADAPTER.weight_files(folder, checkpoints.list_files(folder))
+        saved = weights.tensors([folder / name])
+        _fit_vocabulary(network, saved)
         # By default, missing or unexpected weights cause only a warning.
         adapted = PeftModel.from_pretrained(
             network, folder, torch_device="cpu", strict_adapter_check="error", key_mapping=_DUPLICATES
         )
-        _require_biases(get_peft_model_state_dict(adapted, save_embedding_layers=False), weights)
+        _require_biases(get_peft_model_state_dict(adapted, save_embedding_layers=False), saved)
     except Exception as error:
         if faults.is_transient(error):
             raise
@@ -77,15 +77,6 @@ def apply(network: "PreTrainedModel", folder: Path) -> None:
             f"it is damaged, or does not fit the model; check huggingFace.path, or {_MERGE}: "
             f"{str(error)[:600]}"
         ) from error
-
-
-def _shapes(folder: Path) -> Mapping[str, "Tensor"]:
-    """The adapter's tensors without their values, which peft reads itself."""
-    # Imported lazily, since planning uses this module too and does not need modeling_utils.
-    from transformers.modeling_utils import load_state_dict
-
-    (name,) = checkpoints.ADAPTER.weight_files(folder, checkpoints.list_files(folder))
-    return load_state_dict(folder / name, map_location="meta", weights_only=True)
 
 
 def _require_biases(trained: Iterable[str], saved: Iterable[str]) -> None:
@@ -98,11 +89,11 @@ def _require_biases(trained: Iterable[str], saved: Iterable[str]) -> None:
         raise ValueError(f"it trained biases, and lacks {absent[0]}")
 
 
-def _fit_vocabulary(network: "PreTrainedModel", weights: Mapping[str, "Tensor"]) -> None:
+def _fit_vocabulary(network: "PreTrainedModel", tensors: Mapping[str, weights.Tensor]) -> None:
     """Resizes the embeddings for tokens added in training, but only if the adapter has all the new rows."""
     ends = (network.get_input_embeddings(), network.get_output_embeddings())  # type: ignore[no-untyped-call]
     names = [f"base_model.model.{name}" for name, module in network.named_modules() if module in ends]
-    saved = [weights.get(f"{name}.weight", weights.get(f"{name}.base_layer.weight")) for name in names]
-    sizes = {None if weight is None else len(weight) for weight in saved}
+    saved = [tensors.get(f"{name}.weight", tensors.get(f"{name}.base_layer.weight")) for name in names]
+    sizes = {None if weight is None else weight.shape[0] for weight in saved}
     if len(sizes) == 1 and (size := sizes.pop()) not in (None, network.config.get_text_config().vocab_size):
         network.resize_token_embeddings(size, mean_resizing=False)

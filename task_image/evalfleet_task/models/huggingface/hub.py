@@ -65,7 +65,12 @@ def _find_unlisted(kind: Kind, repo: str, commit: str, why: str) -> set[str]:
 
 def fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
     """The cache folder that holds these files. If all are cached, the Hub is not contacted."""
-    folder = _fetch(kind, repo, commit, names)
+    folder = _snapshot(kind, repo, commit)
+    if not folder or not all((folder / name).is_file() for name in names):
+        with _in_words(kind, repo, commit):
+            # Probe first, because a download waits very long for a Hub that does not answer.
+            hub_client.commit_with(repo, commit, kind.config)
+            folder = hub_client.download("model", repo, commit, names)
     hub_client.require_reachable(folder, {*names, *checkpoints.list_files(folder)})
     return folder
 
@@ -75,16 +80,6 @@ def sizes(repo: str, commit: str, name: str) -> dict[str, int]:
     with _in_words(checkpoints.MODEL, repo, commit):
         header = HfApi().parse_safetensors_file_metadata(repo, name, revision=commit)
     return {str(kind): size for kind, size in header.parameter_count.items()}
-
-
-def _fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
-    folder = _snapshot(kind, repo, commit)
-    if folder and all((folder / name).is_file() for name in names):
-        return folder
-    with _in_words(kind, repo, commit):
-        # Probe first, because a download waits very long for a Hub that does not answer.
-        hub_client.commit_with(repo, commit, kind.config)
-        return hub_client.download("model", repo, commit, names)
 
 
 def _ask_cache(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]] | None:
