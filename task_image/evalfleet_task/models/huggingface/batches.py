@@ -140,7 +140,7 @@ class PlainBatch:
         # Not every model derives the positions from its cache.
         if self._pads or self._cache is not None:
             options |= self._places(tokens.shape[1])
-        output = self._forward(tokens, **{name: options[name] for name in options if name in self._accepted})
+        output = self._feed(tokens, options)
         # With no cache, the whole text is fed at every step.
         cache = getattr(output, "cache", None)
         self._cache = cache if self._caches and isinstance(cache, Cache) else None
@@ -158,6 +158,9 @@ class PlainBatch:
             self._kept = kept
         self.running = [self.running[row] for row in kept]
 
+    def _feed(self, tokens: torch.Tensor, options: dict[str, Any]) -> Any:
+        return self._forward(tokens, **{name: options[name] for name in options if name in self._accepted})
+
     def _feed_in_pieces(self, job: Job) -> Iterator[torch.Tensor]:
         """The logits of a long continuation would not fit in memory together.
 
@@ -171,10 +174,7 @@ class PlainBatch:
             positions = torch.arange(end, device=self._device)[None]
             options: dict[str, Any] = {"cache": cache, "use_cache": True, "logits_to_keep": max(1, read)}
             options |= {"position_ids": positions[:, start:], "attention_mask": torch.ones_like(positions)}
-            output = self._forward(
-                torch.tensor([piece], device=self._device),
-                **{name: options[name] for name in options if name in self._accepted},
-            )
+            output = self._feed(torch.tensor([piece], device=self._device), options)
             cache = output.cache
             if read > 0:
                 yield output.logits[0, -read:]

@@ -1,25 +1,11 @@
 """A document becomes one job for each of its windows, and their replies become one again."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from evalfleet_store.requests import Failure, Likelihood, LikelihoodRequest, Reply
 from evalfleet_task.models import windows
 from evalfleet_task.models.huggingface.jobs import Bounds, Scoring
 from evalfleet_task.models.huggingface.tokens import Tokenizer
-
-
-@dataclass
-class _Document:
-    key: str
-    windows: int
-    replies: list[Reply] = field(default_factory=list)
-
-    def reply(self) -> Reply:
-        for reply in self.replies:
-            if isinstance(reply, Failure):
-                return Failure(self.key, reply.kind, reply.message)
-        return windows.total(self.key, [reply for reply in self.replies if isinstance(reply, Likelihood)])
 
 
 class Documents:
@@ -28,7 +14,8 @@ class Documents:
     def __init__(self, tokenizer: Tokenizer, bounds: Bounds) -> None:
         self._tokenizer = tokenizer
         self._bounds = bounds
-        self._open: dict[str, _Document] = {}
+        # The number of each document's windows, and the replies that have come.
+        self._open: dict[str, tuple[int, list[Reply]]] = {}
 
     def split(self, request: LikelihoodRequest) -> list[Scoring] | Reply:
         """The jobs, or the reply if there are none."""
@@ -48,17 +35,21 @@ class Documents:
         for window in windows.rolling_windows(prefix, tokens, request.window):
             jobs.append(job := Scoring(window.tokens[:-1]))
             job.add(request.key, window.tokens[window.seam :])
-        self._open[request.key] = _Document(request.key, len(jobs))
+        self._open[request.key] = len(jobs), []
         return jobs
 
     def joined(self, replies: Iterable[Reply]) -> list[Reply]:
         """The replies of windows are held back until their document is complete. Others pass through."""
         ready = []
         for reply in replies:
-            if (document := self._open.get(reply.key)) is None:
+            if reply.key not in self._open:
                 ready.append(reply)
                 continue
-            document.replies.append(reply)
-            if len(document.replies) == document.windows:
-                ready.append(self._open.pop(reply.key).reply())
+            wanted, parts = self._open[reply.key]
+            parts.append(reply)
+            if len(parts) == wanted:
+                del self._open[reply.key]
+                failure = next((part for part in parts if isinstance(part, Failure)), None)
+                scored = [part for part in parts if isinstance(part, Likelihood)]
+                ready.append(failure or windows.total(reply.key, scored))
         return ready

@@ -25,15 +25,8 @@ class Logits(NamedTuple):
     lines: Sequence[Sequence[int]]
 
 
-class Reading(NamedTuple):
-    """A job whose logits are not finite is in neither field."""
-
-    # One score for each of the job's continuations.
-    scores: dict[Scoring, list[Scored]]
-    tokens: dict[Generating, int]
-
-
-def read(jobs: Sequence[Job], logits: Logits) -> Reading:
+def read(jobs: Sequence[Job], logits: Logits) -> tuple[dict[Scoring, list[Scored]], dict[Generating, int]]:
+    """The score of each continuation, and the next tokens. Jobs whose logits are not finite are left out."""
     lines = dict(zip(jobs, logits.lines, strict=True))
     writing = {job: own[-1] for job, own in lines.items() if isinstance(job, Generating)}
     # A (line, token) pair for each token of each continuation.
@@ -57,7 +50,7 @@ def read(jobs: Sequence[Job], logits: Logits) -> Reading:
         job: [_total([found[cell] for cell in cells]) for cells in each] for job, each in scoring.items()
     }
     finite = {job: each for job, each in scores.items() if all(math.isfinite(value) for value, _ in each)}
-    return Reading(finite, tokens)
+    return finite, tokens
 
 
 def _score(table: torch.Tensor, cells: list[tuple[int, int]], first_line: int) -> Iterable[Scored]:
