@@ -4,6 +4,7 @@ import math
 import operator
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from itertools import groupby
 
@@ -62,17 +63,14 @@ class BackendEngine:
         return list(map(self._checked, requests, given))
 
     def _checked(self, request: Request, given: object) -> Reply:
-        try:
+        with suppress(TypeError, ValueError):
             return _reply(request, given)
-        except (TypeError, ValueError):
-            wanted = (
-                "Completion(text, cut_off)"
-                if isinstance(request, GenerationRequest)
-                else "Scored(float, bool)"
-            )
-            raise self._code.file.refusal(
-                f"{self._code.name} gave {given!r:.200}; give {wanted} or Rejected(reason)"
-            ) from None
+        wanted = (
+            "Completion(text, cut_off)" if isinstance(request, GenerationRequest) else "Scored(float, bool)"
+        )
+        raise self._code.file.refusal(
+            f"{self._code.name} gave {given!r:.200}; give {wanted} or Rejected(reason)"
+        )
 
 
 def _reply(request: Request, given: object) -> Reply:
