@@ -10,12 +10,11 @@ from evalfleet_api.models import Generation
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.definition import Definition
 from evalfleet_task.datasets.examples.answer_kinds import notes_on_answers
-from evalfleet_task.datasets.examples.documents import document_examples
 from evalfleet_task.datasets.examples.example import Example
 from evalfleet_task.datasets.examples.few_shot import FewShotSource
 from evalfleet_task.datasets.examples.identical_prompts import IdenticalPrompts
 from evalfleet_task.datasets.examples.inference import with_inferred_fields
-from evalfleet_task.datasets.examples.program_rows import program_examples
+from evalfleet_task.datasets.examples.plain_rows import document_examples, program_examples
 from evalfleet_task.datasets.examples.references import label_forms, set_reference
 from evalfleet_task.datasets.examples.rendering import Rendered, Renderer
 from evalfleet_task.datasets.examples.unused_columns import require_no_column_left_out
