@@ -38,28 +38,28 @@ class Benchmark(Settings):
 
 
 def find(name: str) -> Benchmark:
-    files = _files()
-    if name in files:
-        return _read(files[name])
+    return _read(_files()[_own_name(name)])
+
+
+def names_of(name: str) -> set[str]:
+    """The benchmark's name and aliases, in lower case."""
+    return {each.lower() for each in (_own_name(name), *find(name).also_called)}
+
+
+def _own_name(name: str) -> str:
+    """The name of the file that defines a benchmark, which may be called by an alias."""
+    if name in _files():
+        return name
     known = installed()
     meant = [other for other, item in known.items() if name in item.also_called]
     if len(meant) > 1:
         raise InvalidInputError(f"benchmark: {name} could mean {' or '.join(meant)}; name one of those")
     if meant:
-        return known[meant[0]]
+        return meant[0]
     names = [*known, *(other for item in known.values() for other in item.also_called)]
     close = get_close_matches(name.lower(), names, n=2)
     hint = f"did you mean {' or '.join(close)}?" if close else "`evalfleet benchmarks` lists them"
     raise InvalidInputError(f"benchmark: there is none named {name}; {hint}")
-
-
-def names_of(name: str) -> set[str]:
-    """The benchmark's name and aliases, in lower case."""
-    benchmark = find(name)
-    files = (
-        [name] if name in _files() else [other for other, item in installed().items() if item == benchmark]
-    )
-    return {each.lower() for each in (*files, *benchmark.also_called)}
 
 
 def installed() -> dict[str, Benchmark]:
