@@ -33,7 +33,7 @@ def resolve(dataset: Dataset, models: Sequence[Model]) -> Definition:
         raise InvalidInputError(
             "hub.config: each of this benchmark's configs is a subset; name it in subsets"
         )
-    whole = parse(Dataset, _laid_over(_laid_over(own, _displaced(own, dataset)), dataset.dump()))
+    whole = parse(Dataset, _overridden(_overridden(own, _fields_to_unset(own, dataset)), dataset.dump()))
     if dataset.few_shot is None and whole.few_shot and not _names_examples(whole.few_shot):
         # A zero-shot benchmark only says where examples would come from.
         whole = whole.model_copy(update={"few_shot": None})
@@ -59,7 +59,7 @@ def _published(benchmark: Benchmark, dataset: Dataset) -> Published:
     return Published(hub.get("id"), benchmark.rows if is_same else None, is_renamed)
 
 
-def _displaced(own: _Fields, dataset: Dataset) -> _Fields:
+def _fields_to_unset(own: _Fields, dataset: Dataset) -> _Fields:
     """Nulls for the benchmark's fields that would override the dataset's."""
     nulls: _Fields = {}
     if dataset.few_shot and dataset.few_shot.path is not None:
@@ -105,10 +105,12 @@ def _form(benchmark: Benchmark, dataset: Dataset, models: Sequence[Model]) -> tu
             "answer; set method: Generate to ask every model for a letter, or use api Completions"
         )
     note = "a Chat API gives no log-likelihoods, so the generative form is used, whose scores differ"
-    return _laid_over(fields, {"method": "Generate"} | benchmark.generative), [] if dataset.method else [note]
+    return _overridden(fields, {"method": "Generate"} | benchmark.generative), [] if dataset.method else [
+        note
+    ]
 
 
-def _laid_over(under: Mapping[str, Any], over: Mapping[str, Any]) -> _Fields:
+def _overridden(under: Mapping[str, Any], over: Mapping[str, Any]) -> _Fields:
     fields = dict(under)
     for group in _ALTERNATIVES:
         if any(over.get(name) is not None for name in group):

@@ -54,7 +54,7 @@ def answers_in(cell: object, column: str) -> object:
         return listed_answers(cell)
     # A list of numbers is far more often one answer: an interval, a vector, or a program's result.
     if _lists_texts(cell):
-        raise CellError(_either(cell, column))
+        raise CellError(_ambiguity_message(cell, column))
     return cell
 
 
@@ -99,7 +99,7 @@ def holds_unnamed_lists(rows: Sequence[Row], column: str, question: str | None) 
         doubtful = [(row, cell, []) for row, cell in cells if _BROKEN_LIST.fullmatch(cell.strip())]
     if doubtful:
         row, cell, _ = doubtful[0]
-        raise refusal(row.origin, "answer", _either(cell, column))
+        raise refusal(row.origin, "answer", _ambiguity_message(cell, column))
     return False
 
 
@@ -120,7 +120,7 @@ def _asks_for_a_list(row: Row, column: str, question: str | None, items: Sequenc
     )
 
 
-def _either(cell: object, column: str) -> str:
+def _ambiguity_message(cell: object, column: str) -> str:
     name = column if column.isidentifier() else f"row[{column!r}]"
     rename = "" if _PLURAL.search(fold(column)) else "name the column answers or "
     several = f"{name} | fromjson" if rename else name

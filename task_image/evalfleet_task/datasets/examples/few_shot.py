@@ -149,9 +149,9 @@ class FewShotSource:
         fits = len(forms) == 1 and forms[0] in labels.fitting_forms(found)
         if found and not self._dataset.answer_is and not fits:
             forms = labels.decide_forms(found)
-        return _Pool({key: self._solved(row, forms) for key, row in chosen.items()}, read)
+        return _Pool({key: self._shot_of(row, forms) for key, row in chosen.items()}, read)
 
-    def _solved(self, row: Rendered, forms: Sequence[Form]) -> Shot:
+    def _shot_of(self, row: Rendered, forms: Sequence[Form]) -> Shot:
         dataset, example, scorer = self._dataset, row.example, self._dataset.effective_scorer.type
         if row.label is None:
             # Under these scorers, `answer` is a list of flags or a program of tests.

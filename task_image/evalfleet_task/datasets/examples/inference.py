@@ -137,10 +137,10 @@ def letter_columns(row: Row) -> list[Any]:
     """The cells under A, B, C and so on, up to the last that is filled."""
     columns, letters = _option_columns(row), letter_column_names(row)
     # Q, N or X may well be something else, but D beside A and B means that C is missing.
-    if strays := sorted(columns.keys() & set(ascii_lowercase[len(letters) : len(letters) + 3])):
+    if after_gap := sorted(columns.keys() & set(ascii_lowercase[len(letters) : len(letters) + 3])):
         missing = ascii_lowercase[len(letters)].upper()
         raise refusal(
-            row.origin, "choices", f"there is a choice {strays[0].upper()}, but no {missing}; add it"
+            row.origin, "choices", f"there is a choice {after_gap[0].upper()}, but no {missing}; add it"
         )
     return up_to_the_last_filled([row[name] for name in letters])
 

@@ -139,7 +139,7 @@ class PlainBatch:
         }
         # Not every model derives the positions from its cache.
         if self._pads or self._cache is not None:
-            options |= self._places(tokens.shape[1])
+            options |= self._position_inputs(tokens.shape[1])
         output = self._feed(tokens, options)
         # With no cache, the whole text is fed at every step.
         cache = getattr(output, "cache", None)
@@ -180,7 +180,7 @@ class PlainBatch:
                 yield output.logits[0, -read:]
             del output
 
-    def _places(self, fed: int) -> dict[str, torch.Tensor]:
+    def _position_inputs(self, fed: int) -> dict[str, torch.Tensor]:
         pads = torch.tensor([self._width - len(job.tokens) for job in self.running], device=self._device)
         positions = torch.arange(self._width, device=self._device) - pads[:, None]
         places = {"position_ids": positions[:, -fed:].clamp_min(0)}
@@ -188,7 +188,7 @@ class PlainBatch:
 
 
 @torch.inference_mode()
-def cache_is_faithful(network: PreTrainedModel, text: list[int]) -> bool:
+def cache_is_correct(network: PreTrainedModel, text: list[int]) -> bool:
     """Whether cached steps, with one row leaving midway, predict the same as a full forward pass."""
 
     def next_token(*, caches: bool) -> torch.Tensor:

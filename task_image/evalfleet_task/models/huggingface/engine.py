@@ -16,7 +16,7 @@ from evalfleet_store.requests import Answer, Failure, LikelihoodRequest, Reply, 
 from evalfleet_task.models.base import RequestGroup, Source
 from evalfleet_task.models.huggingface import architectures, attention, faults, reading
 from evalfleet_task.models.huggingface.architectures import Batching
-from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_faithful
+from evalfleet_task.models.huggingface.batches import Batch, PlainBatch, SharedBatch, cache_is_correct
 from evalfleet_task.models.huggingface.documents import Documents
 from evalfleet_task.models.huggingface.jobs import Bounds, Job, make_jobs
 from evalfleet_task.models.huggingface.sizing import ALONE, Budget
@@ -34,7 +34,7 @@ _NOT_FINITE = "the model's output is NaN or infinite; try another dtype, such as
 _OUT_OF_MEMORY = "out of memory with this request alone; shorten it, or give the model more memory or GPUs"
 
 # The groups that wait for each key. A key that several ask for is computed once.
-_Askers = dict[str, list[RequestGroup]]
+_GroupsByKey = dict[str, list[RequestGroup]]
 
 
 @dataclass
@@ -56,7 +56,7 @@ class HuggingFaceEngine:
             attention.install(network)
         elif self.batching is Batching.EQUAL:
             [text] = tokenizer.encode_prompts([_TRIAL_TEXT])
-            if not cache_is_faithful(network, text[: bounds.window]):
+            if not cache_is_correct(network, text[: bounds.window]):
                 self.batching = Batching.UNCACHED
         # Each run starts from this budget, since one dataset's long prompts say nothing about the next.
         self.budget = budget
@@ -69,12 +69,12 @@ class HuggingFaceEngine:
 
     def run(self, source: Source) -> None:
         began, fed, passes = time.monotonic(), self.tokens_fed, self._passes
-        askers: _Askers = {}
+        groups_by_key: _GroupsByKey = {}
         documents = Documents(self._tokenizer, self._bounds)
-        for replies in self._replies(partial(self._take, source, askers), documents):
+        for replies in self._replies(partial(self._take, source, groups_by_key), documents):
             by_group: dict[RequestGroup, list[Reply]] = defaultdict(list)
             for reply in documents.joined(replies):
-                for group in askers.pop(reply.key):
+                for group in groups_by_key.pop(reply.key):
                     by_group[group].append(reply)
             for group, own in by_group.items():
                 group.enter()
@@ -85,16 +85,16 @@ class HuggingFaceEngine:
     def close(self) -> None:
         """The weights are freed when the process ends."""
 
-    def _take(self, source: Source, askers: _Askers) -> list[Request]:
+    def _take(self, source: Source, groups_by_key: _GroupsByKey) -> list[Request]:
         """The requests of as many groups as are tokenised together, less those that are in flight."""
         requests: list[Request] = []
         while len(requests) < REQUESTS_AT_ONCE and (group := source()):
             group.enter()
             self._stats = group.stats
             for request in group.requests:
-                if request.key not in askers:
+                if request.key not in groups_by_key:
                     requests.append(request)
-                askers.setdefault(request.key, []).append(group)
+                groups_by_key.setdefault(request.key, []).append(group)
         return requests
 
     def _replies(self, take: Callable[[], list[Request]], documents: Documents) -> Iterator[Sequence[Reply]]:

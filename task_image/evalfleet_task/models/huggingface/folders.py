@@ -81,7 +81,7 @@ def verify(
 
 
 @contextmanager
-def undisturbed(folder: Path, names: Iterable[str]) -> Iterator[None]:
+def requiring_unchanged(folder: Path, names: Iterable[str]) -> Iterator[None]:
     """Raises if a file is written during the block, since what was read may not be what was hashed."""
     before = {name: _stamp((folder / name).stat()) for name in names}
     yield

@@ -21,7 +21,7 @@ _NO_API = (400, 401, 403, 404, 405, 501)
 def resolve(kind: Kind, repo: str, revision: str) -> tuple[str, set[str]]:
     """The commit that a revision names, and its files."""
     try:
-        with _in_words(kind, repo, revision):
+        with _explaining_errors(kind, repo, revision):
             commit, names = _look_up(kind, repo, revision)
     except hub_client.HubUnreachableError as error:
         cached = _ask_cache(kind, repo, revision)
@@ -67,7 +67,7 @@ def fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
     """The cache folder that holds these files. If all are cached, the Hub is not contacted."""
     folder = _snapshot(kind, repo, commit)
     if not folder or not all((folder / name).is_file() for name in names):
-        with _in_words(kind, repo, commit):
+        with _explaining_errors(kind, repo, commit):
             # Probe first, because a download waits very long for a Hub that does not answer.
             hub_client.commit_with(repo, commit, kind.config)
             folder = hub_client.download("model", repo, commit, names)
@@ -77,7 +77,7 @@ def fetch(kind: Kind, repo: str, commit: str, names: Collection[str]) -> Path:
 
 def sizes(repo: str, commit: str, name: str) -> dict[str, int]:
     """How many numbers of each type a safetensors file holds. Only its header is downloaded."""
-    with _in_words(checkpoints.MODEL, repo, commit):
+    with _explaining_errors(checkpoints.MODEL, repo, commit):
         header = HfApi().parse_safetensors_file_metadata(repo, name, revision=commit)
     return {str(kind): size for kind, size in header.parameter_count.items()}
 
@@ -103,7 +103,7 @@ def _snapshot(kind: Kind, repo: str, revision: str) -> Path | None:
 
 
 @contextmanager
-def _in_words(kind: Kind, repo: str, revision: str) -> Iterator[None]:
+def _explaining_errors(kind: Kind, repo: str, revision: str) -> Iterator[None]:
     try:
         yield
     except InvalidInputError:

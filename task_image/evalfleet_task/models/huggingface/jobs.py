@@ -90,7 +90,7 @@ class Generating:
         self._tokenizer = tokenizer
         self._ends = ends
         # A token has at least one byte, so a stop string that just ended lies within this many tokens.
-        self._reach = max((len(stop.encode()) for stop in request.stop), default=0)
+        self._stop_length = max((len(stop.encode()) for stop in request.stop), default=0)
         self._stop_endings = {_UNDECODABLE, *(stop[-1] for stop in request.stop)}
 
     @property
@@ -130,10 +130,10 @@ class Generating:
 
     def _meets_stop(self) -> bool:
         # Most tokens cannot end a stop string, and decoding every row at every step would stall a GPU.
-        if not self._reach or self._stop_endings.isdisjoint(self._tokenizer.piece(self.tokens[-1])):
+        if not self._stop_length or self._stop_endings.isdisjoint(self._tokenizer.piece(self.tokens[-1])):
             return False
         # Decoding the whole text at every step would take quadratic time.
-        tail = self._text(self._reach)
+        tail = self._text(self._stop_length)
         if _UNDECODABLE not in tail and thinking.first_stop(self._request, tail) is None:
             return False
         # The last character may still lack some of its bytes.

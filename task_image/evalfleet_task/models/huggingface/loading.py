@@ -25,7 +25,7 @@ from evalfleet_task.models.huggingface import (
 )
 from evalfleet_task.models.huggingface.engine import HuggingFaceEngine
 from evalfleet_task.models.huggingface.jobs import Bounds
-from evalfleet_task.models.huggingface.pinning import naming, open_pinned, settings_of
+from evalfleet_task.models.huggingface.pinning import open_pinned, prefixing_errors, settings_of
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +35,11 @@ def load_engine(model: Model, pin: Pin, root: Path) -> HuggingFaceEngine:
     quantization.forbid_kernels()
     with open_pinned(model, pin, root, with_weights=True) as pinned:
         identity, base, adapter, code, config, tokenizer = pinned
-        with naming(base.path):
+        with prefixing_errors(base.path):
             ends = configs.end_tokens(base.folder, config)
             network = _load_network(code, config, identity.dtype, cuda=cuda)
         if adapter:
-            with naming(adapter.path):
+            with prefixing_errors(adapter.path):
                 adapters.apply(network, adapter.folder)
         if not identity.commit:
             _detach_from_files(network)
@@ -68,7 +68,7 @@ def _load_network(
         quantization.require_known(config, folder, names)
     config = quantization.for_loading(config, files)
     try:
-        with own_networks.sparing_loaded_weights(own) if own else nullcontext():
+        with own_networks.hiding_loaded_weights(own) if own else nullcontext():
             loaded: Any = (own or AutoModelForCausalLM).from_pretrained(
                 folder,
                 config=config,

@@ -14,7 +14,7 @@ from evalfleet_api.text import one_line
 
 
 @contextmanager
-def sparing_loaded_weights(kind: Any) -> Iterator[None]:
+def hiding_loaded_weights(kind: Any) -> Iterator[None]:
     """Hides the loaded weights while transformers initialises the rest.
 
     After loading, transformers calls `_init_weights` on every module that has an unsaved buffer. Code written
@@ -22,7 +22,7 @@ def sparing_loaded_weights(kind: Any) -> Iterator[None]:
     """
     initialize = kind.initialize_weights
 
-    def with_stand_ins(network: PreTrainedModel) -> None:
+    def with_placeholders(network: PreTrainedModel) -> None:
         tables: list[dict[str, Any]] = [
             table for module in network.modules() for table in (module._parameters, module._buffers)
         ]
@@ -42,7 +42,7 @@ def sparing_loaded_weights(kind: Any) -> Iterator[None]:
             for table, name, tensor in loaded:
                 table[name] = tensor
 
-    kind.initialize_weights = with_stand_ins
+    kind.initialize_weights = with_placeholders
     try:
         yield
     finally:

@@ -114,7 +114,7 @@ class HuggingFacePrompter:
 def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: bool) -> HuggingFacePrompter:
     settings = settings_of(model)
     with ExitStack() as watched:
-        with naming(settings.path):
+        with prefixing_errors(settings.path):
             kind = checkpoints.MODEL.trusting(settings.trust_remote_code)
             base = watched.enter_context(_find_current(kind, settings.path, settings.revision, root))
             code = base.code(settings, {}).with_borrowed_pinned()
@@ -129,12 +129,12 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
             dtype = _dtype(model, base, config)
         adapter = None
         if named := settings.adapter:
-            with naming(named.path):
+            with prefixing_errors(named.path):
                 kind = checkpoints.ADAPTER.trusting(settings.trust_remote_code)
                 adapter = watched.enter_context(_find_current(kind, named.path, named.revision, root))
                 adapters.check(adapter.folder, base.hub_id)
         owner = _tokenizer_owner(base, adapter)
-        with naming(owner.path):
+        with prefixing_errors(owner.path):
             owners_code = owner.code(settings, code.borrowed).with_borrowed_pinned()
             tokenizer = Tokenizer(owners_code, config, settings.add_bos)
             if settings.chat_template == "Always" and not tokenizer.has_chat_template:
@@ -178,20 +178,20 @@ def open_pinned(model: Model, pin: Pin, root: Path, *, with_weights: bool) -> It
 
         def find(kind: checkpoints.Kind, version: Version, source: Source) -> Checkpoint:
             kind = kind.trusting(settings.trust_remote_code)
-            with naming(source.path):
+            with prefixing_errors(source.path):
                 return watched.enter_context(
                     _find_pinned(kind, version, source, root, with_weights=with_weights)
                 )
 
         base = find(checkpoints.MODEL, identity, source)
-        with naming(base.path):
+        with prefixing_errors(base.path):
             code = base.code(settings, borrowed)
             config = configs.load_config(code, base.hub_id)
         adapter = None
         if identity.adapter and source.adapter:
             adapter = find(checkpoints.ADAPTER, identity.adapter, source.adapter)
         owner = _tokenizer_owner(base, adapter)
-        with naming(owner.path):
+        with prefixing_errors(owner.path):
             owners_code = owner.code(settings, borrowed)
             tokenizer = Tokenizer(owners_code, config, "Always" if identity.add_bos else "Never")
         yield Pinned(identity, base, adapter, code, config, tokenizer)
@@ -209,7 +209,7 @@ def settings_of(model: Model) -> HuggingFace:
 
 
 @contextmanager
-def naming(path: str) -> Iterator[None]:
+def prefixing_errors(path: str) -> Iterator[None]:
     """Prefixes errors with the checkpoint's path."""
     try:
         yield
@@ -242,7 +242,7 @@ def _find_current(kind: checkpoints.Kind, path: str, revision: str, root: Path) 
                 "or if the Hub's model is meant, move the folder"
             )
         names = folders.model_files(kind, folder)
-        with folders.undisturbed(folder, names):
+        with folders.requiring_unchanged(folder, names):
             yield Checkpoint(folder, names, path)
     elif path.startswith(("/", ".", "~")) or folder.exists():
         raise InvalidInputError(f"{folder} is not a folder; check {kind.field}.path")
@@ -266,6 +266,6 @@ def _find_pinned(
         yield Checkpoint(folder, names, source.path, version.commit)
         return
     folder = root / source.path
-    with folders.undisturbed(folder, [name for name in read if (folder / name).is_file()]):
+    with folders.requiring_unchanged(folder, [name for name in read if (folder / name).is_file()]):
         folders.verify(kind, folder, pinned, read)
         yield Checkpoint(folder, names, source.path)

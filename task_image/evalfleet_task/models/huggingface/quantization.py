@@ -15,7 +15,7 @@ from evalfleet_task.models.huggingface import weights
 
 _SERVE = "serve it with openAI.launch, or name a checkpoint that is not quantized"
 # transformers runs these with a kernel from the Hub, unless it dequantizes them on loading.
-_WIDENED = ("fp8", "mxfp8", "mxfp4", "metal")
+_DEQUANTIZED = ("fp8", "mxfp8", "mxfp4", "metal")
 _ONLY_BY_KERNEL = ("eetq",)
 # For these, transformers checks for a GPU, which Plan lacks, before it checks for the package.
 _PACKAGES = {"fbgemm_fp8": "fbgemm_gpu", "fp_quant": "fp_quant", "higgs": "flute", "spqr": "spqr_quant"}
@@ -72,7 +72,7 @@ def require_packages(config: PreTrainedConfig) -> None:
 def for_loading(config: PreTrainedConfig, files: Sequence[Path]) -> PreTrainedConfig:
     """A copy of the config, which transformers may modify."""
     config = copy.deepcopy(config)
-    if (settings := _settings(config)) is not None and settings.get("quant_method") in _WIDENED:
+    if (settings := _settings(config)) is not None and settings.get("quant_method") in _DEQUANTIZED:
         _require_whole_blocks(settings.get("weight_block_size"), files)
         config.quantization_config = _for_loading(settings)
     return config
@@ -108,7 +108,7 @@ def _is_known(settings: dict[str, Any]) -> bool:
 
 def _for_loading(settings: dict[str, Any]) -> dict[str, Any]:
     return copy.deepcopy(settings) | (
-        {"dequantize": True} if settings.get("quant_method") in _WIDENED else {}
+        {"dequantize": True} if settings.get("quant_method") in _DEQUANTIZED else {}
     )
 
 

@@ -11,7 +11,7 @@ import torch
 from evalfleet_store.requests import GenerationRequest
 
 # A lower temperature is greedy in effect, and dividing by it could overflow.
-_COLDEST = 1e-30
+_MIN_DIVISOR = 1e-30
 
 
 class Sampling(NamedTuple):
@@ -37,7 +37,7 @@ def penalised(logits: torch.Tensor, penalty: float, seen: Sequence[Collection[in
     # A head may be narrower than the embeddings.
     known = tokens < scores.shape[1]
     cells = rows[known], tokens[known]
-    before, factor = scores[cells], max(penalty, _COLDEST)
+    before, factor = scores[cells], max(penalty, _MIN_DIVISOR)
     scores[cells] = torch.where(before < 0, before * factor, before / factor)
     return scores
 
@@ -45,7 +45,7 @@ def penalised(logits: torch.Tensor, penalty: float, seen: Sequence[Collection[in
 def draw(logits: torch.Tensor, sampling: Sampling, seeds: Sequence[int]) -> torch.Tensor:
     """Samples a token for each row. It depends only on that row's logits and seed."""
     scores = logits.to(torch.float64, copy=True).sub_(logits.amax(-1, keepdim=True))
-    scores /= max(sampling.temperature, _COLDEST)
+    scores /= max(sampling.temperature, _MIN_DIVISOR)
     if sampling.top_k is not None and sampling.top_k < scores.shape[1]:
         scores.masked_fill_(logits < logits.topk(sampling.top_k).values[:, -1:], -torch.inf)
     if sampling.top_p is not None and sampling.top_p < 1:

@@ -24,7 +24,7 @@ _TEXTS_AT_ONCE = 256
 _SAMPLE = "a"
 
 
-class _StoppedClock(datetime):
+class _FixedClock(datetime):
     @classmethod
     def now(cls, tz: tzinfo | None = None) -> Self:
         return cls(2025, 1, 1, tzinfo=tz)
@@ -32,7 +32,7 @@ class _StoppedClock(datetime):
 
 # Templates call `strftime_now`, and their output is part of an answer's key. The clock is replaced because
 # `apply_chat_template` passes only plain data to a template, so that function cannot be overridden.
-vars(chat_template_utils)["datetime"] = _StoppedClock
+vars(chat_template_utils)["datetime"] = _FixedClock
 
 
 class Tokenizer:
@@ -47,7 +47,7 @@ class Tokenizer:
         self.thinking = responses.marks_in(getattr(self._backend, "response_template", None))
         self.eos: int | None = self._backend.eos_token_id
 
-        asked = self._asked_opening()
+        asked = self._special_prefix()
         bos = self._backend.bos_token_id
         # A list, since a few tokenizers open every text with more than one token.
         self._bos: list[int] = asked or ([] if bos is None else [bos])
@@ -94,7 +94,7 @@ class Tokenizer:
     def encode_prompts(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
         """The input tokens of each prompt. They are empty only if there is no text, BOS or EOS."""
         texts = [prompt if isinstance(prompt, str) else self.render_chat(prompt) for prompt in prompts]
-        return (tokens or self._stand_in for tokens in self._encode(texts))
+        return (tokens or self._empty_context for tokens in self._encode(texts))
 
     def encode_pairs(self, pairs: Sequence[tuple[str, str]]) -> Iterator[tuple[list[int], int]]:
         """The tokens of each context and continuation together, and the index of the first to score."""
@@ -105,7 +105,7 @@ class Tokenizer:
             if seam := common_prefix(contexts[context], whole):
                 yield whole, seam
             else:
-                yield _opened(whole, self._stand_in), len(self._stand_in)
+                yield _with_prefix(whole, self._empty_context), len(self._empty_context)
 
     def encode_document(self, text: str) -> tuple[int | None, list[int]]:
         """The token that starts the first window, and the tokens to score, as lm-evaluation-harness has them.
@@ -114,7 +114,7 @@ class Tokenizer:
         """
         prefix = self.eos if self._backend.bos_token_id is None else self._backend.bos_token_id
         tokens: list[int] = self._backend.encode(_valid(text), add_special_tokens=False, verbose=False)
-        opening = self._asked_opening()
+        opening = self._special_prefix()
         if tokens[:1] == [prefix] or (opening and not self.adds_bos):
             return prefix, tokens
         closing = self._backend.encode(_SAMPLE, add_special_tokens=True)[len(opening) + len(self._sample) :]
@@ -131,13 +131,13 @@ class Tokenizer:
         return self._pieces[token]
 
     @property
-    def _stand_in(self) -> list[int]:
+    def _empty_context(self) -> list[int]:
         """What the first token is conditioned on when there is no context."""
         return list(self._bos) or ([] if self.eos is None else [self.eos])
 
-    def _asked_opening(self) -> list[int]:
-        dressed: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=True)
-        return dressed[: dressed.index(self._sample[0])]
+    def _special_prefix(self) -> list[int]:
+        encoded: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=True)
+        return encoded[: encoded.index(self._sample[0])]
 
     def _encode(self, texts: Sequence[str]) -> Iterator[list[int]]:
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
@@ -147,7 +147,7 @@ class Tokenizer:
             )
             for tokens in encoded["input_ids"]:
                 has_bos = tokens[: len(self._bos)] == self._bos
-                yield _opened(tokens, self._bos) if self.adds_bos or has_bos else tokens
+                yield _with_prefix(tokens, self._bos) if self.adds_bos or has_bos else tokens
 
     def _decode(self, tokens: list[int]) -> str:
         text: str = self._backend.decode(
@@ -156,7 +156,7 @@ class Tokenizer:
         return text
 
 
-def _opened(tokens: list[int], opening: list[int]) -> list[int]:
+def _with_prefix(tokens: list[int], opening: list[int]) -> list[int]:
     """The tokens, starting with `opening` exactly once."""
     while opening and tokens[: len(opening)] == opening:
         tokens = tokens[len(opening) :]

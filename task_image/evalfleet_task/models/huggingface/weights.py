@@ -76,11 +76,11 @@ def with_effect(left_over: Iterable[str], network: "PreTrainedModel", files: Seq
     parts = {name for whole in (network, network.base_model) for name, _ in whole.named_children()}
     text = network.config.get_text_config(decoder=True)
     # DeepSeek and GLM save their speculative layers as if they followed the last layer.
-    guessing = getattr(text, "num_nextn_predict_layers", None) or 0
+    speculative = getattr(text, "num_nextn_predict_layers", None) or 0
 
     def belongs(name: str) -> bool:
         if layer := _IN_A_LAYER.search(name):
-            return not (guessing and 0 <= int(layer[1]) - text.num_hidden_layers < guessing)
+            return not (speculative and 0 <= int(layer[1]) - text.num_hidden_layers < speculative)
         # Other top-level names are outside the network, like a trainer's value head.
         return name.partition(".")[0] in parts or _QUANTIZED.search(name) is not None
 
