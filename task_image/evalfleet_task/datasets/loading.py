@@ -12,11 +12,11 @@ from evalfleet_task.datasets.definition import Definition
 from evalfleet_task.datasets.examples.answer_kinds import notes_on_answers
 from evalfleet_task.datasets.examples.example import Example
 from evalfleet_task.datasets.examples.few_shot import FewShotSource
-from evalfleet_task.datasets.examples.identical_prompts import IdenticalPrompts
+from evalfleet_task.datasets.examples.identical_prompts import render_all
 from evalfleet_task.datasets.examples.inference import with_inferred_fields
 from evalfleet_task.datasets.examples.plain_rows import document_examples, program_examples
 from evalfleet_task.datasets.examples.references import label_forms, set_reference
-from evalfleet_task.datasets.examples.rendering import Rendered, Renderer
+from evalfleet_task.datasets.examples.rendering import Renderer
 from evalfleet_task.datasets.examples.unused_columns import require_no_column_left_out
 from evalfleet_task.datasets.files.code import with_code_pinned
 from evalfleet_task.datasets.files.selection import Selection
@@ -63,7 +63,7 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
         require_no_column_left_out(dataset, selection, renderer.used_names)
     require_no_file_left_out(dataset, selection)
 
-    rows = _render_all(renderer, selection)
+    rows = render_all(renderer, selection)
     forms = label_forms(rows, renderer, selection)
     for row in rows:
         set_reference(row, scorer, forms)
@@ -77,16 +77,6 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     ]
     selection.require_whole_benchmark()
     return Loaded(dataset, definition.generation, scorer, metrics, examples, notes, selection.whole_rows())
-
-
-def _render_all(renderer: Renderer, selection: Selection) -> list[Rendered]:
-    rows: list[Rendered] = []
-    identical = IdenticalPrompts(renderer)
-    for row, subset, position in selection.rows():
-        rows.append(renderer.render(row, subset, len(rows), position))
-        identical.add(row, rows[-1])
-    identical.require_different_questions()
-    return rows
 
 
 def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:

@@ -1,51 +1,51 @@
-"""Refusing templates that would ask every row the same question."""
+"""Rendering all rows, and refusing templates that would ask every row the same question."""
+
+from collections.abc import Sequence
 
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.examples.rendering import Rendered, Renderer
+from evalfleet_task.datasets.files.selection import Selection
 from evalfleet_task.templating.rows import Row, fold, refusal
 
 # These template helpers are the same for every row.
 _SHARED = frozenset({"letters", "range", "subset"})
 
 
-class IdenticalPrompts:
-    def __init__(self, renderer: Renderer) -> None:
-        self._renderer = renderer
-        self._used = {"id", *map(fold, renderer.used_names)}
-        self._first: tuple[Row, Rendered] | None = None
-        self._questions_differ = self._answers_differ = False
-        # A text column that varies between rows, and that no template uses.
-        self._left_out: str | None = None
+def render_all(renderer: Renderer, selection: Selection) -> list[Rendered]:
+    rendered: list[Rendered] = []
+    # Rows are kept only until one asks something else than the first, which is usually the second.
+    leading: list[Row] = []
+    differ = False
+    for row, subset, position in selection.rows():
+        rendered.append(renderer.render(row, subset, len(rendered), position))
+        if not differ:
+            leading.append(row)
+            differ = _asked(renderer, rendered[-1]) != _asked(renderer, rendered[0])
+    if leading:
+        _require_different(renderer, leading, rendered[: len(leading)], questions_differ=differ)
+    return rendered
 
-    def add(self, row: Row, rendered: Rendered) -> None:
-        if self._questions_differ:
-            return
-        first_row, first = self._first = self._first or (row, rendered)
-        self._questions_differ = self._asked(rendered) != self._asked(first)
-        self._answers_differ |= rendered.answers != first.answers
-        if self._left_out is None:
-            varying = (name for name in self._unused(row) if row[name] != first_row.get(name))
-            self._left_out = next((name for name in varying if isinstance(row[name], str)), None)
 
-    def require_different_questions(self) -> None:
-        if self._first is None:
-            return
-        row, field = self._first[0], self._renderer.prompt_field
-        shown = self._renderer.shown_names - (_SHARED - set(map(fold, row)))
-        if not shown and (self._unused(row) or self._answers_differ):
-            problem = "it shows no column, so every row would get the same text"
-            remedy = f"write {{{{ name }}}} with one of {listing(row)}"
-            raise refusal(row.origin, field, f"{problem}; {remedy}")
-        if not self._questions_differ and self._answers_differ and self._left_out:
-            problem = "every row gets the same text, though their answers differ"
-            remedy = f"show the column that tells them apart, such as {quote(self._left_out)}"
-            raise refusal(row.origin, field, f"{problem}; {remedy}")
+def _require_different(
+    renderer: Renderer, rows: Sequence[Row], rendered: Sequence[Rendered], *, questions_differ: bool
+) -> None:
+    first, used = rows[0], {"id", *map(fold, renderer.used_names)}
+    answers_differ = any(each.answers != rendered[0].answers for each in rendered)
+    shown = renderer.shown_names - (_SHARED - set(map(fold, first)))
+    if not shown and (answers_differ or not used.issuperset(map(fold, first))):
+        problem = "it shows no column, so every row would get the same text"
+        remedy = f"write {{{{ name }}}} with one of {listing(first)}"
+        raise refusal(first.origin, renderer.prompt_field, f"{problem}; {remedy}")
+    texts = ((name, cell) for row in rows for name, cell in row.items() if isinstance(cell, str))
+    varying = (name for name, cell in texts if fold(name) not in used and cell != first.get(name))
+    if not questions_differ and answers_differ and (left_out := next(varying, None)):
+        problem = "every row gets the same text, though their answers differ"
+        remedy = f"show the column that tells them apart, such as {quote(left_out)}"
+        raise refusal(first.origin, renderer.prompt_field, f"{problem}; {remedy}")
 
-    def _unused(self, row: Row) -> list[str]:
-        return [name for name in row if fold(name) not in self._used]
 
-    def _asked(self, row: Rendered) -> object:
-        example = row.example
-        # Log-likelihood requests score the choices, or the answer if there are none.
-        scored = (example.choices or row.answers) if self._renderer.dataset.ranks_choices else ()
-        return example.system, example.history, example.prompt, scored
+def _asked(renderer: Renderer, row: Rendered) -> object:
+    example = row.example
+    # Log-likelihood requests score the choices, or the answer if there are none.
+    scored = (example.choices or row.answers) if renderer.dataset.ranks_choices else ()
+    return example.system, example.history, example.prompt, scored
