@@ -10,8 +10,8 @@ from evalfleet_store.requests import Likelihood
 class Window(NamedTuple):
     # The model is fed all but the last.
     tokens: list[int]
-    # The index of the first token to score.
-    seam: int
+    # An index into `tokens`.
+    first_scored: int
 
 
 def rolling_windows(prefix: int, tokens: list[int], size: int) -> Iterator[Window]:

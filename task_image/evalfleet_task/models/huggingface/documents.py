@@ -34,7 +34,7 @@ class Documents:
         jobs = []
         for window in windows.rolling_windows(prefix, tokens, request.window):
             jobs.append(job := Scoring(window.tokens[:-1]))
-            job.add(request.key, window.tokens[window.seam :])
+            job.add(request.key, window.tokens[window.first_scored :])
         self._open[request.key] = len(jobs), []
         return jobs
 

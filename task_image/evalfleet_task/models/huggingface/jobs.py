@@ -163,12 +163,14 @@ def make_jobs(
     scorings: dict[tuple[int, ...], Scoring] = {}
     likelihoods = [request for request in requests if isinstance(request, LikelihoodRequest)]
     pairs = tokenizer.encode_pairs([(request.context, request.continuation) for request in likelihoods])
-    for likelihood, (tokens, seam) in zip(likelihoods, pairs, strict=True):
+    for likelihood, (tokens, first_scored) in zip(likelihoods, pairs, strict=True):
         # An empty continuation would score 0, and beat every real choice.
-        if objection := bounds.objection(tokens, seam, len(tokens) - seam, "the continuation"):
+        if objection := bounds.objection(
+            tokens, first_scored, len(tokens) - first_scored, "the continuation"
+        ):
             rejections.append(Failure(likelihood.key, "rejected", objection))
         else:
             fed = tokens[:-1]
-            scorings.setdefault(tuple(fed), Scoring(fed)).add(likelihood.key, tokens[seam:])
+            scorings.setdefault(tuple(fed), Scoring(fed)).add(likelihood.key, tokens[first_scored:])
 
     return [*generating, *scorings.values()], rejections

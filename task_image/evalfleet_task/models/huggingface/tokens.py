@@ -102,8 +102,8 @@ class Tokenizer:
         contexts = dict(zip(distinct, self._encode(distinct), strict=True))
         wholes = self._encode([context + continuation for context, continuation in pairs])
         for (context, _), whole in zip(pairs, wholes, strict=True):
-            if seam := common_prefix(contexts[context], whole):
-                yield whole, seam
+            if first_scored := common_prefix(contexts[context], whole):
+                yield whole, first_scored
             else:
                 yield _with_prefix(whole, self._empty_context), len(self._empty_context)
 

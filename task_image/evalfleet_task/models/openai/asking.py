@@ -218,7 +218,9 @@ class Asker:
         scores = []
         for window in windows.rolling_windows(*encoded, size):
             echo = await self._echo(window.tokens, stats)
-            score = echo if isinstance(echo, Problem) else likelihoods.score(request, echo, window.seam)
+            score = (
+                echo if isinstance(echo, Problem) else likelihoods.score(request, echo, window.first_scored)
+            )
             if not isinstance(score, Likelihood):
                 return score
             scores.append(score)
