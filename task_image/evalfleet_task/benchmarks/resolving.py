@@ -105,9 +105,8 @@ def _form(benchmark: Benchmark, dataset: Dataset, models: Sequence[Model]) -> tu
             "answer; set method: Generate to ask every model for a letter, or use api Completions"
         )
     note = "a Chat API gives no log-likelihoods, so the generative form is used, whose scores differ"
-    return _overridden(fields, {"method": "Generate"} | benchmark.generative), [] if dataset.method else [
-        note
-    ]
+    notes = [] if dataset.method else [note]
+    return _overridden(fields, {"method": "Generate"} | benchmark.generative), notes
 
 
 def _overridden(under: Mapping[str, Any], over: Mapping[str, Any]) -> _Fields:
