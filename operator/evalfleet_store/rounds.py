@@ -1,12 +1,13 @@
 """The rounds of a launch after its first. Each has a folder inside the plan's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 from evalfleet_store import turns
 from evalfleet_store.answers import segments
 from evalfleet_store.experiment import Experiment, Pair, plan_file, plan_folder, read_record
 from evalfleet_store.plans import Plan, Round, read_plan, read_rows
+from evalfleet_store.storage import Storage, write_bytes
 from evalfleet_store.turns import KeyedAsk, Turn
 
 # The second round of release 0.1.0: a whole plan, whose models are the judges and whose rows are the replies.
@@ -32,6 +33,13 @@ def later_rounds(experiment: Experiment, plan: str) -> Iterator[Round]:
         if (found := read_round(experiment, plan, number)) is None:
             return
         yield found
+
+
+def write_turns(storage: Storage, lists_folder: str, pair: Pair, found: Iterable[Turn]) -> str:
+    """Stores the turns that a Plan task has found, and returns the file's path."""
+    path = f"{lists_folder}/{pair}/turns.jsonl"
+    write_bytes(storage, path, turns.encode(found))
+    return path
 
 
 def planned_turns(experiment: Experiment, name: str, plan: Plan, pair: Pair) -> Iterator[Turn]:

@@ -48,19 +48,6 @@ class Grading(NamedTuple):
     result: Callable[[], Result]
 
 
-class StoredReplies(dict[str, dict[str, Reply]]):
-    """Replies by model and key. A model's replies are read when they are first needed."""
-
-    def __init__(self, read: Callable[[str], dict[str, Reply]]) -> None:
-        self._read = read
-
-    def __missing__(self, model: str) -> dict[str, Reply]:
-        return self.setdefault(model, self._read(model))
-
-    def __call__(self, model: str, key: str) -> Reply | None:
-        return self[model].get(key)
-
-
 class StoredLaunch:
     def __init__(self, experiment: Experiment, name: str, plan: Plan) -> None:
         """`plan` need not have been stored yet."""
@@ -128,7 +115,7 @@ class StoredLaunch:
         for turn in chain(questions, recorded.values()):
             own = (ask for ask in turn.asks if ask.model == pair.model)
             replies = [
-                Failure("", *ask.refusal) if ask.refusal else stored(ask.model, ask.key) for ask in own
+                Failure("", *ask.refusal) if ask.refusal else stored(ask.model).get(ask.key) for ask in own
             ]
             if refusal := ("error", turn.fault) if turn.fault else why_unanswered(replies):
                 gaps.add(turn.row, *refusal)
@@ -205,18 +192,19 @@ class StoredLaunch:
             keys.setdefault(ask.model, set()).add(ask.key)
         return keys
 
-    def _stored(self, pair: PlannedPair, recorded: Mapping[str, Turn]) -> StoredReplies:
+    def _stored(self, pair: PlannedPair, recorded: Mapping[str, Turn]) -> Callable[[str], dict[str, Reply]]:
+        """A model's replies are read when they are first needed."""
         keys = cache(lambda: self._keys(pair, recorded))
 
+        @cache
         def replies_of(model: str) -> dict[str, Reply]:
             asked = Pair(model, pair.dataset)
             return {**self.failures(asked), **self.answers(asked, keys().get(model, ()))}
 
-        return StoredReplies(replies_of)
+        return replies_of
 
     def _seems_opened(self, pair: PlannedPair, replay: Replay) -> bool:
-        assert isinstance(replay.stored, StoredReplies)
-        if not any(isinstance(one, Generated) and one.unmarked for one in replay.stored[pair.model].values()):
+        if not any(isinstance(one, Generated) and one.unmarked for one in replay.stored(pair.model).values()):
             return False
         questions = (ask for row in read_rows(self._storage, pair) for ask in KeyedAsk.of_row(pair, row))
         later = (ask for turn in replay.turns.values() for ask in turn.asks if ask.model == pair.model)

@@ -1,19 +1,21 @@
 """The requests that one model must still answer for one dataset, in one round."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.reports import PairReport
-from evalfleet_store import jsonl
-from evalfleet_store.experiment import Pair
+from evalfleet_store import answers, jsonl
+from evalfleet_store.experiment import Pair, predictions_folder
 from evalfleet_store.plans import PlannedRow, encode_pending
-from evalfleet_store.requests import Request, prompt_text
+from evalfleet_store.requests import Answer, Request, prompt_text
+from evalfleet_store.results import discard_result
 from evalfleet_task.planning.balance import Pending, balance
 from evalfleet_task.planning.costs import RowCost, row_cost
 from evalfleet_task.planning.prompts import Rendered
-from evalfleet_task.planning.reuse import KnownAnswers, Lookup
+from evalfleet_task.planning.reuse import KnownAnswers, Segment
 
 
 class PendingRow(NamedTuple):
@@ -28,21 +30,37 @@ class Backlog:
         """`explain` says why a key has no answer."""
         self.pair = pair
         self.file = f"{folder}/{pair}/pending.jsonl.gz"
-        self.lookup = Lookup(known, pair)
         self.costs: list[RowCost] = []
+        # The keys whose answers were found outside the pair's own folder.
+        self.borrowed: defaultdict[Segment, set[str]] = defaultdict(set)
+        self._known = known
         self._storage = known.storage
         self._explain = explain
+        self._own_segments = answers.segments(self._storage, predictions_folder(pair))
+        self._answered = {answer.key for answer in answers.read_answers(self._storage, self._own_segments)}
         self._keys: set[str] = set()
         self._reasons: Counter[str] = Counter()
+
+    def answer(self, key: str) -> Answer | None:
+        """The answer for a program to continue from. The pair's own answers win, since grading uses them."""
+        return self._own_answers.get(key) or self._known.answer(key)
+
+    @cached_property
+    def _own_answers(self) -> dict[str, Answer]:
+        return answers.first_answers(self._storage, self._own_segments)
 
     def add(self, requests: Iterable[Request]) -> list[Request]:
         """Counts them, and returns those that are neither answered nor added before."""
         new = []
         for request in requests:
-            self._keys.add(request.key)
-            if self.lookup.is_new(request.key):
-                self._reasons[self._explain(request.key)] += 1
-                new.append(request)
+            key = request.key
+            if key not in self._keys and key not in self._answered:
+                if segment := self._known.segment_of.get(key):
+                    self.borrowed[segment].add(key)
+                else:
+                    self._reasons[self._explain(key)] += 1
+                    new.append(request)
+            self._keys.add(key)
         return new
 
     def write(self, rows: Iterable[PendingRow], spec: EvalRunSpec) -> None:
@@ -55,14 +73,29 @@ class Backlog:
                 write(encode_pending(requests, episode))
                 self.costs.append(row_cost(rendered, before))
                 before = rendered
-        self.lookup.copy_borrowed()
+        self.copy_borrowed()
+
+    def copy_borrowed(self) -> None:
+        """Copies answers found elsewhere to the pair's own folder, the only one that later stages read."""
+        storage, folder, identity = self._storage, predictions_folder(self.pair), self._known.identity
+        if self.borrowed:
+            discard_result(storage, self.pair)
+        with (
+            answers.SegmentWriter(storage, folder, identity) as own,
+            answers.SegmentWriter(storage, folder, identity, from_station=True) as foreign,
+        ):
+            for segment, keys in self.borrowed.items():
+                is_own = segment.storage is storage and not answers.is_from_station(segment.path)
+                writer = own if is_own else foreign
+                writer.write(answers.first_answers(segment.storage, [segment.path], keys).values())
 
     def report(self, **fields: Any) -> PairReport:
+        from_station = (keys for one, keys in self.borrowed.items() if one.storage is not self._storage)
         return PairReport(
             model=self.pair.model,
             dataset=self.pair.dataset,
             requests=len(self._keys),
-            from_station=self.lookup.from_station,
+            from_station=sum(map(len, from_station)),
             pending_rows=len(self.costs),
             pending_requests=self._reasons.total(),
             pending_tokens=sum(cost.tokens for cost in self.costs),

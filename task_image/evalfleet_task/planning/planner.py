@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 from pydantic import JsonValue
@@ -15,7 +15,7 @@ from evalfleet_api.metrics import scales_of
 from evalfleet_api.models import Model
 from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_api.text import count
-from evalfleet_store import jsonl, turns
+from evalfleet_store import jsonl
 from evalfleet_store.experiment import Experiment, Pair
 from evalfleet_store.plans import (
     Plan,
@@ -27,15 +27,15 @@ from evalfleet_store.plans import (
     write_row,
 )
 from evalfleet_store.results import Result, current_result
+from evalfleet_store.rounds import write_turns
 from evalfleet_store.station import ResultStation
-from evalfleet_store.storage import write_bytes
 from evalfleet_task.datasets import Loaded
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.grading.scores import PASS_AT
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.asks import Requester
 from evalfleet_task.planning.backlog import Backlog, PendingRow, with_pieces
-from evalfleet_task.planning.changes import History
+from evalfleet_task.planning.changes import explainer
 from evalfleet_task.planning.costs import RowCost
 from evalfleet_task.planning.identities import identify
 from evalfleet_task.planning.pairs import Asking, Line, planned_row, sample_of
@@ -43,6 +43,7 @@ from evalfleet_task.planning.reuse import KnownAnswers
 from evalfleet_task.planning.turns import TurnPlanner, asked_directly, require_samples, require_workable
 from evalfleet_task.planning.versions import dataset_version, judge_identity
 from evalfleet_task.programs import program_of
+from evalfleet_task.programs.replay import Replay
 
 
 class Planner:
@@ -52,9 +53,10 @@ class Planner:
         datasets: Sequence[Loaded],
         experiment: Experiment,
         plan: str,
+        earlier: Sequence[Plan],
         station: ResultStation | None,
     ) -> None:
-        """Answers are looked for at `station` too, if there is one."""
+        """`earlier` are the experiment's plans, newest first. Answers are also looked for at `station`."""
         self.samples: dict[str, Sample] = {}
         self.warnings = [f"{item.dataset.name}: {note}" for item in datasets for note in item.notes]
         self._asked = digest(spec.dump())
@@ -63,7 +65,7 @@ class Planner:
         self._experiment = experiment
         self._name = plan
         self._station = station
-        self._history = History(experiment)
+        self._earlier = earlier
         self._folder = lists_folder(plan)
         self._versions = {name: dataset_version(item) for name, item in self._loaded.items()}
         self._subsets = {
@@ -136,7 +138,7 @@ class Planner:
         return draft.model_copy(update={"report": report})
 
     def _pin(self, model: Model, prompter: Prompter) -> None:
-        found = identify(model, prompter.pin, self._spec, self._history.plans, self._experiment.id)
+        found = identify(model, prompter.pin, self._spec, self._earlier, self._experiment.id)
         if found.apart_because and self._spec.station:
             self.warnings.append(f"model {model.name} {found.apart_because}, so it does not use the station")
         self._models[model.name] = PlannedModel(
@@ -152,10 +154,10 @@ class Planner:
         )
 
     def _backlog(self, model: str, dataset: str, settings: dict[str, JsonValue]) -> Backlog:
-        pair = Pair(model, dataset)
-        # The earlier plans are read only if something is pending.
-        explainer = cache(lambda: self._history.explainer(pair, self._models[model].pin, settings))
-        return Backlog(self._known[model], pair, self._folder, lambda key: explainer()(key))
+        pair, pin = Pair(model, dataset), self._models[model].pin
+        # An earlier plan's keys are read only if something is pending.
+        explain = cache(lambda: explainer(self._experiment.storage, self._earlier, pair, pin, settings))
+        return Backlog(self._known[model], pair, self._folder, lambda key: explain()(key))
 
     def _add_pair(self, model: Model, loaded: Loaded) -> tuple[PairReport, list[RowCost]]:
         dataset = loaded.dataset
@@ -172,31 +174,25 @@ class Planner:
 
     def _add_program(self, model: Model, loaded: Loaded) -> tuple[PairReport, list[RowCost]]:
         """A user's program is played as far as the stored answers take it."""
-        dataset, backlogs = loaded.dataset, {}
+        dataset = loaded.dataset
         require_samples(model, dataset)
         if self._spec.mode == "Infer" and self._spec.judges and model == self._spec.models[0]:
             self.warnings.append(
                 f"{dataset.name}: mode Infer asks no judge, so a row stops at its first ask for one; "
                 "if the model is asked again after that, continue in mode All"
             )
-
-        def backlog_of(name: str) -> Backlog:
-            if name not in backlogs:
-                backlogs[name] = self._backlog(name, dataset.name, {})
-            return backlogs[name]
-
-        backlog, rows = backlog_of(model.name), list(_unrendered_rows(loaded, None))
         requester = Requester(self._spec, self._models, dataset, self._prompters.__getitem__)
-        planner = TurnPlanner(program_of(dataset), requester, backlog_of)
-        replay = planner.replay_of(model.name)
+        planner = TurnPlanner(requester, partial(self._backlog, settings={}))
+        backlog, rows = planner.backlog_of(model.name), list(_unrendered_rows(loaded, None))
+        replay = Replay(program_of(dataset), self._spec, self._models, model.name)
         found = planner.plan(replay, rows, only_own=True)
         require_workable(replay, rows, loaded.examples)
-        file = self._turn_files[str(backlog.pair)] = f"{self._folder}/{backlog.pair}/turns.jsonl"
-        write_bytes(self._experiment.storage, file, turns.encode(found))
+        file = write_turns(self._experiment.storage, self._folder, backlog.pair, found)
+        self._turn_files[str(backlog.pair)] = file
         pending = planner.pending[model.name]
         report = self._record(loaded, backlog, map(Line, rows), {}, pending)
-        for other in backlogs.keys() - {model.name}:
-            backlogs[other].lookup.copy_borrowed()
+        for other in planner.backlogs.keys() - {model.name}:
+            planner.backlogs[other].copy_borrowed()
         self.warnings += planner.warnings()
         if pending and dataset.name not in self.samples:
             self.samples[dataset.name] = sample_of(model.name, dataset, pending[0].rendered)
@@ -248,7 +244,7 @@ class Planner:
         self._pairs.append(planned)
         # Also with rows pending, so that a result of a newer format is refused before a GPU is booked.
         result = current_result(storage, pair, planned.fingerprint)
-        if result and not backlog.costs and not backlog.lookup.borrows:
+        if result and not backlog.costs and not backlog.borrowed:
             self._results[pair] = result
         return backlog.report(
             rows=planned.rows,

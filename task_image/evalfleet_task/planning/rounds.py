@@ -1,23 +1,20 @@
 """Planning a round after the first: the requests that the answers so far have led to."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
-from functools import cache, partial
+from functools import cache
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.reports import PairReport, PlanReport
-from evalfleet_store import turns
 from evalfleet_store.experiment import Pair
-from evalfleet_store.plans import AskedPair, Round, lists_folder, read_rows
-from evalfleet_store.rounds import round_name
+from evalfleet_store.plans import AskedPair, Plan, Round, lists_folder, read_rows
+from evalfleet_store.rounds import round_name, write_turns
 from evalfleet_store.station import ResultStation
-from evalfleet_store.storage import write_bytes
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.asks import Requester
 from evalfleet_task.planning.backlog import Backlog, with_pieces
-from evalfleet_task.planning.changes import History
 from evalfleet_task.planning.costs import RowCost
 from evalfleet_task.planning.identities import identify
 from evalfleet_task.planning.reuse import KnownAnswers
@@ -32,6 +29,7 @@ class RoundPlanner:
         self,
         launch: StoredLaunch,
         number: int,
+        earlier: Sequence[Plan],
         station: ResultStation | None,
         prompter_of: Callable[[str], Prompter],
     ) -> None:
@@ -40,7 +38,7 @@ class RoundPlanner:
         self._station = station
         self._prompter_of = prompter_of
         self._folder = lists_folder(round_name(launch.name, number))
-        self._history = History(launch.experiment)
+        self._earlier = earlier
         self._known = cache(self._known_answers)
         self._pairs: list[AskedPair] = []
         self._reports: defaultdict[str, list[tuple[PairReport, list[RowCost]]]] = defaultdict(list)
@@ -56,21 +54,18 @@ class RoundPlanner:
         return Round(pairs=self._pairs, turn_files=self._turn_files, report=report)
 
     def _add(self, dataset: Dataset) -> None:
-        backlogs: dict[str, Backlog] = {}
         requester = Requester(self._spec, self._plan.models, dataset, self._prompter_of)
+        planner = TurnPlanner(requester, self._backlog)
         with closing(program_of(dataset)) as program:
-            planner = TurnPlanner(program, requester, partial(self._backlog, backlogs, dataset.name))
             for pair in self._plan.pairs:
                 if pair.dataset == dataset.name and pair.model in self._plan.models:
-                    so_far = self._launch.replay(pair, program)
-                    replay = planner.replay_of(pair.model, so_far.stored, pair)
-                    replay.turns = so_far.turns
+                    replay = self._launch.replay(pair, program)
                     if new := planner.plan(replay, read_rows(self._storage, pair)):
-                        file = self._turn_files[str(pair.pair)] = f"{self._folder}/{pair.pair}/turns.jsonl"
-                        write_bytes(self._storage, file, turns.encode(new))
+                        file = write_turns(self._storage, self._folder, pair.pair, new)
+                        self._turn_files[str(pair.pair)] = file
         self._warnings += planner.warnings()
         asked = {model.name for model in self._spec.models_to_ask}
-        for model, backlog in backlogs.items():
+        for model, backlog in planner.backlogs.items():
             rows = planner.pending[model]
             backlog.write(rows, self._spec)
             report = backlog.report(
@@ -82,15 +77,11 @@ class RoundPlanner:
                 self._pairs.append(AskedPair(model=model, dataset=dataset.name, pending_file=backlog.file))
                 self._reports[model].append((report, backlog.costs))
 
-    def _backlog(self, backlogs: dict[str, Backlog], dataset: str, model: str) -> Backlog:
-        if model not in backlogs:
-            backlogs[model] = Backlog(
-                self._known(model), Pair(model, dataset), self._folder, lambda _: _REASON
-            )
-        return backlogs[model]
+    def _backlog(self, model: str, dataset: str) -> Backlog:
+        return Backlog(self._known(model), Pair(model, dataset), self._folder, lambda _: _REASON)
 
     def _known_answers(self, name: str) -> KnownAnswers:
         planned, experiment = self._plan.models[name], self._launch.experiment
-        found = identify(self._spec.model(name), planned.pin, self._spec, self._history.plans, experiment.id)
+        found = identify(self._spec.model(name), planned.pin, self._spec, self._earlier, experiment.id)
         station = self._station if planned.uses_station else None
         return KnownAnswers(self._storage, planned.identity, station, found.aliases)

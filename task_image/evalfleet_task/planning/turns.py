@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.models import Model
 from evalfleet_api.pods import PodSettings
-from evalfleet_store.plans import PlannedPair, PlannedRow
-from evalfleet_store.requests import Reply
+from evalfleet_store.plans import PlannedRow
 from evalfleet_store.turns import KeyedAsk, Turn
 from evalfleet_task import user_code
 from evalfleet_task.datasets import Example
@@ -18,43 +17,38 @@ from evalfleet_task.planning.asks import Prepared, Requester
 from evalfleet_task.planning.backlog import Backlog, PendingRow
 from evalfleet_task.planning.pairs import GREEDY_PASS_AT_K
 from evalfleet_task.planning.prompts import laid_over
-from evalfleet_task.programs import Program
 from evalfleet_task.programs.replay import Episode, Replay
 
 # Played a second time at planning, to notice a random program before any model is asked.
 _REPLAYED_ROWS = 8
 
 
-@dataclass
 class TurnPlanner:
-    program: Program
-    requester: Requester
-    backlog_of: Callable[[str], Backlog]
-    # By the model that is to answer.
-    pending: defaultdict[str, list[PendingRow]] = field(default_factory=lambda: defaultdict(list))
+    """Finds what the programs on one dataset must ask in one round."""
 
-    def replay_of(
-        self,
-        model: str,
-        stored: Callable[[str, str], Reply | None] | None = None,
-        pair: PlannedPair | None = None,
-    ) -> Replay:
-        """`stored` has the replies of the launch so far, which come before those found elsewhere."""
+    def __init__(self, requester: Requester, new_backlog: Callable[[str, str], Backlog]) -> None:
+        """`new_backlog` takes a model and a dataset."""
+        self._requester = requester
+        self._new_backlog = new_backlog
+        # Both are by the model that is to answer.
+        self.backlogs: dict[str, Backlog] = {}
+        self.pending: defaultdict[str, list[PendingRow]] = defaultdict(list)
 
-        def reply(name: str, key: str) -> Reply | None:
-            return (stored and stored(name, key)) or self.backlog_of(name).lookup.answer(key)
-
-        return Replay(self.program, self.requester.spec, self.requester.models, model, pair, reply)
+    def backlog_of(self, model: str) -> Backlog:
+        if model not in self.backlogs:
+            self.backlogs[model] = self._new_backlog(model, self._requester.dataset.name)
+        return self.backlogs[model]
 
     def plan(self, replay: Replay, rows: Iterable[PlannedRow], *, only_own: bool = False) -> list[Turn]:
         """Returns the new turns. With `only_own`, a turn that waits for a judge is left for later."""
         prepared: dict[str, Sequence[Prepared]] = {}
 
         def key_asks(episode: Episode) -> list[KeyedAsk]:
-            prepared[episode.state] = self.requester.prepare(episode)
+            prepared[episode.state] = self._requester.prepare(episode)
             return [one.keyed for one in prepared[episode.state]]
 
         replay.key_asks = key_asks
+        replay.reusable = lambda model, key: self.backlog_of(model).answer(key)
         for row in rows:
             episode = replay.play(row)
             waits_for = {ask.model for ask in episode.missing}
@@ -72,12 +66,12 @@ class TurnPlanner:
             by_model[one.keyed.model].append(one)
         for model, own in by_model.items():
             requests = {one.keyed.key: one.request for one in own if one.request}
+            backlog = self.backlog_of(model)
             # A request that has failed in this launch is not asked again in it.
-            lookup = (backlog := self.backlog_of(model)).lookup
             new = backlog.add(
-                request for key, request in requests.items() if key in missing or lookup.answer(key)
+                request for key, request in requests.items() if key in missing or backlog.answer(key)
             )
-            if self.program.is_own:
+            if episode.replay.program.is_own:
                 # Also if another row waits for the same answers, since this row's program must go on.
                 if waiting := [request for key, request in requests.items() if key in missing]:
                     row = PendingRow(own[0].rendered, waiting, (episode.replay.model, episode.row))
@@ -86,8 +80,8 @@ class TurnPlanner:
                 self.pending[model].append(PendingRow(own[0].rendered, new))
 
     def warnings(self) -> Iterable[str]:
-        for (model, *_), asking in self.requester.askings.items():
-            yield from (f"{model}/{self.requester.dataset.name}: {note}" for note in asking.warnings())
+        for (model, *_), asking in self._requester.askings.items():
+            yield from (f"{model}/{self._requester.dataset.name}: {note}" for note in asking.warnings())
 
 
 def require_samples(model: Model, dataset: Dataset) -> None:

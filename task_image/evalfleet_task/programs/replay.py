@@ -32,10 +32,12 @@ class Replay:
     models: Mapping[str, PlannedModel]
     # The evaluated model, and its pair in the plan. Only a planned question needs that.
     model: str
-    pair: PlannedPair | None
-    # The reply that a model has given for a key.
-    stored: Callable[[str, str], Reply | None]
+    pair: PlannedPair | None = None
+    # A model's replies in this launch, by key.
+    stored: Callable[[str], Mapping[str, Reply]] = lambda _: {}
     turns: MutableMapping[str, Turn] = field(default_factory=dict)
+    # For planning: the answer that a model has given for a key anywhere else.
+    reusable: Callable[[str, str], Answer | None] = lambda _model, _key: None
     # Keys the asks of a turn that has no record. None leaves the row waiting.
     key_asks: Callable[["Episode"], Sequence[KeyedAsk] | None] = lambda _: None
     # The turns that were added to `turns`, for the caller to store.
@@ -50,7 +52,9 @@ class Replay:
 
     def reply_to(self, ask: KeyedAsk) -> Reply | None:
         """A generation comes with its thinking set apart."""
-        reply = Failure("", *ask.refusal) if ask.refusal else self.stored(ask.model, ask.key)
+        if ask.refusal:
+            return Failure("", *ask.refusal)
+        reply = self.stored(ask.model).get(ask.key) or self.reusable(ask.model, ask.key)
         if not isinstance(reply, Generated):
             return reply
         model, pin = self.spec.model(ask.model), self.models[ask.model].pin

@@ -17,7 +17,7 @@ from evalfleet_store.requests import Failure, Reply, Request
 from evalfleet_store.rounds import planned_turns, turns_folder
 from evalfleet_store.storage import Appender
 from evalfleet_store.turns import KeyedAsk
-from evalfleet_task.grading.launches import StoredLaunch, StoredReplies
+from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.models.base import Engine, RequestGroup
 from evalfleet_task.planning.asks import Prepared, Requester
 from evalfleet_task.programs import Program
@@ -61,7 +61,7 @@ class Episodes:
         self._model, self._dataset = model, requester.dataset.name
         self._engine_of, self._recorders, self._enter = engine_of, recorders, enter
         self._progress, self._on_replies = progress, on_replies
-        self._stored = StoredReplies(self._stored_replies)
+        self._stored = cache(self._stored_replies)
         self._replay_of = cache(self._replay)
         self._files = ExitStack()
         self._turn_files: dict[str, Appender] = {}
@@ -129,7 +129,7 @@ class Episodes:
             raise message
         model, replies = message
         self._on_replies(replies)
-        self._stored[model].update((reply.key, reply) for reply in replies)
+        self._stored(model).update((reply.key, reply) for reply in replies)
         for reply in replies:
             for episode in self._waiting.pop((model, reply.key)):
                 if not any((ask.model, ask.key) in self._waiting for ask in episode.missing):

@@ -53,7 +53,8 @@ class PlanTask(Task):
         self._open_log(f"plan/round-{number}")
         if read_round(self._experiment, self.file.plan, number) is None:
             datasets = {pair.dataset for pair in self._round(number - 1).report.pairs if pair.continues}
-            planner = RoundPlanner(self._launch, number, self._station(self._plan.spec), self._prompter_of)
+            station = self._station(self._plan.spec)
+            planner = RoundPlanner(self._launch, number, self._earlier_plans, station, self._prompter_of)
             write_plan(self._experiment, round_name(self.file.plan, number), planner.plan(datasets))
         return self._round(number).report
 
@@ -127,7 +128,9 @@ class PlanTask(Task):
         with buckets.reading(self._open_storage):
             datasets = self._load_datasets()
         station = self._station(self._spec)
-        planner = Planner(self._spec, datasets, self._experiment, self.file.plan, station)
+        planner = Planner(
+            self._spec, datasets, self._experiment, self.file.plan, self._earlier_plans, station
+        )
         if self._spec.station and self._spec.reads_station and station is None:
             planner.warnings.append(
                 f"there is no station at {self._spec.station.path} yet, so nothing was read"
