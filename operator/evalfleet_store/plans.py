@@ -193,23 +193,24 @@ def encode_pending(requests: Sequence[Request], episode: tuple[str, PlannedRow] 
     return jsonl.encode(line | {"model": episode[0], "row": _fields(episode[1])} if episode else line)
 
 
-def read_pending_rows(storage: Storage, pair: AskedPair, shard: Shard) -> Iterator[list[Request]]:
-    return (list(map(_request, line["requests"])) for line in _pending_lines(storage, pair, shard))
+def read_pending_rows(storage: Storage, pair: AskedPair, shards: list[Shard]) -> Iterator[list[Request]]:
+    return (list(map(_request, line["requests"])) for line in _pending_lines(storage, pair, shards))
 
 
-def read_pending_keys(storage: Storage, pair: AskedPair, shard: Shard) -> Iterator[str]:
-    return (record["key"] for line in _pending_lines(storage, pair, shard) for record in line["requests"])
+def read_pending_keys(storage: Storage, pair: AskedPair, shards: list[Shard]) -> Iterator[str]:
+    return (record["key"] for line in _pending_lines(storage, pair, shards) for record in line["requests"])
 
 
 def read_pending_episodes(
-    storage: Storage, pair: AskedPair, shard: Shard
+    storage: Storage, pair: AskedPair, shards: list[Shard]
 ) -> Iterator[tuple[str, PlannedRow]]:
     """For a user's program: each row, with the model that it evaluates."""
-    return ((line["model"], PlannedRow(**line["row"])) for line in _pending_lines(storage, pair, shard))
+    return ((line["model"], PlannedRow(**line["row"])) for line in _pending_lines(storage, pair, shards))
 
 
-def _pending_lines(storage: Storage, pair: AskedPair, shard: Shard) -> Iterator[dict[str, Any]]:
-    return jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end)
+def _pending_lines(storage: Storage, pair: AskedPair, shards: list[Shard]) -> Iterator[dict[str, Any]]:
+    for shard in shards:
+        yield from jsonl.read_compressed(storage, pair.pending_file, shard.start, shard.end)
 
 
 def _fields(item: PlannedRow | Request) -> dict[str, Any]:

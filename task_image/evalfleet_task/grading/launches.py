@@ -12,13 +12,7 @@ from evalfleet_api.hashing import digest
 from evalfleet_api.metrics import Metric, by_name
 from evalfleet_store import answers
 from evalfleet_store.experiment import Experiment, Pair, failures_folder, predictions_folder
-from evalfleet_store.plans import (
-    Plan,
-    PlannedPair,
-    read_keys,
-    read_rows,
-    stored_plans,
-)
+from evalfleet_store.plans import Plan, PlannedPair, read_keys, read_rows, stored_plans
 from evalfleet_store.requests import Answer, Failure, Generated, Reply
 from evalfleet_store.results import Result, was_altered, write_result
 from evalfleet_store.rounds import inferred_turns, planned_turns, read_round
@@ -99,6 +93,10 @@ class StoredLaunch:
         found = (path for folder in folders for path in answers.segments(self._storage, folder))
         return answers.last_failures(self._storage, answers.oldest_first(found))
 
+    def rejections(self, pair: Pair) -> dict[str, Failure]:
+        """The failures that a later attempt does not ask again, since their rows may be graded by now."""
+        return {key: failure for key, failure in self.failures(pair).items() if failure.kind == "rejected"}
+
     def replay(self, pair: PlannedPair, program: Program, *, with_earlier: bool = False) -> Replay:
         """The pair's program, against this launch's turns and replies."""
         recorded = self._turns(pair, with_earlier=with_earlier)
@@ -125,9 +123,6 @@ class StoredLaunch:
         """Raises InvalidInputError if the dataset's code cannot be loaded here."""
         dataset = self.plan.spec.dataset(pair.dataset)
         return program_of(dataset).metrics if dataset.program else by_name(scorer_of(dataset).metrics)
-
-    def tally(self, pair: PlannedPair) -> Tally:
-        return Tally(self.plan, self.versioned(pair))
 
     @contextmanager
     def grading(self, pair: PlannedPair, on_line: Callable[[], object]) -> Iterator[Grading]:

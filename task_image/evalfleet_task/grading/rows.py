@@ -17,7 +17,7 @@ from evalfleet_task.scorers import Grade
 Fields = dict[str, Any]
 
 NOT_ANSWERED = "no answer is stored for this prompt and these settings"
-# So that one slow row does not leave the other workers idle.
+# Rows are graded this far ahead, so that one slow row does not leave the other workers idle.
 _ROWS_AHEAD = 256
 
 
@@ -52,8 +52,7 @@ def why_unanswered(replies: Sequence[Reply | None]) -> Refusal | None:
 
 
 def _result_row(episode: Episode, pair: PlannedPair) -> ResultRow:
-    row, program = episode.row, episode.replay.program
-    steps = [*episode.steps, *filter(None, [episode.current])]
+    row, program, steps = episode.row, episode.replay.program, episode.all_steps
     fields = _transcript_fields(steps, pair.model) if program.is_own else _question_fields(row, steps[0])
     ending = episode.ending or _why_waiting(episode)
     fields |= _scored(episode, ending, pair, cut_off=fields.get("finish_reason") == "length")

@@ -42,12 +42,12 @@ class Requester:
     models: Mapping[str, PlannedModel]
     dataset: Dataset
     prompter_of: Callable[[str], Prompter]
-    # By model and an ask's own settings.
+    # By the model, whether the ask scores a text, and the ask's generation settings.
     askings: dict[tuple[str, bool, str], Asking] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._others = [judge.name for judge in self.spec.judges_of(self.dataset)]
-        # One for each evaluated model, or its samples would change when another is put before it.
+        # Each evaluated model has its own makers, so that adding a model changes no other's samples.
         self._maker = cache(lambda subject, model: RequestMaker(self.models[model].identity, self.spec.seed))
 
     def models_of(self, episode: Episode) -> list[str]:
@@ -63,7 +63,10 @@ class Requester:
         return [ask.model or subject for ask in episode.current.asks]
 
     def prepare(self, episode: Episode, only: Container[str] | None = None) -> list[Prepared]:
-        """The current turn's requests, or some models'. For a user's program they never vary."""
+        """The current turn's requests, for all models or `only` some.
+
+        They are the same on every replay of a user's program.
+        """
         assert episode.current is not None
         earlier = Counter(ask.digest for step in episode.steps for ask in step.asks)
         prepared = []

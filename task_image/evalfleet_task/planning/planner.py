@@ -68,10 +68,6 @@ class Planner:
         self._earlier = earlier
         self._folder = lists_folder(plan)
         self._versions = {name: dataset_version(item) for name, item in self._loaded.items()}
-        self._subsets = {
-            name: list(dict.fromkeys(row.subset for row in item.examples if row.subset is not None))
-            for name, item in self._loaded.items()
-        }
         self._prompters: dict[str, Prompter] = {}
         self._known: dict[str, KnownAnswers] = {}
         self._turn_files: dict[str, str] = {}
@@ -83,7 +79,7 @@ class Planner:
         self._problems: list[str] = []
 
     def add_judge(self, judge: Model, prompter: Prompter) -> None:
-        """Before the models. With another judge, a dataset is another, and its results are stale."""
+        """Call this before adding the models, since a judge is part of its datasets' versions."""
         self._pin(judge, prompter)
         judged_by = judge_identity(judge, prompter, self._spec.seed)
         for dataset in self._spec.datasets:
@@ -109,7 +105,7 @@ class Planner:
         self._reports += with_pieces(pairs, self._spec)
 
     def add_refused_model(self, model: Model, why: str) -> None:
-        """Its rows stay in the plan as errors, so that the summary accounts for them."""
+        """The model's rows stay in the plan as errors, so that the summary accounts for them."""
         self._problems.append(f"model {model.name}: {why}")
         nothing = KnownAnswers(self._experiment.storage, "", None, ())
         for loaded in self._loaded.values():
@@ -206,7 +202,7 @@ class Planner:
         settings: dict[str, JsonValue],
         episodes: Sequence[PendingRow] = (),
     ) -> PairReport:
-        """Writes the pair's two lists as its lines go by: every row, and the rows that are left to ask."""
+        """Writes the pair's two lists in one pass: every row, and the rows that are left to ask."""
         dataset, pair, storage = loaded.dataset, backlog.pair, self._experiment.storage
         rows_file = f"{self._folder}/{pair}/rows.jsonl.gz"
         fingerprint = hashlib.sha256(digest(self._grading_settings(pair.model, loaded)).encode())
@@ -236,13 +232,13 @@ class Planner:
             is_graded=None if dataset.program else loaded.scorer.is_graded,
             fingerprint=fingerprint.hexdigest(),
             columns_digest=columns.hexdigest(),
-            subsets=self._subsets[dataset.name],
+            subsets=list(dict.fromkeys(row.subset for row in loaded.examples if row.subset is not None)),
             settings=settings,
             rows_file=rows_file,
             pending_file=backlog.file,
         )
         self._pairs.append(planned)
-        # Also with rows pending, so that a result of a newer format is refused before a GPU is booked.
+        # Read even if rows are pending, so that a result of a newer format is refused before a GPU is booked.
         result = current_result(storage, pair, planned.fingerprint)
         if result and not backlog.costs and not backlog.borrowed:
             self._results[pair] = result
@@ -262,7 +258,7 @@ class Planner:
             if one.open_ai and one.open_ai.opens_thinking is not None:
                 found.append([one.name, one.open_ai.opens_thinking])
         if dataset.program and model in self._models:
-            # Its rows hold no keys, which would cover these.
+            # A program's rows hold no keys, so nothing else covers these.
             generation = self._spec.model(model).generation
             found += [self._models[model].identity, generation and generation.dump(), self._spec.seed]
             found += [dataset.pass_at_k, dataset.max_turns]

@@ -19,7 +19,7 @@ from evalfleet_task.planning.pairs import GREEDY_PASS_AT_K
 from evalfleet_task.planning.prompts import laid_over
 from evalfleet_task.programs.replay import Episode, Replay
 
-# Played a second time at planning, to notice a random program before any model is asked.
+# This many rows are played twice at planning, to notice a random program before any model is asked.
 _REPLAYED_ROWS = 8
 
 
@@ -72,7 +72,7 @@ class TurnPlanner:
                 request for key, request in requests.items() if key in missing or backlog.answer(key)
             )
             if episode.replay.program.is_own:
-                # Also if another row waits for the same answers, since this row's program must go on.
+                # Listed even if another row waits for the same answers, since Infer must run this row too.
                 if waiting := [request for key, request in requests.items() if key in missing]:
                     row = PendingRow(own[0].rendered, waiting, (episode.replay.model, episode.row))
                     self.pending[model].append(row)
@@ -120,7 +120,7 @@ def asked_directly(spec: EvalRunSpec, dataset: Dataset, asker: str, pinned: Cont
 
 
 def _is_reachable(endpoint: Model, asker: Model) -> bool:
-    """Not if its key or network may come from pod settings that the asker's tasks lack or override."""
+    """False if the asker's tasks may lack or override the pod settings for its key or network."""
     if not endpoint.is_remote or endpoint.open_ai is None or endpoint.pod:
         return False
     keys, pod = endpoint.open_ai.key_variables, asker.pod or PodSettings()

@@ -36,7 +36,7 @@ def reference_of(row: PlannedRow) -> Reference:
 
 
 class Scored(Program):
-    """Its grades are a scorer's."""
+    """A program whose grades come from a scorer."""
 
     def __init__(self, scorer: BaseScorer) -> None:
         scorer.require_ready()

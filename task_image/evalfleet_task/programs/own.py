@@ -138,7 +138,7 @@ class OwnProgram(Program):
 
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
-        """By the clock, so that it also ends a program that sleeps. Only the main thread can have one."""
+        """The limit is on wall time, so it also ends a program that sleeps. It needs the main thread."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -157,7 +157,7 @@ class OwnProgram(Program):
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, handler)
             signal.setitimer(signal.ITIMER_REAL, *timer)
-            # Also if the program caught the exception, since its grade would then depend on the clock.
+            # Raised again in case the program caught it, since its grade would then depend on the clock.
             if expired_at and not stopping_for():
                 raise _TimedOut(expired_at[0])
 

@@ -114,6 +114,10 @@ class Episode:
         return self._state
 
     @property
+    def all_steps(self) -> list[Step]:
+        return [*self.steps, self.current] if self.current else self.steps
+
+    @property
     def missing(self) -> list[KeyedAsk]:
         """The asks of the current turn that have a key and no reply."""
         keyed, replies = (self.current.keyed, self.current.replies) if self.current else ((), ())

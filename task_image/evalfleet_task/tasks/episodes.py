@@ -20,13 +20,13 @@ from evalfleet_store.turns import KeyedAsk
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.models.base import Engine, RequestGroup
 from evalfleet_task.planning.asks import Prepared, Requester
-from evalfleet_task.programs import Program
+from evalfleet_task.programs import program_of
 from evalfleet_task.programs.replay import Episode, Replay
 from evalfleet_task.reporting.collector import DatasetProgress
 from evalfleet_task.tasks.base import explain
 from evalfleet_task.tasks.recording import Recorder
 
-# Enough to fill any batch, while memory does not grow with the dataset.
+# This many rows fill any batch, while memory does not grow with the dataset.
 MAX_IN_FLIGHT = 4096
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,6 @@ class Episodes:
     def __init__(
         self,
         launch: StoredLaunch,
-        program: Program,
         requester: Requester,
         *,
         model: str,
@@ -57,7 +56,7 @@ class Episodes:
         enter: Callable[[], None],
     ) -> None:
         """`recorders` are those of the task's model and of the endpoints that it may ask besides."""
-        self._launch, self._program, self._requester = launch, program, requester
+        self._launch, self._program, self._requester = launch, program_of(requester.dataset), requester
         self._model, self._dataset = model, requester.dataset.name
         self._engine_of, self._recorders, self._enter = engine_of, recorders, enter
         self._progress, self._on_replies = progress, on_replies
@@ -110,7 +109,7 @@ class Episodes:
 
     def _count_stored(self, episode: Episode) -> None:
         """Counts the answers that an earlier attempt got after the row's last planned turn."""
-        for step in reversed([*episode.steps, *filter(None, [episode.current])]):
+        for step in reversed(episode.all_steps):
             if not step.asks or any(ask.key in self._planned_asks for ask in step.keyed):
                 return
             for ask, reply in zip(step.keyed, step.replies, strict=True):
@@ -179,7 +178,7 @@ class Episodes:
             self._changed.notify_all()
         if model not in self._threads and self._launch.plan.spec.model(model).open_ai:
             if model == self._model:
-                # Here, since it may start a server, and a signal must be able to stop that.
+                # The engine is opened on the main thread, so that a signal can stop a server's start.
                 self._engine_of(model)
             self._threads.add(model)
             threading.Thread(target=self._serve, args=(model,), name=model, daemon=True).start()
@@ -213,7 +212,7 @@ class Episodes:
                     self._engine_of(model).run(take) if problem is None else take()
                 except (PermanentError, ConnectionError) as error:
                     if model == self._model and not isinstance(error, PermanentError):
-                        # Another attempt at the task may find it again.
+                        # The endpoint may be back by the task's next attempt.
                         raise
                     problem = explain(error)
                 if problem is not None:
@@ -241,10 +240,8 @@ class Episodes:
         return replay
 
     def _stored_replies(self, model: str) -> dict[str, Reply]:
-        """An earlier attempt's errors are asked again. What it had rejected stays rejected."""
         pair = Pair(model, self._dataset)
-        rejected = {key: one for key, one in self._launch.failures(pair).items() if one.kind == "rejected"}
-        return {**rejected, **self._launch.answers(pair)}
+        return {**self._launch.rejections(pair), **self._launch.answers(pair)}
 
     def _record(self, replay: Replay) -> None:
         if not replay.added:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import chain
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
@@ -12,19 +12,12 @@ from evalfleet_api.work import Shard
 from evalfleet_store import answers, watch_files
 from evalfleet_store.experiment import predictions_folder
 from evalfleet_store.interrupts import stopping_for, uninterrupted
-from evalfleet_store.plans import (
-    AskedPair,
-    Round,
-    read_pending_episodes,
-    read_pending_keys,
-    read_pending_rows,
-)
+from evalfleet_store.plans import AskedPair, read_pending_episodes, read_pending_keys, read_pending_rows
 from evalfleet_store.requests import Failure, Reply
 from evalfleet_store.results import discard_result
 from evalfleet_task.models.base import Engine, RequestGroup, source_of
 from evalfleet_task.models.kinds import open_engine
 from evalfleet_task.planning.asks import Requester
-from evalfleet_task.programs import program_of
 from evalfleet_task.tasks.base import Task, explain
 from evalfleet_task.tasks.chunks import chunks
 from evalfleet_task.tasks.episodes import Episodes
@@ -40,8 +33,8 @@ class InferTask(Task):
 
     def _run(self) -> None:
         assert self.file.model is not None
-        self._model = self.file.model
-        pairs = [self._own_round.pair(self._model, dataset) for dataset in self.file.datasets]
+        self._model, own_round = self.file.model, self._round(self.file.round)
+        pairs = [own_round.pair(self._model, dataset) for dataset in self.file.datasets]
         if self._model not in self._plan.models:
             raise InvalidInputError(f"model {self._model} was refused at planning")
         self._problems: list[str] = []
@@ -77,7 +70,7 @@ class InferTask(Task):
             for pair in programs:
                 self._run_programs(pair)
         finally:
-            # Before any row is called settled, since an answer may be on its way to storage.
+            # No row may be marked as settled while its answer is still on its way to the storage.
             self._flush()
 
     def _ask(self, groups: Iterator[RequestGroup]) -> None:
@@ -99,20 +92,18 @@ class InferTask(Task):
             if progress.done + len(failures) == progress.total:
                 self._end(pair, failures)
 
-        storage = self._experiment.storage
-        rows = (row for shard in self._shards(pair) for row in read_pending_rows(storage, pair, shard))
+        rows = read_pending_rows(self._experiment.storage, pair, self._shards(pair))
         for requests in chunks(rows, keys):
             yield RequestGroup(requests, deliver, progress.stats, partial(self._enter, pair))
 
     def _run_programs(self, pair: AskedPair) -> None:
-        """Also if every planned request is answered: an earlier attempt may have stopped at a later turn."""
+        """Runs even if all planned requests are answered, as an attempt may have ended at a later turn."""
         spec, storage = self._plan.spec, self._experiment.storage
         dataset, progress = spec.dataset(pair.dataset), self.state_collector.dataset(pair.dataset)
         keys, failures = self._begin(pair)
         self._enter(pair)
         episodes = Episodes(
             self._launch,
-            program_of(dataset),
             Requester(spec, self._plan.models, dataset, self._prompter_of),
             model=self._model,
             engine_of=cache(lambda name: self._load(pair) if name == self._model else self._engine(name)),
@@ -121,9 +112,7 @@ class InferTask(Task):
             on_replies=partial(self._count, pair, failures),
             enter=partial(self._enter, pair),
         )
-        episodes.run(
-            chain.from_iterable(read_pending_episodes(storage, pair, one) for one in self._shards(pair)), keys
-        )
+        episodes.run(read_pending_episodes(storage, pair, self._shards(pair)), keys)
         # A program that has failed leaves its planned requests unasked.
         progress.total = progress.done + len(failures)
         if faults := episodes.faults:
@@ -136,9 +125,7 @@ class InferTask(Task):
         progress = self.state_collector.dataset(pair.dataset)
         progress.log = self._open_log(f"infer/{pair.pair}")
         keys = self._unanswered(pair)
-        # A rejected row may be graded by now, and so must stay rejected.
-        earlier = self._launch.failures(pair.pair).values()
-        failures = [failure for failure in earlier if failure.kind == "rejected" and failure.key in keys]
+        failures = [failure for key, failure in self._launch.rejections(pair.pair).items() if key in keys]
         for failure in failures:
             del keys[failure.key]
         log.info("%s: %d of %s are left to ask", pair.pair, len(keys), count(progress.total, "request"))
@@ -175,7 +162,7 @@ class InferTask(Task):
             log.warning("Request %s: %s: %s", failure.key, failure.kind, failure.message)
 
     def _end(self, pair: AskedPair, failures: Sequence[Failure]) -> None:
-        # First, since whoever hears that the dataset is finished must find all of it.
+        # Eval may start as soon as the dataset is reported as finished, and must find every answer.
         self._flush(pair.dataset)
         progress = self.state_collector.dataset(pair.dataset)
         requests = count(progress.total, "request")
@@ -193,7 +180,7 @@ class InferTask(Task):
         self._log.done_with(progress.log)
 
     def _give_up(self, pairs: Sequence[AskedPair], why: str) -> None:
-        """So that the results and the summary say why a row was never asked."""
+        """Stores a failure for each open request, so that the results say why it was never asked."""
         for pair in pairs:
             known = self._launch.failures(pair.pair)
             left = [Failure(key, "error", why) for key in self._unanswered(pair) if key not in known]
@@ -215,17 +202,13 @@ class InferTask(Task):
                     self._experiment.storage, self.file.plan, pair.pair, self._shards(pair), rows
                 )
 
-    @cached_property
-    def _own_round(self) -> Round:
-        return self._round(self.file.round)
-
     def _shards(self, pair: AskedPair) -> list[Shard]:
         return [shard for shard in self.file.shards if shard.dataset == pair.dataset]
 
     def _unanswered(self, pair: AskedPair) -> dict[str, None]:
         """The keys of the task's requests in their order, less those that an earlier attempt answered."""
         storage = self._experiment.storage
-        keys = {key: None for shard in self._shards(pair) for key in read_pending_keys(storage, pair, shard)}
+        keys = dict.fromkeys(read_pending_keys(storage, pair, self._shards(pair)))
         progress = self.state_collector.dataset(pair.dataset)
         progress.total = len(keys)
         for answer in answers.read_answers(storage, answers.segments(storage, predictions_folder(pair.pair))):

@@ -124,7 +124,7 @@ class Preflight:
             update={"retries": 0, "timeout_seconds": min(settings.timeout_seconds, _PROBE_SECONDS)}
         )
         replies: list[Reply] = []
-        rows = read_pending_rows(self._storage, pair, Shard(dataset=pair.dataset, end=_PROBES))
+        rows = read_pending_rows(self._storage, pair, [Shard(dataset=pair.dataset, end=_PROBES)])
         # Other errors are left to the Infer task, which books no GPU for an endpoint.
         with (
             suppress(PermanentError, ConnectionError),

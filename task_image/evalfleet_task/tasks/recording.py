@@ -20,6 +20,7 @@ class Recorder:
     def __init__(self, launch: StoredLaunch, model: str) -> None:
         self._launch = launch
         self._model = launch.plan.spec.model(model)
+        self._identity = launch.plan.models[model].identity
         self._storage = launch.experiment.storage
         self._writers: dict[str, answers.SegmentWriter] = {}
         self._lock = threading.Lock()
@@ -52,10 +53,6 @@ class Recorder:
         if folder not in self._writers:
             self._writers[folder] = answers.SegmentWriter(self._storage, folder, self._identity)
         return self._writers[folder]
-
-    @property
-    def _identity(self) -> str:
-        return self._launch.plan.models[self._model.name].identity
 
     @cached_property
     def _served_as(self) -> set[str]:

@@ -21,6 +21,7 @@ from evalfleet_store.results import Result, current_result
 from evalfleet_store.rounds import later_rounds
 from evalfleet_store.station import ResultStation, only_reads
 from evalfleet_store.storage import write_bytes
+from evalfleet_task.grading.aggregation import Tally
 from evalfleet_task.summary.gates import judge_gates
 from evalfleet_task.summary.groups import group_scores
 from evalfleet_task.summary.targets import subjects_of
@@ -120,7 +121,9 @@ class SummarizeTask(Task):
             except Exception as error:
                 # One scorer's fault must not cost the run its other scores.
                 why = f"it could not be graded again: {explain(error)}"
-        return launch.tally(pair).ungraded(read_rows(storage, pair), why or _NOT_SCORED)
+        return Tally(self._plan, launch.versioned(pair)).ungraded(
+            read_rows(storage, pair), why or _NOT_SCORED
+        )
 
     def _write(self, summary: Summary) -> str:
         storage, now = self._experiment.storage, f"{datetime.now(UTC):{TIME_FORMAT}}"

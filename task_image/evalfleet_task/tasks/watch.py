@@ -6,7 +6,6 @@ import time
 from evalfleet_api.states import record_interval
 from evalfleet_api.text import duration
 from evalfleet_store import watch_files
-from evalfleet_store.plans import PlannedPair
 from evalfleet_task.tasks.evaluate import EvalTask
 
 log = logging.getLogger(__name__)
@@ -18,16 +17,17 @@ class EvalWatchTask(EvalTask):
     def _run(self) -> None:
         storage, plan = self._experiment.storage, self._plan
         own_log = self._open_log("eval/watch")
-        waiting = []
+        waiting = {}
         for (model, dataset), name in self.file.pairs.items():
             pair = plan.pair(model, dataset)
             progress = self.state_collector.dataset(name)
             progress.total = pair.rows * pair.repeats
-            if plan.report_of(pair).scored:
+            report = plan.report_of(pair)
+            if report.scored:
                 progress.done = progress.total
                 progress.end("finish")
             else:
-                waiting.append((pair, name))
+                waiting[name] = pair, report.pending_rows
 
         began = time.monotonic()
         beat, heard_at = None, began
@@ -38,19 +38,16 @@ class EvalWatchTask(EvalTask):
                 beat, heard_at = latest, time.monotonic()
             silence = time.monotonic() - heard_at
             settled = watch_files.settled_rows(storage, self.file.plan)
-            ready = [item for item in waiting if settled.get(item[0].pair, 0) >= self._pending(item[0])]
-            for pair, name in ready:
+            ready = [name for name, (pair, rows) in waiting.items() if settled.get(pair.pair, 0) >= rows]
+            for name in ready:
+                pair, _ = waiting.pop(name)
                 self._grade(pair, name)
-                waiting.remove((pair, name))
             if not waiting:
                 return
             if not ready and silence > plan.spec.heartbeat_timeout:
-                left = ", ".join(name for _, name in waiting)
+                left = ", ".join(waiting)
                 log.warning("No sign of inference for %s. Eval tasks will grade %s", duration(silence), left)
                 return
             # Poll less often in a long run, since an object store charges for each request.
             pause = record_interval(time.monotonic() - began)
             time.sleep(0 if ready else min(pause, plan.spec.heartbeat_timeout / 10))
-
-    def _pending(self, pair: PlannedPair) -> int:
-        return self._plan.report_of(pair).pending_rows
