@@ -215,7 +215,7 @@ def test_mode_infer_says_which_row_lacks_a_later_turn(stages, endpoint):
     with suppress(PermanentError):
         stages.infer("served", "quiz")
     (problem,) = stages.summarize().problems
-    assert "1 of 20 rows got no answer (row 3: " in problem
+    assert "1 of 20 rows got no grade (row 3: " in problem
 
 
 def test_a_program_may_run_an_event_loop_of_its_own(run):

@@ -47,7 +47,13 @@ class Gaps:
         """Why they allow no score."""
         rows, allowed = count(self._pair.rows, "row"), self._dataset.max_rejected or 0
         if errors := len(self._rows["error"]):
-            lack = "answer or no verdict" if self._dataset.judge else "answer"
+            lack = (
+                "grade"
+                if self._dataset.program
+                else "answer or no verdict"
+                if self._dataset.judge
+                else "answer"
+            )
             return f"{errors:,} of {rows} got no {lack} ({self._first['error']})"
         if (rejected := len(self._rows["rejected"])) > allowed:
             first = self._first["rejected"]

@@ -64,7 +64,7 @@ def ending_of(seen: JobStatus, *, answered_some: bool) -> Ended:
         return Ended(code, words, process=job)
     if seen.started:
         return Ended(
-            None, words or "its job ended with no receipt: it was killed, or lost its node", process=job
+            None, words or "its job ended with no exit code: it was killed, or lost its node", process=job
         )
     if job is None:
         cause = f"its submission was lost{f' ({seen.error})' if seen.error else ''}"
