@@ -106,7 +106,8 @@ def _spec(shape, url, **settings):
         "infer": {"partitioner": {"type": "NumWorker", "numWorker": 2}},
     }
     if shape == "judged":
-        spec["judges"] = [model("judge")]
+        # Without a revision, the judge's address would be part of the version, and each lane has another.
+        spec["judges"] = [served(url, "judge", concurrency=2 * IN_FLIGHT, revision="r1", **settings)]
         spec["datasets"] = [doubling(limit=_ROWS // 3, scorer={"type": "Judge", "judge": "judge"})]
     if shape == "program":
         spec["datasets"] = [five_turns(limit=_ROWS // TURNS)]
