@@ -50,6 +50,8 @@ class Exchange:
         for name, key, always in _LAYOUTS[type(self)]:
             if (value := getattr(self, name)) is not None or always:
                 found[key] = value
+        if self.log_likelihoods is not None:
+            del found["output"]
         return found
 
 
@@ -94,7 +96,7 @@ class ResultRow(Exchange):
             found["judge"] = self.judge.document()
         if self.transcript:
             found["transcript"] = [exchange.document() for exchange in self.transcript]
-        if self.choices and self.output is None:
+        if self.output is None:
             found.setdefault("logLikelihoods", None)
         return found
 
