@@ -22,3 +22,4 @@ spec:
       prompt: "{{ start }}"
       choicesFrom: options
       answer: "{{ end }}"
+  storage: {claimName: evals}    # only on a cluster

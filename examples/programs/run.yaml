@@ -11,3 +11,4 @@ spec:
       path: ../data/arithmetic.csv
       program: "holds_its_ground.py:holds_its_ground"
       generation: {maxTokens: 64}
+  storage: {claimName: evals}    # only on a cluster

@@ -1,3 +1,5 @@
+import resource
+
 import pytest
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
@@ -148,8 +150,10 @@ def test_a_pattern_goes_ahead_of_the_scorer(tmp_path, endpoint, scorer, answer, 
 
 def test_a_pattern_that_is_too_large_to_compile_is_refused_when_the_scorer_is_opened(monkeypatch):
     monkeypatch.setattr(bounding, "MEMORY_LIMIT_BYTES", 2**26)
+    before = resource.getrlimit(resource.RLIMIT_AS)
     with pytest.raises(InvalidInputError, match=r"scorer\.pattern: .* cannot be used \(it takes more than"):
         open_scorer(Scorer(type="Pattern", pattern="((a{999}){999}){999}"))
+    assert resource.getrlimit(resource.RLIMIT_AS) == before
 
 
 def test_reading_a_manifest_checks_a_pattern_without_compiling_it(monkeypatch):

@@ -7,13 +7,15 @@ task's stall timeout covers that case.
 import resource
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 TIME_LIMIT_SECONDS = 10.0
 MEMORY_LIMIT_BYTES = 2**30
+
+T = TypeVar("T")
 
 _SIZES = Path("/proc/self/statm")
 
@@ -26,50 +28,42 @@ class _Expired(BaseException):
     """It is no Exception, so that no library catches it and carries on."""
 
 
-@contextmanager
-def bounded() -> Iterator[None]:
-    """Raises OverrunError. The limits are process-wide, so they are set only in the main thread."""
+def bounded(call: Callable[[], T]) -> T:
+    """Raises OverrunError. The limits are process-wide, so they are set only in the main thread.
+
+    It is no context manager, since the timer could fire as one exits, and leave the limits in force.
+    """
     if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+        return call()
+    memory = resource.getrlimit(resource.RLIMIT_AS)
+    handler, timer = signal.signal(signal.SIGPROF, _expire), signal.getitimer(signal.ITIMER_PROF)
     try:
-        with _time_limit(), _memory_limit():
-            yield
+        try:
+            # CPU time, so that neither a busy machine nor a suspended job uses the limit up.
+            signal.setitimer(signal.ITIMER_PROF, TIME_LIMIT_SECONDS)
+            _limit_memory(*memory)
+            return call()
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
     except _Expired:
-        raise OverrunError(f"it takes more than {TIME_LIMIT_SECONDS:g} seconds") from None
+        ran_long = True
     except MemoryError:
-        raise OverrunError(f"it takes more than {MEMORY_LIMIT_BYTES // 2**20:,} MiB") from None
-
-
-@contextmanager
-def _time_limit() -> Iterator[None]:
-    """Counts CPU time, so that neither a busy machine nor a suspended job uses the limit up."""
-    handler = signal.signal(signal.SIGPROF, _expire)
-    timer = signal.setitimer(signal.ITIMER_PROF, TIME_LIMIT_SECONDS)
-    try:
-        yield
+        ran_long = False
     finally:
-        signal.setitimer(signal.ITIMER_PROF, *timer)
+        resource.setrlimit(resource.RLIMIT_AS, memory)
         signal.signal(signal.SIGPROF, handler)
+        signal.setitimer(signal.ITIMER_PROF, *timer)
+    limit = f"{TIME_LIMIT_SECONDS:g} seconds" if ran_long else f"{MEMORY_LIMIT_BYTES // 2**20:,} MiB"
+    raise OverrunError(f"it takes more than {limit}")
 
 
 def _expire(*_: object) -> NoReturn:
     raise _Expired
 
 
-@contextmanager
-def _memory_limit() -> Iterator[None]:
+def _limit_memory(soft: int, hard: int) -> None:
     """Adds the limit to the present size of the process, which only Linux reports."""
-    before = resource.getrlimit(resource.RLIMIT_AS)
-    try:
+    with suppress(OSError):
         most = int(_SIZES.read_bytes().split()[0]) * resource.getpagesize() + MEMORY_LIMIT_BYTES
-    except OSError:
-        most = None
-    if most is None or (before[0] != resource.RLIM_INFINITY and before[0] <= most):
-        yield
-        return
-    resource.setrlimit(resource.RLIMIT_AS, (most, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, before)
+        if soft == resource.RLIM_INFINITY or most < soft:
+            resource.setrlimit(resource.RLIMIT_AS, (most, hard))

@@ -38,8 +38,7 @@ def locate(settings: Scorer, output: str, question: str = "") -> tuple[int, int]
 def compiled(pattern: str, flags: int = 0) -> regex.Pattern[str]:
     try:
         # `regex` unrolls counted repeats, so compiling (a{9999}){9999} takes gigabytes.
-        with bounded():
-            return regex.compile(pattern, flags)
+        return bounded(lambda: regex.compile(pattern, flags))
     except (regex.error, OverrunError, RecursionError) as error:
         raise InvalidInputError(
             f"scorer.pattern: {quote(pattern)} cannot be used ({error}); correct it"

@@ -16,8 +16,7 @@ def marks_in(template: Any) -> Marks | None:
     if template is None:
         return None
     try:
-        with bounded():
-            fields = load_response_template(template).fields
+        fields = bounded(lambda: load_response_template(template)).fields
     except Exception as error:
         raise InvalidInputError(
             "transformers cannot read its tokenizer's response_template, which marks its thinking; "

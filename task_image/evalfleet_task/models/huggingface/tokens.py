@@ -65,9 +65,8 @@ class Tokenizer:
     def template_arguments(self) -> set[str]:
         """The variables that the chat template reads, except those that transformers or evalfleet sets."""
         try:
-            with bounded():
-                template = self._backend.get_chat_template()
-                names = chat_template_utils._get_template_variables(template)
+            template = self._backend.get_chat_template()
+            names = bounded(lambda: chat_template_utils._get_template_variables(template))
         except Exception as error:
             raise InvalidInputError(
                 f"the model's chat template cannot be read: {error}. Repair it, or set chatTemplate to Never"
@@ -78,10 +77,11 @@ class Tokenizer:
     def render_chat(self, messages: list[Message], arguments: Mapping[str, Any] | None = None) -> str:
         try:
             # transformers' sandbox blocks access to Python, but does not limit time or memory.
-            with bounded():
-                text: str = self._backend.apply_chat_template(
+            text: str = bounded(
+                lambda: self._backend.apply_chat_template(
                     messages, tokenize=False, add_generation_prompt=True, **arguments or {}
                 )
+            )
         except Exception as error:  # A template is a program, and can fail in any way.
             roles = ", ".join(message["role"] for message in messages)
             given = f" or {', '.join(arguments)}" if arguments else ""
