@@ -2,9 +2,6 @@
 
 import gzip
 import json
-import os
-import subprocess
-import sys
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -12,8 +9,9 @@ import pytest
 
 from evalfleet_api.work import Shard
 from evalfleet_task.tasks import InferTask
+from support.harness import run_harness
 from support.made_up import local_copy
-from support.shared import DISTILGPT2, REPOSITORY, shared_file
+from support.shared import DISTILGPT2, shared_file
 from support.stages import Stages
 from support.tiers import unavailable
 
@@ -78,20 +76,10 @@ def theirs(root):
         }
         for name, case in CASES.items()
     }
-    (root / "jobs.json").write_text(json.dumps(jobs))
     from huggingface_hub import snapshot_download
 
     model = snapshot_download(DISTILGPT2, allow_patterns=["*.json", "merges.txt", "model.safetensors"])
-    script = REPOSITORY / "tests/support/harness_peer.py"
-    done = subprocess.run(
-        # With -P, the modules beside the script cannot shadow those of the harness.
-        [sys.executable, "-P", script, model, root / "jobs.json", root / "theirs.json"],
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-    return json.loads((root / "theirs.json").read_text())
+    return run_harness(model, root, jobs)
 
 
 @pytest.fixture(scope="module")

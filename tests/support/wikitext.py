@@ -1,12 +1,9 @@
 """WikiText-2's articles, and the perplexities that lm-evaluation-harness gives for them."""
 
-import json
-import os
 import re
-import subprocess
-import sys
 
-from support.shared import REPOSITORY, shared_file, write_jsonl
+from support.harness import run_harness
+from support.shared import shared_file, write_jsonl
 
 METRICS = ("word_perplexity", "byte_perplexity", "bits_per_byte")
 
@@ -28,14 +25,5 @@ def harness_scores(model, root, *settings):
     """The metrics of the harness's own task on the copy, for each dict of `maxLength` and `exactSoftmax`."""
     job = {"task": "wikitext/wikitext.yaml", "folder": str(root / "wiki"), "limit": None, "shots": 0}
     jobs = {str(number): job | more for number, more in enumerate(settings)}
-    (root / "jobs.json").write_text(json.dumps(jobs))
-    script = REPOSITORY / "tests/support/harness_peer.py"
-    done = subprocess.run(
-        [sys.executable, "-P", script, model, root / "jobs.json", root / "theirs.json"],
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-    found = json.loads((root / "theirs.json").read_text()).values()
+    found = run_harness(model, root, jobs).values()
     return [{name: scores[f"{name},none"] for name in METRICS} for scores in found]
