@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from evalfleet_api.summary import Outcome
 
-# Written even where they are null, so that every line of a file has the same columns.
+# Written even where they are null. The exception is `output` in a row that has log-likelihoods.
 _ALWAYS = ("subset", "output", "finish_reason", "usage", "extracted")
 
 

@@ -1,6 +1,5 @@
 """Running many rows' programs at once in Infer, and handing their asks to the engines as they arise."""
 
-import logging
 import queue
 import threading
 from collections import defaultdict
@@ -28,8 +27,6 @@ from evalfleet_task.tasks.recording import Recorder
 
 # This many rows fill any batch, while memory does not grow with the dataset.
 MAX_IN_FLIGHT = 4096
-
-log = logging.getLogger(__name__)
 
 
 class _ClosedError(Exception):
@@ -139,7 +136,7 @@ class Episodes:
         self._in_flight.discard(episode)
         self._prepared = []
         episode.advance()
-        if isinstance(episode.ending, tuple) and episode.current is None:
+        if isinstance(episode.ending, tuple):
             self.faults.append(f"row {episode.row.index}: {episode.ending[1]}")
         # Recorded before they are asked, so that no stored answer lacks its turn.
         self._record(episode.replay)
