@@ -66,7 +66,7 @@ def measure(folder, datasets, name, partitioner):
     def cost(task):
         tokens, began = engine.tokens_fed, time.process_time()
         for shard in task:
-            rows = read_pending_rows(experiment.storage, plan.pair("m", shard.dataset), shard)
+            rows = read_pending_rows(experiment.storage, plan.pair("m", shard.dataset), [shard])
             answer(engine, [request for row in rows for request in row], lambda replies: None)
         return engine.tokens_fed - tokens, time.process_time() - began
 
