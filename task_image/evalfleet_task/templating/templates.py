@@ -1,7 +1,7 @@
 """A manifest field's template: parsed once, rewritten so that its work is metered, and rendered per row."""
 
 from collections.abc import Mapping, Set
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, UndefinedError, meta, nodes
@@ -32,34 +32,42 @@ _RESULT = "result"
 _WHOLE_ROW, _RANGE, _SELF = "_whole_row_", "_range_", "_self_"
 
 
+class _Compiled:
+    """What follows from a template's source alone."""
+
+    def __init__(self, source: str) -> None:
+        tree = _parse(source)
+        _require_allowed(tree)
+        own = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+        # These are the names that may refer to columns.
+        self.names = _names_in(tree) - own
+        expression = _sole_expression(tree)
+        self.is_one_expression = expression is not None
+        # Most answers and choices only print one column, and those skip Jinja.
+        self.column = _column_named_by(expression)
+        self.constant = _sole_text(tree)
+        # True if the template only selects and tidies a cell, and computes nothing.
+        self.passes_a_cell_on = bool(self.names) and not any(map(_computes, tree.find_all(nodes.Node)))
+        self.foreign = list(foreign_placeholders(source, SANDBOX))
+        if expression is not None:
+            tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), expression)])
+        self.tree = _Rewriter(own).visit(tree).set_lineno(1).set_environment(SANDBOX)
+        self.looked_up = {name.name for name in self.tree.find_all(nodes.Name) if name.ctx == "load"}
+        self.code = SANDBOX.from_string(self.tree)
+        # There are no globals, and Jinja would search an empty ChainMap for every row.
+        self.code.globals = {}
+
+
+# Loading one dataset needs each of its templates several times.
+_compile = lru_cache(maxsize=256)(_Compiled)
+
+
 class Template:
     def __init__(self, source: str, field: str, file: str, *, withheld: Set[str] = frozenset()) -> None:
         """A placeholder that names a column in `withheld`, as "End with {answer}" does, is meant as text."""
         self.field = field
         try:
-            tree = _parse(source)
-            _require_allowed(tree)
-            own = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
-            # These are the names that may refer to columns.
-            self.names = _names_in(tree) - own
-            expression = _sole_expression(tree)
-            self.is_one_expression = expression is not None
-            # Most answers and choices only print one column, and those skip Jinja.
-            self.column = _column_named_by(expression)
-            self._constant = _sole_text(tree)
-            # True if the template only selects and tidies a cell, and computes nothing.
-            self.passes_a_cell_on = bool(self.names) and not any(map(_computes, tree.find_all(nodes.Node)))
-            self._foreign = [
-                found for found in foreign_placeholders(source, SANDBOX) if fold(found.name) not in withheld
-            ]
-            if expression is not None:
-                tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), expression)])
-            tree = _Rewriter(own).visit(tree).set_lineno(1).set_environment(SANDBOX)
-            self._tree = tree
-            self._looked_up = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
-            self._compiled = SANDBOX.from_string(tree)
-            # There are no globals, and Jinja would search an empty ChainMap for every row.
-            self._compiled.globals = {}
+            self._compiled = compiled = _compile(source)
         except TemplateSyntaxError as error:
             reason = (error.message or "").rstrip(".")
             raise refusal(
@@ -69,6 +77,10 @@ class Template:
             raise refusal(
                 file, field, "the template is too deeply nested or too large; simplify it"
             ) from None
+        self.names, self.column = set(compiled.names), compiled.column
+        self.is_one_expression, self.passes_a_cell_on = compiled.is_one_expression, compiled.passes_a_cell_on
+        self._constant = compiled.constant
+        self._foreign = [found for found in compiled.foreign if fold(found.name) not in withheld]
 
     @classmethod
     def of_expression(cls, source: str, field: str, file: str) -> "Template":
@@ -81,7 +93,7 @@ class Template:
     @cached_property
     def variables(self) -> set[str]:
         """The variables that the template reads: x in `{% set x = x | trim %}`, but not in `row.x`."""
-        return meta.find_undeclared_variables(self._tree)
+        return meta.find_undeclared_variables(self._compiled.tree)
 
     def render(self, row: Row, helpers: Mapping[str, Any]) -> str:
         return self.text_of(self.evaluate(row, helpers), row)
@@ -94,7 +106,7 @@ class Template:
             self._refuse_foreign_placeholders(row, helpers)
             if self._constant is not None:
                 return self._constant
-            return self._run({name: self._look_up(name, row, helpers) for name in self._looked_up})
+            return self._run({name: self._look_up(name, row, helpers) for name in self._compiled.looked_up})
         except (CellError, UndefinedError) as error:
             raise self.refusal(row, error) from None
         except _MISTAKES as error:
@@ -123,9 +135,9 @@ class Template:
 
     def _run(self, variables: dict[str, Any]) -> Any:
         SANDBOX.row.allowance = sandbox.ALLOWANCE
-        context = self._compiled.new_context(variables, shared=True)
+        context = self._compiled.code.new_context(variables, shared=True)
         parts, length = [], 0
-        for part in self._compiled.root_render_func(context):
+        for part in self._compiled.code.root_render_func(context):
             parts.append(part)
             length += len(part)
             if length > MAX_ROW_LENGTH:
