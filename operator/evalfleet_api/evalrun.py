@@ -166,9 +166,14 @@ class EvalRunSpec(Settings):
 
     @property
     def models_to_ask(self) -> list[Model]:
-        """Asking a judge is part of grading, so judges are asked in mode Eval."""
         models = self.models if self.mode in ("All", "Infer") else []
-        return [*models, *(self.judges_at_work if self.mode in ("All", "Eval") else [])]
+        return [*models, *(self.judges_at_work if any(map(self.has_later_rounds, self.datasets)) else [])]
+
+    def has_later_rounds(self, dataset: Dataset) -> bool:
+        """A scorer's judge is part of grading. A program may need its judge before the model's next turn."""
+        if dataset.program:
+            return self.mode != "Summarize"
+        return bool(dataset.judge) and self.mode in ("All", "Eval")
 
     def model(self, name: str) -> Model:
         return next(model for model in self.models_and_judges if model.name == name)

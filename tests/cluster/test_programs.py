@@ -6,7 +6,8 @@ import pytest
 
 from support.five_turns import SOURCE, STEP, TURNS, five_turns
 from support.manifests import doubling_rows, served, values
-from support.runs import apply_run, finished, live_pods, of_stage, succeeded
+from support.programs import pausing_in, program
+from support.runs import apply_run, finished, live_pods, of_stage, status_of, succeeded
 from support.waiting import wait_until
 
 SCORE = {("served", "quiz", "accuracy"): 75}
@@ -62,6 +63,35 @@ def test_a_deleted_pod_repeats_only_the_turns_in_flight_and_runs_the_planned_sou
     assert len(of_stage(space, "evaltasks", "Infer")) == 1
     first = json.loads(space.read(f"{status['directory']}/results/served/quiz.jsonl").splitlines()[0])
     assert (first["columns"], len(first["transcript"])) == ({"number": 0, "twice": 0}, TURNS)
+
+
+@pytest.mark.model
+def test_five_turns_on_a_local_model_go_on_after_a_deleted_pod(consent, space, tmp_path):
+    from support.tiny_models import tiny_model
+
+    tiny_model(tmp_path / "tiny")
+    space.put(tmp_path / "tiny", "tiny")
+    dataset = program(tmp_path, pausing_in("/volume"), programLimits={"seconds": 300})
+    space.put(tmp_path / "quiz.py", "quiz.py")
+    space.write("quiz.jsonl", doubling_rows(ROWS))
+    model = {"name": "tiny", "huggingFace": {"path": "tiny"}, "generation": {"maxTokens": 4}}
+    apply_run(space, models=[model], datasets=[dataset])
+
+    def is_held():
+        assert status_of(space).get("phase") in (None, "Planning", "Inferring")
+        return "held" in space.files()
+
+    wait_until(is_held, "the fourth turn of a row", timeout=300)
+
+    (pod,) = live_pods(space)
+    space.kubectl("delete", "pod", pod["metadata"]["name"], "--grace-period=1")
+    space.write("released", "")
+
+    status = succeeded(space, timeout=300)
+    assert values(status["scores"]) == {("tiny", "quiz", "accuracy"): 100}
+    segments = [space.read(path).splitlines() for path in space.files(f"{status['directory']}/predictions")]
+    keys = [json.loads(line)["key"] for lines in segments for line in lines]
+    assert (len(segments), len(keys), len(set(keys))) == (2, ROWS * TURNS, ROWS * TURNS)
 
 
 def test_a_program_comes_from_a_config_map(consent, space, endpoint):

@@ -114,4 +114,11 @@ def test_pass_at_k_is_refused_unless_something_samples(run):
     with pytest.raises(InvalidInputError, match="passAtK needs answers that differ"):
         run(source, repeats=2, passAtK=[2])
     summary = run(source.replace('}")', '}", temperature=1)'), repeats=2, passAtK=[2])
-    assert [score.metric for score in summary.scores] == ["accuracy", "pass@2"]
+    assert [score.metric for score in summary.scores if score.value is not None] == ["accuracy", "pass@2"]
+
+
+def test_pass_at_k_is_withheld_if_the_program_turns_out_not_to_sample(run):
+    source = ON_ROW_3.replace("STATEMENT", "pass").replace('}")', '}", temperature=0)')
+    summary = run(source, repeats=2, passAtK=[1, 2])
+    assert [score.metric for score in summary.scores if score.value is None] == ["pass@2"]
+    assert "no row's repeats were sampled" in summary.problems[0]

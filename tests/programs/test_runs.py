@@ -9,20 +9,11 @@ import yaml
 
 from support.endpoint import question_of
 from support.manifests import served
-from support.programs import FIVE_TURNS, adds_one, program
+from support.programs import FIVE_TURNS, ON_A_LOCAL_MODEL, adds_one, pausing_in, program
 from support.shared import REPOSITORY
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
-
-ON_A_LOCAL_MODEL = """
-def evaluate(row):
-    talk = []
-    for turn in range(5):
-        talk.append({"role": "user", "content": f"{row['number']} and {turn}"})
-        talk.append((yield Ask(talk)).message)
-    return Grade(talk[-1]["content"], {"accuracy": len(talk) == 10})
-"""
 
 
 def local(folder, name="tiny", **fields):
@@ -92,23 +83,15 @@ def test_five_turns_on_a_local_model_load_it_once_and_share_its_batches(project)
 
 
 def test_a_local_model_that_is_killed_midway_ends_with_the_same_transcripts(project):
-    source = ON_A_LOCAL_MODEL.replace("range(5):", "range(5):\n        pause(row, turn)")
-    source += f"""
-from pathlib import Path
-def pause(row, turn, folder=Path({str(project.folder)!r})):
-    while (row["number"], turn) == (20, 3) and (folder / "hold").exists():
-        (folder / "held").touch()
-        time.sleep(0.05)
-"""
+    source = pausing_in(project.folder)
     project.quiz(32)
     project.write(models=[local(project.folder)], datasets=[program(project.folder, source)])
-    (project.folder / "hold").touch()
     launcher = project.start()
     wait_until((project.folder / "held").exists, "the fourth turn of a row", timeout=300)
     for process in (*project.at_work(launcher), launcher):
         process.kill()
     launcher.communicate()
-    (project.folder / "hold").unlink()
+    (project.folder / "released").touch()
     assert 64 <= len(stored_keys(project)) < 160
 
     resumed = project.run("--reuse")
@@ -142,6 +125,30 @@ def test_a_local_judge_and_a_local_model_take_rounds_and_likelihoods_equal_those
     assert [row["details"]["log_likelihood"] for row in result.rows("tiny")] == pytest.approx(
         [row["logLikelihoods"][0] for row in result.rows("tiny", "ranked")], abs=1e-4
     )
+
+
+@pytest.mark.parametrize("judge", [{}, {"pod": {"labels": {"own": "tasks"}}}], ids=["directly", "in a round"])
+def test_mode_infer_plays_a_program_past_its_judge(project, endpoint, judge):
+    source = """
+    def evaluate(row):
+        first = yield Ask(f"Add one to {row['number']}")
+        second = yield Ask(f"Add one to {100 + int(first.text)}", model="referee")
+        third = yield Ask(f"Add one to {100 + int(second.text)}")
+        return Grade(third.text, {"accuracy": int(third.text) == row["number"] + 203})
+    """
+    endpoint.script = adds_one
+    project.quiz(4)
+    project.write(
+        models=[served(endpoint.url)],
+        judges=[served(endpoint.url, name="referee") | judge],
+        datasets=[program(project.folder, source)],
+    )
+
+    project.run("--mode", "infer")
+    assert len(endpoint.requests) == 12
+
+    assert project.run("--mode", "eval", "--reuse").values == {("served", "quiz", "accuracy"): 100}
+    assert len(endpoint.requests) == 12
 
 
 def test_a_stop_that_a_program_catches_is_not_graded(project, endpoint):

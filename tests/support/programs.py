@@ -26,3 +26,25 @@ def program(folder, source, name="quiz", **fields):
     head = "import random, sys, time; from evalfleet import Ask, Grade, Metric, metrics"
     (folder / f"{name}.py").write_text(head + textwrap.dedent(source))
     return {"name": name, "path": "quiz.jsonl", "program": f"{name}.py:evaluate"} | fields
+
+
+ON_A_LOCAL_MODEL = """
+def evaluate(row):
+    talk = []
+    for turn in range(5):
+        talk.append({"role": "user", "content": f"{row['number']} and {turn}"})
+        talk.append((yield Ask(talk)).message)
+    return Grade(talk[-1]["content"], {"accuracy": len(talk) == 10})
+"""
+
+
+def pausing_in(folder):
+    """ON_A_LOCAL_MODEL, whose row 20 waits before its fourth turn until the folder has a file `released`."""
+    pause = f"""
+from pathlib import Path
+def pause(row, turn, folder=Path({str(folder)!r})):
+    while (row["number"], turn) == (20, 3) and not (folder / "released").exists():
+        (folder / "held").touch()
+        time.sleep(0.05)
+"""
+    return ON_A_LOCAL_MODEL.replace("range(5):", "range(5):\n        pause(row, turn)") + pause

@@ -105,6 +105,7 @@ class Tally:
         self._primaries: set[str] = set()
         self._resamples: list[Resamples] = []
         self._seems_opened = seems_opened
+        self._no_passes: str | None = None
         self.lines = self._cut_off = self._empty = self._only_calls = 0
 
     def add(self, row: ResultRow) -> None:
@@ -135,6 +136,9 @@ class Tally:
         if row.finish_reason == "stop" and not (row.output or "").strip():
             self._only_calls += bool(row.tool_calls)
             self._empty += not row.tool_calls
+
+    def withhold_pass_at_k(self, why: str) -> None:
+        self._no_passes = why
 
     def result(self) -> Result:
         for served in self._served.values():
@@ -223,6 +227,8 @@ class Tally:
         try:
             if metric.name.startswith(PASS_AT):
                 self._require_right_or_wrong()
+                if self._no_passes and metric.name != f"{PASS_AT}1" and not withheld:
+                    raise UndefinedScoreError(self._no_passes)
             if not withheld and not why:
                 whole = sample(values)
                 numbers = {"value": whole.value, "stderr": whole.standard_error}

@@ -1,6 +1,6 @@
 """A stored launch, and the grading of its answers with the code that is installed here."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache
@@ -104,14 +104,14 @@ class StoredLaunch:
         return Replay(program, self.plan.spec, self.plan.models, pair.model, pair, stored, recorded)
 
     def unanswered(self, pair: PlannedPair) -> str | None:
-        """Why the evaluated model's stored answers allow no score. It runs no program."""
-        recorded = self._turns(pair)
-        stored, gaps = self._stored(pair, recorded), Gaps(self.plan.spec.dataset(pair.dataset), pair)
+        """Why the stored answers allow no score, leaving aside a scorer's judge. It runs no program."""
+        recorded, dataset = self._turns(pair), self.plan.spec.dataset(pair.dataset)
+        stored, gaps = self._stored(pair, recorded), Gaps(dataset, pair)
         questions = (
             Turn("", row.index, KeyedAsk.of_row(pair, row)) for row in read_rows(self._storage, pair)
         )
         for turn in chain(questions, recorded.values()):
-            own = (ask for ask in turn.asks if ask.model == pair.model)
+            own = (ask for ask in turn.asks if ask.model == pair.model or dataset.program)
             replies = [
                 Failure("", *ask.refusal) if ask.refusal else stored(ask.model).get(ask.key) for ask in own
             ]
@@ -144,6 +144,8 @@ class StoredLaunch:
                 raise PermanentError(
                     f"{tally.lines:,} rows were graded of {planned}; continue the experiment"
                 )
+            if program.is_own and _is_greedy(pair, replay.turns.values()):
+                tally.withhold_pass_at_k("no row's repeats were sampled, so they are one answer")
             totals = tally.result()
             more = {"warnings": totals.warnings + program.warnings(), "grader": self.graded(pair).grader}
             return totals.model_copy(update=more | {"columns_digest": pair.columns_digest, "plan": self.name})
@@ -205,6 +207,12 @@ class StoredLaunch:
         later = (ask for turn in replay.turns.values() for ask in turn.asks if ask.model == pair.model)
         asks = {ask.key: ask for ask in chain(questions, later)}
         return thinking.seems_opened(filter(None, map(replay.reply_to, asks.values())))
+
+
+def _is_greedy(pair: PlannedPair, recorded: Iterable[Turn]) -> bool:
+    """Whether all the repeats of each row have asked the evaluated model under the same keys."""
+    asked = Counter((turn.row, ask.key) for turn in recorded for ask in turn.asks if ask.model == pair.model)
+    return all(times % pair.repeats == 0 for times in asked.values())
 
 
 def launches_by_result(

@@ -172,11 +172,6 @@ class Planner:
         """A user's program is played as far as the stored answers take it."""
         dataset = loaded.dataset
         require_samples(model, dataset)
-        if self._spec.mode == "Infer" and self._spec.judges and model == self._spec.models[0]:
-            self.warnings.append(
-                f"{dataset.name}: mode Infer asks no judge, so a row stops at its first ask for one; "
-                "if the model is asked again after that, continue in mode All"
-            )
         requester = Requester(self._spec, self._models, dataset, self._prompters.__getitem__)
         planner = TurnPlanner(requester, partial(self._backlog, settings={}))
         backlog, rows = planner.backlog_of(model.name), list(_unrendered_rows(loaded, None))
@@ -246,7 +241,7 @@ class Planner:
             rows=planned.rows,
             ranks_choices=dataset.ranks_choices,
             refused=pair.model not in self._models,
-            continues=bool(dataset.program or dataset.judge),
+            continues=bool(dataset.program or (dataset.judge and self._spec.mode != "Infer")),
             also_asks=asked_directly(self._spec, dataset, pair.model, self._models),
         )
 

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from types import FrameType
@@ -57,7 +57,7 @@ class OwnProgram(Program):
         self._function = user_code.program_function(dataset)
         file = user_code.file_of(dataset)
         assert file is not None
-        self._file = file.name
+        self._file, self._own_lines = file.name, file.lines_among
         self._first_line = getattr(
             getattr(inspect.unwrap(self._function), "__code__", None), "co_firstlineno", 1
         )
@@ -132,9 +132,6 @@ class OwnProgram(Program):
             return failure
         lines = self._own_lines(traceback.walk_tb(error.__traceback__)) or [self._first_line]
         return self._error(lines[-1], f"{type(error).__name__}: {error}".removesuffix(": "))
-
-    def _own_lines(self, frames: Iterable[tuple[FrameType, int]]) -> list[int]:
-        return [line for frame, line in frames if frame.f_code.co_filename == self._file]
 
     @contextmanager
     def _time_limit(self) -> Iterator[None]:

@@ -6,13 +6,13 @@ import io
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import decode_source, find_spec
 from itertools import count
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Self
 
 from evalfleet_api.errors import InvalidInputError
@@ -71,8 +71,7 @@ class PythonFile:
         """An exception of the file's, with the last of its lines that ran."""
         if isinstance(error, SyntaxError) and error.filename == self.name:
             return self.refusal(f"this is not valid Python ({error.msg}); correct it", error.lineno)
-        steps = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in steps if frame.f_code.co_filename == self.name]
+        lines = self.lines_among(traceback.walk_tb(error.__traceback__))
         words = one_line(f"{type(error).__name__}: {error}", 500)
         if isinstance(error, SystemExit):
             problem = f'{doing} exits ({words}); put a script\'s work under `if __name__ == "__main__":`'
@@ -81,6 +80,9 @@ class PythonFile:
         else:
             problem = f"{doing} raised {words}; correct it"
         return self.refusal(problem, lines[-1] if lines else None)
+
+    def lines_among(self, frames: Iterable[tuple[FrameType, int]]) -> list[int]:
+        return [line for frame, line in frames if frame.f_code.co_filename == self.name]
 
     @cached_property
     def _module(self) -> ModuleType:

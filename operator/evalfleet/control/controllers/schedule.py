@@ -40,6 +40,8 @@ class Schedule:
     summarize: EvalTask
     # With EvalWatch: the tasks that grade whatever a watcher leaves.
     in_reserve: Sequence[EvalTask] = ()
+    # Without this, later rounds are planned only for the Eval tasks that wait for them.
+    only_infers: bool = False
 
     @property
     def infer(self) -> list[EvalTask]:
@@ -60,7 +62,7 @@ class Schedule:
         return self._with_reserve(tasks)._with_later_rounds(tasks)
 
     def _with_later_rounds(self, tasks: Collection[EvalTask]) -> "Schedule":
-        if all(task.spec.round == 1 for task in self.eval):
+        if not self.only_infers and all(task.spec.round == 1 for task in self.eval):
             return self
         # A task is known by its place and not by its name, which an earlier release derived differently.
         made = {_place(task): task for task in tasks if task.spec.round > 1}

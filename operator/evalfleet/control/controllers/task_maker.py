@@ -63,7 +63,8 @@ class TaskMaker:
                 own = [pair for pair in pairs[model.name] if pair.continues == later]
                 evals += self._eval_tasks(model, own, experiment, len(evals), number=2 if later else 1)
             partitioners.require_few_enough(len(first.infer) + len(evals))
-        schedule = Schedule(self, report, [first], evals, self._task("Summarize", experiment=experiment))
+        summarize = self._task("Summarize", experiment=experiment)
+        schedule = Schedule(self, report, [first], evals, summarize, only_infers=self.spec.mode == "Infer")
         if self.spec.watches and first.infer:
             early, late = ([task for task in evals if task.spec.round == number] for number in (1, 2))
             return replace(schedule, eval=[*self._watchers(early, experiment), *late], in_reserve=early)
