@@ -172,6 +172,7 @@ def test_a_template_reaches_neither_python_nor_chance(refusal, template):
     ],
     ids=lambda template: template[:70],
 )
+@pytest.mark.slow
 def test_a_template_cannot_run_or_grow_without_bound(refusal, template):
     message = refusal(ROW, prompt=template)
     assert ": prompt: " in message

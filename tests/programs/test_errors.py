@@ -87,6 +87,7 @@ def test_a_replay_that_ends_sooner_or_later_is_not_trusted(run, tmp_path, first,
     assert "on a replay with the same answers" in summary.problems[0]
 
 
+@pytest.mark.slow
 def test_an_endless_loop_on_every_row_is_not_waited_out_for_each(run, stages):
     source = ON_ROW_3.replace("== 3", ">= 0").replace("STATEMENT", "while True: pass")
     run(source, programLimits={"seconds": 0.2})

@@ -18,6 +18,7 @@ from support.waiting import wait_until
 slow = pytest.mark.slow
 
 
+@pytest.mark.slow
 def test_a_run_leaves_the_documented_files_and_summary(project, endpoint):
     project.quiz(8)
     project.write(models=[served(endpoint.url)], datasets=[doubling(system="Be brief.")])

@@ -148,6 +148,7 @@ def test_a_pattern_goes_ahead_of_the_scorer(tmp_path, endpoint, scorer, answer, 
     assert {score.value for score in summary.scores} == {50}
 
 
+@pytest.mark.slow
 def test_a_pattern_that_is_too_large_to_compile_is_refused_when_the_scorer_is_opened(monkeypatch):
     monkeypatch.setattr(bounding, "MEMORY_LIMIT_BYTES", 2**26)
     before = resource.getrlimit(resource.RLIMIT_AS)

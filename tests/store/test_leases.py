@@ -47,6 +47,7 @@ def never(words):
 
 
 @RIVALS
+@pytest.mark.slow
 def test_another_is_refused_while_the_holder_lives_and_follows_at_once_when_it_has_ended(
     storage, first, second, words
 ):
@@ -86,6 +87,7 @@ def test_a_damaged_lease_is_taken_over(storage, hurry):
     assert storage.files("attempts") == ["attempts/owner-4"]
 
 
+@pytest.mark.slow
 def test_the_tasks_of_one_run_hold_it_together_and_the_last_that_is_left_keeps_it(storage):
     with ThreadPoolExecutor(4) as pool:
         held = list(pool.map(lambda _: Lease(storage, NIGHTLY, never), range(4)))
@@ -98,6 +100,7 @@ def test_the_tasks_of_one_run_hold_it_together_and_the_last_that_is_left_keeps_i
     assert (lost.is_set(), storage.files("attempts")) == (False, ["attempts/owner-1"])
 
 
+@pytest.mark.slow
 def test_a_run_that_is_applied_again_waits_for_its_old_tasks_to_stop(storage, monkeypatch, hurry):
     monkeypatch.setattr(leases, "_BEATS_OF_A_NAMESAKE", 1000)
     old, beats, waiting = Lease(storage, NIGHTLY, never), threading.Semaphore(0), threading.Event()
@@ -112,6 +115,7 @@ def test_a_run_that_is_applied_again_waits_for_its_old_tasks_to_stop(storage, mo
     assert storage.files("attempts") == ["attempts/owner-2"]
 
 
+@pytest.mark.slow
 def test_of_newcomers_at_the_same_moment_one_takes_over(storage):
     Lease(storage, LAPTOP, never)
     refused, over = threading.Semaphore(0), threading.Event()

@@ -41,7 +41,7 @@ class Schedule:
     # With EvalWatch: the tasks that grade whatever a watcher leaves.
     in_reserve: Sequence[EvalTask] = ()
     # Without this, later rounds are planned only for the Eval tasks that wait for them.
-    only_infers: bool = False
+    infers_on: bool = False
 
     @property
     def infer(self) -> list[EvalTask]:
@@ -62,7 +62,7 @@ class Schedule:
         return self._with_reserve(tasks)._with_later_rounds(tasks)
 
     def _with_later_rounds(self, tasks: Collection[EvalTask]) -> "Schedule":
-        if not self.only_infers and all(task.spec.round == 1 for task in self.eval):
+        if not self.infers_on and all(task.spec.round == 1 for task in self.eval):
             return self
         # A task is known by its place and not by its name, which an earlier release derived differently.
         made = {_place(task): task for task in tasks if task.spec.round > 1}

@@ -64,7 +64,8 @@ class TaskMaker:
                 evals += self._eval_tasks(model, own, experiment, len(evals), number=2 if later else 1)
             partitioners.require_few_enough(len(first.infer) + len(evals))
         summarize = self._task("Summarize", experiment=experiment)
-        schedule = Schedule(self, report, [first], evals, summarize, only_infers=self.spec.mode == "Infer")
+        infers_on = self.spec.mode == "Infer" and any(map(self.spec.has_later_rounds, self.spec.datasets))
+        schedule = Schedule(self, report, [first], evals, summarize, infers_on=infers_on)
         if self.spec.watches and first.infer:
             early, late = ([task for task in evals if task.spec.round == number] for number in (1, 2))
             return replace(schedule, eval=[*self._watchers(early, experiment), *late], in_reserve=early)
