@@ -227,6 +227,35 @@ spec:
                           description: 'For method Perplexity: the text of the token that a document''s first token
                             is conditioned on, such as <|endoftext|>. Default: the BOS token, if the server''s tokenizer
                             adds one.'
+                        tokenizer:
+                          description: The model's tokenizer. With it, lmEval datasets render, split and cut prompts
+                            as the harness does.
+                          properties:
+                            path:
+                              description: A folder, or an id on the Hugging Face Hub.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            revision:
+                              default: main
+                              description: A branch, tag or commit on the Hub.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            addBOS:
+                              default: Auto
+                              description: 'Whether a prompt that lacks a BOS token gets one. Auto: if the tokenizer
+                                adds it.'
+                              enum:
+                              - Auto
+                              - Always
+                              - Never
+                              type: string
+                          required:
+                          - path
+                          type: object
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -721,6 +750,35 @@ spec:
                           description: 'For method Perplexity: the text of the token that a document''s first token
                             is conditioned on, such as <|endoftext|>. Default: the BOS token, if the server''s tokenizer
                             adds one.'
+                        tokenizer:
+                          description: The model's tokenizer. With it, lmEval datasets render, split and cut prompts
+                            as the harness does.
+                          properties:
+                            path:
+                              description: A folder, or an id on the Hugging Face Hub.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            revision:
+                              default: main
+                              description: A branch, tag or commit on the Hub.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[^\x00\r\n]*$
+                              type: string
+                            addBOS:
+                              default: Auto
+                              description: 'Whether a prompt that lacks a BOS token gets one. Auto: if the tokenizer
+                                adds it.'
+                              enum:
+                              - Auto
+                              - Always
+                              - Never
+                              type: string
+                          required:
+                          - path
+                          type: object
                         apiKeyEnv:
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -1049,8 +1107,8 @@ spec:
                     over a row.
                   properties:
                     name:
-                      description: 'Its name in tables and paths. Default: its benchmark. No part of an answer''s
-                        key.'
+                      description: 'Its name in tables and paths. Default: its benchmark or task. No part of an
+                        answer''s key.'
                       maxLength: 100
                       pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
                       type: string
@@ -1059,6 +1117,79 @@ spec:
                       pattern: ^[\p{L}\p{N}][\p{L}\p{N}._+-]*$
                       type: string
                       description: One of those that `evalfleet benchmarks` lists. Other fields change its definition.
+                    lmEval:
+                      description: Tasks of lm-evaluation-harness, which gives their prompts, filters and metrics.
+                      properties:
+                        task:
+                          description: A task, a group, a tag, a pattern such as blimp_*, or a task's YAML file.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        includePath:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: A folder of your own task files. They are code, so a cluster must allow that.
+                        applyChatTemplate:
+                          type: boolean
+                          description: 'Whether prompts are conversations. Default: only for a Chat API, and for
+                            a model with `chatTemplate: Always`.'
+                        fewShotAsMultiturn:
+                          type: boolean
+                          description: 'Whether each example is a turn of its own in a conversation. Default: true.'
+                        systemInstruction:
+                          maxLength: 100000
+                          type: string
+                          description: A system message, as plain text.
+                        genKwargs:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Laid over each task's generation_kwargs, under the harness's names.
+                        metadata:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Arguments for tasks that make their own rows. A cluster must allow code for
+                            it.
+                        fraction:
+                          exclusiveMaximum: true
+                          exclusiveMinimum: true
+                          type: number
+                          description: 'In place of `limit`: use only this share of each task''s rows.'
+                          minimum: 0
+                          maximum: 1
+                        seeds:
+                          description: The harness's seeds. Each defaults to the run's `seed`, or to the harness's
+                            own if that is 0.
+                          properties:
+                            python:
+                              exclusiveMaximum: true
+                              minimum: 0
+                              type: integer
+                              description: For Python's random. The harness's own is 0.
+                              maximum: 4294967296
+                            numpy:
+                              exclusiveMaximum: true
+                              minimum: 0
+                              type: integer
+                              description: For NumPy. The harness's own is 1234.
+                              maximum: 4294967296
+                            fewShot:
+                              exclusiveMaximum: true
+                              minimum: 0
+                              type: integer
+                              description: For drawing examples. The harness's own is 1234.
+                              maximum: 4294967296
+                          type: object
+                        digest:
+                          maxLength: 64
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                          description: Plan fills it in. It names the stored record of the tasks that were found.
+                      required:
+                      - task
+                      type: object
                     path:
                       maxLength: 1024
                       minLength: 1
@@ -1242,8 +1373,8 @@ spec:
                       maximum: 100000000
                       minimum: 1
                       type: integer
-                      description: 'Perplexity: the most tokens that the model sees at once. Default: a local model''s
-                        own window. An endpoint has no default.'
+                      description: 'Perplexity and lmEval: the most tokens that the model sees at once. Default:
+                        a local model''s own window. An endpoint has no default.'
                     countedText:
                       maxLength: 100000
                       type: string
@@ -1479,7 +1610,7 @@ spec:
                           description: 'IFEval, Code and Custom: a template for each value that they need.'
                         allowExecution:
                           type: boolean
-                          description: 'Code: must be true, as it runs a model''s code.'
+                          description: 'Code, and lmEval tasks that run a model''s code: must be true.'
                         timeoutSeconds:
                           exclusiveMinimum: true
                           maximum: 3600
@@ -1561,11 +1692,15 @@ spec:
                         the score is withheld. Default: 0.'
                   type: object
                   x-kubernetes-validations:
-                  - message: set name, or name a benchmark
-                    rule: has(self.name) || has(self.benchmark)
+                  - message: set name, or name a benchmark or lmEval
+                    rule: has(self.name) || has(self.benchmark) || has(self.lmEval)
                   - message: set exactly one of path, hub and configMap, or name a benchmark
-                    rule: has(self.benchmark) || [has(self.path), has(self.hub), has(self.configMap)].exists_one(x,
+                    rule: has(self.benchmark) || has(self.lmEval) || [has(self.path), has(self.hub), has(self.configMap)].exists_one(x,
                       x)
+                  - message: the task's file says where its rows are and how they are asked and graded; remove benchmark,
+                      path, hub, configMap, program, prompt and method
+                    rule: '!has(self.lmEval) || !(has(self.benchmark) || has(self.path) || has(self.hub) || has(self.configMap)
+                      || has(self.program) || has(self.prompt) || has(self.method))'
                   - message: set only one of prompt, messages and messagesFrom
                     rule: '[has(self.prompt), has(self.messages), has(self.messagesFrom)].filter(x, x).size() <=
                       1'
@@ -1606,8 +1741,8 @@ spec:
                       || has(self.blank) || has(self.delimiter) || has(self.fewShot) || has(self.generation) ||
                       has(self.repeats) || has(self.passAtK))'
                   - message: window and countedText go with method Perplexity; remove them
-                    rule: (has(self.method) && self.method == 'Perplexity') || has(self.benchmark) || !(has(self.window)
-                      || has(self.countedText))
+                    rule: (has(self.method) && self.method == 'Perplexity') || has(self.benchmark) || has(self.lmEval)
+                      || !(has(self.window) || has(self.countedText))
                 maxItems: 256
                 minItems: 1
                 type: array

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from evalfleet_api.config_maps import KEY_PATTERN
+from evalfleet_api.lm_eval import LmEval, dataset_name
 from evalfleet_api.models import Generation
 from evalfleet_api.schema import Line, Name, Settings, Template, require_distinct, rules
 from evalfleet_api.scorers import RANKING_SCORERS, Scorer
@@ -29,7 +30,7 @@ _QUESTIONS = "[has(self.prompt), has(self.messages), has(self.messagesFrom)].fil
 _MAY_HAVE_CHOICES = (
     f"(has(self.choices) || has(self.choicesFrom) || has(self.benchmark) || {_QUESTIONS} == 0)"
 )
-_NEEDS_A_NAME = "set name, or name a benchmark"
+_NEEDS_A_NAME = "set name, or name a benchmark or lmEval"
 _ONE_PLACE = "set exactly one of path, hub and configMap, or name a benchmark"
 _ONE_QUESTION = "set only one of prompt, messages and messagesFrom"
 _RANKING_IS_NOT_REPEATED = "method LogLikelihood gives the same answer every time; remove repeats and passAtK"
@@ -52,6 +53,14 @@ _NOT_WITH_PERPLEXITY = (
 )
 _PERPLEXITY_SCORES_ALL = "method Perplexity scores the whole of prompt, and asks nothing; remove {}"
 _ONLY_WITH_PERPLEXITY = "window and countedText go with method Perplexity; remove them"
+_WITH_LM_EVAL = (
+    *("name", "lmEval", "limit", "fewShot", "fewShot.count", "generation", "window", "maxRejected"),
+    *("scorer", "scorer.allowExecution", "scorer.timeoutSeconds", "scorer.memoryMiB"),
+)
+_TASK_DOES_ALL = "the task's file says where its rows are and how they are asked and graded; remove {}"
+_HAS_WHAT_A_TASK_DOES = " || ".join(
+    f"has(self.{name})" for name in ("benchmark", "path", "hub", "configMap", "program", "prompt", "method")
+)
 _LIMITS_NEED_A_PROGRAM = "programLimits goes with program; remove it"
 
 
@@ -120,11 +129,15 @@ class Dataset(Settings):
 
     model_config = ConfigDict(
         json_schema_extra=rules(
-            ("has(self.name) || has(self.benchmark)", _NEEDS_A_NAME),
+            ("has(self.name) || has(self.benchmark) || has(self.lmEval)", _NEEDS_A_NAME),
             (
-                "has(self.benchmark) || "
+                "has(self.benchmark) || has(self.lmEval) || "
                 "[has(self.path), has(self.hub), has(self.configMap)].exists_one(x, x)",
                 _ONE_PLACE,
+            ),
+            (
+                f"!has(self.lmEval) || !({_HAS_WHAT_A_TASK_DOES})",
+                _TASK_DOES_ALL.format("benchmark, path, hub, configMap, program, prompt and method"),
             ),
             (f"{_QUESTIONS} <= 1", _ONE_QUESTION),
             (f"!{_RANKS} || !(has(self.repeats) || has(self.passAtK))", _RANKING_IS_NOT_REPEATED),
@@ -148,7 +161,8 @@ class Dataset(Settings):
                 _PERPLEXITY_SCORES_ALL.format("scorer, the other templates, fewShot, generation and repeats"),
             ),
             (
-                f"{_PERPLEXITY} || has(self.benchmark) || !(has(self.window) || has(self.countedText))",
+                f"{_PERPLEXITY} || has(self.benchmark) || has(self.lmEval) || "
+                "!(has(self.window) || has(self.countedText))",
                 _ONLY_WITH_PERPLEXITY,
             ),
         )
@@ -156,12 +170,14 @@ class Dataset(Settings):
 
     name: Name = Field(
         default_factory=str,
-        description="Its name in tables and paths. Default: its benchmark. No part of an answer's key.",
+        description="Its name in tables and paths. Default: its benchmark or task. "
+        "No part of an answer's key.",
     )
     benchmark: Name | None = Field(
         None,
         description="One of those that `evalfleet benchmarks` lists. Other fields change its definition.",
     )
+    lm_eval: LmEval | None = None
     path: Location | None = Field(
         None, description="A file of rows, or a folder of `[<subset>/]<split>.<format>`. It may be in s3://."
     )
@@ -218,7 +234,7 @@ class Dataset(Settings):
         None,
         ge=1,
         le=100_000_000,
-        description="Perplexity: the most tokens that the model sees at once. "
+        description="Perplexity and lmEval: the most tokens that the model sees at once. "
         "Default: a local model's own window. An endpoint has no default.",
     )
     counted_text: Template | None = Field(
@@ -327,14 +343,20 @@ class Dataset(Settings):
     @model_validator(mode="before")
     @classmethod
     def _is_named_after_its_benchmark(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and "name" not in fields and isinstance(fields.get("benchmark"), str):
+        if not isinstance(fields, dict) or "name" in fields:
+            return fields
+        if isinstance(fields.get("benchmark"), str):
             return fields | {"name": fields["benchmark"]}
-        return fields
+        task = tasks.get("task") if isinstance(tasks := fields.get("lmEval"), dict) else None
+        return fields | {"name": dataset_name(task)} if isinstance(task, str) else fields
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         if not self.name:
             raise ValueError(_NEEDS_A_NAME)
+        if self.lm_eval:
+            self._require_only_what_tasks_take(self.lm_eval)
+            return self
         if self.program and (given := [name for name in _NOT_WITH_A_PROGRAM if name in self.dump()]):
             raise ValueError(_PROGRAM_DOES_ALL.format(", ".join(given)))
         if self.scores_documents and (
@@ -394,6 +416,15 @@ class Dataset(Settings):
             raise ValueError("blank goes with method LogLikelihood and no scorer; remove it")
         if self.shuffle_choices and (self.ranks_choices or scorer.type != "Option"):
             raise ValueError("shuffleChoices goes with method Generate and the Option scorer; remove it")
+
+    def _require_only_what_tasks_take(self, tasks: LmEval) -> None:
+        fields = self.dump()
+        inner = [f"{name}.{part}" for name in ("fewShot", "scorer") for part in fields.get(name, ())]
+        if given := [name for name in (*fields, *inner) if name not in _WITH_LM_EVAL]:
+            hint = ", and use lmEval.systemInstruction" if "system" in given else ""
+            raise ValueError(_TASK_DOES_ALL.format(", ".join(given)) + hint)
+        if tasks.fraction and self.limit:
+            raise ValueError("set limit or lmEval.fraction, not both")
 
     def _require_method_of_documents(self) -> None:
         if not self.scores_documents and (self.window or self.counted_text is not None):

@@ -87,6 +87,18 @@ class ServerLaunch(Settings):
     )
 
 
+class ServedTokenizer(Settings):
+    """The model's tokenizer. With it, lmEval datasets render, split and cut prompts as the harness does."""
+
+    path: Line = Field(description="A folder, or an id on the Hugging Face Hub.")
+    revision: Line = Field("main", description="A branch, tag or commit on the Hub.")
+    add_bos: Literal["Auto", "Always", "Never"] = Field(
+        "Auto",
+        alias="addBOS",
+        description="Whether a prompt that lacks a BOS token gets one. Auto: if the tokenizer adds it.",
+    )
+
+
 class OpenAI(Settings):
     """A model behind an OpenAI-compatible endpoint."""
 
@@ -125,6 +137,7 @@ class OpenAI(Settings):
         description="For method Perplexity: the text of the token that a document's first token is "
         "conditioned on, such as <|endoftext|>. Default: the BOS token, if the server's tokenizer adds one.",
     )
+    tokenizer: ServedTokenizer | None = None
     api_key_env: Variable | None = Field(
         None, description="The name of the environment variable that holds the key, never the key itself."
     )

@@ -47,6 +47,8 @@ class Metric:
     from_rows: Callable[[list[Any]], float] | None = None
     # Says how a corpus metric was computed, given the rows' statistics. The score records it.
     signature: Callable[[Sequence[Any]], str] | None = None
+    # False for a corpus metric that is too slow to resample. It then has no standard error.
+    is_resampled: bool = True
 
     def __post_init__(self) -> None:
         if self.unit not in get_args(Unit):

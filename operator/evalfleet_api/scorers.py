@@ -93,7 +93,9 @@ class Scorer(Settings):
     inputs: dict[Annotated[str, Field(max_length=64)], Template] | None = Field(
         None, max_length=32, description="IFEval, Code and Custom: a template for each value that they need."
     )
-    allow_execution: bool | None = Field(None, description="Code: must be true, as it runs a model's code.")
+    allow_execution: bool | None = Field(
+        None, description="Code, and lmEval tasks that run a model's code: must be true."
+    )
     timeout_seconds: float | None = Field(
         None, gt=0, le=3600, description="Code: the time for one program. Default: 10."
     )

@@ -65,6 +65,10 @@ def require_code_allowed() -> None:
         raise _limits.refusal("the Code scorer", "allowCode")
 
 
+def allows_remote_code() -> bool:
+    return _limits is None or _limits.may_run_remote_code
+
+
 def require_remote_code_allowed(what: str = "a model's own code") -> None:
-    if _limits is not None and not _limits.may_run_remote_code:
+    if _limits is not None and not allows_remote_code():
         raise _limits.refusal(what, "allowRemoteCode")

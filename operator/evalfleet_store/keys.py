@@ -1,7 +1,7 @@
 """An answer's key: a hash of everything that decides the answer, and of nothing else."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pydantic import Field, JsonValue
@@ -10,7 +10,7 @@ from evalfleet_api.hashing import digest, digests_after
 from evalfleet_api.headers import concealed
 from evalfleet_api.models import Model
 from evalfleet_api.schema import Record
-from evalfleet_store.requests import GenerationRequest, LikelihoodRequest, Prompt
+from evalfleet_store.requests import GenerationRequest, LikelihoodRequest, Prompt, pack_tokens
 
 KEY_VERSION = 1
 _KEY_LENGTH = 32
@@ -68,6 +68,10 @@ class RequestMaker:
             self._last = context, digests_after([*self._head, "likelihood", context])
         return LikelihoodRequest(self._last[1](continuation)[:_KEY_LENGTH], context, continuation)
 
+    def token_likelihood(self, context: Sequence[int], continuation: Sequence[int]) -> LikelihoodRequest:
+        given, scored = pack_tokens(context), pack_tokens(continuation)
+        return LikelihoodRequest(self._key("tokens", given, scored), given, scored, in_tokens=True)
+
     def document(self, text: str, window: int, prefix: str) -> LikelihoodRequest:
         return LikelihoodRequest(self._key("document", text, window, prefix), prefix, text, window)
 
@@ -79,8 +83,10 @@ class RequestMaker:
         `number` tells a sample from the others of the same prompt. By default they are counted in order.
         """
         stop, optional = sorted(set(settings.stop)), optional_settings(settings)
+        # The harness cuts a reply at each stop string in turn, so with tokens their order counts.
+        asked = prompt if settings.tokens is None else {"tokens": settings.tokens, "stop": settings.stop}
         key = self._key(
-            "generation", prompt, settings.max_tokens, stop, settings.reasoning, *sorted(optional.items())
+            "generation", asked, settings.max_tokens, stop, settings.reasoning, *sorted(optional.items())
         )
         if settings.temperature == 0:
             return replace(settings, key=key, prompt=prompt, top_p=None, top_k=None, min_p=None)

@@ -49,6 +49,8 @@ class PlannedRow:
     question: str = ""
     # The row's cells in its file.
     columns: Mapping[str, Any] = field(default_factory=dict)
+    # The tokens that were cut from the left of its prompt, as lm-evaluation-harness cuts them.
+    cut_tokens: int = 0
 
 
 class PlannedModel(Record):
@@ -87,6 +89,8 @@ class PlannedPair(AskedPair):
     # Whether a row ends as `scored`, and not as `correct` or `wrong`. None: its value decides.
     is_graded: bool | None = False
     subsets: list[str] = Field([])
+    # The groups within an lmEval group. They have scores like subsets, and no rows of their own.
+    subgroups: list[str] = Field([])
     # A hash of all that the result depends on. A result with a different fingerprint is stale.
     fingerprint: str
     # A hash of the rows' columns, which result rows show and no score depends on.
@@ -173,6 +177,9 @@ def write_row(write: Callable[[bytes], object], row: PlannedRow) -> tuple[bytes,
     """Returns the row without its columns, which is what its grade depends on, and the columns."""
     fields = _fields(row)
     columns = jsonl.encode({"columns": fields.pop("columns")})
+    if not row.cut_tokens:
+        # Left out, so that the fingerprints of stored results stay as they are.
+        del fields["cut_tokens"]
     graded = jsonl.encode(fields)
     # The two objects are joined as text, so that a long prompt is encoded only once.
     write(graded[:-2] + b", " + columns[1:])

@@ -1,5 +1,7 @@
 """Requests to a model, and its replies."""
 
+import struct
+from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
@@ -34,6 +36,9 @@ class GenerationRequest:
     # The manifest's names of the settings that it sets explicitly. The others are defaults, which may be left
     # out for an endpoint that refuses them.
     written: Sequence[str] = ()
+    # If set, the model gets exactly these packed tokens, and `prompt` is their text. A local model's reply is
+    # then decoded and cut as lm-evaluation-harness does it.
+    tokens: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +49,8 @@ class LikelihoodRequest:
     # If set, the continuation is a whole document, which is scored in windows of this many tokens. The
     # context is then the token that starts it, or empty for the tokenizer's own.
     window: int | None = None
+    # If true, the context and the continuation are packed tokens.
+    in_tokens: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +102,22 @@ class Failure:
 Request = GenerationRequest | LikelihoodRequest
 Answer = Generated | Likelihood
 Reply = Answer | Failure
+
+
+def pack_tokens(tokens: Sequence[int]) -> str:
+    """As text, they take a seventh of a list's memory, and sort by their common prefix too."""
+    return b64encode(struct.pack(f"<{len(tokens)}I", *tokens)).decode()
+
+
+def unpack_tokens(text: str) -> list[int]:
+    data = b64decode(text)
+    return list(struct.unpack(f"<{len(data) // 4}I", data))
+
+
+def tokens_of(request: LikelihoodRequest) -> tuple[list[int], int]:
+    """For a request in tokens: all of them, and the index of the first to score."""
+    context = unpack_tokens(request.context)
+    return context + unpack_tokens(request.continuation), len(context)
 
 
 def prompt_text(prompt: Prompt) -> str:

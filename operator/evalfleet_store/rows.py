@@ -67,6 +67,7 @@ class ResultRow(Exchange):
     # The row's cells in its file.
     columns: Mapping[str, Any] | None = None
     dropped_shots: int | None = None
+    cut_tokens: int | None = None
     gold: str
     also_right: Sequence[str] | None = None
     # The answer that was graded, and by metric those that differ from it.

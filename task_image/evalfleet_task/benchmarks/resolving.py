@@ -22,6 +22,8 @@ _MERGED = ("hub", "fewShot", "scorer", "inputs", "generation")
 
 def resolve(dataset: Dataset, models: Sequence[Model]) -> Definition:
     """Resolving is idempotent, so a stored manifest makes the same requests when it is run again."""
+    if dataset.lm_eval:
+        return Definition(dataset)
     if dataset.benchmark is None:
         _require_examples(dataset.few_shot)
         return Definition(dataset)

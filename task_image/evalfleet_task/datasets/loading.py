@@ -21,6 +21,7 @@ from evalfleet_task.datasets.examples.unused_columns import require_no_column_le
 from evalfleet_task.datasets.files.code import with_code_pinned
 from evalfleet_task.datasets.files.selection import Selection
 from evalfleet_task.datasets.files.unused_files import require_no_file_left_out
+from evalfleet_task.datasets.harness import HarnessRows, load_tasks
 from evalfleet_task.scorers.base import BaseScorer
 from evalfleet_task.scorers.kinds import scorer_of
 
@@ -38,10 +39,17 @@ class Loaded:
     notes: list[str] = field(default_factory=list)
     # The number of rows in the whole benchmark, folder or file, if the examples are only a part of them.
     whole_rows: int | None = None
+    harness: HarnessRows | None = None
 
 
 def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
     """Raises InvalidInputError with the file, the line, the manifest's field and the remedy."""
+    if definition.dataset.lm_eval:
+        found = load_tasks(definition.dataset, root, seed)
+        tasks, dataset = found.record.tasks, found.dataset
+        whole = sum(task.whole_rows for task in tasks)
+        part_of = whole if whole > len(found.examples) else None
+        return Loaded(dataset, None, scorer_of(dataset), [], found.examples, found.notes, part_of, found)
     selection = Selection(definition, root)
     dataset = selection.files.pin(with_code_pinned(definition.dataset, root))
     if dataset.program:

@@ -1,9 +1,9 @@
 """From the result rows of one model on one dataset to its scores."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import PermanentError
@@ -19,7 +19,6 @@ from evalfleet_task.grading.served import Served
 
 # The name under which a withheld score is listed when no row has named a metric.
 UNKNOWN_METRIC = "score"
-MAX_DISCOVERED_METRICS = 64
 
 # Above this share of answers, a score says more about the prompt or the settings than about the model.
 _DOUBTFUL_SHARE = 0.1
@@ -72,8 +71,18 @@ class Gaps:
         return [f"{count(len(rejected), 'rejected row')} counted as zero ({self._first['rejected']})"]
 
 
+class Scored(NamedTuple):
+    score: Score
+    # Why this metric has no value, where the others may have one.
+    why: str | None = None
+    # Whether that leaves the run incomplete. Otherwise it is a warning.
+    is_fault: bool = False
+
+
 class Tally:
     """Gathers the rows. An answer's place in its lists is `index * repeats + repeat`."""
+
+    max_metrics = 64
 
     def __init__(
         self,
@@ -89,6 +98,7 @@ class Tally:
         self._pair = pair
         self._declared = declared or {}
         chats = plan.models[pair.model].chat_template if pair.model in plan.models else None
+        chats = bool(pair.settings["chatTemplate"]) if "chatTemplate" in pair.settings else chats
         self._chat_template = chats and not self._dataset.scores_documents
         self._served = {pair.model: Served(plan.spec.model(pair.model))}
         # An answer that is never added counts as an error, so that none leaves the denominator.
@@ -159,10 +169,10 @@ class Tally:
             self._subsets[row.subset].append(row.index)
 
     def _discover(self, name: str, row: ResultRow) -> list[Any]:
-        if len(self._values) >= MAX_DISCOVERED_METRICS:
+        if len(self._values) >= self.max_metrics:
             raise PermanentError(
                 f"row {row.index} of {self._pair.dataset} adds the metric {quote(name)} to "
-                f"{MAX_DISCOVERED_METRICS} others, which is the limit; give every row the same metrics"
+                f"{self.max_metrics} others, which is the limit; give every row the same metrics"
             )
         return self._values.setdefault(name, [None] * len(self._outcomes))
 
@@ -173,25 +183,30 @@ class Tally:
         scales = ((name, self._pair.scales.get(name) or Scale()) for name in names)
         return [self._declared.get(name) or Metric(name, **dict(scale)) for name, scale in scales]
 
-    def _result(self, problem: str | None, has_gaps: Callable[[Sequence[int]], bool]) -> Result:
+    def _scores(self, problem: str | None, has_gaps: Callable[[Sequence[int]], bool]) -> Iterator[Scored]:
         """The whole dataset comes first, and then each subset. One without gaps keeps its score."""
         parts: dict[str | None, Sequence[int]] = {None: range(self._pair.rows)}
         parts |= self._subsets.items()
-        scores, failures, metrics = [], [], self._metrics()
+        metrics = self._metrics()
         for subset, rows in parts.items():
             withheld = problem is not None and (subset is None or has_gaps(rows))
             for metric in metrics:
-                score, why = self._score(metric, subset, rows, withheld=withheld)
-                scores.append(score)
-                failures += [(subset, why)] if why else []
-        problem = problem or next((why for subset, why in failures if subset is None), None)
-        warnings = [] if problem else self._gaps.warnings()
-        warnings += [] if problem else [f"subset {quote(str(part))}: {why}" for part, why in failures[:5]]
+                yield self._score(metric, self._values.get(metric.name), subset, rows, withheld=withheld)
+
+    def _result(self, problem: str | None, has_gaps: Callable[[Sequence[int]], bool]) -> Result:
+        found = list(self._scores(problem, has_gaps))
+        failures = [
+            (why if score.subset is None else f"subset {quote(score.subset)}: {why}", is_fault)
+            for score, why, is_fault in found
+            if why
+        ]
+        problem = problem or next((why for why, is_fault in failures if is_fault), None)
+        warnings = [] if problem else [*self._gaps.warnings(), *(why for why, _ in failures[:5])]
         warnings += self._doubts()
         warnings += [warning for served in self._served.values() for warning in served.warnings()]
         return Result(
             fingerprint=self._pair.fingerprint,
-            scores=scores,
+            scores=[one.score for one in found],
             problem=problem,
             warnings=warnings,
             resamples=self._resamples or None,
@@ -210,10 +225,16 @@ class Tally:
         return [f"{number:,} of {count(answers, 'answer')} {words}" for words, number in doubts.items()]
 
     def _score(
-        self, metric: Metric, subset: str | None, rows: Sequence[int], *, withheld: bool
-    ) -> tuple[Score, str | None]:
-        """With why this metric has no value, where the others may have one."""
-        pair, stored = self._pair, self._values.get(metric.name)
+        self,
+        metric: Metric,
+        stored: Sequence[Any] | Mapping[int, Any] | None,
+        subset: str | None,
+        rows: Sequence[int],
+        *,
+        withheld: bool,
+    ) -> Scored:
+        """`stored` has each answer's value, by its place."""
+        pair = self._pair
         places = [row * pair.repeats + each for row in rows for each in range(pair.repeats)]
         outcomes = [self._outcomes[at] for at in places]
         values = counted_values(metric, outcomes, [stored[at] for at in places] if stored else repeat(None))
@@ -244,7 +265,7 @@ class Tally:
             why = f"{metric.name} has no value, as {error}; correct it, or leave it out of `{field}`"
         is_part = pair.whole_rows is not None and (subset is None or self._dataset.limit is not None)
         served = self._served[pair.model]
-        return Score(
+        score = Score(
             model=pair.model,
             dataset=pair.dataset,
             subset=subset,
@@ -262,7 +283,8 @@ class Tally:
             repeats=pair.repeats,
             outcomes=self._count_outcomes(metric, outcomes, values),
             **numbers,
-        ), why
+        )
+        return Scored(score, why, is_fault=subset is None)
 
     def _require_right_or_wrong(self) -> None:
         """pass@k counts the answers that are `correct`, so that must mean the same in every row."""

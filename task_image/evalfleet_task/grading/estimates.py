@@ -82,7 +82,7 @@ class Sample:
     def standard_error(self) -> float | None:
         """For a mean with equal weights it is the usual s / √n. None where it cannot be estimated."""
         rows = len(self.rows)
-        if rows < 2:
+        if rows < 2 or not self.metric.is_resampled:
             return None
         try:
             if self.metric.is_corpus:

@@ -20,9 +20,11 @@ from evalfleet_store.rows import ResultRow
 from evalfleet_store.turns import KeyedAsk, Turn, by_state
 from evalfleet_task.grading import provenance
 from evalfleet_task.grading.aggregation import Gaps, Tally
+from evalfleet_task.grading.harness import HarnessTally
 from evalfleet_task.grading.rows import result_rows, why_unanswered
 from evalfleet_task.models import thinking
 from evalfleet_task.programs import Program, program_of
+from evalfleet_task.programs.harness import HarnessProgram
 from evalfleet_task.programs.replay import Replay
 from evalfleet_task.scorers.kinds import scorer_of
 
@@ -122,6 +124,9 @@ class StoredLaunch:
     def declared(self, pair: PlannedPair) -> Mapping[str, Metric]:
         """Raises InvalidInputError if the dataset's code cannot be loaded here."""
         dataset = self.plan.spec.dataset(pair.dataset)
+        if dataset.lm_eval:
+            # A group's score is no function of its rows taken together.
+            return {}
         return program_of(dataset).metrics if dataset.program else by_name(scorer_of(dataset).metrics)
 
     @contextmanager
@@ -130,7 +135,11 @@ class StoredLaunch:
         program = program_of(self.plan.spec.dataset(pair.dataset))
         replay = self.replay(pair, program, with_earlier=True)
         seems_opened = self._seems_opened(pair, replay)
-        tally = Tally(self.plan, self.versioned(pair), program.metrics, seems_opened=seems_opened)
+        tally = (
+            HarnessTally(self.plan, self.versioned(pair), program)
+            if isinstance(program, HarnessProgram)
+            else Tally(self.plan, self.versioned(pair), program.metrics, seems_opened=seems_opened)
+        )
 
         def lines() -> Iterator[ResultRow]:
             for line in result_rows(replay, pair, read_rows(self._storage, pair)):

@@ -26,7 +26,7 @@ _OWN_PACKAGES = ("evalfleet", "evalfleet_api", "evalfleet_store", "evalfleet_tas
 _OWN_GRADING = {
     evalfleet_task: (
         *("scorers/**/*.py", "extraction/*.py", "extraction/*.yaml"),
-        *("grading/*.py", "programs/**/*.py", "models/thinking.py"),
+        *("grading/*.py", "harness/*.py", "programs/**/*.py", "models/thinking.py"),
     ),
     evalfleet_api: ("metrics.py", "programs.py"),
 }
@@ -47,21 +47,24 @@ def own_code() -> str:
 
 def other_code(dataset: Dataset) -> dict[str, str]:
     """The rest: a hash of the user's file or package, and the version of each library. Nothing is run."""
+    if dataset.lm_eval:
+        # The plan's version covers the tasks' code, and Eval refuses any other.
+        return {}
     settings = dataset.effective_scorer
     if dataset.code_reference:
         file = user_code.file_of(dataset)
         imported = [name for name, _ in user_code.imports_in(file.tree)] if file else []
-        return {"": ":".join(user_code.version(dataset))} | _code_of(imported)
+        return {"": ":".join(user_code.version(dataset))} | code_of(imported)
     if settings.type == "Custom":
         found: dict[str, str] = {}
         for entry in entry_points(group=ENTRY_POINTS, name=settings.name or ""):
             package = entry.module.partition(".")[0]
-            found |= _code_of([package], package, entry.dist.name if entry.dist else None)
+            found |= code_of([package], package, entry.dist.name if entry.dist else None)
         return found
     return {name: version(name) for name in _LIBRARIES.get(settings.type or "", ())}
 
 
-def _code_of(
+def code_of(
     packages: list[str], own_package: str | None = None, own_distribution: str | None = None
 ) -> dict[str, str]:
     """A library's version stands for its code. Any other package is hashed, and its imports are followed."""

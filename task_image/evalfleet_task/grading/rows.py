@@ -10,6 +10,7 @@ from evalfleet_store import jsonl
 from evalfleet_store.plans import PlannedPair, PlannedRow, Refusal
 from evalfleet_store.requests import Failure, Generated, Likelihood, Reply, prompt_text
 from evalfleet_store.rows import Exchange, ResultRow
+from evalfleet_store.turns import KeyedAsk
 from evalfleet_task.grading.scores import score_fields
 from evalfleet_task.programs.replay import Episode, Replay, Step
 from evalfleet_task.scorers import Grade
@@ -25,6 +26,7 @@ def result_rows(replay: Replay, pair: PlannedPair, rows: Iterable[PlannedRow]) -
     def graded(row: PlannedRow) -> ResultRow:
         return _result_row(replay.play(row), pair)
 
+    rows = replay.program.read_ahead(rows, lambda row: list(map(replay.reply_to, KeyedAsk.of_row(pair, row))))
     if replay.program.workers == 1:
         # Not `map`, which would take a scorer's StopIteration for the end of the rows.
         for row in rows:
@@ -93,7 +95,7 @@ def _scored(episode: Episode, ending: Grade | Refusal, pair: PlannedPair, *, cut
         return score_fields(
             result,
             pair,
-            program.metrics,
+            program.metrics_of(row),
             author=program.name,
             index=row.index,
             cut_off=cut_off,
@@ -118,6 +120,7 @@ def _question_fields(row: PlannedRow, step: Step) -> Fields:
         "messages": None if isinstance(row.prompt, str) else row.prompt,
         "choices": row.choices or None,
         "dropped_shots": row.dropped_shots or None,
+        "cut_tokens": row.cut_tokens or None,
         "also_right": row.also_right or None,
     } | _of(step.replies)
 
@@ -149,7 +152,7 @@ def _transcript_fields(steps: Sequence[Step], subject: str) -> Fields:
 
 def _of(replies: Sequence[Reply | None]) -> Fields:
     """The fields of an exchange for one generation, or for the likelihoods of a row's choices."""
-    first = replies[0]
+    first = next(iter(replies), None)
     if isinstance(first, Generated):
         return {
             "output": first.text,
@@ -162,7 +165,7 @@ def _of(replies: Sequence[Reply | None]) -> Fields:
             "served_as": [first.served_as] if first.served_as else None,
         }
     scored = [reply for reply in replies if isinstance(reply, Likelihood)]
-    if len(scored) < len(replies):
+    if not scored or len(scored) < len(replies):
         return {}
     return {
         "log_likelihoods": [reply.log_likelihood for reply in scored],

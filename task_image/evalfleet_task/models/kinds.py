@@ -2,12 +2,16 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 from evalfleet_api.models import Model
 from evalfleet_store.keys import Pin
 from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
+
+if TYPE_CHECKING:
+    from evalfleet_task.models.huggingface.harness import HarnessTokenizer
+    from evalfleet_task.models.huggingface.pinning import HuggingFacePrompter
 
 # By the model's block in the manifest.
 _MODULES = {"huggingFace": "huggingface", "openAI": "openai", "custom": "custom"}
@@ -44,6 +48,17 @@ def reopen_prompter(model: Model, pin: Pin, root: Path) -> Prompter:
 def open_engine(model: Model, pin: Pin, root: Path, peers: int) -> Engine:
     """Load exactly the model that was pinned. `peers` tasks run it at once, and share its limits."""
     return _kind_of(model, root).open_engine(model, pin, root, peers)
+
+
+def harness_tokenizer(model: Model, prompter: Prompter, root: Path) -> "HarnessTokenizer | None":
+    """None if the model's tokens are not known, or it takes only messages."""
+    if model.hugging_face:
+        return cast("HuggingFacePrompter", prompter).as_harness(model.hugging_face.add_bos)
+    if model.open_ai and model.open_ai.tokenizer and model.api == "Completions":
+        from evalfleet_task.models.huggingface import open_tokenizer
+
+        return open_tokenizer(model.open_ai.tokenizer, root)
+    return None
 
 
 def _kind_of(model: Model, root: Path) -> Kind:

@@ -17,6 +17,7 @@ from evalfleet_api.reports import PairReport, PlanReport, Sample
 from evalfleet_api.text import count
 from evalfleet_store import jsonl
 from evalfleet_store.experiment import Experiment, Pair
+from evalfleet_store.keys import RequestMaker
 from evalfleet_store.plans import (
     Plan,
     PlannedModel,
@@ -37,6 +38,7 @@ from evalfleet_task.planning.asks import Requester
 from evalfleet_task.planning.backlog import Backlog, PendingRow, with_pieces
 from evalfleet_task.planning.changes import explainer
 from evalfleet_task.planning.costs import RowCost
+from evalfleet_task.planning.harness import HarnessAsking
 from evalfleet_task.planning.identities import identify
 from evalfleet_task.planning.pairs import Asking, Line, planned_row, sample_of
 from evalfleet_task.planning.reuse import KnownAnswers
@@ -160,6 +162,9 @@ class Planner:
         if dataset.program:
             return self._add_program(model, loaded)
         prompter, identity = self._prompters[model.name], self._models[model.name].identity
+        if loaded.harness:
+            maker = RequestMaker(identity, self._spec.seed)
+            return self._add_tasks(loaded, HarnessAsking(model, dataset, loaded.harness, prompter, maker))
         asking = Asking(model, dataset, prompter, identity, self._spec.seed, loaded.generation)
         backlog = self._backlog(model.name, dataset.name, asking.settings)
         report = self._record(loaded, backlog, asking.lines(loaded.examples), asking.settings)
@@ -167,6 +172,15 @@ class Planner:
         if loaded.examples and dataset.name not in self.samples:
             self.samples[dataset.name] = sample_of(model.name, dataset, asking.render(loaded.examples[0])[0])
         return report, backlog.costs
+
+    def _add_tasks(self, loaded: Loaded, asking: HarnessAsking) -> tuple[PairReport, list[RowCost]]:
+        model, dataset = asking.model.name, loaded.dataset
+        backlog = self._backlog(model, dataset.name, asking.settings)
+        report = self._record(loaded, backlog, asking.lines(), asking.settings)
+        self.warnings += [f"{backlog.pair}: {warning}" for warning in asking.warnings()]
+        if asking.first and dataset.name not in self.samples:
+            self.samples[dataset.name] = sample_of(model, dataset, asking.first)
+        return report.model_copy(update={"ranks_choices": asking.scores_choices}), backlog.costs
 
     def _add_program(self, model: Model, loaded: Loaded) -> tuple[PairReport, list[RowCost]]:
         """A user's program is played as far as the stored answers take it."""
@@ -215,6 +229,7 @@ class Planner:
         backlog.write(chain(pending(), episodes), self._spec)
         passes = [f"{PASS_AT}{k}" for k in dataset.pass_at_k or ()]
         declared = program_of(dataset).metrics.values() if dataset.program else loaded.scorer.metrics
+        record = loaded.harness and loaded.harness.record
         planned = PlannedPair(
             model=pair.model,
             dataset=pair.dataset,
@@ -224,10 +239,11 @@ class Planner:
             version=self._versions[dataset.name][:6],
             metrics=list(dict.fromkeys([*loaded.metrics, *passes])),
             scales=scales_of(declared),
-            is_graded=None if dataset.program else loaded.scorer.is_graded,
+            is_graded=None if dataset.program or dataset.lm_eval else loaded.scorer.is_graded,
             fingerprint=fingerprint.hexdigest(),
             columns_digest=columns.hexdigest(),
             subsets=list(dict.fromkeys(row.subset for row in loaded.examples if row.subset is not None)),
+            subgroups=[one.name for one in record.groups if record.subset_of(one.name)] if record else [],
             settings=settings,
             rows_file=rows_file,
             pending_file=backlog.file,
@@ -270,6 +286,9 @@ class Planner:
         # A user's code may depend on more than its source, such as a word list or a service.
         dataset = self._spec.dataset(pair.dataset)
         is_custom = bool(dataset.program) or dataset.effective_scorer.type == "Custom"
+        is_custom |= dataset.lm_eval is not None and bool(
+            dataset.lm_eval.include_path or dataset.lm_eval.names_a_file
+        )
         return result.grader == launch.graded(pair).grader and not is_custom
 
 

@@ -8,12 +8,18 @@ from evalfleet_api.models import Model
 from evalfleet_store.keys import settings_in_key
 from evalfleet_task import user_code
 from evalfleet_task.datasets import Loaded
+from evalfleet_task.datasets.harness import HarnessRows
+from evalfleet_task.grading import provenance
+from evalfleet_task.harness import cells
+from evalfleet_task.harness.loading import settings_of
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.planning.prompts import generation_settings, judge_defaults
 
 
 def dataset_version(loaded: Loaded) -> str:
     """The same for every model, and for a dataset under another name or in another file."""
+    if loaded.harness:
+        return _version_of_tasks(loaded.harness)
     dataset = loaded.dataset
     settings = [
         dataset.ranks_choices,
@@ -25,16 +31,28 @@ def dataset_version(loaded: Loaded) -> str:
         *([dataset.method, dataset.window] if dataset.scores_documents else []),
     ]
     if dataset.program:
-        cells = ([row.subset, row.columns] for row in loaded.examples)
-        return digest([settings, user_code.version(dataset), *map(digest, cells)])
+        rows = ([row.subset, row.columns] for row in loaded.examples)
+        return digest([settings, user_code.version(dataset), *map(digest, rows)])
     version = hashlib.sha256(digest(settings).encode())
-    for shots, rows in groupby(loaded.examples, key=lambda example: example.shots):
+    for shots, own in groupby(loaded.examples, key=lambda example: example.shots):
         version.update(digest([[shot.prompt, shot.answer] for shot in shots]).encode())
-        for row in rows:
+        for row in own:
             rest = filter(None, [row.subset, row.also_right, row.inputs])
             version.update(
                 digest([row.system, row.prompt, row.choices, row.gold, *row.history, *rest]).encode()
             )
+    return version.hexdigest()
+
+
+def _version_of_tasks(rows: HarnessRows) -> str:
+    dataset, record = rows.dataset, rows.record
+    code = [sorted(record.code.values()), provenance.code_of(list(record.imports))]
+    settings = [dataset.generation and dataset.generation.dump(), dataset.window]
+    limits = dataset.scorer and [dataset.scorer.timeout_seconds, dataset.scorer.memory_mib]
+    parts = [record.harness_version, record.definition, code, settings, limits if any(limits or ()) else None]
+    version = hashlib.sha256(digest(parts).encode())
+    for question in rows.questions(bool(settings_of(dataset).apply_chat_template)):
+        version.update(digest([question.columns, question.target, cells.plain(question.calls)]).encode())
     return version.hexdigest()
 
 

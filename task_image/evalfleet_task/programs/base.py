@@ -1,7 +1,7 @@
 """The form that every evaluation has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -9,6 +9,7 @@ from evalfleet_api.errors import TaskExit
 from evalfleet_api.metrics import Metric
 from evalfleet_store.interrupts import Interrupted, stopping_for
 from evalfleet_store.plans import PlannedRow, Refusal
+from evalfleet_store.requests import Reply
 from evalfleet_task.programs.asks import Ask
 from evalfleet_task.scorers.base import Grade
 
@@ -53,6 +54,16 @@ class Program(ABC):
             # A bare `except` in a user's code may have caught the task's stop, and graded it as a failure.
             if stopping_for():
                 raise Interrupted(TaskExit.INTERRUPTED)
+
+    def read_ahead(
+        self, rows: Iterable[PlannedRow], replies_to: Callable[[PlannedRow], Sequence[Reply | None]]
+    ) -> Iterable[PlannedRow]:
+        """The rows to grade. A program whose grades depend on other rows' replies reads those here."""
+        return rows
+
+    def metrics_of(self, row: PlannedRow) -> Mapping[str, Metric]:
+        """The metrics of a row that has been graded."""
+        return self.metrics
 
     def place(self, steps: Steps) -> str:
         """Where the program is paused, for messages."""

@@ -34,8 +34,8 @@ _CLASSES = {
 
 
 def scorer_of(dataset: Dataset) -> BaseScorer:
-    if dataset.program:
-        # A program grades by itself.
+    if dataset.program or dataset.lm_eval:
+        # These grade by themselves.
         return BaseScorer(Scorer())
     if dataset.scores_documents:
         return PerplexityScorer(Scorer())

@@ -54,6 +54,7 @@ class _Contents(NamedTuple):
     subsets: Sequence[str]
     # A program's rows name its metrics, so the plan cannot tell that it lacks one.
     is_discovered: bool
+    subgroups: Sequence[str] = ()
 
 
 class Subjects:
@@ -69,7 +70,7 @@ class Subjects:
             metrics = list(found.get(pair.dataset, ())) if is_discovered else pair.metrics
             scales = pair.scales | found.get(pair.dataset, {})
             self._contents[pair.dataset] = _Contents(
-                pair.version, metrics, scales, pair.subsets, is_discovered
+                pair.version, metrics, scales, pair.subsets, is_discovered, pair.subgroups
             )
         self.groups: list[Group] = []
         for number, settings in enumerate(groups):
@@ -115,7 +116,7 @@ class Subjects:
             raise InvalidInputError(f"{field}: {self.why_absent(Subject(dataset, subset, metric))}")
         if subset is not None and not has.subsets:
             raise InvalidInputError(f"{field}: {dataset} has no subsets; write just {dataset}")
-        if subset is not None and subset != EVERY_SUBSET and subset not in has.subsets:
+        if subset is not None and subset not in (EVERY_SUBSET, *has.subsets, *has.subgroups):
             close = get_close_matches(subset, has.subsets, n=1)
             remedy = f"did you mean {quote(close[0])}?" if close else f"use {listing(has.subsets)}"
             raise InvalidInputError(f"{field}: {dataset} has no subset {quote(subset)}; {remedy}")
@@ -145,11 +146,14 @@ class Subjects:
 
 def _discovered_metrics(scores: Sequence[Score]) -> dict[str, dict[str, Scale]]:
     """Each dataset's metrics in order. A model without a graded row has only placeholders, and is skipped."""
-    placeholders = (score for score in scores if score.subset is None and score.metric == UNKNOWN_METRIC)
-    ungraded = {(one.model, one.dataset) for one in placeholders if not any(map(one.outcomes.get, READ))}
+    placeholders = (score for score in scores if score.metric == UNKNOWN_METRIC)
+    ungraded = {
+        (one.model, one.dataset, one.subset) for one in placeholders if not any(map(one.outcomes.get, READ))
+    }
     found: dict[str, dict[str, Scale]] = {}
-    for score in scores:
-        if score.subset is None and (score.value is not None or (score.model, score.dataset) not in ungraded):
+    # The tasks of an lmEval group may have metrics that the group has not.
+    for score in sorted(scores, key=lambda score: score.subset is not None):
+        if score.value is not None or (score.model, score.dataset, score.subset) not in ungraded:
             found.setdefault(score.dataset, {}).setdefault(score.metric, score.scale)
     return found
 

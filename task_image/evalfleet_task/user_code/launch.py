@@ -24,6 +24,8 @@ class _Launch:
     plan_folder: Callable[[], Storage] | None = None
     # By name and hash, so that each is imported once.
     files: dict[tuple[str, str], PythonFile] = field(default_factory=dict)
+    # Other files for the plan's folder, by their paths there.
+    attached: dict[str, bytes] = field(default_factory=dict)
 
 
 _launch = _Launch()
@@ -33,6 +35,21 @@ def use_launch(root: Path, plan_folder: Callable[[], Storage] | None) -> None:
     """For the rest of this process. `plan_folder` is called only when a file is needed."""
     global _launch
     _launch = _Launch(root, plan_folder)
+
+
+def root() -> Path:
+    """Where the launch's relative paths start."""
+    return _launch.root.absolute()
+
+
+def attach(path: str, data: bytes) -> None:
+    """For Plan: a file that says which code this launch runs."""
+    _launch.attached[path] = data
+
+
+def attachment(path: str) -> bytes | None:
+    folder = _launch.plan_folder
+    return _launch.attached.get(path) or (read_bytes(folder(), path) if folder else None)
 
 
 def require_consent(dataset: Dataset) -> None:
@@ -55,6 +72,8 @@ def store(datasets: Iterable[Dataset], plan_folder: Storage) -> None:
     for dataset in datasets:
         if file := file_of(dataset):
             write_bytes(plan_folder, _copy(file.sha256), file.text.encode())
+    for path, data in _launch.attached.items():
+        write_bytes(plan_folder, path, data)
 
 
 def version(dataset: Dataset) -> list[str]:

@@ -40,7 +40,8 @@ def main(arguments: argparse.Namespace) -> None:
             pairing = Pairing(here, there, any_prompt=arguments.any_prompt)
             notes += on_grading
             if not is_group:
-                found.append(_compare(pairing, here, there, subset, arguments.metric))
+                for part in [subset] if subset else here.highest_parts():
+                    found.append(_compare(pairing, here, there, part, arguments.metric))
             for member in members_in(groups, first.dataset, here.metrics.keys() & there.metrics):
                 members[member] = pairing.compare([member.metric], member.subset)
         for (group, _), whole in zip(groups, compare_groups(groups, models, members), strict=True):
@@ -72,7 +73,7 @@ def _compare(
     pairing: Pairing, a: Results, b: Results, subset: str | None, wanted: str | None
 ) -> tuple[Comparison, str | None]:
     """Also returns the cause and the remedy if the comparison has no numbers."""
-    shared = [metric for metric in a.metrics if metric in b.metrics]
+    shared = [metric for metric in a.metrics_of(subset) if metric in b.metrics_of(subset)]
     metrics = [metric for metric in shared if wanted in (None, metric)]
     comparison = pairing.compare(metrics, subset)
     if comparison.metrics:

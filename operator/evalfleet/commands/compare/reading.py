@@ -72,7 +72,8 @@ def _graded_again(
         return None
     launch, pair = found
     # Reading somebody's results must not run the programs that a model wrote.
-    runs_programs = launch.plan.spec.dataset(pair.dataset).effective_scorer.type == "Code"
+    dataset = launch.plan.spec.dataset(pair.dataset)
+    runs_programs = dataset.effective_scorer.type == "Code" or dataset.lm_eval is not None
     if runs_programs or (totals.grader == launch.graded(pair).grader and not even_if_alike):
         return None
     if totals.problem is None and launch.unanswered(pair):
@@ -121,16 +122,19 @@ def _results(chosen: Chosen, lines: Iterable[ResultRow], totals: Result | None, 
     if not rows:
         raise InvalidInputError(f"{chosen.file} is empty; {WHAT_TO_NAME}")
     scores = [score for score in totals.scores if score.subset is None] if totals else []
-    shape = (scores[0].rows, scores[0].repeats) if scores else (len(rows), len(rows[0].repeats))
-    if any((len(rows), len(row.repeats)) != shape for row in rows):
+    # An lmEval metric may be over only some of the rows.
+    least, repeats = (scores[0].rows, scores[0].repeats) if scores else (0, len(rows[0].repeats))
+    if len(rows) < least or any(len(row.repeats) != repeats for row in rows):
         raise InvalidInputError(f"{chosen.file} lacks some of its rows; {_GRADE_AGAIN}")
     declared = _declared(chosen, totals, origins) if totals and of_corpus else {}
+    # The tasks of an lmEval group may have metrics that the group has not.
+    scales: dict[str, Scale] = {}
+    for score in totals.scores if totals else ():
+        scales.setdefault(score.metric, score.scale)
     metrics = {
         name: declared.get(name)
         or Metric(name, **dict(scale), from_rows=not_at_hand if name in of_corpus else None)
-        for name, scale in (
-            {score.metric: score.scale for score in scores} or dict.fromkeys(names, Scale())
-        ).items()
+        for name, scale in (scales or dict.fromkeys(names, Scale())).items()
     }
     return Results(chosen.model, chosen.dataset, metrics, rows, totals)
 

@@ -62,6 +62,16 @@ class Results:
     def version(self) -> str | None:
         return self.totals.scores[0].version if self.totals else None
 
+    def metrics_of(self, subset: str | None) -> list[str]:
+        scored = [name for name in self.metrics if self.score(name, subset)]
+        return scored or list(self.metrics)
+
+    def highest_parts(self) -> list[str | None]:
+        """The whole dataset, or each task of an lmEval tag, which has no score as a whole."""
+        if self.totals is None or any(score.subset is None for score in self.totals.scores):
+            return [None]
+        return list(dict.fromkeys(row.subset for row in self.rows))
+
     def score(self, metric: str, subset: str | None) -> Score | None:
         scores = self.totals.scores if self.totals else ()
         return next((score for score in scores if (score.metric, score.subset) == (metric, subset)), None)

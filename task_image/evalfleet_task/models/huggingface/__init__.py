@@ -17,7 +17,9 @@ A request then goes through these, in a loop that `engine` drives:
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from evalfleet_api.endpoints import ServedTokenizer
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.models import Model
 from evalfleet_store import confinement
@@ -25,6 +27,9 @@ from evalfleet_store.keys import Pin
 from evalfleet_store.storage import Storage
 from evalfleet_task.models.base import Engine, Prompter
 from evalfleet_task.process import extra, importing
+
+if TYPE_CHECKING:
+    from evalfleet_task.models.huggingface.harness import HarnessTokenizer
 
 
 def require_allowed(model: Model, root: Path) -> None:
@@ -57,6 +62,14 @@ def open_engine(model: Model, pin: Pin, root: Path, peers: int = 1) -> Engine:
     from evalfleet_task.models.huggingface.loading import load_engine
 
     return load_engine(model, pin, root)
+
+
+def open_tokenizer(settings: ServedTokenizer, root: Path) -> "HarnessTokenizer":
+    _require_reachable(root, settings.path)
+    _import_with_libraries("harness")
+    from evalfleet_task.models.huggingface.harness import served_tokenizer
+
+    return served_tokenizer(settings, root)
 
 
 def _require_pin_reachable(pin: Pin, root: Path) -> None:

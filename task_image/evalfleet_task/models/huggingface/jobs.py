@@ -1,7 +1,7 @@
 """Jobs: requests as token sequences, which say what they need from the model and build their answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from evalfleet_store.requests import (
@@ -11,6 +11,8 @@ from evalfleet_store.requests import (
     Likelihood,
     LikelihoodRequest,
     Request,
+    tokens_of,
+    unpack_tokens,
 )
 from evalfleet_task.models import thinking
 from evalfleet_task.models.huggingface.sampling import Sampling, seed_of
@@ -108,13 +110,14 @@ class Generating:
         if not ended:
             self.tokens.append(token)
             self.seen.add(token)
-        if not (ended or self._written == self._request.max_tokens or self._meets_stop()):
+        stopped = not ended and self._meets_stop()
+        if not (ended or stopped or self._written == self._request.max_tokens):
             return []
         return [
             thinking.generated(
                 self._request,
-                self._text(self._written),
-                cut_off=not ended,
+                self._text(self._written) if self._request.tokens is None else self._as_harness(),
+                cut_off=not (ended or (stopped and self._request.tokens is not None)),
                 prompt_tokens=self._prompt_length,
                 output_tokens=self._written + ended,
                 own=self._tokenizer.thinking,
@@ -128,6 +131,16 @@ class Generating:
     def _text(self, last: int) -> str:
         return self._tokenizer.decode(self.tokens[len(self.tokens) - min(last, self._written) :])
 
+    def _as_harness(self) -> str:
+        """It decodes the reply alone, drops special tokens, and cuts at each stop string in turn."""
+        text = self._alone(skip_special_tokens=True)
+        for stop in self._request.stop if self._request.reasoning == "Never" else ():
+            text = text.partition(stop)[0]
+        return text
+
+    def _alone(self, **options: bool) -> str:
+        return str(self._tokenizer.backend.decode(self.tokens[self._prompt_length :], **options))
+
     def _meets_stop(self) -> bool:
         # Most tokens cannot end a stop string, and decoding every row at every step would stall a GPU.
         if not self._stop_length or self._stop_endings.isdisjoint(self._tokenizer.piece(self.tokens[-1])):
@@ -137,7 +150,9 @@ class Generating:
         if _UNDECODABLE not in tail and thinking.first_stop(self._request, tail) is None:
             return False
         # The last character may still lack some of its bytes.
-        text = self._text(self._written).rstrip(_UNDECODABLE)
+        text = (self._text(self._written) if self._request.tokens is None else self._alone()).rstrip(
+            _UNDECODABLE
+        )
         answer = thinking.split(self._request, text, self._tokenizer.thinking).answer
         return thinking.first_stop(self._request, answer) is not None
 
@@ -153,8 +168,9 @@ def make_jobs(
 
     generating: list[Generating] = []
     generations = [request for request in requests if isinstance(request, GenerationRequest)]
-    prompts = tokenizer.encode_prompts([request.prompt for request in generations])
-    for generation, prompt in zip(generations, prompts, strict=True):
+    prompts = tokenizer.encode_prompts([request.prompt for request in generations if request.tokens is None])
+    for generation in generations:
+        prompt = next(prompts) if generation.tokens is None else unpack_tokens(generation.tokens)
         if objection := bounds.objection(prompt, len(prompt), generation.max_tokens, "maxTokens"):
             rejections.append(Failure(generation.key, "rejected", objection))
         else:
@@ -162,10 +178,15 @@ def make_jobs(
 
     scorings: dict[tuple[int, ...], Scoring] = {}
     likelihoods = [request for request in requests if isinstance(request, LikelihoodRequest)]
-    pairs = tokenizer.encode_pairs([(request.context, request.continuation) for request in likelihoods])
-    for likelihood, (tokens, first_scored) in zip(likelihoods, pairs, strict=True):
+    pairs = tokenizer.encode_pairs(
+        [(one.context, one.continuation) for one in likelihoods if not one.in_tokens]
+    )
+    # The harness fills the window with the tokens that are fed, and the last one is not.
+    wider = replace(bounds, window=bounds.window and bounds.window + 1)
+    for likelihood in likelihoods:
+        tokens, first_scored = tokens_of(likelihood) if likelihood.in_tokens else next(pairs)
         # An empty continuation would score 0, and beat every real choice.
-        if objection := bounds.objection(
+        if objection := (wider if likelihood.in_tokens else bounds).objection(
             tokens, first_scored, len(tokens) - first_scored, "the continuation"
         ):
             rejections.append(Failure(likelihood.key, "rejected", objection))

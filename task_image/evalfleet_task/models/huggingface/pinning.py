@@ -10,7 +10,7 @@ from pydantic import Field
 from transformers import PreTrainedConfig
 
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from evalfleet_api.models import HuggingFace, Model
+from evalfleet_api.models import HuggingFace, Mode, Model
 from evalfleet_api.schema import Record
 from evalfleet_api.text import quote
 from evalfleet_store.keys import Pin
@@ -26,6 +26,7 @@ from evalfleet_task.models.huggingface import (
     quantization,
     weights,
 )
+from evalfleet_task.models.huggingface.harness import HarnessTokenizer
 from evalfleet_task.models.huggingface.tokens import Tokenizer
 from evalfleet_task.models.thinking import Marks
 
@@ -96,7 +97,12 @@ class HuggingFacePrompter:
     chats: bool
     window: int | None
     tokenizer: Tokenizer
+    config: PreTrainedConfig
+    folder: Path
     arguments: Mapping[str, Any] | None = None
+
+    def as_harness(self, add_bos: Mode) -> HarnessTokenizer:
+        return HarnessTokenizer.of(self.tokenizer, add_bos, self.config, self.folder)
 
     def template_arguments(self) -> Collection[str]:
         return self.tokenizer.template_arguments()
@@ -157,13 +163,15 @@ def pin_model(model: Model, root: Path, memo: Storage | None, *, loads_here: boo
     )
     parts = {"adapter": adapter_source, "borrowed_code": borrowed or None, "thinking": tokenizer.thinking}
     pin = Pin(identity=identity.dump(), source=source.model_copy(update=parts).dump())
-    return HuggingFacePrompter(pin, identity.chat_template, configs.window(config), tokenizer)
+    return HuggingFacePrompter(
+        pin, identity.chat_template, configs.window(config), tokenizer, config, base.folder
+    )
 
 
 def pinned_prompter(model: Model, pin: Pin, root: Path) -> HuggingFacePrompter:
     with open_pinned(model, pin, root, with_weights=False) as pinned:
-        window = configs.window(pinned.config)
-        return HuggingFacePrompter(pin, pinned.identity.chat_template, window, pinned.tokenizer)
+        chats, window = pinned.identity.chat_template, configs.window(pinned.config)
+        return HuggingFacePrompter(pin, chats, window, pinned.tokenizer, pinned.config, pinned.base.folder)
 
 
 @contextmanager

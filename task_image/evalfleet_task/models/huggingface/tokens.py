@@ -38,17 +38,17 @@ vars(chat_template_utils)["datetime"] = _FixedClock
 class Tokenizer:
     def __init__(self, code: own_code.Code, config: PreTrainedConfig, add_bos: Mode) -> None:
         written = checkpoints.read_json(code.folder / checkpoints.TOKENIZER_CONFIG)
-        self._backend = _load(code, config, written)
-        self._sample: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=False)
+        self.backend = _load(code, config, written)
+        self._sample: list[int] = self.backend.encode(_SAMPLE, add_special_tokens=False)
         if not self._sample:
             raise InvalidInputError("its tokenizer has no vocabulary; save it again, with save_pretrained")
         self._sample_text = self._decode(self._sample)
         self._pieces: dict[int, str] = {}
-        self.thinking = responses.marks_in(getattr(self._backend, "response_template", None))
-        self.eos: int | None = self._backend.eos_token_id
+        self.thinking = responses.marks_in(getattr(self.backend, "response_template", None))
+        self.eos: int | None = self.backend.eos_token_id
 
         asked = self._special_prefix()
-        bos = self._backend.bos_token_id
+        bos = self.backend.bos_token_id
         # A list, since a few tokenizers open every text with more than one token.
         self._bos: list[int] = asked or ([] if bos is None else [bos])
         if add_bos == "Always" and not self._bos:
@@ -60,25 +60,25 @@ class Tokenizer:
 
     @property
     def has_chat_template(self) -> bool:
-        return bool(self._backend.chat_template)
+        return bool(self.backend.chat_template)
 
     def template_arguments(self) -> set[str]:
         """The variables that the chat template reads, except those that transformers or evalfleet sets."""
         try:
-            template = self._backend.get_chat_template()
+            template = self.backend.get_chat_template()
             names = bounded(lambda: chat_template_utils._get_template_variables(template))
         except Exception as error:
             raise InvalidInputError(
                 f"the model's chat template cannot be read: {error}. Repair it, or set chatTemplate to Never"
             ) from error
-        options = signature(self._backend.apply_chat_template).parameters.keys() - {"tools", "documents"}
-        return set(names) - {"messages", *options, *self._backend.special_tokens_map}
+        options = signature(self.backend.apply_chat_template).parameters.keys() - {"tools", "documents"}
+        return set(names) - {"messages", *options, *self.backend.special_tokens_map}
 
     def render_chat(self, messages: list[Message], arguments: Mapping[str, Any] | None = None) -> str:
         try:
             # transformers' sandbox blocks access to Python, but does not limit time or memory.
             text: str = bounded(
-                lambda: self._backend.apply_chat_template(
+                lambda: self.backend.apply_chat_template(
                     messages, tokenize=False, add_generation_prompt=True, **arguments or {}
                 )
             )
@@ -112,12 +112,12 @@ class Tokenizer:
 
         The special tokens that the tokenizer puts around a text are scored too, so BOS may be in both.
         """
-        prefix = self.eos if self._backend.bos_token_id is None else self._backend.bos_token_id
-        tokens: list[int] = self._backend.encode(_valid(text), add_special_tokens=False, verbose=False)
+        prefix = self.eos if self.backend.bos_token_id is None else self.backend.bos_token_id
+        tokens: list[int] = self.backend.encode(require_valid(text), add_special_tokens=False, verbose=False)
         opening = self._special_prefix()
         if tokens[:1] == [prefix] or (opening and not self.adds_bos):
             return prefix, tokens
-        closing = self._backend.encode(_SAMPLE, add_special_tokens=True)[len(opening) + len(self._sample) :]
+        closing = self.backend.encode(_SAMPLE, add_special_tokens=True)[len(opening) + len(self._sample) :]
         return prefix, [*(self._bos if self.adds_bos else ()), *tokens, *closing]
 
     def decode(self, tokens: list[int]) -> str:
@@ -136,13 +136,13 @@ class Tokenizer:
         return list(self._bos) or ([] if self.eos is None else [self.eos])
 
     def _special_prefix(self) -> list[int]:
-        encoded: list[int] = self._backend.encode(_SAMPLE, add_special_tokens=True)
+        encoded: list[int] = self.backend.encode(_SAMPLE, add_special_tokens=True)
         return encoded[: encoded.index(self._sample[0])]
 
     def _encode(self, texts: Sequence[str]) -> Iterator[list[int]]:
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            some = [_valid(text) for text in texts[start : start + _TEXTS_AT_ONCE]]
-            encoded = self._backend(
+            some = [require_valid(text) for text in texts[start : start + _TEXTS_AT_ONCE]]
+            encoded = self.backend(
                 some, add_special_tokens=False, truncation=False, return_attention_mask=False, verbose=False
             )
             for tokens in encoded["input_ids"]:
@@ -150,9 +150,7 @@ class Tokenizer:
                 yield _with_prefix(tokens, self._bos) if self.adds_bos or has_bos else tokens
 
     def _decode(self, tokens: list[int]) -> str:
-        text: str = self._backend.decode(
-            tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False
-        )
+        text: str = self.backend.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
         return text
 
 
@@ -163,7 +161,7 @@ def _with_prefix(tokens: list[int], opening: list[int]) -> list[int]:
     return opening + tokens
 
 
-def _valid(text: str) -> str:
+def require_valid(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError as error:

@@ -18,6 +18,8 @@ from evalfleet_store.requests import (
     LikelihoodRequest,
     Reply,
     Request,
+    tokens_of,
+    unpack_tokens,
 )
 from evalfleet_task.models import thinking, windows
 from evalfleet_task.models.openai import context, dialects, likelihoods
@@ -102,8 +104,9 @@ class Asker:
     async def _write(
         self, request: GenerationRequest, stats: EngineStats, *, stops: bool
     ) -> Generated | Problem:
+        prompt = request.prompt if request.tokens is None else unpack_tokens(request.tokens)
         fixed = {
-            "prompt" if isinstance(request.prompt, str) else "messages": request.prompt,
+            "prompt" if isinstance(request.prompt, str) else "messages": prompt,
             "max_tokens": request.max_tokens,
         }
         fields = dialects.generation_fields(request, self._dialect, self._extra, stops=stops)
@@ -193,10 +196,11 @@ class Asker:
         return Problem("rejected", words) if words else reply
 
     async def _score(self, request: LikelihoodRequest, stats: EngineStats) -> Likelihood | Failure | Problem:
-        whole = await self._echo(request.context + request.continuation, stats)
+        tokens, first_scored = tokens_of(request) if request.in_tokens else (None, None)
+        whole = await self._echo(tokens or request.context + request.continuation, stats)
         if isinstance(whole, Problem):
             return whole
-        seam = likelihoods.evident_seam(request, whole)
+        seam = first_scored or likelihoods.evident_seam(request, whole)
         if seam is None:
             context = await self._context(request.context, stats)
             if isinstance(context, Problem):

@@ -18,7 +18,7 @@ NO_ECHO = Problem(
 _OTHER_TOKENS = Problem(
     "error",
     "the endpoint did not echo the tokens that it was sent, with their log-probabilities; "
-    "method Perplexity needs a server that does, such as vLLM",
+    "use a server that does, such as vLLM",
 )
 
 

@@ -49,7 +49,7 @@ class CodeScorer(TextScorer):
         super().__init__(settings)
         memory = settings.memory_mib or DEFAULT_MEMORY_MIB
         self.workers = usable_workers(memory * MIB)
-        self._sandbox = Sandbox(settings.timeout_seconds or DEFAULT_SECONDS, memory)
+        self.sandbox = Sandbox(settings.timeout_seconds or DEFAULT_SECONDS, memory)
         self._is_proved = False
         self._proving = threading.Lock()
 
@@ -64,14 +64,14 @@ class CodeScorer(TextScorer):
             if self._is_proved:
                 return
             try:
-                self._sandbox.prove()
+                self.sandbox.prove()
             except SandboxError as error:
                 raise InvalidInputError(
                     f"scorer: code cannot be graded here, as {error}; check scorer.timeoutSeconds and "
                     "scorer.memoryMiB, and that TMPDIR can be written to"
                 ) from error
             self._is_proved = True
-        in_force = ", ".join(self._sandbox.protections) or "none"
+        in_force = ", ".join(self.sandbox.protections) or "none"
         log.info("Code runs %d at a time, with these protections: %s", self.workers, in_force)
 
     def warnings(self) -> list[str]:
@@ -79,14 +79,14 @@ class CodeScorer(TextScorer):
         missing = [
             f"{danger} ({name})"
             for name, danger in PROTECTIONS.items()
-            if name not in self._sandbox.protections
+            if name not in self.sandbox.protections
         ]
         return (
             [f"this system's sandbox lacks protections, so code can {', '.join(missing)}"] if missing else []
         )
 
     def close(self) -> None:
-        self._sandbox.closed.set()
+        self.sandbox.closed.set()
 
     def prepare(self, reference: Reference) -> Reference:
         start, tests = reference.inputs.get("start", ""), unix_lines(reference.gold)
@@ -101,7 +101,7 @@ class CodeScorer(TextScorer):
         program = extract(output, reference.inputs.get("start", ""), reference.gold)
         if program is None:
             return self.unparsed()
-        verdict = self._sandbox.run(program, reference.gold)
-        details = {name: value for name, value in verdict._asdict().items() if value}
+        verdict = self.sandbox.run(program, reference.gold)
+        details = {name: value for name, value in verdict._replace(result=None)._asdict().items() if value}
         whole = "\n\n".join(piece.strip("\n") for piece in program)
         return Grade(whole, {"accuracy": int(verdict.status == "passed")}, details)

@@ -39,3 +39,5 @@ class Verdict(NamedTuple):
     error: str | None = None
     # The line of the tests at which the program failed.
     test: str | None = None
+    # The text that a program which passed has left in its variable `__result__`.
+    result: str | None = None

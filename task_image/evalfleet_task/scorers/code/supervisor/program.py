@@ -31,7 +31,8 @@ def run(job: Job) -> Verdict:
         return Verdict("memory")
     except BaseException as error:
         return _verdict_of(error, job.tests)
-    return Verdict("passed")
+    result = module.__dict__.get("__result__")
+    return Verdict("passed", result=result if type(result) is str else None)
 
 
 def _verdict_of(error: BaseException, tests: str) -> Verdict:
