@@ -7,8 +7,10 @@ import logging
 import os
 import shutil
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +18,7 @@ from evalfleet.commands import say
 from evalfleet.commands.board.display import Display
 from evalfleet.commands.cli import Exit
 from evalfleet.commands.cli.overrides import with_flags
-from evalfleet.commands.cli.sources import read_source
+from evalfleet.commands.cli.sources import Source, read_source
 from evalfleet.commands.run.driver import Options
 from evalfleet.commands.run.launch import Outcome, check_gpus, check_schedulers, launch
 from evalfleet.commands.run.monitor import Progress
@@ -25,9 +27,10 @@ from evalfleet.control.manifest import read_settings
 from evalfleet.control.runners.gpu_pool import local_gpus
 from evalfleet.control.schedulers.site import Offers
 from evalfleet_api.errors import InvalidInputError
+from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.gates import gate_lines
 from evalfleet_api.schema import Settings
-from evalfleet_api.summary import Score, format_table, score_table
+from evalfleet_api.summary import Score, Summary, format_table, score_table
 from evalfleet_api.text import printable
 
 if TYPE_CHECKING:
@@ -41,35 +44,56 @@ class _RunnerConfig(Settings):
 def main(arguments: argparse.Namespace) -> Exit:
     gpus, as_json = local_gpus(), arguments.output == "json"
     source = read_source(arguments, has_gpus=bool(gpus))
-    name, root, files = source.name, source.root, source.files
-    spec = with_flags(source.spec, arguments)
-    for note in check_gpus(spec, gpus):
-        say(note)
-    if "Kubernetes" in (spec.infer_runner.type, spec.eval_runner.type):
-        say("The manifest's runner is Kubernetes. Here, its tasks run as local processes.")
-    if bridge := spec.infer_runner.bridge or spec.eval_runner.bridge:
-        say(f"The manifest names the bridge {bridge}. Here, its tasks are started from this machine.")
+    source = replace(source, spec=with_flags(source.spec, arguments))
     if arguments.dry_run:
-        preview = dry_run(name, spec, root=root, gpus=gpus, files=files)
+        _check_machine(source.spec, gpus)
+        preview = dry_run(source.name, source.spec, root=source.root, gpus=gpus, files=source.files)
         print(json.dumps(preview.document(), indent=2) if as_json else printable(preview.text()))
         return Exit.COMPLETE
+    code, _ = run_and_report(
+        source,
+        gpus,
+        as_json=as_json,
+        debug=arguments.debug,
+        offers=_offers(arguments.runner_config),
+        open_exporter=partial(_exporter, arguments) if arguments.metrics_port else None,
+    )
+    return code
+
+
+def run_and_report(
+    source: Source,
+    gpus: Sequence[str],
+    *,
+    as_json: bool = False,
+    debug: bool = False,
+    offers: Offers | None = None,
+    open_exporter: "Callable[[], Exporter] | None" = None,
+) -> tuple[Exit, Summary]:
+    """Runs a spec under the board, and prints its warnings, scores and gates."""
+    spec = source.spec
+    _check_machine(spec, gpus)
     if spec.suspend:
         raise InvalidInputError(f"{source.label}: spec.suspend is true, so nothing would run; remove it")
-    offers = _offers(arguments.runner_config)
     with Display(sys.stderr) as display:
-        if display.redraws and not arguments.debug:
+        if display.redraws and not debug:
             # These loggers would garble the board, whose rows show the same information.
             for logger in ("evalfleet.control.runners", "evalfleet_store"):
                 logging.getLogger(logger).addHandler(logging.NullHandler())
-        progress = Progress(None if arguments.debug else display)
-        echo = say if arguments.debug else None
-        options = Options(root, gpus, progress, echo=echo, offers=offers, config_map_files=files)
+        options = Options(
+            source.root,
+            gpus,
+            Progress(None if debug else display),
+            echo=say if debug else None,
+            offers=offers or Offers(),
+            config_map_files=source.files,
+        )
         check_schedulers(spec, options)
-        exporter = _exporter(arguments) if arguments.metrics_port else None
-        outcome = launch(name, spec, replace(options, measure=exporter.serving if exporter else None))
+        exporter = open_exporter() if open_exporter else None
+        outcome = launch(source.name, spec, replace(options, measure=exporter.serving if exporter else None))
         if outcome.run.status.reason == "InvalidInput":
             raise InvalidInputError(f"{source.label}: {outcome.run.status.message}")
-        if not arguments.debug:
+        if not debug:
             with suppress(OSError):
                 # The report that follows has the notes, and the scores go to standard output.
                 display.finish([outcome.board.model_copy(update={"notes": [], "scores": []})])
@@ -77,8 +101,17 @@ def main(arguments: argparse.Namespace) -> Exit:
     if exporter and outcome.run.status.finished:
         exporter.wait_for_last_scrape(say)
     if not outcome.summary.complete or outcome.run.status.phase == "Failed":
-        return Exit.FAILED
-    return Exit.COMPLETE if outcome.summary.gates_passed else Exit.GATE_FAILED
+        return Exit.FAILED, outcome.summary
+    return Exit.COMPLETE if outcome.summary.gates_passed else Exit.GATE_FAILED, outcome.summary
+
+
+def _check_machine(spec: EvalRunSpec, gpus: Sequence[str]) -> None:
+    for note in check_gpus(spec, gpus):
+        say(note)
+    if "Kubernetes" in (spec.infer_runner.type, spec.eval_runner.type):
+        say("The manifest's runner is Kubernetes. Here, its tasks run as local processes.")
+    if bridge := spec.infer_runner.bridge or spec.eval_runner.bridge:
+        say(f"The manifest names the bridge {bridge}. Here, its tasks are started from this machine.")
 
 
 def _exporter(arguments: argparse.Namespace) -> "Exporter":
