@@ -364,6 +364,29 @@ spec:
                       required:
                       - backend
                       type: object
+                    answers:
+                      description: Outputs that were made elsewhere. They are graded, and no model is asked.
+                      properties:
+                        path:
+                          description: A file of rows with `id` and `output`, in any format of datasets. It may
+                            be in s3://.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        encoding:
+                          maxLength: 40
+                          type: string
+                          description: 'Of a text file, such as GB18030. Default: UTF-8 or UTF-16.'
+                        sheet:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: The sheet of a workbook that has several.
+                      required:
+                      - path
+                      type: object
                     gpus:
                       default: 0
                       description: GPUs for each of the model's inference tasks.
@@ -569,8 +592,9 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of huggingFace, openAI and custom
-                    rule: '[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)'
+                  - message: set exactly one of huggingFace, openAI and custom, or else answers
+                    rule: '[has(self.huggingFace), has(self.openAI), has(self.custom), has(self.answers)].exists_one(x,
+                      x)'
                 maxItems: 128
                 minItems: 1
                 type: array
@@ -887,6 +911,29 @@ spec:
                       required:
                       - backend
                       type: object
+                    answers:
+                      description: Outputs that were made elsewhere. They are graded, and no model is asked.
+                      properties:
+                        path:
+                          description: A file of rows with `id` and `output`, in any format of datasets. It may
+                            be in s3://.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                        encoding:
+                          maxLength: 40
+                          type: string
+                          description: 'Of a text file, such as GB18030. Default: UTF-8 or UTF-16.'
+                        sheet:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^\x00\r\n]*$
+                          type: string
+                          description: The sheet of a workbook that has several.
+                      required:
+                      - path
+                      type: object
                     gpus:
                       default: 0
                       description: GPUs for each of the model's inference tasks.
@@ -1092,8 +1139,9 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of huggingFace, openAI and custom
-                    rule: '[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)'
+                  - message: set exactly one of huggingFace, openAI and custom, or else answers
+                    rule: '[has(self.huggingFace), has(self.openAI), has(self.custom), has(self.answers)].exists_one(x,
+                      x)'
                 maxItems: 16
                 type: array
                 description: Models that grade answers or play a part. scorer.judge or a program's Ask names one.

@@ -200,7 +200,9 @@ class EvalRunSpec(Settings):
                 raise ValueError(
                     f"model {model.name} has gpus: {model.gpus}, but maxGPUs is {cap}; raise that"
                 )
-            if ranked and model in self.models and not model.gives_likelihoods:
+            if model.answers and model not in self.models:
+                raise ValueError(f"judge {model.name} has answers, but a judge must be a model that is asked")
+            if ranked and model in self.models and model.api == "Chat":
                 raise ValueError(
                     f"dataset {ranked} has method LogLikelihood, which the Chat API of model {model.name} "
                     "cannot answer; use api Completions, or method Generate with the Option scorer"

@@ -7,9 +7,10 @@ from pydantic import ConfigDict, Field, model_validator
 from evalfleet_api.endpoints import OpenAI
 from evalfleet_api.pods import PodSettings
 from evalfleet_api.schema import JsonObject, Line, Name, Settings, rules
+from evalfleet_api.storage import Location
 
 Mode = Literal["Auto", "Always", "Never"]
-_ONE_KIND = "set exactly one of huggingFace, openAI and custom"
+_ONE_KIND = "set exactly one of huggingFace, openAI and custom, or else answers"
 
 
 class Generation(Settings):
@@ -135,12 +136,28 @@ class Custom(Settings):
         return self
 
 
+class Answers(Settings):
+    """Outputs that were made elsewhere. They are graded, and no model is asked."""
+
+    path: Location = Field(
+        description="A file of rows with `id` and `output`, in any format of datasets. It may be in s3://."
+    )
+    encoding: str | None = Field(
+        None, max_length=40, description="Of a text file, such as GB18030. Default: UTF-8 or UTF-16."
+    )
+    sheet: Line | None = Field(None, description="The sheet of a workbook that has several.")
+
+
 class Model(Settings):
     """A model to evaluate."""
 
     model_config = ConfigDict(
         json_schema_extra=rules(
-            ("[has(self.huggingFace), has(self.openAI), has(self.custom)].exists_one(x, x)", _ONE_KIND)
+            (
+                "[has(self.huggingFace), has(self.openAI), has(self.custom), has(self.answers)]"
+                ".exists_one(x, x)",
+                _ONE_KIND,
+            )
         )
     )
 
@@ -148,6 +165,7 @@ class Model(Settings):
     hugging_face: HuggingFace | None = None
     open_ai: OpenAI | None = Field(None, alias="openAI")
     custom: Custom | None = None
+    answers: Answers | None = None
     gpus: int = Field(0, ge=0, le=64, description="GPUs for each of the model's inference tasks.")
     generation: Generation | None = None
     pod: PodSettings | None = Field(
@@ -157,17 +175,19 @@ class Model(Settings):
     @property
     def kind(self) -> str:
         """The name of its block in the manifest."""
+        if self.answers:
+            return "answers"
         return "huggingFace" if self.hugging_face else "openAI" if self.open_ai else "custom"
 
     @property
     def api(self) -> str | None:
-        """None for a Hugging Face model, which takes both text and conversations."""
+        """None for a Hugging Face model or a file of answers, which take both text and conversations."""
         settings = self.open_ai or self.custom
         return settings.api if settings else None
 
     @property
     def gives_likelihoods(self) -> bool:
-        return self.api != "Chat"
+        return self.api != "Chat" and self.answers is None
 
     @property
     def is_remote(self) -> bool:
@@ -176,6 +196,6 @@ class Model(Settings):
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
-        if [self.hugging_face, self.open_ai, self.custom].count(None) != 2:
+        if [self.hugging_face, self.open_ai, self.custom, self.answers].count(None) != 3:
             raise ValueError(_ONE_KIND)
         return self

@@ -128,5 +128,13 @@ def asked_again(request: GenerationRequest) -> GenerationRequest:
     return replace(request, key=key, seed=None if request.seed is None else _seed_of(key))
 
 
+def answered_with(request: GenerationRequest, output: str, *, cut_off: bool) -> GenerationRequest:
+    """The request under a key that covers an output made elsewhere.
+
+    Rows with the same prompt then keep their own outputs, and an edited output replaces the stored one.
+    """
+    return replace(request, key=digest([KEY_VERSION, request.key, output, cut_off])[:_KEY_LENGTH])
+
+
 def _seed_of(key: str) -> int:
     return int(key[:8], 16) >> 1

@@ -201,3 +201,11 @@ def test_a_bridges_task_keeps_to_the_prefixes_that_the_bridge_offers(stages, gat
     finally:
         confine(None)
     assert not any("-other" in request.path for request in gateway.requests)
+
+
+def test_outputs_that_were_made_elsewhere_are_read_from_the_bucket(stages):
+    rows = "".join(json.dumps({"id": number, "output": "2"}) + "\n" for number in range(20))
+    write_bytes(open_storage(stages.root, stages.work_dir), "old.jsonl", rows.encode())
+    model = {"name": "old", "answers": {"path": f"{stages.work_dir}/old.jsonl"}}
+
+    assert [score.value for score in stages.run(models=[model], datasets=[doubling(limit=4)]).scores] == [25]

@@ -93,20 +93,23 @@ def _form(benchmark: Benchmark, dataset: Dataset, models: Sequence[Model]) -> tu
         )
     if fields.get("method") != "LogLikelihood" or dataset.ranks_choices:
         return fields, []
-    chats = [model.name for model in models if not model.gives_likelihoods]
-    if dataset.method is None and not chats:
+    writers = [model for model in models if not model.gives_likelihoods]
+    if dataset.method is None and not writers:
         return fields, []
     if benchmark.generative is None:
         raise InvalidInputError(
             f"the benchmark {dataset.benchmark} needs log-likelihoods, and has no generative form; "
             "use a local model, or api Completions"
         )
-    if dataset.method is None and len(chats) < len(models):
+    is_file = bool(writers and writers[0].answers)
+    what = "file of answers" if is_file else "Chat API"
+    if dataset.method is None and len(writers) < len(models):
         raise InvalidInputError(
-            f"the benchmark ranks choices by log-likelihood, which the Chat API of model {chats[0]} cannot "
-            "answer; set method: Generate to ask every model for a letter, or use api Completions"
+            f"the benchmark ranks choices by log-likelihood, which the {what} of model {writers[0].name} "
+            "cannot answer; set method: Generate to ask every model for a letter"
+            + ("" if is_file else ", or use api Completions")
         )
-    note = "a Chat API gives no log-likelihoods, so the generative form is used, whose scores differ"
+    note = f"a {what} gives no log-likelihoods, so the generative form is used, whose scores differ"
     notes = [] if dataset.method else [note]
     return _overridden(fields, {"method": "Generate"} | benchmark.generative), notes
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,14 @@ class HarnessRows:
     questions: Callable[[bool], Sequence[Question]]
     examples: list[Example]
     notes: list[str]
+
+    def unscored(self) -> Iterator[tuple[str | None, str]]:
+        """The subset and the id of each row that is left out, such as those beyond `limit`."""
+        scored = {(example.subset, example.id) for example in self.examples}
+        for task in self.record.tasks:
+            subset = self.record.subset_of(task.name)
+            rows = ((subset, str(number)) for number in range(task.whole_rows))
+            yield from (row for row in rows if row not in scored)
 
 
 def load_tasks(dataset: Dataset, root: Path, seed: int) -> HarnessRows:

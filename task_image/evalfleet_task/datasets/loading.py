@@ -1,6 +1,8 @@
 """Loading a dataset: its files are found, its rows are read, and each row becomes a checked example."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from evalfleet_api.datasets import Dataset
@@ -10,6 +12,7 @@ from evalfleet_api.models import Generation
 from evalfleet_api.text import listing, quote
 from evalfleet_task.datasets.definition import Definition
 from evalfleet_task.datasets.examples.answer_kinds import notes_on_answers
+from evalfleet_task.datasets.examples.cells import id_of
 from evalfleet_task.datasets.examples.example import Example
 from evalfleet_task.datasets.examples.few_shot import FewShotSource
 from evalfleet_task.datasets.examples.identical_prompts import render_all
@@ -40,6 +43,8 @@ class Loaded:
     # The number of rows in the whole benchmark, folder or file, if the examples are only a part of them.
     whole_rows: int | None = None
     harness: HarnessRows | None = None
+    # Reads the subset and the id of each row that the manifest leaves out, such as those beyond `limit`.
+    unscored: Callable[[], Iterable[tuple[str | None, str]]] = tuple
 
 
 def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
@@ -49,7 +54,9 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
         tasks, dataset = found.record.tasks, found.dataset
         whole = sum(task.whole_rows for task in tasks)
         part_of = whole if whole > len(found.examples) else None
-        return Loaded(dataset, None, scorer_of(dataset), [], found.examples, found.notes, part_of, found)
+        return Loaded(
+            dataset, None, scorer_of(dataset), [], found.examples, found.notes, part_of, found, found.unscored
+        )
     selection = Selection(definition, root)
     dataset = selection.files.pin(with_code_pinned(definition.dataset, root))
     if dataset.program:
@@ -84,7 +91,12 @@ def load_dataset(definition: Definition, root: Path, seed: int) -> Loaded:
         *FewShotSource(renderer, selection, forms).add_shots(rows),
     ]
     selection.require_whole_benchmark()
-    return Loaded(dataset, definition.generation, scorer, metrics, examples, notes, selection.whole_rows())
+    part_of, unscored = selection.whole_rows(), partial(_unscored, selection)
+    return Loaded(dataset, definition.generation, scorer, metrics, examples, notes, part_of, None, unscored)
+
+
+def _unscored(selection: Selection) -> Iterator[tuple[str | None, str]]:
+    return ((subset, id_of(row, position)) for row, subset, position in selection.rows_not_scored())
 
 
 def _metrics_of(dataset: Dataset, scorer: BaseScorer) -> list[str]:

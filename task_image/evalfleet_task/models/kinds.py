@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from evalfleet_task.models.huggingface.pinning import HuggingFacePrompter
 
 # By the model's block in the manifest.
-_MODULES = {"huggingFace": "huggingface", "openAI": "openai", "custom": "custom"}
+_MODULES = {"huggingFace": "huggingface", "openAI": "openai", "custom": "custom", "answers": "answers"}
 
 
 class Kind(Protocol):

@@ -63,6 +63,13 @@ class Backlog:
             self._keys.add(key)
         return new
 
+    def supply(self, given: Iterable[Answer]) -> None:
+        """Counts answers that need no request, and stores those that are new."""
+        by_key = {answer.key: answer for answer in given}
+        with answers.SegmentWriter(self._storage, predictions_folder(self.pair), self._known.identity) as own:
+            own.write(answer for key, answer in by_key.items() if key not in self._answered)
+        self._keys.update(by_key)
+
     def write(self, rows: Iterable[PendingRow], spec: EvalRunSpec) -> None:
         """Stores the list, and copies the answers that were found elsewhere."""
         if _cuts_by_tokens(spec):

@@ -116,7 +116,7 @@ class HarnessAsking:
         return [rendered[call.text] for call in question.calls]
 
     def _prompt(self, text: str, task: str) -> Prompt:
-        if self.model.api == "Chat":
+        if self.model.api == "Chat" or (self.model.answers and isinstance(text, Conversation)):
             if not isinstance(text, Conversation):
                 raise InvalidInputError(f"task {task} gives plain text, which a Chat API does not take")
             if text.is_begun and not _continues_replies(self.model):

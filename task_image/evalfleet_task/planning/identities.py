@@ -41,6 +41,8 @@ def identify(
 ) -> Identified:
     """`earlier` are the experiment's plans, the newest first."""
     usual = model_identity(pin, experiment_id)
+    if model.answers:
+        return Identified(usual, apart_because="has answers that were made elsewhere")
     if model.open_ai is None:
         return Identified(usual, apart_because=None if pin.shareable else _NO_REVISION)
     history = [

@@ -58,7 +58,9 @@ class Asking:
             else Renderer(self.dataset, self._templating.applied_to(self.prompter), output_tokens)
         )
         self._shortened = self._too_long = 0
-        given = self._generation
+        # The manifest does not say how outputs that were made elsewhere were sampled.
+        given = None if self.model.answers else self._generation
+        self._has_no_temperature = given is not None and not given.temperature
         is_greedy = given and (not given.temperature or 1 in (given.top_k, given.min_p))
         if is_greedy and max(self.dataset.pass_at_k or [1]) > 1:
             raise InvalidInputError(GREEDY_PASS_AT_K)
@@ -105,7 +107,7 @@ class Asking:
     def warnings(self) -> Iterator[str]:
         """Warnings about the lines made so far."""
         window = f"the window of {self.prompter.window} tokens"
-        if (self.dataset.repeats or 1) > 1 and self._generation and not self._generation.temperature:
+        if (self.dataset.repeats or 1) > 1 and self._has_no_temperature:
             yield "at temperature 0 every repeat is the same answer, which is asked once; set a temperature"
         if left_out := self._templating.left_out:
             yield f"it is asked without {', '.join(left_out)}, as it has no chat template that reads that"

@@ -31,6 +31,7 @@ from evalfleet_store.results import Result, current_result
 from evalfleet_store.rounds import write_turns
 from evalfleet_store.station import ResultStation
 from evalfleet_task.datasets import Loaded
+from evalfleet_task.datasets.predictions import Predictions
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.grading.scores import PASS_AT
 from evalfleet_task.models.base import Prompter
@@ -41,6 +42,7 @@ from evalfleet_task.planning.costs import RowCost
 from evalfleet_task.planning.harness import HarnessAsking
 from evalfleet_task.planning.identities import identify
 from evalfleet_task.planning.pairs import Asking, Line, planned_row, sample_of
+from evalfleet_task.planning.predictions import answered
 from evalfleet_task.planning.reuse import KnownAnswers
 from evalfleet_task.planning.turns import TurnPlanner, asked_directly, require_samples, require_workable
 from evalfleet_task.planning.versions import dataset_version, judge_identity
@@ -72,6 +74,7 @@ class Planner:
         self._versions = {name: dataset_version(item) for name, item in self._loaded.items()}
         self._prompters: dict[str, Prompter] = {}
         self._known: dict[str, KnownAnswers] = {}
+        self._predictions: dict[str, Predictions] = {}
         self._turn_files: dict[str, str] = {}
         self._models: dict[str, PlannedModel] = {}
         self._pairs: list[PlannedPair] = []
@@ -88,8 +91,12 @@ class Planner:
             if judge in self._spec.judges_of(dataset):
                 self._versions[dataset.name] = digest([self._versions[dataset.name], judged_by])
 
-    def add_model(self, model: Model, prompter: Prompter) -> None:
+    def add_model(self, model: Model, prompter: Prompter, predictions: Predictions | None = None) -> None:
+        """`predictions` are the outputs of a model that has `answers`."""
         self._pin(model, prompter)
+        if predictions:
+            self._predictions[model.name] = predictions
+            self.warnings += [f"model {model.name}: {note}" for note in predictions.notes]
         pairs = []
         for loaded in self._loaded.values():
             try:
@@ -143,7 +150,7 @@ class Planner:
             pin=prompter.pin,
             identity=found.identity,
             uses_station=not found.apart_because,
-            chat_template=prompter.chats,
+            chat_template=None if model.answers else prompter.chats,
         )
         station = None if found.apart_because else self._station
         self._prompters[model.name] = prompter
@@ -216,6 +223,8 @@ class Planner:
         rows_file = f"{self._folder}/{pair}/rows.jsonl.gz"
         fingerprint = hashlib.sha256(digest(self._grading_settings(pair.model, loaded)).encode())
         columns = hashlib.sha256()
+        if predictions := self._predictions.get(pair.model):
+            lines = answered(lines, predictions, loaded, backlog, self.warnings)
 
         def pending() -> Iterator[PendingRow]:
             with jsonl.compressed_writer(storage, rows_file) as write:

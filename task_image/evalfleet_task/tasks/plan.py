@@ -2,7 +2,7 @@
 
 import logging
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from evalfleet_api import API_VERSION
@@ -23,6 +23,7 @@ from evalfleet_task import user_code
 from evalfleet_task.benchmarks import resolve
 from evalfleet_task.datasets import Loaded, load_dataset
 from evalfleet_task.datasets.files import buckets, config_maps
+from evalfleet_task.datasets.predictions import Predictions, read_predictions
 from evalfleet_task.grading.launches import StoredLaunch
 from evalfleet_task.models.base import Prompter
 from evalfleet_task.models.kinds import open_prompter
@@ -127,6 +128,7 @@ class PlanTask(Task):
     def _plan_models(self, refused: Mapping[str, Exception]) -> Planner:
         with buckets.reading(self._open_storage):
             datasets = self._load_datasets()
+            predictions = dict(self._read_predictions(datasets))
         station = self._station(self._spec)
         planner = Planner(
             self._spec, datasets, self._experiment, self.file.plan, self._earlier_plans, station
@@ -154,7 +156,7 @@ class PlanTask(Task):
                 errors[model.name] = error
                 planner.add_refused_model(model, explain(error))
             else:
-                planner.add_model(model, prompter)
+                planner.add_model(model, prompter, predictions.get(model.name))
         if len(errors) == len(self._spec.models):
             raise _as_one_error(errors)
         return planner
@@ -171,6 +173,14 @@ class PlanTask(Task):
         if problems:
             raise InvalidInputError("\n".join(problems))
         return loaded
+
+    def _read_predictions(self, datasets: Sequence[Loaded]) -> Iterator[tuple[str, Predictions]]:
+        for model in self._spec.models:
+            try:
+                if model.answers:
+                    yield model.name, read_predictions(model.answers, datasets, self._root)
+            except InvalidInputError as error:
+                raise _as_one_error({model.name: error}) from None
 
     def _require_something_to_reuse(self, plan: Plan) -> None:
         """Without this check, a mode that asks no model would replace good results with empty ones."""

@@ -55,13 +55,19 @@ class Selection:
                         break
 
     def rows_beyond_limit(self) -> _Rows:
-        limit = self._dataset.limit or 0
-        for part in self.sources if limit else ():
+        with closing(self.rows_not_scored()) as rows:
+            if self._dataset.limit:
+                yield from (found for found in rows if self._is_wanted(found[1]))
+
+    def rows_not_scored(self) -> _Rows:
+        """Those beyond `limit`, and those of other subsets in the same files."""
+        limit = self._dataset.limit
+        for part in self.sources if limit or self._unwanted else ():
             # A fault in a row that is not scored is no reason to refuse the run.
             with suppress(InvalidInputError), closing(self._read(part)) as rows:
-                yield from (
-                    (row, name, at) for row, name, at in rows if at >= limit and self._is_wanted(name)
-                )
+                for row, subset, position in rows:
+                    if (limit and position >= limit) or not self._is_wanted(subset):
+                        yield row, subset, position
 
     def subset_of(self, row: Row) -> str | None:
         """The subset that `subsetFrom` gives, if it is set."""

@@ -31,19 +31,24 @@ def read_rows(source: Source, wanted: Set[str]) -> Rows:
     if reader is None:
         endings = ", ".join([*_OF_TEXT, *_BINARY])
         raise source.refusal(f"unknown format; use a file whose name ends in {endings}")
-    is_table = reader in (_CSV, _EXCEL)
+    may_have_totals = is_table(source)
     last = None
     sums: dict[str, float] = {}
     with closing(resolve_name(f"{__package__}.{reader}")(source, wanted)) as rows:
         for row in rows:
-            if is_table and last is not None:
+            if may_have_totals and last is not None:
                 sums = {name: sums.get(name, 0) + _number(cell) for name, cell in last.items()}
             last = row
             yield row
     if last is None:
         raise source.refusal("the file has no rows; add some, or name another file")
-    if is_table and _is_of_totals(last, sums):
+    if may_have_totals and _is_of_totals(last, sums):
         raise refusal(last.origin, source.field, "this looks like a row of totals; remove it, or move it up")
+
+
+def is_table(source: Source) -> bool:
+    """Whether every cell of the file is text, with an empty one for a null."""
+    return _reader_of(source) in (_CSV, _EXCEL)
 
 
 def _is_of_totals(row: Row, sums: Mapping[str, float]) -> bool:
