@@ -64,7 +64,7 @@ class _Heartbeat(Record):
     beat: str
 
 
-def _stop_this_process() -> None:
+def stop_this_process() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -80,7 +80,7 @@ class Lease:
 
     @contextmanager
     def kept(
-        self, on_beat: Callable[[], None] = lambda: None, on_lost: Callable[[], None] = _stop_this_process
+        self, on_beat: Callable[[], None] = lambda: None, on_lost: Callable[[], None] = stop_this_process
     ) -> Iterator[None]:
         stop = threading.Event()
 

@@ -7,10 +7,9 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,10 +18,11 @@ from evalfleet.commands.board.display import Display
 from evalfleet.commands.cli import Exit
 from evalfleet.commands.cli.overrides import with_flags
 from evalfleet.commands.cli.sources import Source, read_source
-from evalfleet.commands.run.driver import Options
+from evalfleet.commands.run.driver import Measure, Options
 from evalfleet.commands.run.launch import Outcome, check_gpus, check_schedulers, launch
 from evalfleet.commands.run.monitor import Progress
 from evalfleet.commands.run.preview import dry_run
+from evalfleet.commands.run.stopping import Stopper
 from evalfleet.control.manifest import read_settings
 from evalfleet.control.runners.gpu_pool import local_gpus
 from evalfleet.control.schedulers.site import Offers
@@ -30,7 +30,7 @@ from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.gates import gate_lines
 from evalfleet_api.schema import Settings
-from evalfleet_api.summary import Score, Summary, format_table, score_table
+from evalfleet_api.summary import Score, format_table, score_table
 from evalfleet_api.text import printable
 
 if TYPE_CHECKING:
@@ -50,27 +50,26 @@ def main(arguments: argparse.Namespace) -> Exit:
         preview = dry_run(source.name, source.spec, root=source.root, gpus=gpus, files=source.files)
         print(json.dumps(preview.document(), indent=2) if as_json else printable(preview.text()))
         return Exit.COMPLETE
-    code, _ = run_and_report(
-        source,
-        gpus,
-        as_json=as_json,
-        debug=arguments.debug,
-        offers=_offers(arguments.runner_config),
-        open_exporter=partial(_exporter, arguments) if arguments.metrics_port else None,
-    )
-    return code
+    offers = read_offers(arguments.runner_config)
+    exporter = _exporter(arguments) if arguments.metrics_port else None
+    measure = exporter.serving if exporter else None
+    outcome = run_under_board(source, gpus, debug=arguments.debug, offers=offers, measure=measure)
+    _report(outcome, as_json=as_json)
+    if exporter and outcome.run.status.finished:
+        exporter.wait_for_last_scrape(say)
+    return exit_of(outcome)
 
 
-def run_and_report(
+def run_under_board(
     source: Source,
     gpus: Sequence[str],
     *,
-    as_json: bool = False,
     debug: bool = False,
     offers: Offers | None = None,
-    open_exporter: "Callable[[], Exporter] | None" = None,
-) -> tuple[Exit, Summary]:
-    """Runs a spec under the board, and prints its warnings, scores and gates."""
+    measure: Measure | None = None,
+    stopper: Stopper | None = None,
+) -> Outcome:
+    """Runs a spec and shows its progress on standard error. The scores are left for the caller to print."""
     spec = source.spec
     _check_machine(spec, gpus)
     if spec.suspend:
@@ -85,24 +84,26 @@ def run_and_report(
             gpus,
             Progress(None if debug else display),
             echo=say if debug else None,
+            measure=measure,
             offers=offers or Offers(),
             config_map_files=source.files,
+            stopper=stopper,
         )
         check_schedulers(spec, options)
-        exporter = open_exporter() if open_exporter else None
-        outcome = launch(source.name, spec, replace(options, measure=exporter.serving if exporter else None))
+        outcome = launch(source.name, spec, options)
         if outcome.run.status.reason == "InvalidInput":
             raise InvalidInputError(f"{source.label}: {outcome.run.status.message}")
         if not debug:
             with suppress(OSError):
                 # The report that follows has the notes, and the scores go to standard output.
                 display.finish([outcome.board.model_copy(update={"notes": [], "scores": []})])
-    _report(outcome, as_json=as_json)
-    if exporter and outcome.run.status.finished:
-        exporter.wait_for_last_scrape(say)
+    return outcome
+
+
+def exit_of(outcome: Outcome) -> Exit:
     if not outcome.summary.complete or outcome.run.status.phase == "Failed":
-        return Exit.FAILED, outcome.summary
-    return Exit.COMPLETE if outcome.summary.gates_passed else Exit.GATE_FAILED, outcome.summary
+        return Exit.FAILED
+    return Exit.COMPLETE if outcome.summary.gates_passed else Exit.GATE_FAILED
 
 
 def _check_machine(spec: EvalRunSpec, gpus: Sequence[str]) -> None:
@@ -124,7 +125,7 @@ def _exporter(arguments: argparse.Namespace) -> "Exporter":
     return Exporter(port)
 
 
-def _offers(path: Path | None) -> Offers:
+def read_offers(path: Path | None) -> Offers:
     """Only `runners` is read, so a bridge's configuration file works too."""
     if path is None:
         return Offers()

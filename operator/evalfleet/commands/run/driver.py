@@ -3,14 +3,15 @@
 import asyncio
 import signal
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from evalfleet.commands.board.view import Board
 from evalfleet.commands.run import config_maps, reattaching
 from evalfleet.commands.run.monitor import Monitor, Progress
+from evalfleet.commands.run.stopping import Stopper
 from evalfleet.control.controllers import manager
 from evalfleet.control.controllers.queue import WorkQueue
 from evalfleet.control.controllers.site import Site
@@ -44,6 +45,8 @@ class Options:
     measure: Measure | None = None
     offers: Offers = field(default_factory=Offers)
     config_map_files: config_maps.Files = field(default_factory=dict)
+    # With one, the run leaves the process's signals alone, and may be in any thread.
+    stopper: Stopper | None = None
 
 
 class Driver:
@@ -63,12 +66,28 @@ class Driver:
 
     async def drive(self) -> tuple[EvalRun, Board]:
         """Returns when the run has ended or a signal has stopped it, and its processes and jobs are gone."""
-        options, scratch = self._options, self._folder / "attempts"
-        config_maps.write_files(options.config_map_files, scratch)
-        for number in _STOP_SIGNALS:
+        with self._stoppable():
+            return await self._drive()
+
+    @contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        loop, stopper = asyncio.get_running_loop(), self._options.stopper
+
+        def stop() -> None:
+            # The loop may close between another thread's request and this call.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(self._over.set)
+
+        for number in () if stopper else _STOP_SIGNALS:
             # nohup ignores SIGHUP, and then the run should outlive its terminal.
             if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, self._over.set)
+                loop.add_signal_handler(number, self._over.set)
+        with stopper.calling(stop) if stopper else nullcontext():
+            yield
+
+    async def _drive(self) -> tuple[EvalRun, Board]:
+        options, scratch = self._options, self._folder / "attempts"
+        config_maps.write_files(options.config_map_files, scratch)
         spec = self._resources.current.spec
         assert spec is not None
         local = LocalRunner(

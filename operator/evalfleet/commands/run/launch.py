@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,7 +30,7 @@ from evalfleet_store.experiment import (
     last_summary,
     read_record,
 )
-from evalfleet_store.ownership.leases import Holder, Lease
+from evalfleet_store.ownership.leases import Holder, Lease, stop_this_process
 from evalfleet_store.ownership.locks import is_owned, own
 from evalfleet_store.storage import FileStorage, Storage, read_bytes, write_bytes
 
@@ -87,7 +87,7 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
     run = run.model_copy(update={"spec": parse(EvalRunSpec, spec.dump() | pinned)})
 
     with own(folder, location):
-        with _leased(experiment.storage, folder, options.progress.say):
+        with _leased(experiment.storage, folder, options):
             is_new = experiment.created_by == uid
             if is_new and spec.experiment == LATEST:
                 options.progress.say("There is no experiment to continue.")
@@ -137,16 +137,16 @@ def _own_folder(experiment: Experiment, root: Path) -> Path:
 
 
 @contextmanager
-def _leased(storage: Storage, folder: Path, say: Callable[[str], None]) -> Iterator[None]:
+def _leased(storage: Storage, folder: Path, options: Options) -> Iterator[None]:
     """Holds the lease, since a cluster's tasks ignore the lock. For S3, it also uploads the board."""
 
     def publish() -> None:
         if is_s3(storage.location) and (board := read_bytes(FileStorage(folder), BOARD_FILE)):
             write_bytes(storage, BOARD_FILE, board)
 
-    lease = Lease(storage, Holder.launcher(folder), say)
+    lease = Lease(storage, Holder.launcher(folder), options.progress.say)
     try:
-        with lease.kept(on_beat=publish):
+        with lease.kept(publish, options.stopper.stop if options.stopper else stop_this_process):
             yield
     finally:
         lease.release(publish)
