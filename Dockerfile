@@ -23,9 +23,9 @@ FROM venv AS requirements
 COPY pyproject.toml /requirements/
 RUN cd /requirements && python -c 'import pathlib, tomllib; \
 project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]; \
-core, extra = project["dependencies"], project["optional-dependencies"]["task"]; \
+core, extras = project["dependencies"], project["optional-dependencies"]; \
 pathlib.Path("operator.txt").write_text("\n".join(core)); \
-pathlib.Path("task.txt").write_text("\n".join(core + extra))'
+pathlib.Path("task.txt").write_text("\n".join(core + extras["task"] + extras["lm-eval"]))'
 
 
 FROM venv AS project

@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 # More arguments for pytest: make test ARGS="-x -k chart"
 ARGS ?=
 # Which of benchmarks/ to run: make bench BENCH="endpoint rows"
-BENCH ?= engine batching endpoint replies rows fleet balance
+BENCH ?= engine lm_eval_command batching endpoint replies rows fleet balance
 # make faults FAULTS=300 SEED=7
 FAULTS ?= 100
 SEED ?= $(shell date +%s)
@@ -60,7 +60,7 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/pip install --quiet -e ".[task,dev]"
 	touch $@
 
-# What the tests and benchmarks compare with. evalfleet itself never imports it.
+# The harness, with the API models that the tests and benchmarks compare with.
 $(PEER): $(INSTALLED)
-	$(BIN)/pip install --quiet "$(TORCH)" "lm-eval[api,ifeval]==0.4.13"
+	$(BIN)/pip install --quiet "$(TORCH)" -e ".[lm-eval]" "lm-eval[api]"
 	touch $@

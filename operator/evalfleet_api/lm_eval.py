@@ -65,5 +65,8 @@ def dataset_name(task: str) -> str:
 
 
 def metric_name(metric: str, filter_name: str) -> str:
-    """The harness's own key, such as `exact_match,strict-match`, but `acc` for its `acc,none`."""
-    return metric if filter_name == "none" else f"{metric},{filter_name}"
+    """The harness's own key, such as `exact_match,strict-match`, but `acc` for its `acc,none`.
+
+    A plain `pass@1` is the name of what passAtK computes, so that one keeps its filter.
+    """
+    return metric if filter_name == "none" and not metric.startswith("pass@") else f"{metric},{filter_name}"

@@ -73,6 +73,10 @@ class HarnessRecord(Record):
         known = {item.name for item in self.tasks} | {item.name for item in self.groups}
         return self.names[0] if len(self.names) == 1 and self.names[0] in known else None
 
+    @property
+    def has_whole_score(self) -> bool:
+        return self.whole is not None and all(one.aggregates for one in self.groups if one.name == self.whole)
+
     def subset_of(self, name: str) -> str | None:
         return None if name == self.whole else name
 

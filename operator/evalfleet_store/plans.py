@@ -91,6 +91,8 @@ class PlannedPair(AskedPair):
     subsets: list[str] = Field([])
     # The groups within an lmEval group. They have scores like subsets, and no rows of their own.
     subgroups: list[str] = Field([])
+    # An lmEval tag, pattern or group that is not averaged has scores only for its subsets.
+    has_whole_score: bool = True
     # A hash of all that the result depends on. A result with a different fingerprint is stale.
     fingerprint: str
     # A hash of the rows' columns, which result rows show and no score depends on.

@@ -4,6 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+
+import pytest
 
 from support.shared import REPOSITORY
 
@@ -21,3 +24,16 @@ def run_harness(model, root, jobs):
     )
     assert done.returncode == 0, done.stderr[-4000:]
     return json.loads((root / "theirs.json").read_text())
+
+
+@contextmanager
+def without_hub(root):
+    """`datasets` keeps its cache under `root` and asks no server, here and in the processes that start."""
+    import datasets
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (("HF_DATASETS_CACHE", root / ".datasets"), ("HF_HUB_OFFLINE", True)):
+            patch.setattr(datasets.config, name, value)
+            patch.setenv(name, str(value))
+        patch.setenv("HF_DATASETS_OFFLINE", "1")
+        yield

@@ -16,7 +16,7 @@ from evalfleet_store.harness import HarnessGroup, HarnessRecord, HarnessTask, re
 from evalfleet_task import harness, user_code
 from evalfleet_task.datasets.examples import spool
 from evalfleet_task.datasets.examples.example import Example
-from evalfleet_task.harness import cells, definitions, grading, index, loading
+from evalfleet_task.harness import cells, checks, definitions, grading, index, loading
 from evalfleet_task.harness.questions import Question
 from evalfleet_task.harness.workspace import imports_of
 
@@ -95,7 +95,7 @@ def load_tasks(dataset: Dataset, root: Path, seed: int) -> HarnessRows:
 
 def _record(tasks: loading.Tasks, names: list[str], questions: Sequence[Question]) -> HarnessRecord:
     workspace, rows = tasks.workspace, Counter(question.task for question in questions)
-    needs_data = workspace.has_left_state() or not all(map(loading.is_configured, tasks.tasks.values()))
+    needs_data = workspace.has_left_state() or not all(map(checks.is_configured, tasks.tasks.values()))
     files = workspace.files()
     imports = {name for file in files for name in imports_of(file)} - {file.stem for file in files}
     for function in definitions.functions_in([vars(task.config) for task in tasks.tasks.values()]):

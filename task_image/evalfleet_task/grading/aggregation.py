@@ -14,7 +14,7 @@ from evalfleet_store.plans import Plan, PlannedPair, PlannedRow
 from evalfleet_store.results import Resamples, Result
 from evalfleet_store.rows import ResultRow
 from evalfleet_task.grading.estimates import Sample, UndefinedScoreError, counted_values
-from evalfleet_task.grading.scores import PASS_AT, row_metrics, verdict
+from evalfleet_task.grading.scores import PASS_AT, is_pass_at, row_metrics, verdict
 from evalfleet_task.grading.served import Served
 
 # The name under which a withheld score is listed when no row has named a metric.
@@ -246,7 +246,7 @@ class Tally:
         numbers: dict[str, Any] = {}
         why = self._lack(metric, [at for at, value in zip(places, values, strict=True) if value is None])
         try:
-            if metric.name.startswith(PASS_AT):
+            if is_pass_at(metric.name):
                 self._require_right_or_wrong()
                 if self._no_passes and metric.name != f"{PASS_AT}1" and not withheld:
                     raise UndefinedScoreError(self._no_passes)
@@ -261,7 +261,7 @@ class Tally:
                 filled = ([bound if value is None else value for value in settled] for bound in (0, 1))
                 numbers = {"value_bounds": [sample(flat).value for flat in filled]}
         except UndefinedScoreError as error:
-            field = "passAtK" if metric.name.startswith(PASS_AT) else "metrics"
+            field = "passAtK" if is_pass_at(metric.name) else "metrics"
             why = f"{metric.name} has no value, as {error}; correct it, or leave it out of `{field}`"
         is_part = pair.whole_rows is not None and (subset is None or self._dataset.limit is not None)
         served = self._served[pair.model]
@@ -321,7 +321,7 @@ class Tally:
         counted: Counter[str] = Counter()
         endings = Counter(zip(outcomes, keys, strict=True))
         for (outcome, value), number in endings.items():
-            if outcome in READ and not metric.name.startswith(PASS_AT):
+            if outcome in READ and not is_pass_at(metric.name):
                 outcome = "error" if value is None else verdict(metric, value, is_graded=is_graded)
             counted[outcome] += number
         impossible = {verdict(metric, value, is_graded=is_graded) for value in (0, 0.5, 1)} ^ set(READ)

@@ -20,9 +20,14 @@ _LONGEST_NAME = 100
 default_metric = lru_cache(256)(Metric)
 
 
+def is_pass_at(name: str) -> bool:
+    """Whether it is one of passAtK's. A task of the harness computes its own, such as `pass@1,none`."""
+    return name.startswith(PASS_AT) and "," not in name
+
+
 def row_metrics(names: Sequence[str]) -> list[str]:
     """Those that a single answer has a value for. pass@k is computed from the outcomes."""
-    return [name for name in names if not name.startswith(PASS_AT)]
+    return [name for name in names if not is_pass_at(name)]
 
 
 def score_fields(
@@ -63,7 +68,7 @@ def _discovered(grade: Grade) -> list[str]:
         raise _UnfitError("no score", "give at least one, such as {'accuracy': True}")
     for name in grade.scores:
         is_text = isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME
-        if not is_text or name.startswith(PASS_AT):
+        if not is_text or is_pass_at(name):
             rule = f"a name is a line of 1 to {_LONGEST_NAME} characters, and {PASS_AT} belongs to passAtK"
             raise _UnfitError(f"a metric named {name!r}", rule)
     return list(grade.scores)

@@ -1,9 +1,10 @@
 """lm-evaluation-harness as a library. It gives prompts, filters and metrics, and our engines answer.
 
-`index` finds a name's files, and `loading` builds the tasks in a `workspace`. `definitions` refuses what
-cannot be honoured, and `execution` keeps a model's code in the sandbox. `questions` has a task's requests,
-`cells` stores its rows, and `metrics` gives each metric a unit. The harness is imported only inside
-functions, since it is optional and slow to import.
+`index` finds a name's files, and `loading` builds the tasks in a `workspace`. `definitions` reads their
+settings, `checks` refuses what cannot be honoured, and `execution` keeps a model's code in the sandbox.
+`questions` has a task's requests, `cells` stores its rows, `grading` calls its filters and functions, and
+`metrics` gives each metric a unit. The harness is imported only inside functions, since it is optional and
+slow to import.
 """
 
 from importlib.metadata import PackageNotFoundError, version

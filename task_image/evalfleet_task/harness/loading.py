@@ -3,7 +3,7 @@
 import math
 import random
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,8 @@ from evalfleet_api.text import one_line
 from evalfleet_store import confinement
 from evalfleet_store.harness import HarnessRecord, HarnessTask, IndexEntry
 from evalfleet_task.harness import cells, definitions, index
-from evalfleet_task.harness.execution import Executor, executes
+from evalfleet_task.harness.checks import confine, require_runnable
+from evalfleet_task.harness.execution import Executor
 from evalfleet_task.harness.questions import Question, questions_of
 from evalfleet_task.harness.workspace import Workspace, hash_of
 
@@ -56,7 +57,7 @@ class Tasks:
                 task.set_fewshot_seed(self.seeds[2])
                 share = settings.fraction and math.ceil(len(task.eval_docs) * settings.fraction)
                 found += questions_of(
-                    task, settings, self.dataset.limit or int(share or 0) or None, chats=chats
+                    name, task, settings, self.dataset.limit or int(share or 0) or None, chats=chats
                 )
         return found
 
@@ -140,7 +141,7 @@ def opened(
         for name, task in tasks.items():
             with _naming(f"task {name}", workspace):
                 definitions.require_honoured(vars(task.config), settings.gen_kwargs or {})
-                sandboxed |= {name} if _confine(task, workspace) else set()
+                sandboxed |= {name} if confine(task, workspace) else set()
         used = {name: entries[name] for name in sorted(registry.used)}
         yield Tasks(dataset, workspace, seeds, used, tasks, groups, definition, sandboxed)
 
@@ -185,11 +186,7 @@ def _make_task(
     name = config["task"]
     with _naming(f"task {name}", workspace):
         # Before the download, which may be large.
-        definitions.require_honoured(config, settings.gen_kwargs or {})
-        if config.get("unsafe_code", False) is not False:
-            workspace.executor.require_allowed("it is marked unsafe_code")
-        if any(item.get("metric") == "code_eval" for item in config.get("metric_list") or ()):
-            workspace.stand_in_for_code_eval()
+        require_runnable(config, settings.gen_kwargs or {}, workspace)
         workspace.note_states()
         members: dict[str, object] = {}
         if stored is not None:
@@ -200,42 +197,7 @@ def _make_task(
             members = {"download": lambda *_: None, "fewshot_docs": lambda _: None, "eval_docs": rows}
         elif not confinement.allows_remote_code() and not config.get("custom_dataset"):
             members = {"download": download}
-        return type("ConfigurableTask", (ConfigurableTask,), members)(config=config)
-
-
-def _confine(task: Any, workspace: Workspace) -> bool:
-    """Moves the functions that may run a model's text into the sandbox. Returns whether there are any."""
-    executor, config = workspace.executor, task.config
-    runs: Callable[[object], bool] = partial(executes, is_task_code=workspace.is_task_code)
-    is_marked = bool(getattr(task, "UNSAFE_CODE", False))
-    if is_marked:
-        executor.require_allowed("it is marked unsafe_code")
-    # With code_eval, the programs are in the sandbox already. Otherwise nothing says where a task runs them.
-    is_opaque = is_marked and not executor.has_code_eval
-    filters = [step for pipeline in task._filters for step in pipeline.filters]
-    if is_opaque and not is_configured(task):
-        raise InvalidInputError("it is a Python class marked unsafe_code, which cannot run in the sandbox")
-    if any(map(runs, [*filters, *task.aggregation().values(), type(task).process_results])):
-        raise InvalidInputError(
-            "a filter, an aggregation or a class of it can run text or start processes, which cannot be done "
-            "in the sandbox; move that into a process_results function"
-        )
-    found = False
-    for owner, names in ((vars(config), ["process_results"]), (getattr(task, "_metric_fn_list", {}), None)):
-        for name in names or list(owner):
-            # The harness keeps a metric's function as its bound __call__.
-            function = owner.get(name)
-            function = function.__self__ if getattr(function, "__name__", "") == "__call__" else function  # type: ignore[union-attr]
-            module = getattr(getattr(function, "func", function), "__globals__", {})
-            if runs(function) or (is_opaque and workspace.is_task_code(module.get("__file__"))):
-                executor.require_allowed(f"its {name} calls exec or eval, or starts processes")
-                owner[name], found = executor.sandboxed(function, workspace.files()), True
-    return found
-
-
-def is_configured(task: Any) -> bool:
-    """Whether its file alone defines it, without a class of its own."""
-    return type(task).__module__ == __name__
+        return type("ConfigurableTask", (ConfigurableTask,), members | {"has_no_class": True})(config=config)
 
 
 def describe(error: BaseException, workspace: Workspace) -> str:

@@ -1,6 +1,7 @@
 """A task's rows, each with the requests that the harness builds for it."""
 
 import json
+import random
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -51,7 +52,9 @@ class Question(NamedTuple):
     calls: list[Call]
 
 
-def questions_of(task: Any, settings: LmEval, limit: int | None, *, chats: bool) -> Iterator[Question]:
+def questions_of(
+    name: str, task: Any, settings: LmEval, limit: int | None, *, chats: bool
+) -> Iterator[Question]:
     rows: dict[int, tuple[Any, str, bool]] = {}
     iterate = task.doc_iterator
 
@@ -74,6 +77,8 @@ def questions_of(task: Any, settings: LmEval, limit: int | None, *, chats: bool)
     for instance in task.instances:
         instances[instance.doc_id].append(instance)
     task._instances = None
+    # The next task must find the generator where the harness would have left it.
+    state = random.getstate()
     for number, (columns, packed, is_plain) in rows.items():
         own = sorted(instances.pop(number, ()), key=lambda instance: instance.idx)
         exact = {} if is_plain else {"row": packed}
@@ -81,7 +86,8 @@ def questions_of(task: Any, settings: LmEval, limit: int | None, *, chats: bool)
             exact["rowForFilters"] = cells.pack(own[0].doc)
         text = json.dumps(columns if isinstance(columns, dict) else {"text": columns})
         target = str(task.doc_to_target(cells.unpack(packed)))
-        yield Question(task.task_name, number, text, exact, target, [_call(one, number) for one in own])
+        yield Question(name, number, text, exact, target, [_call(one, number) for one in own])
+    random.setstate(state)
 
 
 def _call(instance: Any, number: int) -> Call:

@@ -106,7 +106,7 @@ class HarnessAsking:
         if self._cut_rows:
             yield (
                 f"{count(self._cut_rows, 'row')} did not fit {self._window:,} tokens, and were cut on the "
-                f"left as the harness cuts them, by up to {self._cut_tokens:,} tokens; see cutTokens in the rows"
+                f"left as the harness cuts them, by up to {self._cut_tokens:,}; see cutTokens in the rows"
             )
 
     def _prompts(self, question: Question) -> list[Prompt]:
@@ -214,7 +214,7 @@ class HarnessAsking:
             if room < 1:
                 raise InvalidInputError(
                     f"it generates up to {decoding.max_tokens:,} tokens, which leaves no room for a "
-                    f"prompt in {self._window:,}; lower generation.maxTokens, or max_gen_toks in lmEval.genKwargs"
+                    f"prompt in {self._window:,}; lower max_gen_toks in lmEval.genKwargs"
                 )
             tokens, cut = _last(self._encoded[prompt], room)
             prompt, size = self._tokenizer.decode(tokens) if cut else prompt, len(tokens)

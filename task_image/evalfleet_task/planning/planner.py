@@ -252,7 +252,10 @@ class Planner:
             fingerprint=fingerprint.hexdigest(),
             columns_digest=columns.hexdigest(),
             subsets=list(dict.fromkeys(row.subset for row in loaded.examples if row.subset is not None)),
-            subgroups=[one.name for one in record.groups if record.subset_of(one.name)] if record else [],
+            subgroups=[one.name for one in record.groups if one.aggregates and record.subset_of(one.name)]
+            if record
+            else [],
+            has_whole_score=not record or record.has_whole_score,
             settings=settings,
             rows_file=rows_file,
             pending_file=backlog.file,

@@ -55,6 +55,7 @@ class _Contents(NamedTuple):
     # A program's rows name its metrics, so the plan cannot tell that it lacks one.
     is_discovered: bool
     subgroups: Sequence[str] = ()
+    has_whole_score: bool = True
 
 
 class Subjects:
@@ -70,7 +71,13 @@ class Subjects:
             metrics = list(found.get(pair.dataset, ())) if is_discovered else pair.metrics
             scales = pair.scales | found.get(pair.dataset, {})
             self._contents[pair.dataset] = _Contents(
-                pair.version, metrics, scales, pair.subsets, is_discovered, pair.subgroups
+                pair.version,
+                metrics,
+                scales,
+                pair.subsets,
+                is_discovered,
+                pair.subgroups,
+                pair.has_whole_score,
             )
         self.groups: list[Group] = []
         for number, settings in enumerate(groups):
@@ -114,6 +121,11 @@ class Subjects:
         has = self._contents[dataset]
         if metric is not None and has.metrics and metric not in has.metrics and not has.is_discovered:
             raise InvalidInputError(f"{field}: {self.why_absent(Subject(dataset, subset, metric))}")
+        if subset is None and not has.has_whole_score:
+            raise InvalidInputError(
+                f"{field}: {dataset} has no score as a whole, since the harness does not average its tasks; "
+                f"name {dataset}/{EVERY_SUBSET} or one of them"
+            )
         if subset is not None and not has.subsets:
             raise InvalidInputError(f"{field}: {dataset} has no subsets; write just {dataset}")
         if subset is not None and subset not in (EVERY_SUBSET, *has.subsets, *has.subgroups):
