@@ -37,6 +37,10 @@ class _Marker(Record):
     created_by: str | None = None
 
 
+class _Dated(Record):
+    created: datetime
+
+
 @dataclass(frozen=True)
 class Pair:
     model: str
@@ -99,6 +103,23 @@ def summary_files(storage: Storage) -> list[str]:
     """The summary of each launch of an experiment, newest first."""
     files = filter(None, map(_SUMMARY.fullmatch, storage.files("summary")))
     return [file[0] for file in sorted(files, key=lambda file: (file[1], int(file[2] or 1)), reverse=True)]
+
+
+def summary_time(file: str) -> datetime:
+    """Of one of the `summary_files`."""
+    found = _SUMMARY.fullmatch(file)
+    assert found is not None
+    return datetime.strptime(found[1], TIME_FORMAT).replace(tzinfo=UTC)
+
+
+def launched_at(storage: Storage) -> dict[str, datetime]:
+    """When each launch of an experiment was planned, by its plan's id. A damaged plan is skipped."""
+    found = {}
+    for plan in storage.child("configs").folders():
+        with suppress(DamagedError):
+            if record := read_record(storage, plan_file(plan), _Dated):
+                found[plan] = record.created
+    return found
 
 
 def last_summary(storage: Storage) -> Summary | None:

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+import evalfleet
 from evalfleet.commands.fetch import receiver, sender
 from evalfleet_api.errors import InvalidInputError, StoreAwayError, TaskExit
 from evalfleet_api.states import last_state
@@ -203,9 +204,12 @@ def test_a_bridges_task_keeps_to_the_prefixes_that_the_bridge_offers(stages, gat
     assert not any("-other" in request.path for request in gateway.requests)
 
 
-def test_outputs_that_were_made_elsewhere_are_read_from_the_bucket(stages):
+def test_outputs_that_were_made_elsewhere_are_graded_and_loaded_in_the_bucket(stages):
     rows = "".join(json.dumps({"id": number, "output": "2"}) + "\n" for number in range(20))
     write_bytes(open_storage(stages.root, stages.work_dir), "old.jsonl", rows.encode())
     model = {"name": "old", "answers": {"path": f"{stages.work_dir}/old.jsonl"}}
+    stages.run(models=[model], datasets=[doubling(limit=4)])
 
-    assert [score.value for score in stages.run(models=[model], datasets=[doubling(limit=4)]).scores] == [25]
+    results = evalfleet.load(stages.work_dir)
+    assert [score["value"] for score in results.scores] == [25]
+    assert [row["id"] for row in results.rows.where(outcome="correct")] == ["1"]

@@ -117,7 +117,7 @@ def dump_yaml(document: object) -> str:
 def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:
     """The run's name and spec. Other resources in the file, such as a claim, are passed over."""
     with _documents_in(path) as documents:
-        return _parse_run(_find_run(documents))
+        return parse_run(_find_run(documents))
 
 
 def read_resources(path: Path, kind: str) -> list[dict[str, Any]]:
@@ -133,7 +133,15 @@ def read_settings(
     with _documents_in(path) as documents:
         if len(documents) != 1 or not isinstance(documents[0], dict):
             raise InvalidInputError("expected one YAML document of fields, written as name: value")
-        return parse(kind, adapt(_without_nulls(documents[0])))
+        return parse(kind, adapt(without_nulls(documents[0])))
+
+
+def read_value(text: str) -> Any:
+    """One YAML value from a command line, by the same rules."""
+    documents = _load(text.encode(errors="surrogateescape"))
+    if len(documents) > 1:
+        raise InvalidInputError("expected one YAML value")
+    return next(iter(documents), None)
 
 
 @contextmanager
@@ -204,7 +212,7 @@ def _find_run(documents: list[Any]) -> dict[str, Any]:
     return runs[0]
 
 
-def _parse_run(run: dict[str, Any]) -> tuple[str, EvalRunSpec]:
+def parse_run(run: dict[str, Any]) -> tuple[str, EvalRunSpec]:
     if run.get("apiVersion") != API_VERSION:
         raise InvalidInputError(f"apiVersion: expected {API_VERSION}. {_EXAMPLE}")
     for field in run:
@@ -219,15 +227,15 @@ def _parse_run(run: dict[str, Any]) -> tuple[str, EvalRunSpec]:
         )
     if run.get("spec") is None:
         raise InvalidInputError(f"spec: it is missing. {_EXAMPLE}")
-    return name.rstrip("-"), parse(EvalRunSpec, _without_nulls(run.get("spec")), at="spec")
+    return name.rstrip("-"), parse(EvalRunSpec, without_nulls(run.get("spec")), at="spec")
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """The API server drops a field that is left empty."""
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
+        return [without_nulls(item) for item in value]
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return value
 
 

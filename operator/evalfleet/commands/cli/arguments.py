@@ -8,6 +8,7 @@ from evalfleet.control.logs import LOG_FORMATS, LOG_LEVELS
 from evalfleet_api import __version__
 
 MODES = {"all": "All", "infer": "Infer", "eval": "Eval", "viz": "Summarize"}
+APIS = {"chat": "Chat", "completions": "Completions"}
 BOARD_FORMATS = ("wide", "json", "yaml")
 # These are passed on to kubectl unchanged.
 _CONNECTION_FLAGS = {
@@ -80,8 +81,15 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.add_argument(
         "file", type=Path, nargs="?", metavar="FILE", help="a manifest, or an OpenCompass configuration (.py)"
     )
-    run.add_argument("--models", nargs="+", metavar="MODEL", help="in place of FILE: Hub ids or folders")
-    run.add_argument("--datasets", nargs="+", metavar="DATASET", help="with --models: benchmarks or files")
+    run.add_argument(
+        "--models",
+        nargs="+",
+        metavar="MODEL",
+        help="Hub ids, folders, answers:FILE, or with --endpoint its names; they replace those of FILE",
+    )
+    run.add_argument(
+        "--datasets", nargs="+", metavar="DATASET", help="in place of FILE: benchmarks, files or lm-eval:TASK"
+    )
     run.add_argument(
         "-w", "--work-dir", metavar="DIR", help="a folder or s3://bucket/prefix, in place of storage.workDir"
     )
@@ -120,7 +128,29 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     _add_output_flag(run, "with json, standard output holds the summary and nothing else")
     _add_metrics_flags(run)
 
+    _add_manifest_flags(run)
     _add_runner_flags(run)
+
+
+def _add_manifest_flags(run: argparse.ArgumentParser) -> None:
+    flags = run.add_argument_group("changes", "These change the run, with or without FILE.")
+    flags.add_argument("--limit", type=int, metavar="N", help="use only the first rows of each subset")
+    flags.add_argument(
+        "--shots", "--num-fewshot", type=int, metavar="N", help="how many examples precede each question"
+    )
+    flags.add_argument(
+        "--endpoint", metavar="URL", help="ask an OpenAI-compatible API, such as http://localhost:8000/v1"
+    )
+    flags.add_argument("--api", choices=APIS, help="the endpoint's API; default: chat")
+    flags.add_argument("--api-key-env", metavar="NAME", help="the variable that holds the endpoint's key")
+    flags.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_assignment,
+        metavar="PATH=VALUE",
+        help="set a field of the spec, such as datasets.gsm8k.limit=50; repeat it for more",
+    )
 
 
 def _add_operator_flags(operator: argparse.ArgumentParser) -> None:
@@ -298,6 +328,17 @@ def _address(text: str) -> tuple[str | None, int]:
             f"{text!r} is not PORT or HOST:PORT, as in 9400, 0.0.0.0:9400 or [::1]:9400"
         )
     return (host[1:-1] if bracketed else host) or None, int(port)
+
+
+class Typed(str):
+    """A value as it was typed on a command line. Its field decides how it is read."""
+
+
+def _assignment(text: str) -> tuple[str, Typed]:
+    path, equals, value = text.partition("=")
+    if not (path and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not PATH=VALUE, as in datasets.0.limit=50")
+    return path, Typed(value)
 
 
 def _positive_number(text: str) -> float:

@@ -1,6 +1,7 @@
 """Applies the flags of `evalfleet run` to a manifest."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,57 @@ from pydantic.alias_generators import to_camel
 
 from evalfleet.commands import say
 from evalfleet.commands.cli.arguments import MODES
+from evalfleet.commands.cli.assignments import assign
+from evalfleet.commands.cli.shortcuts import set_endpoint, set_limit, set_shots
+from evalfleet.commands.cli.sources import Source, endpoint_settings
+from evalfleet.commands.run.config_maps import read_files
 from evalfleet.control.manifest import read_settings
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
+from evalfleet_api.lm_eval import dataset_name
 from evalfleet_api.schedulers import DLCSettings
 from evalfleet_api.validation import parse
 
 _Fields = dict[str, Any]
 
 
-def with_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:
+def with_flags(source: Source, arguments: argparse.Namespace) -> Source:
+    spec = _with_run_flags(_with_changes(source.spec, arguments), arguments)
+    return replace(source, spec=spec, files=read_files(source.manifest, spec) if source.manifest else {})
+
+
+def _with_changes(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:
+    """--set comes last, so that it can make an exception to a flag that covers every dataset."""
+    fields, notes = spec.dump(), []
+    if settings := endpoint_settings(arguments):
+        notes += set_endpoint(fields["models"], settings)
+    if arguments.limit is not None:
+        set_limit(fields["datasets"], arguments.limit)
+    if arguments.shots is not None:
+        notes += set_shots(fields["datasets"], spec.models, arguments.shots)
+    named_by_default = [(one, one["name"]) for one in fields["datasets"] if one["name"] == _default_name(one)]
+    for path, value in arguments.set:
+        assign(fields, path, value)
+    # Another benchmark's score must not appear under the name of the one that it replaced.
+    for dataset, name in named_by_default:
+        if dataset.get("name") == name and _default_name(dataset) not in (name, None):
+            del dataset["name"]
+    try:
+        changed = parse(EvalRunSpec, fields)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"with the flags applied, {error}") from None
+    for note in notes:
+        say(f"Note: {note}")
+    return changed
+
+
+def _default_name(dataset: _Fields) -> object:
+    tasks = dataset.get("lmEval")
+    task = tasks.get("task") if isinstance(tasks, dict) else None
+    return dataset_name(task) if isinstance(task, str) else dataset.get("benchmark")
+
+
+def _with_run_flags(spec: EvalRunSpec, arguments: argparse.Namespace) -> EvalRunSpec:
     fields = spec.dump()
     if arguments.work_dir is not None:
         fields["storage"] = fields.get("storage", {}) | {"workDir": _from_here(arguments.work_dir)}

@@ -9,7 +9,6 @@ import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,8 +42,7 @@ class _RunnerConfig(Settings):
 
 def main(arguments: argparse.Namespace) -> Exit:
     gpus, as_json = local_gpus(), arguments.output == "json"
-    source = read_source(arguments, has_gpus=bool(gpus))
-    source = replace(source, spec=with_flags(source.spec, arguments))
+    source = with_flags(read_source(arguments, has_gpus=bool(gpus)), arguments)
     if arguments.dry_run:
         _check_machine(source.spec, gpus)
         preview = dry_run(source.name, source.spec, root=source.root, gpus=gpus, files=source.files)

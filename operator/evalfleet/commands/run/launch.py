@@ -43,6 +43,8 @@ class Outcome:
     run: EvalRun
     summary: Summary
     board: Board
+    # The experiment's folder.
+    storage: Storage
 
 
 def check_gpus(spec: EvalRunSpec, gpus: Sequence[str]) -> list[str]:
@@ -104,7 +106,7 @@ def launch(name: str, spec: EvalRunSpec, options: Options) -> Outcome:
             with suppress(OSError):
                 for path in experiment.storage.files(""):
                     experiment.storage.delete(path)
-    return Outcome(run, _summary(run, experiment), board)
+    return Outcome(run, _summary(run, experiment), board, experiment.storage)
 
 
 def new_run(name: str, spec: EvalRunSpec) -> EvalRun:
