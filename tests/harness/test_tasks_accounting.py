@@ -9,6 +9,7 @@ from evalfleet_api.errors import InvalidInputError, PermanentError
 from support.endpoint import doubles, question_of, refusal
 from support.house_tasks import house
 from support.manifests import doubling_rows, served
+from support.shared import write_jsonl
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("harness")]
 
@@ -182,3 +183,45 @@ def test_each_repeat_is_a_sample_of_its_own(run, stages, endpoint):
     assert {(body["temperature"], body["top_p"], body["max_tokens"]) for body in endpoint.requests} == {
         (0.7, 0.9, 256)
     }
+
+
+def test_an_edited_helper_of_process_docs_gives_new_rows(run, stages, endpoint):
+    code = """
+    def shift(row):
+        return {"number": row["number"] + STEP}
+    def shifted(dataset):
+        return dataset.map(shift)
+    STEP = """
+    for step in (100, 200):
+        run(house(stages.root, "process_docs: !function utils.shifted", f"{code}{step}", limit=1))
+        assert list(endpoint.asked) == [f"Double {step}"]
+
+
+def test_a_filter_and_a_metric_that_a_tasks_file_registers_work_in_every_dataset(run, stages):
+    code = """
+    from lm_eval.api.filter import Filter
+    from lm_eval.api.registry import register_filter, register_metric
+    @register_filter("last_word")
+    class LastWord(Filter):
+        def apply(self, resps, docs):
+            return [own[0].split()[-1] for own in resps]
+    @register_metric(metric="end_acc", higher_is_better=True, aggregation="mean")
+    def ends_with(references, predictions):
+        return references[0].endswith(" " + predictions[0])
+    def same(dataset):
+        return dataset
+    """
+    more = """
+    process_docs: !function utils.same
+    filter_list: [{name: last, filter: [{function: last_word}]}]
+    metric_list: [{metric: end_acc}]
+    """
+    dataset = house(stages.root, more, code)
+    summary = run(dataset, dataset | {"name": "again"})
+    assert by_name(summary) == {("quiz", "end_acc,last"): 75, ("again", "end_acc,last"): 75}
+
+
+def test_a_task_that_is_a_python_class_is_run(run, stages, endpoint):
+    rows = [{"text": f"Double {number}", "value": str(2 * number), "key": "k"} for number in range(8)]
+    write_jsonl(stages.root / "hazyresearch/based-fda/validation.jsonl", rows)
+    assert [score.value for score in run({"lmEval": {"task": "fda"}}).scores] == [0.75]

@@ -14,7 +14,7 @@ from support import hub_folders
 from support.endpoint import question_of
 from support.house_tasks import house
 from support.manifests import served
-from support.shared import read_jsonl
+from support.shared import read_jsonl, write_jsonl
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("harness")]
 
@@ -145,6 +145,35 @@ def test_a_function_that_executes_a_reply_needs_consent_and_runs_in_the_sandbox(
     assert not (stages.root / "escaped").exists()
 
 
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("socket.socket()", "cannot work in the sandbox"),
+        ("multiprocessing.Queue()", "cannot work in the sandbox"),
+        ("multiprocessing.Manager().dict()", "Manager.dict"),
+        ("open(os.path.dirname(__file__) + '/tests.txt')", "tests.txt"),
+        ("subprocess.run(['true'])", "it starts true"),
+    ],
+)
+def test_a_checker_that_hides_what_the_sandbox_denies_it_is_refused(stages, endpoint, statement, words):
+    code = EXECUTES.replace("    found = {}", f"    {statement}\n    found = {{}}")
+    dataset = house(stages.root, GRADED, f"import multiprocessing, os, socket, subprocess{code}")
+    with pytest.raises(InvalidInputError, match=words):
+        stages.plan(models=[served(endpoint.url)], datasets=[dataset | ALLOWED])
+
+
+def test_a_checker_may_run_a_reply_in_another_python(stages, endpoint):
+    code = """
+    import subprocess
+    def graded(row, results):
+        done = subprocess.run(["python", "-c", results[0]], capture_output=True, text=True)
+        return {"acc": done.stdout.strip() == str(row["twice"])}
+    """
+    endpoint.script = lambda _: "import yaml; print(2)"
+    dataset = house(stages.root, GRADED, code, limit=2) | ALLOWED
+    assert stages.run(models=[served(endpoint.url)], datasets=[dataset]).scores[0].value == 50
+
+
 def test_a_filter_that_executes_replies_is_refused(stages, endpoint):
     more = "filter_list: [{name: f, filter: [{function: custom, filter_fn: !function utils.value}]}]"
     code = "def value(resps, docs):\n    return [eval(own[0]) for own in resps]"
@@ -167,3 +196,15 @@ def test_humaneval_runs_its_programs_in_the_sandbox(stages, endpoint):
 
     assert (score.metric, score.unit, score.value) == ("pass@1,create_test", "Percent", 50)
     assert not (stages.root / "escaped").exists()
+
+
+def test_cruxeval_runs_its_own_checker_in_the_sandbox(stages, endpoint):
+    rows = [
+        {"code": f"def f(x):\n    return x + {n}", "input": "1", "output": str(1 + n), "id": n}
+        for n in (1, 2)
+    ]
+    write_jsonl(stages.root / "cruxeval-org/cruxeval/test.jsonl", rows)
+    endpoint.script = lambda _: "[ANSWER]\nassert f(1) == 2\n[/ANSWER]"
+    dataset = {"lmEval": {"task": "cruxeval_output"}} | ALLOWED
+    summary = stages.run(models=[served(endpoint.url, api="Completions")], datasets=[dataset])
+    assert [(score.value, score.unit) for score in summary.scores] == [(50, "Percent")]

@@ -21,19 +21,7 @@ _RUNNING_IN_OS = {"system", "popen", "fork", "execv", "execvp", "spawnv", "posix
 # That of the Hub's code_eval for one program, and ours for one call of a task's function.
 _PROGRAM_SECONDS, _FUNCTION_SECONDS = 3, 60
 _FUNCTION_MEMORY_MIB = 4096
-_CALL = """
-import importlib.util, json, os, pathlib, pickle, sys
-files, file, name, arguments, options = pickle.loads({given!r})
-for path, source in files.items():
-    pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
-    pathlib.Path(path).write_bytes(source)
-sys.path.insert(0, os.path.abspath(os.path.dirname(file)))
-spec = importlib.util.spec_from_file_location("task_code", os.path.abspath(file))
-module = sys.modules["task_code"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(module)
-dumps = json.dumps
-__result__ = dumps(getattr(module, name)(*arguments, **options), default=lambda value: value.tolist())
-"""
+_CALLER = Path(__file__).with_name("sandboxed_call.py")
 
 
 class SandboxedCallError(Exception):
@@ -74,11 +62,12 @@ class Executor:
         )
         top = os.path.commonpath([path.parent for path in (file, *files)])
         sources = {os.path.relpath(path, top): path.read_bytes() for path in (file, *files)}
+        caller = _CALLER.read_text(encoding="utf-8")
 
         @wraps(function)
         def call(*arguments: Any, **options: Any) -> Any:
             given = pickle.dumps((sources, os.path.relpath(file, top), name, arguments, options))
-            verdict = scorer.sandbox.run([_CALL.format(given=given)], "")
+            verdict = scorer.sandbox.run([caller, f"__result__ = call({given!r})"], "")
             if verdict.status == "passed" and verdict.result is not None:
                 return json.loads(verdict.result)
             # The harness tries a metric with keywords first, and without them after a TypeError.

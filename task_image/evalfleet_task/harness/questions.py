@@ -91,7 +91,8 @@ def questions_of(
 
 
 def _call(instance: Any, number: int) -> Call:
-    kind, (text, argument, *more) = instance.request_type, (*instance.args, None)
+    arguments: list[Any] = [*instance.args, None]
+    kind, (text, argument, *more) = instance.request_type, arguments
     if any(more):
         raise InvalidInputError("its requests have images or audio, which lmEval datasets do not take")
     if not isinstance(text, str) or (kind == "loglikelihood" and not isinstance(argument, str)):

@@ -40,7 +40,13 @@ class Workspace:
             patches.enter_context(patch.dict(os.environ))
             # Without this variable, the Hub's own code_eval refuses to run anything.
             os.environ.pop("HF_ALLOW_CODE_EVAL", None)
-            patches.enter_context(chdir(self.root if confinement.allows_remote_code() else self._empty()))
+            scratch = patches.enter_context(tempfile.TemporaryDirectory(prefix="evalfleet-harness-"))
+            if not confinement.allows_remote_code():
+                # Libraries run a script that they find in the working folder or in their cache.
+                os.environ.update(
+                    HF_MODULES_CACHE=f"{scratch}/.modules", HF_EVALUATE_CACHE=f"{scratch}/.cache"
+                )
+            patches.enter_context(chdir(self.root if confinement.allows_remote_code() else scratch))
             importing.load("lm_eval.tasks")
             from lm_eval import utils
             from lm_eval.api import task
@@ -54,6 +60,8 @@ class Workspace:
                 (_yaml_loader, "_load_module_with_cache", self._module),
                 # The harness compiles a template again for each row, which is most of its preparation.
                 (utils.env, "from_string", lru_cache(1024)(utils.env.from_string)),
+                # `datasets` would reuse what a function made of the rows before an edit of its helpers.
+                (datasets.Dataset, "_get_cache_file_path", lambda _, name: f"{scratch}/cache-{name}.arrow"),
                 (task, "tqdm", lambda rows, **_: rows),
                 # Byte code goes by a file's size and second, so it could outlive a quick edit.
                 (sys, "dont_write_bytecode", True),
@@ -145,15 +153,19 @@ class Workspace:
         return own
 
     def _drop_modules(self) -> None:
-        for name in self._modules():
-            del sys.modules[name]
+        from lm_eval.api import registry
 
-    def _empty(self) -> str:
-        """Libraries run a script that lies in the working folder or in their cache, where a run can write."""
-        folder = self._patches.enter_context(tempfile.TemporaryDirectory(prefix="evalfleet-harness-"))
-        os.environ["HF_MODULES_CACHE"] = f"{folder}/.modules"
-        os.environ["HF_EVALUATE_CACHE"] = f"{folder}/.evaluate"
-        return folder
+        dropped = self._modules()
+        for name in dropped:
+            del sys.modules[name]
+        # The harness refuses a name that is registered twice.
+        of_metrics = (registry.higher_is_better_registry, registry.metric_agg_registry)
+        for known in (registry.metric_registry, registry.aggregation_registry, registry.filter_registry):
+            for alias in [
+                alias for alias, item in known.items() if getattr(item, "__module__", 0) in dropped
+            ]:
+                for table in (known, *(of_metrics if known is registry.metric_registry else ())):
+                    table._objs.pop(alias, None)
 
 
 def hash_of(file: Path) -> str:

@@ -61,7 +61,7 @@ class Task(ABC):
         self.name = file.name or f"{file.run}-{file.stage.lower()}"
         self.state_collector = StateCollector(self.name)
         self._path = path
-        self._root = (path.parent if path else Path.cwd()) / file.root
+        self._root = (path.parent.absolute() if path else Path.cwd()) / file.root
         self._log = StoredLog()
         self._prompters: dict[str, Prompter] = {}
         user_code.use_launch(self._root, lambda: self._experiment.storage.child(plan_folder(file.plan)))
