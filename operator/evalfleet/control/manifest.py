@@ -1,6 +1,7 @@
 """Reading an EvalRun from a file, as kubectl and the API server would."""
 
 import re
+import shlex
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,8 @@ _RUN_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 # A web page or a Chinese keyboard puts such spaces in indentation or after a key.
 _UNUSUAL_SPACE = re.compile(r"(?:^|(?<=[-: ]))[\u00a0\u2000-\u200a\u202f\u3000]", re.MULTILINE)
 _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")
+_KEY_AT_MARGIN = re.compile(r"""^["']?(\w+)["']?\s*:""", re.MULTILINE)
+_HARNESS_KEYS = {"task", "group", "include", "dataset_path", "doc_to_text", "output_type", "metric_list"}
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _TAG = "tag:yaml.org,2002:"
 # The types that JSON has, and the merge key <<.
@@ -116,8 +119,27 @@ def dump_yaml(document: object) -> str:
 
 def read_manifest(path: Path) -> tuple[str, EvalRunSpec]:
     """The run's name and spec. Other resources in the file, such as a claim, are passed over."""
-    with _documents_in(path) as documents:
+    with _documents_in(path, check=refuse_harness_file) as documents:
         return parse_run(_find_run(documents))
+
+
+def refuse_harness_file(path: Path, data: bytes) -> None:
+    """It goes by the keys at the margin, since a task's file may hold tags that no manifest can."""
+    keys = set(_KEY_AT_MARGIN.findall(data.decode(encoding_of(data), errors="replace")))
+    name = shlex.quote(str(path))
+    if keys & {"apiVersion", "kind", "spec"}:
+        return
+    if "tasks" in keys and "models" not in keys:
+        raise InvalidInputError(
+            f"{path}: this holds the flags of lm-evaluation-harness; "
+            f"run `evalfleet lm-eval --config {name}`, or add --print-manifest for its EvalRun"
+        )
+    if keys & _HARNESS_KEYS:
+        raise InvalidInputError(
+            f"{path}: this is a task file of lm-evaluation-harness, which runs as it is. Use "
+            f"`evalfleet lm-eval --model_args pretrained=MODEL --tasks {name}`, or in a manifest's datasets "
+            f"`lmEval: {{task: {path}}}`"
+        )
 
 
 def read_resources(path: Path, kind: str) -> list[dict[str, Any]]:
@@ -145,9 +167,11 @@ def read_value(text: str) -> Any:
 
 
 @contextmanager
-def _documents_in(path: Path) -> Iterator[list[Any]]:
+def _documents_in(path: Path, check: Callable[[Path, bytes], None] | None = None) -> Iterator[list[Any]]:
     """Puts the path before each line of an error, also of one that the block raises."""
     data = read_small_file(path)
+    if check:
+        check(path, data)
     try:
         yield _load(data)
     except InvalidInputError as error:

@@ -1,6 +1,6 @@
 """The benchmarks that are installed. Another package names a folder of files in `evalfleet.benchmarks`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cache
 from importlib import resources
@@ -13,11 +13,16 @@ from pydantic import Field
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.schema import Native, Settings
 from evalfleet_api.validation import parse
+from evalfleet_task.harness.index import own_index
 
 ENTRY_POINTS = "evalfleet.benchmarks"
 
 _ENDING = ".yaml"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class UnknownBenchmarkError(InvalidInputError):
+    pass
 
 
 class Benchmark(Settings):
@@ -56,10 +61,31 @@ def _own_name(name: str) -> str:
         raise InvalidInputError(f"benchmark: {name} could mean {' or '.join(meant)}; name one of those")
     if meant:
         return meant[0]
+    raise UnknownBenchmarkError(f"benchmark: there is none named {name}; {_remedy(name, known)}")
+
+
+def _remedy(name: str, known: Mapping[str, Benchmark]) -> str:
+    as_task = f"`lmEval: {{task: {name}}}` (with --datasets, lm-eval:{name})"
+    as_subset = [
+        f"write `benchmark: {own}, subsets: [{subset}]` for that part of evalfleet's {own}"
+        for own, item in known.items()
+        if (subset := name.removeprefix(f"{own}_")) != name and subset in item.dataset.get("subsets", ())
+    ]
+    try:
+        entry = own_index().entries.get(name)
+        elsewhere = []
+    except InvalidInputError:
+        entry = None
+        elsewhere = [f"A task of lm-evaluation-harness needs the `lm-eval` extra, and is named as {as_task}"]
+    if entry:
+        found = (
+            f"it is a {entry.kind.removeprefix('PY_').lower()} of lm-evaluation-harness, so write {as_task}"
+        )
+        return ". Or ".join([found, *as_subset])
     names = [*known, *(other for item in known.values() for other in item.also_called)]
     close = get_close_matches(name.lower(), names, n=2)
-    hint = f"did you mean {' or '.join(close)}?" if close else "`evalfleet benchmarks` lists them"
-    raise InvalidInputError(f"benchmark: there is none named {name}; {hint}")
+    hint = f"did you mean {' or '.join(close)}?" if close else "`evalfleet benchmarks` lists them."
+    return " ".join([f"{as_subset[0]}." if as_subset else hint, *elsewhere])
 
 
 def installed() -> dict[str, Benchmark]:
