@@ -22,7 +22,14 @@ from evalfleet_store.storage import FileStorage, write_bytes
 from support.manifests import doubling, served
 
 MARKER = b'{"id": "a", "created": "2026-01-01T00:00:00Z"}'
-RESULTS = ["configs/p/manifest.json", "experiment.json", "logs/a.out", "results/m/é.jsonl", "summary/s.txt"]
+RESULTS = [
+    "configs/p/lm-eval/1.json",
+    "configs/p/manifest.json",
+    "experiment.json",
+    "logs/a.out",
+    "results/m/é.jsonl",
+    "summary/s.txt",
+]
 THE_REST = ["configs/p/plan.json", "predictions/m/d/1.jsonl"]
 
 

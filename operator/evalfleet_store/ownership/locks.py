@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evalfleet_api.errors import PermanentError
+from evalfleet_api.errors import InUseError
 from evalfleet_api.text import one_line
 
 
@@ -21,9 +21,7 @@ def own(directory: Path, name: str | None = None) -> Iterator[None]:
         except BlockingIOError:
             file.seek(0)
             owner = one_line(file.read(200), 200) or "another run"
-            raise PermanentError(
-                f"{name or directory} is in use by {owner}; wait for it, or stop it"
-            ) from None
+            raise InUseError(f"{name or directory} is in use by {owner}; wait for it, or stop it") from None
         except OSError:
             # Some network file systems have no locks. The experiment's lease still protects it.
             pass

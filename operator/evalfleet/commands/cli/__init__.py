@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -21,11 +22,20 @@ class Exit(IntEnum):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        # Values are left out, since those of a mistyped --model_args may hold a key.
+        flags = [word for word in unknown if word.startswith("-")]
+        parser.error(
+            f"unrecognized arguments: {' '.join(re.split('[={]', word)[0] for word in flags or unknown)}"
+        )
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Tables hold ± and the names of subsets, which not every locale has.
         sys.stdout.reconfigure(errors="backslashreplace")
-    module = f"evalfleet.commands.cli.{arguments.command}{'_' * iskeyword(arguments.command)}"
+    module = (
+        f"evalfleet.commands.cli.{arguments.command.replace('-', '_')}{'_' * iskeyword(arguments.command)}"
+    )
     return exit_code("evalfleet", lambda: import_module(module).main(arguments))
 
 

@@ -4,6 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
+from evalfleet.commands.cli.harness_flags import add_harness_flags
 from evalfleet.control.logs import LOG_FORMATS, LOG_LEVELS
 from evalfleet_api import __version__
 
@@ -44,6 +45,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_run_flags(run)
 
+    lm_eval = command(
+        "lm-eval",
+        "run a command line of lm-evaluation-harness, and write its files",
+        "Running it again resumes. Its flags may be abbreviated, as the harness's may. "
+        "Exit codes: 0 complete, 1 failed or a score is withheld, 2 invalid input or a flag that is refused.",
+    )
+    lm_eval.allow_abbrev = True
+    add_harness_flags(lm_eval)
+
     import_ = command(
         "import",
         "print the EvalRun for an OpenCompass configuration",
@@ -66,8 +76,27 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_fetch_flags(command("fetch", "copy a cluster run's results to this machine, and print the folder"))
 
-    benchmarks = command("benchmarks", "list the built-in benchmarks")
-    benchmarks.add_argument("name", nargs="?", metavar="NAME", help="show this one in full")
+    export = command(
+        "export",
+        "write an experiment's results for another tool",
+        "Exit codes: 0 complete, 1 a score is withheld or rows are missing, 2 invalid input.",
+    )
+    export.add_argument(
+        "directory", metavar="DIR", help="an experiment, or a work directory for its latest; may be s3://"
+    )
+    export.add_argument(
+        "--format", required=True, choices=("lm-eval",), help="lm-eval: the harness's results and samples"
+    )
+    export.add_argument("-o", "--output", required=True, metavar="PATH", help="the folder to write to")
+
+    benchmarks = command("benchmarks", "list the built-in benchmarks, or search them and the harness's tasks")
+    benchmarks.add_argument(
+        "name",
+        nargs="?",
+        metavar="NAME",
+        help="a benchmark to show in full, or a word to find in the names of benchmarks and harness tasks",
+    )
+    benchmarks.add_argument("--search", action="store_true", help="search even if NAME is a benchmark's")
     _add_output_flag(benchmarks, "default: table")
 
     _add_operator_flags(command("operator", "run the EvalRuns of a cluster as Jobs"))

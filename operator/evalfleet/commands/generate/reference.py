@@ -21,7 +21,7 @@ _COMMANDS = """\
 <!-- Generated from the commands' parsers by `make generate`. Do not edit. -->
 # The commands, flag by flag
 
-`--help` shows the same. A flag cannot be abbreviated.
+`--help` shows the same. A flag cannot be abbreviated, except in `evalfleet lm-eval`.
 """
 _METRICS = """\
 <!-- Generated from operator/evalfleet/control/monitoring/catalog.py by `make generate`. Do not edit. -->
