@@ -42,7 +42,9 @@ def require_valid(block, tmp_path):
         promtool("check", "config", "--syntax-only", file)
         return
     if isinstance(document, list):
-        document = {"models" if {"openAI", "huggingFace"} & document[0].keys() else "datasets": document}
+        document = {
+            "models" if {"openAI", "huggingFace", "answers"} & document[0].keys() else "datasets": document
+        }
         block = yaml.safe_dump(document)
     file.write_text(block)
     if document.get("kind") == "EvalRun":

@@ -44,7 +44,7 @@ def accuracy(summary):
 
 
 def test_outputs_are_matched_by_id_and_nothing_is_left_to_ask(stages):
-    summary = grade(stages, [OUTPUTS[3], OUTPUTS[1] | {"id": " 1"}, OUTPUTS[0], OUTPUTS[2]])
+    summary = grade(stages, [OUTPUTS[3], OUTPUTS[1] | {"id": " 1"}, OUTPUTS[0], OUTPUTS[2] | {"id": 2.0}])
 
     assert (accuracy(summary), summary.warnings, summary.scores[0].chat_template) == (75, [], None)
     assert [(pair.requests, pair.pending_rows) for pair in stages.report.pairs] == [(4, 0)]
@@ -118,6 +118,18 @@ def test_rows_with_the_same_prompt_keep_their_own_outputs(stages):
     assert [row["output"] for row in stages.rows("old")] == ["2", "3", "2"]
 
 
+def test_an_id_as_it_is_spelt_comes_before_the_same_number(stages):
+    rows = [
+        {"id": name, "number": number, "twice": 2 * number} for number, name in enumerate(["1", "1.0", 2.0])
+    ]
+    write(stages, rows, "quiz.jsonl")
+
+    assert (
+        accuracy(grade(stages, [{"id": 1.0, "output": 2}, {"id": 1, "output": 0}, {"id": 2, "output": 4}]))
+        == 100
+    )
+
+
 def test_a_dataset_whose_own_ids_repeat_is_refused(stages):
     write(stages, [{"id": "a", "number": number, "twice": 2 * number} for number in (1, 2)], "quiz.jsonl")
     with pytest.raises(InvalidInputError, match=r"'a' \(quiz.jsonl, line 1 and quiz.jsonl, line 2\)"):
@@ -186,6 +198,15 @@ def test_outputs_are_read_as_a_models_replies_are(stages):
     assert any("cut 1 output short" in note and "line 2" in note for note in summary.warnings)
 
 
+def test_letters_for_shuffled_choices_come_with_a_warning(stages):
+    fields = {"prompt": "{{ number }} {{ lettered }}", "choices": ["x", "y"], "answer": "x", "scorer": None}
+    rows = [{"id": number, "output": "A"} for number in range(4)]
+
+    assert grade(stages, rows, doubling(**fields)).warnings == []
+    (warning,) = grade(stages, rows, doubling(**fields, shuffleChoices=True)).warnings
+    assert "its choices are shuffled" in warning
+
+
 def test_a_judge_grades_them_and_the_station_gets_only_its_verdicts(stages, endpoint):
     endpoint.script = model_or_judge
     rows = [row | {"output": row["output"].replace("It", "The answer")} for row in OUTPUTS]
@@ -249,6 +270,8 @@ def test_a_task_of_the_harness_takes_outputs_by_doc_id(stages):
     ]
     dataset = {"lmEval": {"task": "doubling.yaml", "applyChatTemplate": True}, "limit": 3}
 
-    assert values(grade(stages, rows, dataset)) == {("doubling", "exact_match,vote"): pytest.approx(200 / 3)}
+    summary = grade(stages, rows, dataset)
+    assert values(summary) == {("doubling", "exact_match,vote"): pytest.approx(200 / 3)}
+    assert summary.scores[0].chat_template is None
     with pytest.raises(InvalidInputError, match="no row of doubling has the id '4'"):
         grade(stages, [*rows, {"id": 4, "output": "8"}], dataset)

@@ -1,5 +1,6 @@
 """Reads a file of outputs that were made elsewhere, and matches them with the datasets' rows by id."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -112,9 +113,11 @@ class _Rows:
         row_id, dataset, subset = (_label(line, name) for name in ("id", "dataset", "subset"))
         if row_id is None:
             raise _lacks(line, "id")
+        # pandas writes 7 as 7.0 in a column that has ever held a null.
+        spellings = (row_id, _whole(row_id), f"{row_id}.0" if row_id.isdigit() else row_id)
         found = [
             target
-            for target in self._by_id.get(row_id, ())
+            for target in next(filter(None, map(self._by_id.get, spellings)), ())
             if dataset in (None, target.dataset) and subset in (None, target.subset)
         ]
         if not found:
@@ -149,7 +152,7 @@ def _require_one_reply(loaded: Loaded) -> None:
 
 
 def _add(outputs: dict[int, Output], line: Row, *, in_table: bool) -> None:
-    repeat = _label(line, "repeat") or "0"
+    repeat = _whole(_label(line, "repeat") or "0")
     if not (repeat.isascii() and repeat.isdigit() and len(repeat) < 10):
         raise CellError(f"the repeat is {quote(repeat)}; give a whole number from 0")
     if earlier := outputs.get(int(repeat)):
@@ -183,6 +186,10 @@ def _cell(line: Row, name: str) -> str | None:
 
 def _label(line: Row, name: str) -> str | None:
     return (_cell(line, name) or "").strip() or None
+
+
+def _whole(text: str) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", text)
 
 
 def _lacks(line: Row, name: str) -> CellError:

@@ -98,7 +98,9 @@ class Tally:
         self._pair = pair
         self._declared = declared or {}
         chats = plan.models[pair.model].chat_template if pair.model in plan.models else None
-        chats = bool(pair.settings["chatTemplate"]) if "chatTemplate" in pair.settings else chats
+        # It is not known for outputs that were made elsewhere.
+        if chats is not None and "chatTemplate" in pair.settings:
+            chats = bool(pair.settings["chatTemplate"])
         self._chat_template = chats and not self._dataset.scores_documents
         self._served = {pair.model: Served(plan.spec.model(pair.model))}
         # An answer that is never added counts as an error, so that none leaves the denominator.

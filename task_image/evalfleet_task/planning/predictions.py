@@ -35,6 +35,11 @@ def answered(
                 shortened.append(output)
         yield Line(replace(row, keys=[request.key for request in keyed]))
     backlog.supply(answers)
+    if loaded.dataset.shuffle_choices:
+        warnings.append(
+            f"{backlog.pair}: its choices are shuffled, so the score holds only if the outputs answer "
+            "evalfleet's own prompts, with the same seed; see prompt in the rows"
+        )
     if shortened:
         warnings.append(
             f"{backlog.pair}: a stop string cut {count(len(shortened), 'output')} short, as it would a "

@@ -109,12 +109,7 @@ class Results:
 class IncompleteError(PermanentError):
     """Some score is withheld or missing. `results` has the others, and the rows."""
 
-    def __init__(self, results: Results) -> None:
-        problems = "; ".join(results.problems)
-        super().__init__(
-            f"{results.directory} is incomplete: {problems}. To take it as it is, pass allow_incomplete=True"
-        )
-        self.results = results
+    results: Results
 
 
 def load(directory: str | os.PathLike[str], *, allow_incomplete: bool = False) -> Results:
@@ -130,9 +125,14 @@ def load(directory: str | os.PathLike[str], *, allow_incomplete: bool = False) -
 
 
 def checked(results: Results, *, allow_incomplete: bool) -> Results:
-    if not (results.complete or allow_incomplete):
-        raise IncompleteError(results)
-    return results
+    if results.complete or allow_incomplete:
+        return results
+    problems = "; ".join(results.problems)
+    error = IncompleteError(
+        f"{results.directory} is incomplete: {problems}. To take it as it is, pass allow_incomplete=True"
+    )
+    error.results = results
+    raise error
 
 
 def _last_summary(storage: Storage) -> Summary:
@@ -162,7 +162,7 @@ def _record(pair: Pair, row: ResultRow, result: Result) -> Record:
     return record | {
         "model": pair.model,
         "dataset": pair.dataset,
-        "judge": row.judge and asdict(row.judge),
-        "transcript": row.transcript and list(map(asdict, row.transcript)),
+        "judge": asdict(row.judge) if row.judge else None,
+        "transcript": [asdict(exchange) for exchange in row.transcript] if row.transcript else None,
         **{f"scores.{metric}": value for metric, value in record["scores"].items()},
     }
