@@ -67,18 +67,26 @@ def test_rows_that_are_not_the_summarys_are_left_out(experiment, export):
     (experiment / "results/two/quiz_c.json").unlink()
     found = export(experiment, expect=1)
     assert (list(found["one"][1]), len(found["two"][1])) == (["quiz_c_"], 2)
-    assert "the rows of one/quiz fail their checksum" in export.said
-    assert "two/quiz_c has no rows that belong to the last summary" in export.said
+    assert "one/quiz.jsonl or its totals fail their checksum" in export.said
+    assert f"two/quiz_c in {experiment} are no longer those behind these scores" in export.said
+
+
+def test_scores_that_a_later_launch_was_to_replace_are_marked(tmp_path, endpoint, experiment, export):
+    models = [served(endpoint.url, "three")]
+    Stages(tmp_path).run(models=models, datasets=[doubling()], experiment=experiment.name, mode="Infer")
+    results, _ = export(experiment, expect=1)["one"]
+    assert not results["evalfleet"]["complete"]
+    assert "these scores are those of an earlier one" in export.said
 
 
 def test_a_changed_summary_is_refused(experiment, export):
     (summary,) = experiment.glob("summary/*.json")
     summary.write_text(summary.read_text().replace("75.0", "95.0"))
-    assert not export(experiment, expect=2)
+    assert not export(experiment, expect=1)
     assert "fails its checksum" in export.said
     summary.unlink()
     assert not export(experiment, expect=2)
-    assert "has no summary yet" in export.said
+    assert "it has no summary" in export.said
 
 
 @pytest.mark.parametrize(("name", "code"), [("whole", 0), ("local", 0), ("partial", 1)])

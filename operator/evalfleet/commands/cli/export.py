@@ -8,7 +8,7 @@ from evalfleet.commands import say
 from evalfleet.commands.cli import Exit
 from evalfleet.commands.experiments.locations import find_directory, open_location
 from evalfleet.commands.export.lm_eval import files as lm_eval
-from evalfleet.commands.export.reading import Launch, read_launch
+from evalfleet.commands.export.reading import Launch, last_launch
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import printable
 
@@ -19,10 +19,10 @@ _FORMATS: dict[str, Callable[[Launch, Path], tuple[list[Path], list[str]]]] = {"
 def main(arguments: argparse.Namespace) -> Exit:
     if "://" in arguments.output:
         raise InvalidInputError("-o: name a path on this machine")
-    launch = read_launch(find_directory(open_location(arguments.directory)))
+    launch = last_launch(find_directory(open_location(arguments.directory)))
     files, left_out = _FORMATS[arguments.format](launch, Path(arguments.output))
     for problem in launch.summary.problems:
-        say(f"No score for {problem}")
+        say(f"Incomplete: {problem}")
     for why in left_out:
         say(f"Left out: {why}")
     print(printable("\n".join(map(str, files))))

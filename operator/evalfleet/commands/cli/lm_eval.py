@@ -15,7 +15,7 @@ from evalfleet.commands.cli.sources import Source
 from evalfleet.commands.export.lm_eval.files import write_model
 from evalfleet.commands.export.lm_eval.results import Invocation
 from evalfleet.commands.export.lm_eval.table import tables
-from evalfleet.commands.export.reading import read_launch
+from evalfleet.commands.export.reading import launch_of
 from evalfleet.commands.lm_eval import workspace
 from evalfleet.commands.lm_eval.command_line import CommandLine, read_command_line
 from evalfleet.commands.lm_eval.models import KEY_VARIABLE, Machine
@@ -116,7 +116,7 @@ def _report(line: CommandLine, translation: Translation, outcome: Outcome, secon
     status, summary, model = outcome.run.status, outcome.summary, translation.model
     doubts, is_whole = _doubts(outcome), False
     if status.finished and status.summary and summary.directory:
-        launch = read_launch(FileStorage(Path(summary.directory)), status.summary)
+        launch = launch_of(FileStorage(Path(summary.directory)), status.summary, summary)
         multiturn = line.fewshot_as_multiturn is not False if line.apply_chat_template else None
         config = _config(line, model.shown_args)
         invocation = Invocation(model.label, config, line.system_instruction, multiturn, seconds, doubts)
@@ -130,7 +130,7 @@ def _report(line: CommandLine, translation: Translation, outcome: Outcome, secon
             f"num_fewshot: {line.num_fewshot}, batch_size: {line.batch_size}"
         )
         print(printable(f"{heading}\n{tables(written.document)}\n"), flush=True)
-        for why in written.problems if summary.complete else ():
+        for why in written.problems:
             say(f"Left out: {why}")
         say(f"Results are in {written.results_file or summary.directory}")
         is_whole = not written.problems
@@ -140,7 +140,8 @@ def _report(line: CommandLine, translation: Translation, outcome: Outcome, secon
         say("Interrupted. Run the same command again, without --fresh, to go on from the stored answers.")
     elif not summary.complete or status.phase == "Failed":
         say(_with_flags(f"Failed: {status.message}"))
-        say("Run the same command again, without --fresh, to ask only what is missing.")
+        if status.requests and status.requests.done:
+            say("Run the same command again, without --fresh, to ask only what is missing.")
     return is_whole
 
 

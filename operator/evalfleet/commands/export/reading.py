@@ -1,33 +1,28 @@
 """An experiment's last summary with its manifest and rows. It needs only what `evalfleet fetch` copies."""
 
-import json
-import re
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 
+from evalfleet.commands.experiments.results import newest_summary, result_behind
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.schema import Record
 from evalfleet_api.summary import Score, Summary
-from evalfleet_store.experiment import TIME_FORMAT, Pair, plan_folder, read_record, summary_files
-from evalfleet_store.formats import is_intact
+from evalfleet_store.experiment import TIME_FORMAT, Pair, plan_folder, read_record, summary_time
+from evalfleet_store.formats import DamagedError
 from evalfleet_store.harness import HarnessRecord, record_file
-from evalfleet_store.results import Result, result_file, result_rows_file, was_altered
+from evalfleet_store.results import result_rows_file
 from evalfleet_store.rows import ResultRow, parse_row
-from evalfleet_store.storage import Storage, read_bytes
+from evalfleet_store.storage import Storage
 
 _CONTINUE = "continue the experiment with `evalfleet run --reuse`"
 
 
 class _Manifest(Record):
     spec: EvalRunSpec
-
-
-class NoRowsError(Exception):
-    """The stored rows are not those that the summary's scores came from."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,8 @@ class Launch:
     spec: EvalRunSpec
     # When its summary was written. Summaries of one second differ in the microseconds.
     ended: datetime
+    # All plans that the experiment had when the summary was read.
+    plans: list[str]
 
     @cached_property
     def _scores(self) -> dict[Pair, list[Score]]:
@@ -59,43 +56,39 @@ class Launch:
             raise InvalidInputError(f"{self.storage.location}/{path} is missing or changed; {_CONTINUE}")
         return record
 
-    def rows(self, pair: Pair) -> list[ResultRow]:
-        """Raises NoRowsError."""
-        result = read_record(self.storage, result_file(pair), Result)
-        if result is None or result.scores != self.scores(pair):
-            raise NoRowsError(f"{pair} has no rows that belong to the last summary; {_CONTINUE}")
-        if was_altered(self.storage, result_file(pair).removesuffix(".json"), result):
-            raise NoRowsError(f"the rows of {pair} fail their checksum; {_CONTINUE}")
+    def rows(self, pair: Pair) -> list[ResultRow] | None:
+        """None if no row was graded. Raises PermanentError unless they are the rows behind the scores."""
+        if result_behind(self.storage, pair, self.scores(pair), self.plans) is None:
+            return None
         try:
             with self.storage.reader(result_rows_file(pair)) as lines:
                 return [parse_row(line) for line in lines if line.strip()]
         except (FileNotFoundError, ValueError):
             # Release 0.1.0 kept no checksum.
-            raise NoRowsError(f"the rows of {pair} are missing or damaged; {_CONTINUE}") from None
+            raise DamagedError(f"the rows of {pair} are missing or damaged; {_CONTINUE}") from None
 
 
-def read_launch(storage: Storage, file: str | None = None) -> Launch:
-    """The launch that wrote this summary file, or by default the last."""
-    file = file or next(iter(summary_files(storage)), None)
-    summary = read_record(storage, file, Summary) if file else None
-    if file is None or summary is None:
-        raise InvalidInputError(f"{storage.location} has no summary yet; {_CONTINUE}")
-    if summary.checksum and not is_intact(json.loads(read_bytes(storage, file) or "{}")):
-        raise InvalidInputError(f"{storage.location}/{file} fails its checksum; {_CONTINUE}")
-    day, time, *number = re.findall(r"\d+", file)
-    ended = datetime.strptime(f"{day}_{time}", TIME_FORMAT).replace(tzinfo=UTC)
-    # Release 0.1.0 did not name the plan. It is the last one that has the summary's models and datasets.
-    plans = [summary.plan] if summary.plan else reversed(storage.child("configs").folders())
-    for plan in plans:
+def last_launch(storage: Storage) -> Launch:
+    file, summary = newest_summary(storage)
+    if file is None:
+        raise InvalidInputError(f"{storage.location}: {summary.problems[0]}; {_CONTINUE}")
+    return launch_of(storage, file, summary)
+
+
+def launch_of(storage: Storage, file: str, summary: Summary) -> Launch:
+    """The launch that wrote this summary to this file."""
+    plans, scored = storage.child("configs").folders(), {(one.model, one.dataset) for one in summary.scores}
+    number = file.removesuffix(".json").split("_")[3:]
+    ended = summary_time(file).replace(microsecond=int(number[0]) if number else 0)
+    # Release 0.1.0 did not name the plan. A plan's name begins with its time.
+    earlier = [plan for plan in reversed(plans) if plan.partition("-")[0] <= f"{ended:{TIME_FORMAT}}"]
+    for plan in [summary.plan] if summary.plan else earlier:
         manifest = read_record(storage, f"{plan_folder(plan)}/manifest.json", _Manifest)
-        if manifest and (summary.plan or _is_of(summary, manifest.spec)):
-            return Launch(
-                storage, summary, plan, manifest.spec, ended.replace(microsecond=sum(map(int, number)))
-            )
+        if manifest and scored <= _pairs_of(manifest.spec):
+            return Launch(storage, summary, plan, manifest.spec, ended, plans)
     raise InvalidInputError(f"{storage.location}/configs lacks the manifest of {file}; {_CONTINUE}")
 
 
-def _is_of(summary: Summary, spec: EvalRunSpec) -> bool:
+def _pairs_of(spec: EvalRunSpec) -> set[tuple[str, str]]:
     subjects = [item.name for item in spec.datasets] + [item.name for item in spec.summary_groups or ()]
-    pairs = {(model.name, name) for model in spec.models for name in subjects}
-    return pairs == {(score.model, score.dataset) for score in summary.scores}
+    return {(model.name, name) for model in spec.models for name in subjects}

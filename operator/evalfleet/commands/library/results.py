@@ -1,27 +1,25 @@
 """The scores and the result rows of one launch of an experiment."""
 
 import html
-import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 
 from evalfleet.commands.experiments.locations import find_directory, open_location
+from evalfleet.commands.experiments.results import newest_summary, result_behind
 from evalfleet.commands.library.tables import Record, Table
 from evalfleet_api.errors import PermanentError
 from evalfleet_api.gates import gate_lines
 from evalfleet_api.storage import is_s3
 from evalfleet_api.summary import Score, Summary, format_table, score_table
 from evalfleet_api.text import printable
-from evalfleet_store.experiment import Pair, launched_at, read_record, summary_files, summary_time
-from evalfleet_store.formats import CHECKSUM, DamagedError, is_intact
-from evalfleet_store.results import Result, result_file, result_rows_file, was_altered
+from evalfleet_store.experiment import Pair
+from evalfleet_store.results import Result, result_rows_file
 from evalfleet_store.rows import ResultRow, parse_row
-from evalfleet_store.storage import Storage, read_bytes
+from evalfleet_store.storage import Storage
 
 _FIRST_OF_SCORES = ("model", "dataset", "subset", "metric", "value", "stderr", "rows")
 _FIRST_OF_ROWS = ("model", "dataset", "subset", "id", "repeat", "outcome", "gold", "extracted", "output")
-_GRADE_AGAIN = "grade it again with `evalfleet run --reuse -m eval`"
 
 
 class Results:
@@ -85,25 +83,9 @@ class Results:
                 or equal.get("dataset", pair.dataset) != pair.dataset
             ):
                 continue
-            if result := self._result_behind(pair, scores):
+            if result := result_behind(self._storage, pair, scores, self._launches):
                 with self._storage.reader(result_rows_file(pair)) as lines:
                     yield from (_record(pair, parse_row(line), result) for line in lines)
-
-    def _result_behind(self, pair: Pair, scores: Sequence[Score]) -> Result | None:
-        """None if the launch graded no row of the pair. A stored result may then be an earlier launch's."""
-        result = read_record(self._storage, result_file(pair), Result)
-        is_later = result and result.plan and self._launches and result.plan not in self._launches
-        if result is None or is_later or result.scores != scores:
-            if not is_later and all(score.value is None for score in scores):
-                return None
-            raise PermanentError(
-                f"the rows of {pair} in {self.directory} are no longer those behind these scores; "
-                "load the experiment again once its last launch has ended"
-            )
-        if was_altered(self._storage, f"results/{pair}", result):
-            file = f"{self.directory}/{result_rows_file(pair)}"
-            raise DamagedError(f"{file} or its totals fail their checksum; {_GRADE_AGAIN}")
-        return result
 
 
 class IncompleteError(PermanentError):
@@ -121,7 +103,8 @@ def load(directory: str | os.PathLike[str], *, allow_incomplete: bool = False) -
     # The rows are read later, when the current folder may be another.
     location = location if is_s3(location) else os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
     storage = find_directory(open_location(location))
-    return checked(Results(storage, _last_summary(storage)), allow_incomplete=allow_incomplete)
+    _, summary = newest_summary(storage)
+    return checked(Results(storage, summary), allow_incomplete=allow_incomplete)
 
 
 def checked(results: Results, *, allow_incomplete: bool) -> Results:
@@ -133,25 +116,6 @@ def checked(results: Results, *, allow_incomplete: bool) -> Results:
     )
     error.results = results
     raise error
-
-
-def _last_summary(storage: Storage) -> Summary:
-    """It is marked as incomplete if a later launch has begun, since that was to replace it."""
-    file = next(iter(summary_files(storage)), None)
-    summary = read_record(storage, file, Summary) if file else None
-    if file is None or summary is None:
-        problem = "it has no summary: it is still running, was interrupted, or ran in mode Infer"
-        return Summary(complete=False, directory=storage.location, problems=[problem])
-    document = json.loads(read_bytes(storage, file) or "{}")
-    if CHECKSUM in document and not is_intact(document):
-        raise DamagedError(f"{storage.location}/{file} fails its checksum; {_GRADE_AGAIN}")
-    launches = launched_at(storage)
-    # Release 0.1.0 did not name a summary's launch, and its file's time is cut to the second.
-    since = launches.get(summary.plan or "") or summary_time(file).replace(microsecond=999_999)
-    if any(began > since for began in launches.values()):
-        problem = "its last launch has no summary, so these scores are those of an earlier one"
-        return summary.model_copy(update={"complete": False, "problems": [problem, *summary.problems]})
-    return summary
 
 
 def _record(pair: Pair, row: ResultRow, result: Result) -> Record:

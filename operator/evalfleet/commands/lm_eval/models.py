@@ -100,7 +100,7 @@ def _hugging_face(model: Translated, args: ModelArgs, line: CommandLine, machine
         addBOS=None if add_bos is None else "Always" if add_bos else "Never",
         trustRemoteCode=_trusts(args, line) or None,
     )
-    is_spread = bool(args.take("parallelize", bool)) | ("device_map" in line.model_args)
+    is_spread = bool(args.take("parallelize", bool)) | bool(line.model_args.get("device_map"))
     args.refuse(
         "device_map", "use --device, or parallelize=True for several GPUs", unless=("auto", "balanced")
     )
@@ -130,7 +130,7 @@ def _place(model: Translated, device: str | None, machine: Machine, *, is_spread
     """Chooses this machine's GPUs, and returns how many one copy of the model takes."""
     if device == "cpu":
         return 0
-    found = re.fullmatch(r"cuda(?::(\d+))?", device or "cuda:0")
+    found = re.fullmatch(r"cuda(?::(\d+))?", device if device and device != "auto" else "cuda:0")
     if found is None:
         raise InvalidInputError(f"--device: models run on cpu, cuda or cuda:N; for any other, {_SERVE_IT}")
     if not (machine.gpus or (machine.is_elsewhere and device)):
@@ -284,6 +284,11 @@ def _served_tokenizer(model: Translated, args: ModelArgs, *, is_used: bool) -> _
         raise refusal(
             "tokenizer_backend",
             "use huggingface, with a folder or a Hub id in tokenizer, or None to send text",
+        )
+    if not own:
+        model.notes.append(
+            f"prompts are split by the tokenizer of {model.label}, from a folder or the Hub; "
+            "if only the server knows that name, add tokenizer= to --model_args"
         )
     return _given(path=model.tokenizer, revision=revision, addBOS="Auto" if add_bos else "Never")
 

@@ -13,8 +13,8 @@ from typing import Any
 from evalfleet.commands.export.lm_eval.entries import Entry, entries_of
 from evalfleet.commands.export.lm_eval.results import Invocation, implied_invocation, results_document
 from evalfleet.commands.export.lm_eval.samples import samples_of, text_hash
-from evalfleet.commands.export.reading import Launch, NoRowsError
-from evalfleet_api.errors import InvalidInputError
+from evalfleet.commands.export.reading import Launch
+from evalfleet_api.errors import InvalidInputError, PermanentError
 from evalfleet_store.experiment import Pair
 from evalfleet_store.storage import FileStorage, write_bytes
 
@@ -66,7 +66,7 @@ def write_model(
     for dataset, own in groupby(tasks, lambda task: task.dataset):
         try:
             hashes |= _write_samples(launch, Pair(model, dataset), list(own), storage, date)
-        except NoRowsError as error:
+        except PermanentError as error:
             written.problems.append(str(error))
     written.document = results_document(launch, entries, invocation, folder, hashes)
     written.results_file = directory / f"{stem}_{date}.json"
@@ -79,9 +79,9 @@ def _write_samples(
 ) -> dict[str, str]:
     """Returns each task's hash."""
     rows, hashes = defaultdict(list), {}
-    for row in launch.rows(pair):
+    for row in launch.rows(pair) or ():
         rows[row.subset].append(row)
-    for task in tasks:
+    for task in tasks if rows else ():
         parts = []
         with storage.writer(f"samples_{_file_name(task.name)}_{date}.jsonl") as file:
             for sample in samples_of(task, rows[task.subset]):
