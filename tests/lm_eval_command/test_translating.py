@@ -15,7 +15,7 @@ from evalfleet.commands.cli import main
 from evalfleet.commands.cli.harness_flags import add_harness_flags
 from evalfleet.commands.lm_eval import workspace
 from evalfleet.commands.lm_eval.command_line import CommandLine
-from evalfleet.commands.lm_eval.models import Machine
+from evalfleet.commands.lm_eval.models.base import Machine
 from evalfleet.commands.lm_eval.translating import translate
 from evalfleet.commands.lm_eval.values import read_pairs
 from evalfleet.control.manifest import read_manifest
@@ -108,6 +108,12 @@ def test_the_flags_and_their_values_are_the_harnesss():
     assert forms[0] <= forms[1]
     text = """a=1,b=-2,c=1e-3,d=TRUE,e=None,f='x,y',g=[1,"]"],h={'k':(1,2)},i=x=y,j=,k=7in,l=\\n"""
     assert read_pairs([text], "") == key_val_to_dict(text)
+
+
+def test_a_folder_has_no_revision(printed):
+    Path("lora").mkdir()
+    settings = printed(f"{HF} -t a -a revision=step1,peft=lora")["models"][0]["huggingFace"]
+    assert settings == {"path": "org/m", "revision": "step1", "adapter": {"path": "lora"}}
 
 
 def test_different_seeds_sample_differently(printed):

@@ -18,7 +18,8 @@ from evalfleet.commands.export.lm_eval.table import tables
 from evalfleet.commands.export.reading import launch_of
 from evalfleet.commands.lm_eval import workspace
 from evalfleet.commands.lm_eval.command_line import CommandLine, read_command_line
-from evalfleet.commands.lm_eval.models import KEY_VARIABLE, Machine
+from evalfleet.commands.lm_eval.models.base import Machine
+from evalfleet.commands.lm_eval.models.endpoints import KEY_VARIABLE
 from evalfleet.commands.lm_eval.translating import Translation, translate
 from evalfleet.commands.run.launch import Outcome
 from evalfleet.control.manifest import dump_yaml
@@ -58,7 +59,8 @@ def main(arguments: argparse.Namespace) -> Exit:
     line = read_command_line(vars(arguments), arguments.config)
     line = line.model_copy(update={"tasks": workspace.with_task_files(line.tasks)})
     prints = arguments.print_manifest is not None
-    machine = Machine(local_gpus(), bool(os.environ.get(KEY_VARIABLE, "").strip()), is_elsewhere=prints)
+    has_key = bool(os.environ.get(KEY_VARIABLE, "").strip())
+    machine = Machine(local_gpus(), has_key, is_elsewhere=prints, is_folder=os.path.isdir)
     translation = translate(line, machine)
     if prints:
         print(_manifest(translation, arguments.print_manifest), end="")

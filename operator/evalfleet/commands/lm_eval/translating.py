@@ -6,7 +6,8 @@ from posixpath import basename, normpath
 from typing import Any
 
 from evalfleet.commands.lm_eval.command_line import DEFAULT_SEEDS, CommandLine
-from evalfleet.commands.lm_eval.models import Machine, Translated, translate_model
+from evalfleet.commands.lm_eval.models import translate_model
+from evalfleet.commands.lm_eval.models.base import Machine, Translated
 from evalfleet_api.evalrun import EvalRunSpec
 from evalfleet_api.lm_eval import dataset_name
 from evalfleet_api.validation import parse
