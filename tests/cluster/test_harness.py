@@ -28,7 +28,7 @@ def test_a_task_in_three_pods_survives_a_deleted_one_and_gives_the_harnesss_scor
         space,
         models=[{"name": "m", "huggingFace": {"path": "model", "batchSize": 1}}],
         datasets=[{"lmEval": {"task": TASK}, "fewShot": {"count": SHOTS}}],
-        infer={"partitioner": {"type": "NumWorker", "numWorker": 3}},
+        infer={"partitioner": {"type": "NumWorker", "numWorker": 3, "minTaskSize": 1}},
         runner={"retry": 0, "pod": {"env": SHARING_CORES}},
     )
 

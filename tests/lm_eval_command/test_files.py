@@ -12,7 +12,7 @@ import yaml
 from evalfleet.commands.cli import lm_eval as command
 from evalfleet.commands.cli import main
 from evalfleet_store.ownership.locks import own
-from support.endpoint import Endpoint, completion, doubles, question_of, refusal
+from support.endpoint import Endpoint, completion, doubles, listing, question_of, refusal
 from support.local import BIN
 from support.shared import REPOSITORY, read_jsonl, write_jsonl
 from support.tiny_models import tiny_model
@@ -193,6 +193,13 @@ def test_an_endpoints_run_is_withheld_then_resumed_then_asked_afresh(root, serve
     done, results, _ = ours("--fresh")
     assert (len(server.requests), results["results"]["say"]["exact_match,number"]) == (6, 0)
     assert "not asked now" not in done.stderr
+
+    server.script = doubles
+    for checkpoint, requests in (("step-1", 6), ("step-2", 6), ("step-1", 0)):
+        server.pages["/v1/models"] = listing("vllm", "org/m", root=checkpoint)
+        ours()
+        assert len(server.requests) == requests
+    server.pages.clear()
     files = [file for file in (root / "served").rglob("*") if file.is_file()]
     assert not [file for file in files if SECRET.encode() in file.read_bytes()]
 

@@ -105,8 +105,8 @@ class HarnessAsking:
     def warnings(self) -> Iterator[str]:
         if self._cut_rows:
             yield (
-                f"{count(self._cut_rows, 'row')} did not fit {self._window:,} tokens, and were cut on the "
-                f"left as the harness cuts them, by up to {self._cut_tokens:,}; see cutTokens in the rows"
+                f"{count(self._cut_rows, 'row')} lost up to {self._cut_tokens:,} tokens on the left, to fit "
+                f"{self._window:,} as in the harness; see cutTokens in the rows"
             )
 
     def _prompts(self, question: Question) -> list[Prompt]:

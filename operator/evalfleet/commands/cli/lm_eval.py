@@ -103,7 +103,9 @@ def _run(line: CommandLine, translation: Translation, *, fresh: bool) -> Outcome
         spec = parse(EvalRunSpec, fields | {"experiment": experiment})
         return run_under_board(Source("lm-eval", workspace.RUN_NAME, spec), model.gpus)
 
-    first, *others = workspace.experiments(folder, model.label, translation.spec, fresh=fresh)
+    first, *others = workspace.experiments(
+        folder, [model.label, _loaded(translation.spec)], translation.spec, fresh=fresh
+    )
     try:
         return run(first)
     except InUseError:
@@ -111,6 +113,17 @@ def _run(line: CommandLine, translation: Translation, *, fresh: bool) -> Outcome
             raise
         say("Note: another command is using this model's experiment, so this one gets its own")
         return run(others[0])
+
+
+def _loaded(spec: EvalRunSpec) -> object:
+    """People serve one checkpoint after another under one name, and each needs an experiment of its own."""
+    served = spec.models[0].open_ai
+    if served is None or served.base_url is None:
+        return None
+    # Imported lazily, since aiohttp is slow to import.
+    from evalfleet_task.models.openai.checks import listed_weights
+
+    return listed_weights(served, Path.cwd())
 
 
 def _report(line: CommandLine, translation: Translation, outcome: Outcome, seconds: float) -> bool:

@@ -43,13 +43,13 @@ def work_dir(output_path: str | None) -> Path:
     return (path.parent if path.suffix == ".json" else path) / ".evalfleet"
 
 
-def experiments(folder: Path, label: str, spec: EvalRunSpec, *, fresh: bool) -> list[str]:
+def experiments(folder: Path, model: object, spec: EvalRunSpec, *, fresh: bool) -> list[str]:
     """The experiments to try, in order. A later one is for the case that another process has the earlier.
 
     A model's commands share one experiment, so that each reuses the rows of the others. Its number goes up
     with each --fresh. A command that once found it in use has an experiment of its own, and stays there.
     """
-    stem = f"{spec.models[0].name}-{digest(label)[:6]}"
+    stem = f"{spec.models[0].name}-{digest(model)[:6]}"
     existing = FileStorage(folder).folders()
     numbers = [int(found[1]) for name in existing if (found := re.match(rf"{re.escape(stem)}-(\d+)", name))]
     shared = f"{stem}-{max(numbers) + fresh if numbers else 1}"

@@ -28,6 +28,22 @@ def require_usable(settings: OpenAI, root: Path) -> None:
         asyncio.run(_look(Connection(settings, settings.base_url, access), settings))
 
 
+def listed_weights(settings: OpenAI, root: Path) -> object:
+    """What the server says that it has loaded under the model's name, or None. vLLM and llama.cpp say it."""
+
+    async def cards(connection: Connection) -> object:
+        async with connection.opened():
+            return at(await connection.document(connection.beneath("/models")), "data")
+
+    assert settings.base_url is not None
+    listed = asyncio.run(cards(Connection(settings, settings.base_url, Access(settings, root))))
+    listed = listed if isinstance(listed, list) else []
+    # llama.cpp answers under any name, and lists its file.
+    own = [card for card in listed if at(card, "id") == settings.model]
+    own = own or [card for card in listed if at(card, "owned_by") == "llamacpp"]
+    return [[at(card, name) for name in ("id", "root", "parent", "meta")] for card in own] or None
+
+
 async def _look(connection: Connection, settings: OpenAI) -> None:
     url = connection.beneath("/models")
     async with connection.opened():
