@@ -225,3 +225,39 @@ def test_a_task_that_is_a_python_class_is_run(run, stages, endpoint):
     rows = [{"text": f"Double {number}", "value": str(2 * number), "key": "k"} for number in range(8)]
     write_jsonl(stages.root / "hazyresearch/based-fda/validation.jsonl", rows)
     assert [score.value for score in run({"lmEval": {"task": "fda"}}).scores] == [0.75]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        "class Box:\n    seen = []\nbox = lambda: Box.seen",
+        "import types\none = types.SimpleNamespace(seen=[])\nbox = lambda: one.seen",
+        "box = (lambda seen: lambda: seen)([])",
+    ],
+)
+def test_grading_sees_what_loading_left_in_any_object(run, stages, holder):
+    code = f"{holder}\ndef noted(rows):\n    box().append(1)\n    return rows\n"
+    code += "def graded(row, results):\n    return {'acc': bool(box())}"
+    assert (
+        run(house(stages.root, f"{GRADED}process_docs: !function utils.noted", code)).scores[0].value == 100
+    )
+
+
+def test_the_version_tells_apart_two_functions_of_one_factory_and_a_helper_in_another_folder(run, stages):
+    code = "import os, sys\nsys.path.insert(0, os.path.dirname(__file__) + '/../lib')\nimport helper\n"
+    code += "def make(value):\n    return lambda row, results: {'acc': value * helper.ONE}\n"
+    code += "a, b = make(0), make(1)"
+    (stages.root / "lib").mkdir()
+    found = []
+    for function, one in (("a", 1), ("b", 1), ("b", 0.5)):
+        (stages.root / "lib/helper.py").write_text(f"ONE = {one}")
+        found += run(house(stages.root, f"process_results: !function utils.{function}", code)).scores
+    assert [score.value for score in found] == [0, 100, 50]
+    assert len({score.version for score in found}) == 3
+
+
+def test_a_metrics_unit_does_not_depend_on_the_answers(run, stages):
+    more = f"{GRADED}metric_list: [{{metric: acc, aggregation: nanmean}}]"
+    code = "def graded(row, results):\n    return {'acc': 1 if row['number'] else float('nan')}"
+    (score,) = run(house(stages.root, more, code)).scores
+    assert (score.value, score.unit) == (100, "Percent")

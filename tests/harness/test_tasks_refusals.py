@@ -174,6 +174,70 @@ def test_a_checker_may_run_a_reply_in_another_python(stages, endpoint):
     assert stages.run(models=[served(endpoint.url)], datasets=[dataset]).scores[0].value == 50
 
 
+CHECKER = "class Checker:\n    def run(self, text):\n        exec(text)\nrun = Checker().run\n"
+FINDS_COMMON = "import os, sys\nsys.path.insert(0, os.path.dirname(__file__) + '/../common')\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def graded(row, results):\n    from checks import run as go\n    go(results[0])",
+        "import checks\none = checks.Checker()\ndef graded(row, results):\n    one.run(results[0])",
+        "from checks import *\ndef graded(row, results):\n    Checker().run(results[0])",
+        "from checks import run as graded",
+        "import sympy\ndef graded(row, results):\n    sympy.sympify(results[0])",
+        "def make():\n    return lambda row, results: eval(results[0])\ngraded = make()",
+    ],
+)
+def test_running_a_reply_is_found_through_any_name(stages, endpoint, code):
+    (stages.root / "common").mkdir()
+    (stages.root / "common/checks.py").write_text(CHECKER)
+    with pytest.raises(InvalidInputError, match=r"its process_results can run text.*allowExecution"):
+        stages.plan(models=[served(endpoint.url)], datasets=[house(stages.root, GRADED, FINDS_COMMON + code)])
+
+
+def test_eval_in_loading_the_rows_needs_no_consent(stages, endpoint):
+    code = "def parsed(rows):\n    return eval('rows')\ndef graded(row, results):\n    return {'acc': 1}"
+    dataset = house(stages.root, f"{GRADED}process_docs: !function utils.parsed", code)
+    assert stages.run(models=[served(endpoint.url)], datasets=[dataset]).scores[0].value == 100
+
+
+def test_a_marked_task_is_confined_beside_one_that_uses_code_eval(stages, endpoint):
+    hub_folders.lay_out(stages.root)
+    code = """
+    import yaml
+    def graded(row, results):
+        try:
+            yaml.unsafe_load(results[0])
+        except Exception:
+            return {"acc": 0}
+        return {"acc": 1}
+    """
+    house(stages.root, f"{GRADED}unsafe_code: true", code)
+    (stages.root / "tasks/both.yaml").write_text("group: both\ntask: [humaneval, quiz]")
+    endpoint.script = lambda _: f"!!python/object/apply:builtins.open [{stages.root / 'escaped'}, w]"
+    dataset = {"lmEval": {"task": "both", "includePath": "tasks"}, "limit": 1} | ALLOWED
+    stages.run(models=[served(endpoint.url)], datasets=[dataset])
+    assert [row["subset"] for row in stages.rows(dataset="both")] == ["humaneval", "quiz"]
+    assert not (stages.root / "escaped").exists()
+
+
+def test_a_checker_is_refused_if_loading_leaves_it_something(stages, endpoint):
+    code = f"SEEN = []\ndef noted(rows):\n    SEEN.append(1)\n    return rows\n{EXECUTES}"
+    dataset = house(stages.root, f"{GRADED}process_docs: !function utils.noted", code) | ALLOWED
+    with pytest.raises(InvalidInputError, match="changes its module's variables"):
+        stages.plan(models=[served(endpoint.url)], datasets=[dataset])
+
+
+def test_a_broken_file_does_not_drop_out_of_a_tag(stages, endpoint):
+    house(stages.root, "tag: lab")
+    (stages.root / "tasks/other.yaml").write_text("include: quiz.yaml\ntask: other\nrepeats: [")
+    with pytest.raises(InvalidInputError, match=r"other\.yaml: it cannot be read"):
+        stages.plan(
+            models=[served(endpoint.url)], datasets=[{"lmEval": {"task": "lab", "includePath": "tasks"}}]
+        )
+
+
 def test_a_filter_that_executes_replies_is_refused(stages, endpoint):
     more = "filter_list: [{name: f, filter: [{function: custom, filter_fn: !function utils.value}]}]"
     code = "def value(resps, docs):\n    return [eval(own[0]) for own in resps]"

@@ -143,6 +143,11 @@ def _record(tasks: loading.Tasks, names: list[str], questions: Sequence[Question
 def _try_sandbox(tasks: loading.Tasks, questions: Sequence[Question]) -> None:
     """A function that cannot work in the sandbox is refused before any model is asked."""
     for name in sorted(tasks.sandboxed):
+        if tasks.workspace.has_left_state():
+            raise InvalidInputError(
+                f"task {name}: loading its rows changes its module's variables, which its function in the "
+                "sandbox would not see; put what grading needs into the rows"
+            )
         question = next(one for one in questions if one.task == name)
         row = cells.unpack(question.exact["row"]) if "row" in question.exact else json.loads(question.columns)
         stand_ins = {"generate_until": question.target, "loglikelihood": (-1.0, False)}

@@ -1,7 +1,8 @@
 """lm-evaluation-harness as a library. It gives prompts, filters and metrics, and our engines answer.
 
 `index` finds a name's files, and `loading` builds the tasks in a `workspace`. `definitions` reads their
-settings, `checks` refuses what cannot be honoured, and `execution` keeps a model's code in the sandbox.
+settings, `checks` refuses what cannot be honoured, `scanning` finds where a task runs a model's code, and
+`execution` keeps that in the sandbox.
 `questions` has a task's requests, `cells` stores its rows, `grading` calls its filters and functions, and
 `metrics` gives each metric a unit. The harness is imported only inside functions, since it is optional and
 slow to import.

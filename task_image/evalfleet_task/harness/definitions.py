@@ -43,7 +43,7 @@ def decoding_of(kwargs: Mapping[str, Any]) -> Decoding:
     """Reads generation_kwargs as the harness does. Raises InvalidInputError."""
     for name, value in kwargs.items():
         if name not in _HONOURED and value not in (None, [], NEUTRAL.get(name)):
-            what = "beam search" if "beam" in name else "that setting"
+            what = "beam search" if "beam" in name else "such setting"
             remedy = f"set it to {NEUTRAL[name]}" if NEUTRAL.get(name) is not None else "set it to null"
             raise InvalidInputError(
                 f"it generates with {name}={value!r:.60}, and evalfleet has no {what}; "

@@ -1,23 +1,19 @@
 """Tasks that execute what a model wrote. They need consent, and that part of them runs in the sandbox."""
 
-import dis
-import inspect
 import json
 import math
 import os
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial, wraps
+from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.scorers import Scorer
+from evalfleet_task.harness.scanning import Scanner
 from evalfleet_task.scorers.code.scorer import CodeScorer
 
-_RUNNING_PACKAGES = {"subprocess", "multiprocessing", "runpy", "code", "timeit", "doctest", "pty"}
-_RUNNING_IN_OS = {"system", "popen", "fork", "execv", "execvp", "spawnv", "posix_spawn"}
 # That of the Hub's code_eval for one program, and ours for one call of a task's function.
 _PROGRAM_SECONDS, _FUNCTION_SECONDS = 3, 60
 _FUNCTION_MEMORY_MIB = 4096
@@ -32,7 +28,6 @@ class Executor:
     def __init__(self, settings: Scorer) -> None:
         self._settings = settings
         self._scorers: dict[int, CodeScorer] = {}
-        self.has_code_eval = False
 
     def require_allowed(self, why: str) -> None:
         if not self._settings.allow_execution:
@@ -47,21 +42,18 @@ class Executor:
 
     def code_eval(self) -> "CodeEval":
         self.require_allowed("it uses code_eval")
-        self.has_code_eval = True
         return CodeEval(self._scorer(_PROGRAM_SECONDS))
 
-    def sandboxed(self, function: Any, files: Sequence[Path]) -> Callable[..., Any]:
-        """The function as one that runs in the sandbox, which gets a copy of the task's `files`."""
-        module = getattr(getattr(function, "func", function), "__globals__", {})
-        name = next((name for name, value in module.items() if value is function), None)
-        if name is None:
-            raise InvalidInputError("what runs the model's code is not a plain function of its file")
-        scorer, file = (
-            self._scorer(_FUNCTION_SECONDS, _FUNCTION_MEMORY_MIB),
-            Path(module["__file__"]).resolve(),
-        )
-        top = os.path.commonpath([path.parent for path in (file, *files)])
-        sources = {os.path.relpath(path, top): path.read_bytes() for path in (file, *files)}
+    def sandboxed(self, function: Any, scanner: Scanner) -> Callable[..., Any]:
+        """The function as one that runs in the sandbox, which gets a copy of the task's files."""
+        files, home = scanner.files, scanner.home_of(function)
+        if home is None:
+            raise InvalidInputError(
+                "what runs the model's code is no function of the task's own files; call it from one"
+            )
+        (file, name), top = home, os.path.commonpath([path.parent for path in files])
+        sources = {os.path.relpath(path, top): path.read_bytes() for path in files}
+        scorer = self._scorer(_FUNCTION_SECONDS, _FUNCTION_MEMORY_MIB)
         caller = _CALLER.read_text(encoding="utf-8")
 
         @wraps(function)
@@ -119,58 +111,3 @@ class CodeEval:
             if all(tried >= k for tried, _ in counts)
         }
         return chances, results
-
-
-def executes(start: object, is_task_code: Callable[[str | None], bool]) -> bool:
-    """Whether a function or class of a task, or task code that it names, can run text or start a process.
-
-    Many tasks do so without saying `unsafe_code`.
-    """
-    left, seen = [start], set()
-    while left:
-        item = left.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, partial):
-            left += [item.func, *item.args, *item.keywords.values()]
-        elif isinstance(item, type):
-            left += [value for kind in item.__mro__ for value in vars(kind).values()]
-        elif isinstance(item, dict | list | tuple):
-            left += filter(callable, item.values() if isinstance(item, dict) else item)
-        elif inner := inspect.getattr_static(item, "__wrapped__", None) or _function_of(item):
-            left.append(inner)
-        if isinstance(item, FunctionType) and is_task_code(item.__code__.co_filename):
-            for named in _named_by(item.__code__, item.__globals__):
-                if named in (exec, eval, os.system) or _package_of(named) in _RUNNING_PACKAGES:
-                    return True
-                left.append(named)
-    return False
-
-
-def _function_of(item: object) -> object:
-    return item.__func__ if inspect.ismethod(item) or isinstance(item, staticmethod | classmethod) else None
-
-
-def _package_of(value: object) -> str:
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return str(name).partition(".")[0]
-
-
-def _named_by(code: CodeType, module: dict[str, Any]) -> Iterator[object]:
-    """The functions, classes and modules that the code refers to."""
-    for step in dis.get_instructions(code):
-        if step.opname == "IMPORT_NAME":
-            yield ModuleType(step.argval)
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            value = module.get(step.argval, {"exec": exec, "eval": eval}.get(step.argval))
-            if value is os and not _RUNNING_IN_OS.isdisjoint(code.co_names):
-                yield os.system
-            elif isinstance(value, ModuleType):
-                members = (vars(value).get(name) for name in code.co_names)
-                yield from (value, *filter(inspect.isroutine, members))
-            elif callable(value) or isinstance(value, dict | list | tuple):
-                yield value
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _named_by(inner, module)

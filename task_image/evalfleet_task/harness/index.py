@@ -83,8 +83,9 @@ def find(settings: LmEval, root: Path) -> tuple[list[str], dict[str, IndexEntry]
         if not folder.is_dir():
             raise InvalidInputError(f"lmEval.includePath: there is no folder {folder}; correct the path")
         included = _index_of(folder, users)
-        _require_none_broken(included, task)
     entries = own_index().entries | included.entries
+    is_one_task = settings.names_a_file or (task in entries and entries[task].kind.endswith("TASK"))
+    _require_none_broken(included, re.escape(task) if is_one_task else f"{re.escape(task)}|(?m:^task(?=:))")
     if settings.names_a_file:
         alone, file = Index(), root / task
         try:
@@ -110,11 +111,11 @@ class _UnreadableError(Exception):
     pass
 
 
-def _require_none_broken(included: Index, task: str) -> None:
+def _require_none_broken(included: Index, mention: str) -> None:
     """The harness skips such a file in silence, and so runs its own task of that name, or a part of a tag."""
-    word = re.compile(rf"(?<![\w-]){re.escape(task)}(?![\w-])".encode())
+    word = re.compile(rf"(?<![\w-])(?:{mention})(?![\w-])".encode())
     for file, why in included.skipped.items():
-        if why.startswith("it cannot") and (file.stem == task or word.search(_start_of(file))):
+        if why.startswith("it cannot") and word.search(os.fsencode(file.stem) + b"\n" + _start_of(file)):
             raise InvalidInputError(f"lmEval.includePath: {file}: {why}; correct it")
 
 

@@ -135,6 +135,7 @@ def opened(
             [
                 [definitions.definition_of(vars(task.config)) for task in tasks.values()],
                 [definitions.definition_of(vars(group._config)) for group in groups.values()],
+                workspace.functions,
             ]
         )
         sandboxed = set()

@@ -55,13 +55,12 @@ class TaskMetric:
                 self._is_named_share and all(0 <= (v or 0) <= 1 for v in plain.values())
             ), plain
         rows, whole = sorted(self.values), cache(lambda: self._value(sorted(self.values)))
-        is_share = False
+        is_share = self._is_named_share and _keeps_ones(self._aggregate)
+        is_share &= all(0 <= value <= 1 for value in plain.values() if value is not None)
         # The score reports the error, when it calls the function again.
         with suppress(Exception):
             self.is_undefined = math.isnan(whole())
-            is_share = (
-                self._is_named_share and not (whole() < 0 or whole() > 1) and self._is_one_if_all_right()
-            )
+            is_share &= not (whole() < 0 or whole() > 1)
         metric = self._metric(
             is_share,
             # The function gets the values as the task made them, and not as JSON holds them.
@@ -77,18 +76,14 @@ class TaskMetric:
         )
 
     def _value(self, rows: Sequence[int]) -> float:
-        return float(self._aggregate([self.values[row] for row in rows]))
-
-    def _is_one_if_all_right(self) -> bool:
-        """Some tasks compute an F1 from 0 to 1, and others from 0 to 100."""
-        some = list(self.values.values())[:2]
-        return math.isclose(self._aggregate(_all_ones(some)), 1)
+        value = self._aggregate([self.values[row] for row in rows])
+        # The harness prints whatever a function gives, and a score is one number.
+        return math.nan if isinstance(value, Mapping | list | tuple | str | None) else float(value)
 
 
-def _all_ones(value: object) -> Any:
-    """Raises TypeError unless it holds only numbers."""
-    if isinstance(value, list | tuple):
-        return type(value)(map(_all_ones, value))
-    if number(value) is None:
-        raise TypeError
-    return 1
+def _keeps_ones(aggregate: Callable[[list[Any]], Any]) -> bool:
+    """Whether perfect rows give 1, and not 100. No answer is used, so that all models get one unit."""
+    for row in (1, [1], (1, 1)):
+        with suppress(Exception):
+            return math.isclose(aggregate([row, row]), 1)
+    return False

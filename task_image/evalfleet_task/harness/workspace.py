@@ -5,11 +5,12 @@ import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from logging import Logger
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -18,6 +19,7 @@ from evalfleet_store import confinement
 from evalfleet_task import user_code
 from evalfleet_task.harness.execution import Executor
 from evalfleet_task.harness.index import tasks_folder
+from evalfleet_task.harness.scanning import Scanner
 from evalfleet_task.process import importing
 
 _DATA = (list, dict, set, tuple, str, int, float, type(None))
@@ -28,6 +30,12 @@ class Workspace:
         self.root, self.executor = root, executor
         self._own = tasks_folder()
         self._folders = [self._own, *(folder.resolve() for folder in users_folders)]
+        self._path, self._imports = list(sys.path), cache(imports_of)
+        importable = {Path(folder).resolve() for folder in sys.path if folder} - {root.resolve()}
+        self._installed = [self._own.parent, *importable]
+        # Each `!function` of the task files, as it is written.
+        self.functions: list[str] = []
+        self._scanned: tuple[int, Scanner] | None = None
         self._before: set[str] = set()
         self._loaded: dict[Path, ModuleType] = {}
         self._states: dict[ModuleType, str] = {}
@@ -58,6 +66,11 @@ class Workspace:
             self._import = _yaml_loader._load_module_with_cache
             for owner, name, value in (
                 (_yaml_loader, "_load_module_with_cache", self._module),
+                (
+                    _yaml_loader,
+                    "_import_func_in_yml",
+                    partial(self._function, _yaml_loader._import_func_in_yml),
+                ),
                 # The harness compiles a template again for each row, which is most of its preparation.
                 (utils.env, "from_string", lru_cache(1024)(utils.env.from_string)),
                 # `datasets` would reuse what a function made of the rows before an edit of its helpers.
@@ -106,20 +119,35 @@ class Workspace:
         path = Path(file).resolve()
         if path.is_relative_to(self._own):
             return path.parent != self._own
-        is_installed = "site-packages" in path.parts or "evalfleet_task" in path.parts
-        return not is_installed and any(map(path.is_relative_to, self._folders))
+        if {"site-packages", "dist-packages", "evalfleet_task"} & set(path.parts) or path.suffix != ".py":
+            return False
+        # A task may add any folder to sys.path.
+        return any(map(path.is_relative_to, self._folders)) or not any(
+            map(path.is_relative_to, self._installed)
+        )
 
     def files(self) -> list[Path]:
-        """The tasks' Python files, with those beside them that a function imports when it is called."""
+        """The tasks' Python files, with those that a function imports only when it is called."""
         found = {Path(str(module.__file__)).resolve() for module in self._modules().values()}
         found |= self._loaded.keys()
+        added = [Path(folder).resolve() for folder in sys.path if folder not in self._path]
         left = list(found)
         while left:
             file = left.pop()
-            beside = {file.with_name(f"{name}.py") for name in imports_of(file) if name}
-            left += (new := {other for other in beside - found if other.is_file()})
+            places = [
+                folder / name for folder in (file.parent, *added) for name in self._imports(file) if name
+            ]
+            near = {other for place in places for other in (place.with_suffix(".py"), *place.glob("*.py"))}
+            left += (new := {other for other in near - found if other.is_file()})
             found |= new
         return sorted(found)
+
+    def scanner(self) -> Scanner:
+        """It is kept while no module is added, since a group may have a thousand tasks."""
+        modules = list(self._modules().values())
+        if self._scanned is None or self._scanned[0] != len(modules):
+            self._scanned = len(modules), Scanner(self.files(), modules)
+        return self._scanned[1]
 
     def users_code(self) -> dict[str, str]:
         files = (file for file in self.files() if not file.is_relative_to(self._own))
@@ -134,6 +162,10 @@ class Workspace:
     def has_left_state(self) -> bool:
         """Whether a module's variables have changed since, which its grading may depend on."""
         return any(_state_of(module) != state for module, state in self._states.items())
+
+    def _function(self, find: Callable[[str, Path], Any], name: str, folder: Path) -> Any:
+        self.functions.append(name)
+        return find(name, folder)
 
     def _module(self, file: Path) -> ModuleType:
         if file not in self._loaded:
@@ -187,5 +219,19 @@ def _file_of(module: object) -> str | None:
 
 
 def _state_of(module: ModuleType) -> str:
-    data = {name: value for name, value in vars(module).items() if isinstance(value, _DATA)}
-    return repr({name: value for name, value in data.items() if not name.startswith("__")})
+    """The data in its variables, in their attributes and in their closures."""
+
+    def state(value: Any, depth: int) -> object:
+        if isinstance(value, _DATA):
+            return value
+        is_foreign = isinstance(value, type | FunctionType) and value.__module__ != module.__name__
+        if not depth or is_foreign or (isinstance(value, ModuleType | Logger) and value is not module):
+            return None
+        members = dict(getattr(value, "__dict__", {}))
+        if isinstance(value, FunctionType):
+            with suppress(ValueError):
+                members |= {"closure": [cell.cell_contents for cell in value.__closure__ or ()]}
+            members |= {"defaults": value.__defaults__}
+        return {name: state(item, depth - 1) for name, item in members.items() if not name.startswith("__")}
+
+    return repr(state(module, 3))

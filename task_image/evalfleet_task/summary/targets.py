@@ -124,7 +124,7 @@ class Subjects:
         if subset is None and not has.has_whole_score:
             raise InvalidInputError(
                 f"{field}: {dataset} has no score as a whole, since the harness does not average its tasks; "
-                f"name {dataset}/{EVERY_SUBSET} or one of them"
+                f"name one, such as {dataset}/{has.subsets[0]}, or average {dataset}/* in summaryGroups"
             )
         if subset is not None and not has.subsets:
             raise InvalidInputError(f"{field}: {dataset} has no subsets; write just {dataset}")
