@@ -8,6 +8,7 @@ from pydantic import Field
 from evalfleet_api.schema import JsonObject, Line, Settings, Template
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Mark = Annotated[str, Field(min_length=1, max_length=256)]
 
 
 class Seeds(Settings):
@@ -38,6 +39,10 @@ class LmEval(Settings):
     system_instruction: Template | None = Field(None, description="A system message, as plain text.")
     gen_kwargs: JsonObject | None = Field(
         None, description="Laid over each task's generation_kwargs, under the harness's names."
+    )
+    eos_string: Mark | None = Field(None, description="One more stop string for every task.")
+    think_end_token: Mark | None = Field(
+        None, description="Only what follows the last of these in a reply is graded, such as </think>."
     )
     metadata: JsonObject | None = Field(
         None, description="Arguments for tasks that make their own rows. A cluster must allow code for it."

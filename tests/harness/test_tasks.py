@@ -47,6 +47,7 @@ CASES = [
     ("local", "gsm8k", {"genKwargs": SHORT}),
     ("local", "gsm8k_cot", {"genKwargs": SHORT | {"until": ["e", "t"], "repetition_penalty": 1.3}}),
     ("local", "arc_challenge_chat", {"genKwargs": SHORT, **CHAT}),
+    ("local", "gsm8k_cot_zeroshot", {"genKwargs": SHORT | {"max_gen_toks": 60}, "thinkEndToken": "e"}),
     ("local", "house_suite", {}),
     ("local", "house_own_functions", CHAT),
     ("local", "house", {"fraction": 0.2}),
@@ -127,6 +128,7 @@ def as_dataset(name, model, task, own):
 
 
 def as_job(kind, arguments, task, own):
+    arguments = arguments | ({"think_end_token": own["thinkEndToken"]} if "thinkEndToken" in own else {})
     return {
         "model": kind,
         "model_args": arguments | ({"max_length": own["window"]} if "window" in own else {}),

@@ -6,7 +6,7 @@ import pytest
 
 from evalfleet.commands.cli import main
 from evalfleet_api.errors import InvalidInputError, PermanentError
-from support.endpoint import doubles, question_of, refusal
+from support.endpoint import doubles, obeying_stops, question_of, refusal
 from support.house_tasks import house
 from support.manifests import doubling_rows, served
 from support.shared import write_jsonl
@@ -261,3 +261,17 @@ def test_a_metrics_unit_does_not_depend_on_the_answers(run, stages):
     code = "def graded(row, results):\n    return {'acc': 1 if row['number'] else float('nan')}"
     (score,) = run(house(stages.root, more, code)).scores
     assert (score.value, score.unit) == (100, "Percent")
+
+
+def test_only_what_follows_the_thinking_is_graded_and_cut(run, stages, endpoint):
+    def script(body):
+        return obeying_stops(body, f"<think>\nFirst.\n</think>\n\n{doubles(body)}<end> Bye.\nMore")
+
+    endpoint.script = script
+    dataset = house(stages.root)
+    plain = run(dataset).scores[0]
+    dataset["lmEval"] |= {"thinkEndToken": "</think>", "eosString": "<end>"}
+    after = run(dataset).scores[0]
+    assert (plain.value, after.value) == (0, 75)
+    assert plain.version != after.version
+    assert stages.rows()[1]["output"].startswith("<think>")

@@ -147,6 +147,18 @@ def test_a_chat_endpoint_gets_its_own_generation_settings(printed):
     assert spec["datasets"] == [{"lmEval": {"task": "a"}}]
 
 
+def test_an_endpoint_gets_the_settings_that_the_harness_would_send(printed):
+    def tasks(line):
+        return printed(line)["datasets"][0]["lmEval"]
+
+    assert tasks(f"{CHAT} --gen_kwargs max_tokens=4096")["genKwargs"]["max_gen_toks"] == 4096
+    marks = tasks(f"{CHAT},eos_string=<end>,think_end_token=</think>")
+    assert (marks["eosString"], marks["thinkEndToken"]) == ("<end>", "</think>")
+    openai = "--model openai-chat-completions -t a -a model="
+    assert tasks(f"{openai}gpt-5")["genKwargs"] == {"until": [], "temperature": 1, "do_sample": True}
+    assert "genKwargs" not in tasks(f"{openai}gpt-4o")
+
+
 def test_vllm_is_a_launched_server(printed):
     spec = printed(
         "--model vllm -t ruler -a pretrained=org/m,tensor_parallel_size=2,max_model_len=4096,"
@@ -158,6 +170,7 @@ def test_vllm_is_a_launched_server(printed):
         "--gpu-memory-utilization 0.8 --enforce-eager --no-enable-prefix-caching"
     )
     assert (model["gpus"], model["openAI"]["tokenizer"]) == (2, {"path": "org/m"})
+    assert model["openAI"]["extraBody"]["skip_special_tokens"] is False
     assert dataset == {"lmEval": {"task": "ruler", "metadata": {"tokenizer": "org/m"}}, "window": 4096}
 
 
@@ -219,7 +232,8 @@ def test_folders_and_patterns_stand_for_their_task_files(printed):
         ("-t a", "--model_args pretrained: it is missing"),
         (f"{HF} -t a -a load_in_4bit=True", "load_in_4bit: weights are not quantized"),
         (f"{HF} -t a -a tokenizer=other", "tokenizer: the model's own is used"),
-        (f"{HF} -t a -a think_end_token=x", "generation.reasoning: Auto"),
+        (f"{HF} -t a -a think_end_token=151668", "give the token's text"),
+        (f"{HF} -t a -a enable_thinking=True", "add think_end_token"),
         (f"{HF} -t a -a max_length=long", "max_length: expected a whole number"),
         (f"{HF} -t a -a password={SECRET}", "password: evalfleet has nothing like it for --model hf"),
         (f"{CHAT},{SECRET}", "the item after base_url is not key=value"),

@@ -198,6 +198,12 @@ class HarnessAsking:
             decoding = definitions.decoding_of(inherited | call.argument)
         except InvalidInputError as error:
             raise InvalidInputError(f"with the model's generation_config.json, {error}") from None
+        tasks = settings_of(self._dataset)
+        # As under the harness's vllm, a server is not stopped while the model may be thinking.
+        is_held = tasks.think_end_token and self._is_served and isinstance(prompt, str)
+        decoding = decoding._replace(
+            stop=(*(() if is_held else decoding.stop), *filter(None, [tasks.eos_string]))
+        )
         given, is_chat = self._given, not isinstance(prompt, str)
         settings = GenerationRequest(
             "",

@@ -48,8 +48,16 @@ def _version_of_tasks(rows: HarnessRows) -> str:
     dataset, record = rows.dataset, rows.record
     code = [sorted(record.code.values()), provenance.code_of(list(record.imports))]
     settings = [dataset.generation and dataset.generation.dump(), dataset.window]
+    marks = [settings_of(dataset).eos_string, settings_of(dataset).think_end_token]
     limits = dataset.scorer and [dataset.scorer.timeout_seconds, dataset.scorer.memory_mib]
-    parts = [record.harness_version, record.definition, code, settings, limits if any(limits or ()) else None]
+    parts = [
+        record.harness_version,
+        record.definition,
+        code,
+        settings,
+        marks,
+        limits if any(limits or ()) else None,
+    ]
     version = hashlib.sha256(digest(parts).encode())
     for question in rows.questions(bool(settings_of(dataset).apply_chat_template)):
         version.update(digest([question.columns, question.target, cells.plain(question.calls)]).encode())

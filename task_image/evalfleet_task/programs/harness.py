@@ -14,7 +14,7 @@ from evalfleet_store.harness import HarnessRecord, record_file
 from evalfleet_store.plans import PlannedRow, Refusal
 from evalfleet_store.requests import Failure, Generated, Likelihood, Reply
 from evalfleet_task import user_code
-from evalfleet_task.harness import cells, grading, loading
+from evalfleet_task.harness import cells, definitions, grading, loading
 from evalfleet_task.harness.metrics import TaskMetric, number
 from evalfleet_task.programs.base import Planned, Program, Steps
 from evalfleet_task.scorers import Grade
@@ -29,6 +29,7 @@ class HarnessProgram(Program):
     def __init__(self, dataset: Dataset) -> None:
         settings = loading.settings_of(dataset)
         self.name, self.metrics = settings.task, {}
+        self._think_end = settings.think_end_token
         self.record = _stored_record(settings.digest or "")
         self._open = ExitStack()
         self.tasks = self._open.enter_context(loading.reopened(dataset, user_code.root(), self.record))
@@ -57,7 +58,9 @@ class HarnessProgram(Program):
                 replies = replies_to(row)
                 if not any(reply is None or isinstance(reply, Failure) for reply in replies):
                     cells_of_row = _row_of(row, "rowForFilters")
-                    answered[row.index] = grading.Answered(cells_of_row, _responses(row, replies))
+                    answered[row.index] = grading.Answered(
+                        cells_of_row, _responses(row, replies, self._think_end)
+                    )
             # A task may break ties at random, and its grades must not depend on the tasks before it.
             loading.seed_all(self.record.seeds)
             try:
@@ -91,7 +94,7 @@ class HarnessProgram(Program):
             )
             picks[label] = _extracted(task.OUTPUT_TYPE, shown[pipeline], row)
         self._row_metrics[row.index] = metrics
-        responses = cells.plain([own for _, own in _responses(row, replies)])
+        responses = cells.plain([own for _, own in _responses(row, replies, self._think_end)])
         details = {"requests": row.inputs["requests"], "responses": responses, "filtered": shown}
         return Grade(next(iter(picks.values()), None), scores, details, extracted_by=picks)
 
@@ -129,7 +132,9 @@ def _row_of(row: PlannedRow, variant: str = "row") -> Any:
     return cells.unpack(packed) if packed else cells.plain(row.columns)
 
 
-def _responses(row: PlannedRow, replies: Sequence[Reply | None]) -> list[tuple[str, list[Any]]]:
+def _responses(
+    row: PlannedRow, replies: Sequence[Reply | None], think_end: str | None
+) -> list[tuple[str, list[Any]]]:
     """For each of the harness's requests: its kind, and its responses in the harness's form."""
     left, found = iter(replies), []
     for request in row.inputs["requests"]:
@@ -140,8 +145,19 @@ def _responses(row: PlannedRow, replies: Sequence[Reply | None]) -> list[tuple[s
             responses = [(scored[0].log_likelihood, scored[0].greedy)] * repeats
         elif request["type"] == "loglikelihood_rolling":
             responses = [sum(window.log_likelihood for window in scored)] * repeats
+        elif think_end:
+            stops = definitions.decoding_of(request["argument"]).stop
+            responses = [_after_thinking(text, think_end, stops) for text in responses]
         found.append((request["type"], responses))
     return found
+
+
+def _after_thinking(text: str, end: str, stops: Sequence[str]) -> str:
+    """As in the harness, a reply whose thinking never ended is graded whole."""
+    text = text.rpartition(end)[2].lstrip()
+    for stop in stops:
+        text = text.partition(stop)[0]
+    return text
 
 
 def _extracted(output_type: str, filtered: list[Any], row: PlannedRow) -> str:

@@ -1195,6 +1195,16 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           description: Laid over each task's generation_kwargs, under the harness's names.
+                        eosString:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                          description: One more stop string for every task.
+                        thinkEndToken:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                          description: Only what follows the last of these in a reply is graded, such as </think>.
                         metadata:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true

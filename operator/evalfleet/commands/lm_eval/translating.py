@@ -64,6 +64,8 @@ def _dataset(task: str, line: CommandLine, model: Translated, *, names_seeds: bo
         "fewShotAsMultiturn": False if line.fewshot_as_multiturn is False else None,
         "systemInstruction": line.system_instruction or None,
         "genKwargs": model.gen_kwargs or None,
+        "eosString": model.eos_string or None,
+        "thinkEndToken": model.think_end_token or None,
         "metadata": ({"tokenizer": model.tokenizer} if measures else {}) | line.metadata or None,
         "fraction": line.limit if is_fraction else None,
         "seeds": {"python": python, "numpy": numpy, "fewShot": few_shot} if names_seeds else None,

@@ -106,5 +106,13 @@ def served_tokenizer(settings: ServedTokenizer, root: Path) -> HarnessTokenizer:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
     else:
         config = PreTrainedConfig(**{name: written[name] for name in _WINDOW_NAMES if name in written})
-    tokenizer = Tokenizer(own_code.Code(folder, [], {}, {}), config, "Auto")
+    try:
+        tokenizer = Tokenizer(own_code.Code(folder, [], {}, {}), config, "Auto")
+    except InvalidInputError as error:
+        if own_code.TOKENIZER not in own_code.named_classes(folder):
+            raise
+        raise InvalidInputError(
+            f"openAI.tokenizer: {settings.path} needs its own code, which is not run for a served model; "
+            "name one that transformers loads by itself, or send text without a tokenizer"
+        ) from error
     return HarnessTokenizer.of(tokenizer, settings.add_bos, config, None)

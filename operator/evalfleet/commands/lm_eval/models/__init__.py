@@ -9,10 +9,6 @@ from evalfleet.commands.lm_eval.models.base import Machine, Translated
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.text import listing, quote
 
-_THINKING = (
-    "thinking is not cut at a token of your choice; "
-    "remove it, and set `generation.reasoning: Auto` in what --print-manifest prints"
-)
 _TYPES: dict[str, Callable[[Translated, ModelArgs, CommandLine, Machine], None]] = {
     **dict.fromkeys(("hf", "hf-auto", "huggingface"), local.translate),
     "vllm": vllm.translate,
@@ -31,7 +27,6 @@ def translate_model(line: CommandLine, machine: Machine) -> Translated:
     args = ModelArgs(line.model_args)
     model = Translated(gen_kwargs=dict(line.gen_kwargs), shown_args=args.shown)
     args.ignore("max_batch_size")
-    args.refuse("think_end_token", _THINKING)
     _TYPES[line.model](model, args, line, machine)
     if rest := args.take_rest():
         raise refusal(", ".join(rest), f"evalfleet has nothing like it for --model {line.model}; remove it")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalfleet.commands.lm_eval.command_line import CommandLine
-from evalfleet.commands.lm_eval.models.arguments import ModelArgs
+from evalfleet.commands.lm_eval.models.arguments import ModelArgs, refusal
 
 NO_PREFIX = "an empty context is always the tokenizer's BOS or EOS token; remove it"
 
@@ -33,6 +33,8 @@ class Translated:
     shown_args: Fields = field(default_factory=dict)
     window: int | None = None
     seed: int | None = None
+    eos_string: str | None = None
+    think_end_token: str | None = None
     # The tokenizer with which tasks such as RULER measure the rows that they make.
     tokenizer: str | None = None
     # This machine's GPUs that the run may use.
@@ -48,10 +50,20 @@ def trusts(args: ModelArgs, line: CommandLine) -> bool:
     return bool(args.take("trust_remote_code", bool)) or line.trust_remote_code
 
 
-def template_arguments(args: ModelArgs) -> Fields | None:
-    arguments = (args.take("chat_template_args", dict) or {}) | given(
-        enable_thinking=args.take("enable_thinking", bool)
-    )
+def read_think_end(model: Translated, args: ModelArgs) -> None:
+    if str(args.shown.get("think_end_token")).isdecimal():
+        raise refusal("think_end_token", "give the token's text, such as </think>, and not its id")
+    model.think_end_token = args.take("think_end_token", str)
+
+
+def template_arguments(model: Translated, args: ModelArgs) -> Fields | None:
+    read_think_end(model, args)
+    thinks = args.take("enable_thinking", bool)
+    if thinks and not model.think_end_token:
+        raise refusal(
+            "enable_thinking", "the thinking would be graded; add think_end_token, such as </think>"
+        )
+    arguments = (args.take("chat_template_args", dict) or {}) | given(enable_thinking=thinks)
     return {"chatTemplateKwargs": arguments} if arguments else None
 
 

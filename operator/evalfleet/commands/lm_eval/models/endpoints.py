@@ -12,12 +12,14 @@ from evalfleet.commands.lm_eval.models.base import (
     Translated,
     default_length,
     given,
+    read_think_end,
 )
 from evalfleet_api.endpoints import CREDENTIAL_NAME, without_keys
 from evalfleet_api.hashing import digest
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _OPENAI_URL = "https://api.openai.com/v1/chat/completions"
+_TAKEN_FOR_REASONING = re.compile("o[134]|5")
 _API_WINDOW = 2048
 # A Chat API gets these --gen_kwargs as they are, in the harness too.
 _CHAT_SETTINGS = {"reasoning_effort": "reasoningEffort", "chat_template_kwargs": "chatTemplateKwargs"}
@@ -51,14 +53,22 @@ def translate(model: Translated, args: ModelArgs, line: CommandLine, machine: Ma
     # The harness sends an endpoint the temperature, whatever do_sample says.
     if isinstance(temperature := kwargs.get("temperature"), int | float) and temperature > 0:
         kwargs["do_sample"] = True
+    # For an endpoint, the harness puts this name above a task's own max_gen_toks.
+    if "max_tokens" in kwargs:
+        kwargs["max_gen_toks"] = kwargs["max_tokens"]
+    if is_openai and _TAKEN_FOR_REASONING.search(model.label):
+        kwargs |= {"until": [], "temperature": 1, "do_sample": True}
+        model.notes.append(
+            f"as in the harness, {model.label} is asked at temperature 1 and with no stop string"
+        )
+    if is_chat:
+        read_think_end(model, args)
     default_length(model, args)
     model.fields = given(openAI=settings, generation=generation or None)
     args.ignore("batch_size", "device", "max_images", "trust_remote_code", "truncate")
     args.refuse("custom_prefix_token_id", NO_PREFIX)
     args.refuse("use_fast_tokenizer", "the fast tokenizer is used; remove it", unless=(True,))
-    args.refuse(
-        "eos_string", "a server stops at its own EOS token; remove it, or list it in --gen_kwargs until"
-    )
+    model.eos_string = args.take("eos_string", str)
     harmless = (True,) if url.startswith("https:") else (True, False)
     args.refuse("verify_certificate", "name the server's certificate in ca_cert_path", unless=harmless)
 

@@ -44,7 +44,11 @@ def translate(model: Translated, args: ModelArgs, line: CommandLine, machine: Ma
     )
     gpus = _place(model, args.take("device", str) or line.device, machine, is_spread=is_spread)
     model.label, model.tokenizer, model.window = adapter or path, path, args.take_count("max_length")
-    model.fields = given(huggingFace=settings, gpus=gpus or None, generation=template_arguments(args))
+    model.fields = given(huggingFace=settings, gpus=gpus or None, generation=template_arguments(model, args))
+    if dtype == "auto" and not gpus:
+        model.notes.append(
+            "on a CPU the model runs in float32, and in the harness in its own type; set dtype to choose"
+        )
     hub_access(model, args)
     args.ignore("batch_size", "logits_cache", "attn_implementation", "low_cpu_mem_usage", "use_safetensors")
     args.ignore("max_memory_per_gpu", "max_cpu_memory", "offload_folder", "local_files_only")

@@ -48,13 +48,14 @@ def translate(model: Translated, args: ModelArgs, line: CommandLine, machine: Ma
         enable_lora=True if adapter else None,
         lora_modules=adapter and f"adapter={adapter}",
     )
-    generation = template_arguments(args)
+    generation = template_arguments(model, args)
     default_length(model, args)
     hub_access(model, args)
     args.ignore("batch_size", "device", "swap_space")
     args.refuse("prefix_token_id", NO_PREFIX)
     args.refuse("truncation_side", "prompts are cut only on the left; remove it", unless=("left",))
     # The harness gives the rest to vLLM's engine, whose arguments are also the server's options.
+    args.ignore("disable_log_stats")
     rest = args.take_rest()
     for key, value in rest.items():
         if without_keys({"extraBody": {key: value}})["extraBody"] != {key: value}:
@@ -71,6 +72,8 @@ def translate(model: Translated, args: ModelArgs, line: CommandLine, machine: Ma
         api="Completions",
         launch={"command": command},
         tokenizer=tokenizer,
+        # The harness changes these two of vLLM's defaults.
+        extraBody={"skip_special_tokens": False, "spaces_between_special_tokens": False},
         # A commit names its weights for good.
         revision=revision if not adapter and re.fullmatch("[0-9a-f]{40}", revision or "") else None,
         concurrency=_CONCURRENCY * (copies or 1),
