@@ -118,7 +118,7 @@ for _ in range(100):
 if sys.platform == "linux":
     subprocess.run([sys.executable, "-c", "import decimal"], check=True)
 """
-    assert run(program) == ("passed", None, None)
+    assert run(program) == ("passed", None, None, None)
 
 
 def test_hashes_and_random_numbers_are_the_same_every_time():
@@ -190,7 +190,7 @@ assert list(filter(is_open, range(1024))) == [0, 1, 2, 3]
 """
     with (tmp_path / "open").open("w") as file:
         os.set_inheritable(file.fileno(), True)
-        assert run(program) == ("passed", None, None)
+        assert run(program) == ("passed", None, None, None)
 
 
 @pytest.fixture
@@ -283,7 +283,7 @@ def test_missing_protections_are_named(monkeypatch):
     hidden = []
     monkeypatch.setattr(sandboxes.linux, "hide_this_process", lambda: hidden.append(True))
     bare = scorer("Code", allowExecution=True)
-    bare._sandbox.without = MEANS
+    bare.sandbox.without = MEANS
     (warning,) = bare.warnings()
     assert all(f"({name})" in warning for name in ("files", "secrets", "network", "signals"))
     assert bool(hidden) == ("(memory)" not in warning) == (sys.platform == "linux")
