@@ -6,7 +6,9 @@ import shutil
 import psutil
 import pytest
 
-from support.manifests import doubling, served
+from support.harness import without_hub
+from support.house_tasks import house
+from support.manifests import doubling, doubling_rows, served
 from support.schedulers import states_in
 from support.waiting import wait_until
 
@@ -156,3 +158,13 @@ def test_an_impatient_second_ctrl_c_still_cancels_the_jobs(node):
     node.scheduler.write("scancel", f'{hurry}; exec {shutil.which("scancel")} "$@"')
     node.cancel()
     assert node.live() == []
+
+
+def test_a_task_of_the_harness_is_planned_asked_and_graded_in_jobs(node, tmp_path_factory):
+    # The rows lie apart, since `datasets` would expand the variable in the name of the project's folder.
+    data = tmp_path_factory.mktemp("rows")
+    (data / "quiz.jsonl").write_text(doubling_rows(8))
+    dataset = house(node.project.folder, f"dataset_kwargs: {{data_files: {{test: {data}/quiz.jsonl}}}}")
+    with without_hub(data):
+        node.start(models=[served(node.endpoint.url)], datasets=[dataset])
+        assert node.values() == {("served", "quiz", "exact_match"): 75}
