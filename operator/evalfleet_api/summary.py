@@ -60,6 +60,11 @@ class Score(Record):
     def scale(self) -> Scale:
         return Scale(unit=self.unit, higher_is_better=self.higher_is_better)
 
+    @property
+    def factor(self) -> int:
+        """What the rows' values were multiplied by to give this score."""
+        return 100 if self.unit == "Percent" else 1
+
     def document(self) -> dict[str, Any]:
         optional = ("value_bounds", "mean", "whole_rows", "partial", "served_as", "dropped_settings")
         absent = {field for field in (*optional, "signature") if getattr(self, field) is None}

@@ -142,14 +142,14 @@ def _record(tasks: loading.Tasks, names: list[str], questions: Sequence[Question
 
 def _try_sandbox(tasks: loading.Tasks, questions: Sequence[Question]) -> None:
     """A function that cannot work in the sandbox is refused before any model is asked."""
+    if tasks.sandboxed and tasks.workspace.has_left_state():
+        raise InvalidInputError(
+            f"task {min(tasks.sandboxed)}: loading its rows changes its module's variables, which its "
+            "function in the sandbox would not see; put what grading needs into the rows"
+        )
     for name in sorted(tasks.sandboxed):
-        if tasks.workspace.has_left_state():
-            raise InvalidInputError(
-                f"task {name}: loading its rows changes its module's variables, which its function in the "
-                "sandbox would not see; put what grading needs into the rows"
-            )
         question = next(one for one in questions if one.task == name)
-        row = cells.unpack(question.exact["row"]) if "row" in question.exact else json.loads(question.columns)
+        row = cells.restored(json.loads(question.columns), question.exact)
         stand_ins = {"generate_until": question.target, "loglikelihood": (-1.0, False)}
         responses = [(call.kind, [stand_ins.get(call.kind, -1.0)] * call.repeats) for call in question.calls]
         with tasks.naming(name):

@@ -74,7 +74,7 @@ class HarnessTally(Tally):
             given: dict[str, dict[str, Any]] = {name: {"sample_len": size} for name, size in sizes.items()}
             for name, own in tasks.items():
                 for (metric, pipeline), score in own.items():
-                    value, error, factor = value_of(score), score.stderr, _factor(score)
+                    value, error, factor = value_of(score), score.stderr, score.factor
                     given[name][f"{metric},{pipeline}"] = float("nan") if value is None else value / factor
                     given[name][f"{metric}_stderr,{pipeline}"] = "N/A" if error is None else error / factor
             result: Mapping[str, Any] = group.aggregate(given)
@@ -94,17 +94,15 @@ class HarnessTally(Tally):
             score = self._without_value(group.name, members, unnamed)
             value, error = means[name], means[f"{key[0]}_stderr,{key[1]}"]
             if not math.isnan(value) and not unnamed:
-                error = None if error == "N/A" or math.isnan(error) else _factor(score) * float(error)
-                score = score.model_copy(update={"value": _factor(score) * value, "stderr": error})
+                error = None if error == "N/A" or math.isnan(error) else score.factor * float(error)
+                score = score.model_copy(update={"value": score.factor * value, "stderr": error})
                 self._resample(score, members, sizes if self._is_by_size(group, key[0]) else {})
             elif not unnamed and all(one.value is not None or one.value_bounds for one in members):
                 ends = (
                     aggregated(lambda one, end=end: one.value_bounds[end] if one.value_bounds else one.value)  # type: ignore[misc]
                     for end in (0, 1)
                 )
-                score = score.model_copy(
-                    update={"value_bounds": [_factor(score) * end[name] for end in ends]}
-                )
+                score = score.model_copy(update={"value_bounds": [score.factor * end[name] for end in ends]})
             yield score
 
     def _without_value(self, group: str, members: Sequence[Score], unnamed: Sequence[Score]) -> Score:
@@ -141,7 +139,3 @@ class HarnessTally(Tally):
             draws = zip(*(known[member.subset] for member in members), strict=False)
             means = [aggregate_subtask_metrics(draw, weights) for draw in draws]
             self._resamples.append(Resamples.of(score.metric, score.subset, means))
-
-
-def _factor(score: Score) -> int:
-    return 100 if score.unit == "Percent" else 1

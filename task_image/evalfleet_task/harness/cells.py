@@ -49,6 +49,12 @@ def unpack(text: str) -> Any:
     return _Unpickler(io.BytesIO(base64.b64decode(text))).load()
 
 
+def restored(columns: Any, exact: Mapping[str, Any], variant: str = "row") -> Any:
+    """A new copy of a row: from its packed form in `exact` if it has one, and else from its plain columns."""
+    packed = exact.get(variant) or exact.get("row")
+    return unpack(packed) if packed else plain(columns)
+
+
 def _storable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {_storable(name): _storable(item) for name, item in value.items()}

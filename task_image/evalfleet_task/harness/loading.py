@@ -55,10 +55,9 @@ class Tasks:
                 own = task.get_config("num_fewshot")
                 task.set_config("num_fewshot", own or 0 if shots is None or own == 0 else shots)
                 task.set_fewshot_seed(self.seeds[2])
-                share = settings.fraction and math.ceil(len(task.eval_docs) * settings.fraction)
-                found += questions_of(
-                    name, task, settings, self.dataset.limit or int(share or 0) or None, chats=chats
-                )
+                share = settings.fraction
+                limit = math.ceil(len(task.eval_docs) * share) if share else self.dataset.limit
+                found += questions_of(name, task, settings, limit, chats=chats)
         return found
 
     def naming(self, task: str) -> Any:
@@ -153,12 +152,12 @@ class _Registry(dict[str, Any]):
     def __init__(self, entries: Mapping[str, IndexEntry], root: Path) -> None:
         super().__init__(dict.fromkeys(entries))
         self.used: set[str] = set()
-        self._entries, self._root = entries, root
+        self._entries, self._root, self._own = entries, root, index.tasks_folder()
 
     def __getitem__(self, name: str) -> Any:
         from lm_eval.tasks._index import Entry, Kind
 
-        entry, own = self._entries[name], index.tasks_folder()
+        entry, own = self._entries[name], self._own
         self.used.add(name)
         file = ((self._root if entry.is_users else own) / entry.file).resolve() if entry.file else None
         # Checked again, since anyone may have written the stored index.

@@ -29,7 +29,7 @@ class Workspace:
     def __init__(self, root: Path, users_folders: Iterable[Path], executor: Executor) -> None:
         self.root, self.executor = root, executor
         self._own = tasks_folder()
-        self._folders = [self._own, *(folder.resolve() for folder in users_folders)]
+        self._folders = [folder.resolve() for folder in users_folders]
         self._path, self._imports = list(sys.path), cache(imports_of)
         importable = {Path(folder).resolve() for folder in sys.path if folder} - {root.resolve()}
         self._installed = [self._own.parent, *importable]
@@ -171,7 +171,7 @@ class Workspace:
         if file not in self._loaded:
             if not file.is_relative_to(self._own):
                 confinement.reachable(file)
-            sources = (file, *(file.with_name(f"{name}.py") for name in imports_of(file) if name))
+            sources = (file, *(file.with_name(f"{name}.py") for name in self._imports(file) if name))
             if any(b"code_eval" in source.read_bytes() for source in sources if source.is_file()):
                 self.stand_in_for_code_eval()
             self._loaded[file] = self._import(file)

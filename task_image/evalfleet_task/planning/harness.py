@@ -4,8 +4,9 @@ Where the model's tokenizer is known, a request holds tokens. So the harness's r
 cutting a prompt are applied here once, and every engine gets exactly the input that the harness would give.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
@@ -138,7 +139,9 @@ class HarnessAsking:
         asked, described = list[_Asked](), []
         refusal: Refusal | None = None
         for call, prompt in zip(question.calls, prompts, strict=True):
-            argument = self._kwargs(call.argument) if call.kind == "generate_until" else call.argument
+            argument = (
+                {**call.argument, **self._overrides} if call.kind == "generate_until" else call.argument
+            )
             try:
                 asked.append(self._ask(call._replace(argument=argument), prompt))
             except _RejectedError as error:
@@ -181,21 +184,25 @@ class HarnessAsking:
             else self._document(prompt)
         )
 
-    def _kwargs(self, own: Mapping[str, Any]) -> dict[str, Any]:
-        """The task's generation_kwargs, under those of the manifest."""
+    @cached_property
+    def _overrides(self) -> dict[str, Any]:
+        """The manifest's settings under the harness's names. They are laid over a task's own."""
         given = self._given.dump()
         if "baseStop" in given and not self._chats:
             given["stop"] = given["baseStop"]
         named = {_HARNESS_NAMES[name]: value for name, value in given.items() if name in _HARNESS_NAMES}
-        return {**own, **named, **({"do_sample": named["temperature"] > 0} if "temperature" in named else {})}
+        return named | ({"do_sample": named["temperature"] > 0} if "temperature" in named else {})
+
+    @cached_property
+    def _inherited(self) -> dict[str, Any]:
+        """The model's own settings, which lie beneath a task's."""
+        defaults = self._tokenizer.generation_defaults if self._tokenizer else {}
+        names = (*definitions.SAMPLING, *definitions.NEUTRAL)
+        return {name: defaults[name] for name in names if name in defaults}
 
     def _generation(self, prompt: Prompt, call: Call) -> _Asked:
-        defaults = self._tokenizer.generation_defaults if self._tokenizer else {}
-        inherited = {
-            name: defaults[name] for name in (*definitions.SAMPLING, *definitions.NEUTRAL) if name in defaults
-        }
         try:
-            decoding = definitions.decoding_of(inherited | call.argument)
+            decoding = definitions.decoding_of(self._inherited | call.argument)
         except InvalidInputError as error:
             raise InvalidInputError(f"with the model's generation_config.json, {error}") from None
         tasks = settings_of(self._dataset)

@@ -57,7 +57,7 @@ class HarnessProgram(Program):
             for row in planned:
                 replies = replies_to(row)
                 if not any(reply is None or isinstance(reply, Failure) for reply in replies):
-                    cells_of_row = _row_of(row, "rowForFilters")
+                    cells_of_row = cells.restored(row.columns, row.inputs, "rowForFilters")
                     answered[row.index] = grading.Answered(
                         cells_of_row, _responses(row, replies, self._think_end)
                     )
@@ -77,21 +77,25 @@ class HarnessProgram(Program):
             return filtered
         task, shown = self.tasks.tasks[name], cells.plain(filtered)
         try:
-            values = grading.grade(task, _row_of(row), filtered)
+            values = grading.grade(task, cells.restored(row.columns, row.inputs), filtered)
         except (SandboxError, PermanentError):
             raise
         except (Exception, SystemExit) as error:
             return self._failure(f"grading by {name}", error)
-        scores, metrics, picks = {}, {}, {}
+        scores: dict[str, Any] = {}
+        metrics, picks = {}, {}
         for (metric, pipeline), value in values.items():
             label = metric_name(str(metric), pipeline)
             if (metric, pipeline) not in self.graded[name]:
+                # Another thread may have added it since.
                 self.graded[name].setdefault((metric, pipeline), TaskMetric(task, metric, label))
             own = self.graded[name][metric, pipeline]
             own.values[row.index], metrics[label] = value, own.of_row(value)
-            scores[label] = (
-                (cells.plain(value), "None")[value is None] if metrics[label].is_corpus else number(value)
-            )
+            if metrics[label].is_corpus:
+                # A result row takes no null for a row's statistics.
+                scores[label] = "None" if value is None else cells.plain(value)
+            else:
+                scores[label] = number(value)
             picks[label] = _extracted(task.OUTPUT_TYPE, shown[pipeline], row)
         self._row_metrics[row.index] = metrics
         responses = cells.plain([own for _, own in _responses(row, replies, self._think_end)])
@@ -125,11 +129,6 @@ def _stored_record(digest: str) -> HarnessRecord:
             "folder; run the manifest again to continue the experiment"
         )
     return record
-
-
-def _row_of(row: PlannedRow, variant: str = "row") -> Any:
-    packed = row.inputs.get(variant) or row.inputs.get("row")
-    return cells.unpack(packed) if packed else cells.plain(row.columns)
 
 
 def _responses(

@@ -48,6 +48,13 @@ class Launch:
         return self._scores.get(pair, [])
 
     def harness_record(self, dataset: Dataset) -> HarnessRecord | None:
+        return self._records[dataset.name]
+
+    @cached_property
+    def _records(self) -> dict[str, HarnessRecord | None]:
+        return {dataset.name: self._read_record(dataset) for dataset in self.spec.datasets}
+
+    def _read_record(self, dataset: Dataset) -> HarnessRecord | None:
         if dataset.lm_eval is None:
             return None
         path = f"{plan_folder(self.plan)}/{record_file(dataset.lm_eval.digest or '')}"

@@ -116,14 +116,10 @@ def _result(entry: Entry) -> _Fields:
         has_error = score.value is not None and score.stderr is not None
         result[f"{metric},{pipeline}"] = _value(score)
         result[f"{metric}_stderr,{pipeline}"] = (
-            (score.stderr or 0.0) / _factor(score) if has_error else NO_ERROR
+            (score.stderr or 0.0) / score.factor if has_error else NO_ERROR
         )
         sizes[f"{metric},{pipeline}"] = score.rows
     return result | ({"sample_count": sizes} if sizes and entry.children is not None else {})
-
-
-def _factor(score: Score) -> int:
-    return 100 if score.unit == "Percent" else 1
 
 
 def _value(score: Score) -> float | None:
