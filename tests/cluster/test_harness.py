@@ -6,12 +6,14 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
+from evalfleet.commands.cli import main
 from support import hub_folders
 from support.harness import without_hub
 from support.house_tasks import house
 from support.hub import hub_model
-from support.manifests import served, values
+from support.manifests import values
 from support.runs import SHARING_CORES, apply_run, finished, of_stage, status_of, succeeded
 from support.shared import DISTILGPT2
 from support.waiting import wait_until
@@ -64,8 +66,14 @@ def test_a_task_in_three_pods_survives_a_deleted_one_and_gives_the_harnesss_scor
         assert row["logLikelihoods"] == pytest.approx([float(one[0][0]) for one in sample["resps"]], abs=1e-3)
 
 
-def test_a_labs_own_task_needs_the_administrators_consent(release, space, endpoint, tmp_path):
-    spec = {"models": [served(endpoint.url)], "datasets": [house(tmp_path)]}
+def test_a_labs_own_task_needs_the_administrators_consent(
+    release, space, endpoint, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    house(tmp_path)
+    model = f"--model local-chat-completions -a model=served,base_url={endpoint.url}/chat/completions"
+    assert main(f"lm-eval {model} -t quiz --include_path tasks --print-manifest {space.claim}".split()) == 0
+    spec = yaml.safe_load(capsys.readouterr().out)["spec"]
     space.put(tmp_path / "tasks", "tasks")
     release.install()
     apply_run(space, "refused", **spec)
