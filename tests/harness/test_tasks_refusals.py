@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import evalfleet
 from evalfleet_api.datasets import Dataset
 from evalfleet_api.errors import InvalidInputError
 from evalfleet_api.validation import parse
@@ -81,6 +82,16 @@ def test_what_cannot_be_honoured_is_refused_by_name(stages, endpoint, more, word
 def test_the_harnesss_own_tasks_are_refused_before_their_data_is_fetched(stages, endpoint, task, words):
     with pytest.raises(InvalidInputError, match=words):
         stages.plan(models=[served(endpoint.url)], datasets=[{"lmEval": {"task": task}}])
+
+
+def test_a_begun_reply_goes_only_to_a_chat_api_that_is_told_to_continue_it(stages, endpoint):
+    def plan(continues):
+        model = served(endpoint.url, extraBody={"continue_final_message": continues})
+        return stages.plan(models=[model], datasets=[house(stages.root, "gen_prefix: It is")])
+
+    assert plan(True).pairs[0].requests == 8
+    with pytest.raises(InvalidInputError, match="begins the reply"):
+        plan(False)
 
 
 def test_a_field_that_a_task_would_ignore_is_refused():
@@ -259,6 +270,7 @@ def test_humaneval_runs_its_programs_in_the_sandbox(stages, endpoint):
     (score,) = stages.run(models=[served(endpoint.url, api="Completions")], datasets=[dataset]).scores
 
     assert (score.metric, score.unit, score.value) == ("pass@1,create_test", "Percent", 50)
+    assert [row["scores.pass@1,create_test"] for row in evalfleet.load(stages.directory).rows] == [1, 0, 0, 1]
     assert not (stages.root / "escaped").exists()
 
 

@@ -286,7 +286,7 @@ def _chats(model: Model, asked: bool | None) -> bool:
 
 
 def _continues_replies(model: Model) -> bool:
-    return model.open_ai is None or "continue_final_message" in (model.open_ai.extra_body or {})
+    return model.open_ai is None or bool((model.open_ai.extra_body or {}).get("continue_final_message"))
 
 
 def _texts_of(call: Call, prompt: str) -> tuple[str, ...]:

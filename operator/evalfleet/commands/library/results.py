@@ -17,6 +17,7 @@ from evalfleet_store.experiment import Pair
 from evalfleet_store.results import Result, result_rows_file
 from evalfleet_store.rows import ResultRow, parse_row
 from evalfleet_store.storage import Storage
+from evalfleet_task.grading.scores import row_metrics
 
 _FIRST_OF_SCORES = ("model", "dataset", "subset", "metric", "value", "stderr", "rows")
 _FIRST_OF_ROWS = ("model", "dataset", "subset", "id", "repeat", "outcome", "gold", "extracted", "output")
@@ -55,8 +56,7 @@ class Results:
     def rows(self) -> Table:
         """A record for each model, row and repeat, with a column `scores.<metric>` for each metric."""
         scores = (score for own in self._by_pair.values() for score in own)
-        # pass@k is computed over a row's repeats, so no single one has it.
-        names = dict.fromkeys(score.metric for score in scores if not score.metric.startswith("pass@"))
+        names = dict.fromkeys(row_metrics([score.metric for score in scores]))
         metrics = [f"scores.{name}" for name in names]
         others = (item.name for item in fields(ResultRow))
         columns = list(dict.fromkeys([*_FIRST_OF_ROWS, *metrics, *others]))
